@@ -1,0 +1,236 @@
+"""Real Apache Kafka and Redis as child processes on free loopback ports.
+
+Needs Python, Java 17, redis-server and, until the jars are cached, Maven. Uses the standard library
+alone, so that it runs before the project is installed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+POM = Path(__file__).with_name("pom.xml")
+START_TIMEOUT_S = 120
+
+LOG4J = """\
+rootLogger.level=WARN
+rootLogger.appenderRef.out.ref=out
+appender.out.type=Console
+appender.out.name=out
+appender.out.layout.type=PatternLayout
+appender.out.layout.pattern=[%d] %p %m (%c)%n
+logger.server.name=kafka.server.KafkaRaftServer
+logger.server.level=INFO
+"""
+
+
+class InfraError(Exception):
+    """Kafka or Redis could not be started; the message says why."""
+
+
+def jar_folder() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "agent-reach" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+
+
+def missing_programs() -> list[str]:
+    needed = ["java", "redis-server", *([] if jar_folder().is_dir() else ["mvn"])]
+    return [name for name in needed if shutil.which(name) is None]
+
+
+def fetch_jars() -> Path:
+    jars = jar_folder()
+    if jars.is_dir():
+        return jars
+    print("Fetching Apache Kafka from Maven Central (44 MB, once)...", file=sys.stderr)
+    jars.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
+        libs = Path(scratch, "libs")
+        goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={libs}"]
+        _run("Maven could not fetch Kafka", ["mvn", "-q", "-B", "-f", shutil.copy(POM, scratch), *goal])
+        if not jars.is_dir():  # another launcher may have been quicker
+            libs.rename(jars)
+    return jars
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [sock.getsockname()[1] for sock in held]
+
+
+def _run(failure: str, command: Sequence[str]) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise InfraError(f"{failure}: {(done.stdout + done.stderr).strip()[-800:]}")
+
+
+class Server:
+    """A child process that can be killed and started again on the same data and ports."""
+
+    def __init__(self, name: str, command: Sequence[str], folder: Path, ready_line: str) -> None:
+        self.name = name
+        self.log = folder / f"{name}.log"
+        self._command = command
+        self._ready_line = ready_line
+        self._log_start = 0
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self._log_start = log.tell()
+            self._process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def wait_ready(self, cancelled: Callable[[], bool] = lambda: False) -> None:
+        give_up = time.monotonic() + START_TIMEOUT_S
+        while self._ready_line.encode() not in self.log.read_bytes()[self._log_start :]:
+            if not self.running or cancelled() or time.monotonic() > give_up:
+                raise InfraError(f"{self.name} did not start; see {self.log}")
+            time.sleep(0.05)
+
+    def stop(self, *, grace_s: float = 0) -> None:
+        """SIGTERM, then SIGKILL after `grace_s`. With no grace this is a crash."""
+        if self._process is None:
+            return
+        if grace_s:
+            self._process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace_s)
+        self._process.kill()
+        self._process.wait()
+
+
+class Infra:
+    """One Redis and a Kafka cluster, with their data in `folder`. A used folder keeps its data and ports."""
+
+    def __init__(self, folder: Path, *, brokers: int = 1, properties: Mapping[str, str] | None = None) -> None:
+        if missing := missing_programs():
+            raise InfraError(f"Install {' and '.join(missing)} to run Kafka and Redis without Docker.")
+        self.folder = folder.resolve()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", f"{fetch_jars()}/*"]
+        self._java.append(f"-Dlog4j2.configurationFile={self.folder}/log4j2.properties")
+        (self.folder / "log4j2.properties").write_text(LOG4J)
+
+        self._cluster_id, ports = self._identity(brokers)
+        redis_port, self._client_ports, self._controller_ports = ports[0], ports[1::2], ports[2::2]
+        self.env = {
+            "REACH_KAFKA": ",".join(f"127.0.0.1:{port}" for port in self._client_ports),
+            "REACH_REDIS": f"redis://127.0.0.1:{redis_port}/0",
+        }
+        self.redis = self._redis(redis_port)
+        self.brokers = [self._broker(node, properties or {}) for node in range(brokers)]
+
+    @property
+    def servers(self) -> list[Server]:
+        return [self.redis, *self.brokers]
+
+    def start(self, cancelled: Callable[[], bool] = lambda: False) -> None:
+        # A broker is ready only once a quorum is up, so all start before any is waited for.
+        for server in self.servers:
+            server.start()
+        for server in self.servers:
+            server.wait_ready(cancelled)
+
+    def stop(self) -> None:
+        for server in self.servers:
+            # The last nodes of a cluster have no quorum left to hand over to, so waiting gains nothing.
+            server.stop(grace_s=10 if len(self.brokers) == 1 else 0.5)
+
+    def _identity(self, brokers: int) -> tuple[str, list[int]]:
+        path = self.folder / "cluster.json"
+        if not path.exists():
+            # An id that began with "-" would be read as an option.
+            cluster_id = base64.urlsafe_b64encode(b"\x10" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
+            path.write_text(json.dumps({"id": cluster_id, "ports": free_ports(1 + 2 * brokers)}))
+        saved = json.loads(path.read_text())
+        if len(saved["ports"]) != 1 + 2 * brokers:
+            raise InfraError(f"{self.folder} holds a cluster of {len(saved['ports']) // 2} brokers; use a new folder.")
+        return saved["id"], saved["ports"]
+
+    def _redis(self, port: int) -> Server:
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", str(self.folder), "--save", ""]
+        command += ["--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction"]
+        return Server("redis", command, self.folder, "Ready to accept connections")
+
+    def _broker(self, node: int, overrides: Mapping[str, str]) -> Server:
+        name, size = f"kafka-{node}", len(self._client_ports)
+        client = f"PLAINTEXT://127.0.0.1:{self._client_ports[node]}"
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": node,
+            "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p}" for n, p in enumerate(self._controller_ports)),
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{client},CONTROLLER://127.0.0.1:{self._controller_ports[node]}",
+            "advertised.listeners": client,
+            "log.dirs": self.folder / name,
+            "default.replication.factor": min(size, 3),
+            "min.insync.replicas": 2 if size >= 3 else 1,
+            "offsets.topic.replication.factor": min(size, 3),
+            "offsets.topic.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 4000,
+            "auto.create.topics.enable": "false",
+            **overrides,
+        }
+        config = self.folder / f"{name}.properties"
+        config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        storage = ["kafka.tools.StorageTool", "format", "-t", self._cluster_id, "-c", str(config), "--ignore-formatted"]
+        _run("Kafka could not format its storage", [*self._java, *storage])
+        return Server(name, [*self._java, "kafka.Kafka", str(config)], self.folder, "Kafka Server started")
+
+
+def serve(folder: Path, brokers: int, stopping: threading.Event) -> None:
+    infra = Infra(folder, brokers=brokers)
+    env_file, draft = folder / "env", folder / "env.draft"
+    env_file.unlink(missing_ok=True)
+    try:
+        infra.start(stopping.is_set)
+        draft.write_text("".join(f"{key}={value}\n" for key, value in infra.env.items()))
+        draft.rename(env_file)  # a reader never sees half a file
+        print(f"Kafka and Redis are ready. Use them with: export $(cat {env_file})", flush=True)
+        while not stopping.wait(0.5):
+            if not any(server.running for server in infra.servers):
+                raise InfraError(f"Kafka and Redis have stopped; see the logs in {folder}")
+    finally:
+        env_file.unlink(missing_ok=True)
+        infra.stop()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Run Apache Kafka and Redis on loopback until SIGTERM or Ctrl-C.")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="holds data, logs and, once ready, the file `env`")
+    parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+    args = parser.parse_args()
+
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    try:
+        serve(args.folder, args.brokers, stopping)
+    except (InfraError, OSError) as error:
+        if not stopping.is_set():
+            print(f"error: {error}", file=sys.stderr)
+            return 1
+    return 0
