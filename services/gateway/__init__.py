@@ -1,0 +1,1 @@
+"""The gateway carries all traffic with tools (outbound) and callers (inbound)."""

@@ -1,0 +1,17 @@
+"""Stated limits. Input past one is refused with `too_large`."""
+
+KB = 1024
+MB = 1024 * KB
+
+TASK_BYTES = 1 * MB
+RESULT_BYTES = 16 * MB
+CAPABILITY_BYTES = 1 * MB
+DOCUMENT_BYTES = 32 * MB  # a catalog file, a registration or an API description
+NESTING = 100
+
+INLINE_BYTES = 256 * KB  # a larger body travels by reference
+RECORD_BYTES = 4 * MB  # what our topics accept
+
+MIN_BUDGET_TOKENS = 50
+MAX_BUDGET_TOKENS = 100_000
+MAX_TIMEOUT_S = 12 * 3600

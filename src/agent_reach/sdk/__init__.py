@@ -1,0 +1,1 @@
+"""The parts behind `Mesh`: its transports, and Python functions as providers."""
