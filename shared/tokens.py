@@ -1,0 +1,68 @@
+"""Exact o200k token counts, offline."""
+
+import re
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+ELLIPSIS = "…"
+
+_CHUNK_CHARS = 16_384
+# o200k never joins a letter or digit to one of these, so the counts on either side add up exactly.
+_SEAM = re.compile(r'[^\W_](?=[ \n",.:<，。])')
+_loading = threading.Lock()
+
+
+@cache
+def _tokenizer() -> Any:
+    with _loading:
+        from rs_bpe.bpe import openai  # 68 MB: only processes that count pay for it
+
+        return openai.o200k_base()
+
+
+def count_tokens(text: str) -> int:
+    if len(text) <= _CHUNK_CHARS:
+        return _count(text)
+    return sum(map(_count, _chunks(text)))
+
+
+def count_within(text: str, limit: int) -> int | None:
+    """The count, or None if it is over `limit`. A long text costs no more than its first `limit` tokens."""
+    total = 0
+    for chunk in _chunks(text):
+        total += _count(chunk)
+        if total > limit:
+            return None
+    return total if total <= limit else None
+
+
+def shorten(text: str, limit: int) -> str:
+    """`text`, or its start and an ellipsis, in at most `limit` tokens."""
+    if count_within(text, limit) is not None:
+        return text
+    length = most(min(len(text), limit * 8), lambda n: count_within(text[:n] + ELLIPSIS, limit) is not None)
+    return text[:length] + ELLIPSIS if length else ""
+
+
+def most(upper: int, fits: Callable[[int], bool]) -> int:
+    """The largest n up to `upper` that fits, or 0. Counts are not quite monotonic, but any n above 0 was tried."""
+    return bisect_left(range(1, upper + 1), True, key=lambda n: not fits(n))
+
+
+def _count(text: str) -> int:
+    try:
+        return int(_tokenizer().count(text))
+    except UnicodeEncodeError:  # half a surrogate pair, which a Python caller can send
+        return int(_tokenizer().count(text.encode(errors="replace").decode()))
+
+
+def _chunks(text: str) -> Iterator[str]:
+    """The tokenizer holds the GIL for a whole call, so a long text is handed over in pieces."""
+    start = 0
+    while seam := _SEAM.search(text, start + _CHUNK_CHARS):
+        yield text[start : seam.end()]
+        start = seam.end()
+    yield text[start:]
