@@ -1,13 +1,37 @@
 """Settings of the embedder and the router."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 class EmbeddingSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    model: str = "Xenova/all-MiniLM-L6-v2"
+    model: str = Field(
+        default=DEFAULT_MODEL,
+        min_length=1,
+        description="A model that fastembed lists, a Hugging Face repository, a folder, or the model's name at `url`.",
+    )
+    model_file: str = Field(
+        default="onnx/model_quantized.onnx", description="The ONNX file within a repository or a folder."
+    )
+    url: Annotated[str, StringConstraints(pattern=r"^https?://")] | None = Field(
+        default=None, description="The base URL of an OpenAI-compatible API, such as http://127.0.0.1:11434/v1."
+    )
+    api_key: SecretStr | None = None
+    threads: int = Field(default=1, ge=1, le=64)
+    timeout_s: float = Field(default=15, gt=0, description="How long a download or the API may stay silent.")
 
 
 class RoutingSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    min_confidence: float = Field(
+        default=0.6, ge=0, le=1, description="Route when the best candidate is at least this likely to be right."
+    )
+    min_relevance: float = Field(
+        default=0.2, ge=0, le=1, description="Refuse when the catalog is less likely than this to hold an answer."
+    )

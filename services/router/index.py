@@ -1,0 +1,53 @@
+"""The catalog as the similarity tier reads it: one vector and one bag of keywords for each capability."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.cards import card_keywords, vectors_of
+from agent_reach.shared.embedding import Vectors
+from agent_reach.shared.text import BM25
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    capability: Capability
+    packed: bytes
+    keywords: tuple[str, ...]
+
+    @classmethod
+    def of(cls, capability: Capability, packed: bytes) -> "Entry":
+        return cls(capability, packed, tuple(card_keywords(capability)))
+
+
+class Index:
+    """Immutable: a change builds the next one aside, so that a search sees all of a change or none of it."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        # In order of name, so that every replica breaks a tie in the same way.
+        self.entries = {each.capability.name: each for each in sorted(entries, key=lambda each: each.capability.name)}
+        self.capabilities = [each.capability for each in self.entries.values()]
+        self.keywords = BM25([each.keywords for each in self.entries.values()])
+        self._vectors = vectors_of([each.packed for each in self.entries.values()])
+        self._tagged: dict[str, list[int]] = defaultdict(list)
+        for row, capability in enumerate(self.capabilities):
+            for tag in capability.tags:
+                self._tagged[tag].append(row)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def cosines(self, query: Vectors) -> Vectors:
+        # Not `@`: BLAS would spread this over threads that then spin, for a product that takes under a millisecond.
+        return np.vecdot(self._vectors, query)  # type: ignore[no-any-return]
+
+    def tagged(self, tags: Sequence[str]) -> NDArray[np.bool_]:
+        """Which capabilities have any of `tags`."""
+        mask = np.zeros(len(self), np.bool_)
+        for tag in self._tagged.keys() & tags:
+            mask[self._tagged[tag]] = True
+        return mask
