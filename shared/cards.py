@@ -2,26 +2,67 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.embedding import Embedder, Vectors, normalised
-from agent_reach.shared.rewrite import keywords
-from agent_reach.shared.text import split_name
+from agent_reach.shared.parameters import parameters_of, required_of
+from agent_reach.shared.rewrite import STOP_WORDS
+from agent_reach.shared.text import split_name, terms
 
 _STAMP_BYTES = 8
+_MAX_CHARS = 700  # of one embedded text
+_MAX_KEYWORD_CHARS = 2000  # of the prose, and of the parameters
+_MAX_CLAUSES = 8
+_MAX_EXAMPLES = 100
+_CLAUSE_END = re.compile(r"(?<=[.!?,;])\s+|(?<=[。！？；])|\n+")
+
+
+def _prose(capability: Capability) -> str:
+    summary, description = capability.summary, capability.description[:_MAX_KEYWORD_CHARS].strip()
+    return description if description.startswith(summary) else f"{summary}\n{description}".strip()
+
+
+def _parameter_text(capability: Capability) -> str:
+    # In order of name, because a JSON object's own order may not survive storage.
+    required = set(required_of(capability.parameters))
+    fields = sorted(parameters_of(capability.parameters).items(), key=lambda item: (item[0] not in required, item[0]))
+    lines = (
+        f"{split_name(name)}: {str(field.get('description', ''))[:300]} {' '.join(map(str, field.get('enum', [])[:30]))}"
+        for name, field in fields[:50]
+    )
+    return "; ".join(line.strip(" :") for line in lines)[:_MAX_KEYWORD_CHARS]
+
+
+def _examples(capability: Capability) -> list[str]:
+    return [each[:_MAX_CHARS] for each in capability.examples[-_MAX_EXAMPLES:] if each.strip()]
 
 
 def _views(capability: Capability) -> list[tuple[str, float]]:
-    head = f"{split_name(capability.name)}: {capability.summary}"
-    examples = capability.examples[:64]
-    return [(head, 1.0), (split_name(capability.name), 0.3), *((each, 3 / len(examples)) for each in examples)]
+    """The texts whose weighted mean is the card's vector.
+
+    Clauses are embedded apart since a request usually asks for one of the things that a description lists. A few
+    examples outweigh the description, since they are worded as requests are.
+    """
+    name, prose = split_name(capability.name), _prose(capability)
+    clauses = [each for each in _CLAUSE_END.split(prose) if each.strip()][:_MAX_CLAUSES]
+    gist = " ".join(word for word in f"{name} {prose[:_MAX_CHARS]}".split() if word.lower() not in STOP_WORDS)
+    views = [
+        (f"{name}: {prose} {_parameter_text(capability)}".strip(), 1.0),
+        (gist, 0.7),
+        (name, 0.3),
+        *((each, 1 / len(clauses)) for each in clauses),
+        *((each, 1.2) for each in _examples(capability)),
+    ]
+    return [(text[:_MAX_CHARS], weight) for text, weight in views]
 
 
-def card_keywords(capability: Capability) -> list[str]:
-    return keywords(" ".join(text for text, _ in _views(capability)))
+def card_terms(capability: Capability) -> list[str]:
+    parts = [capability.name, _prose(capability), _parameter_text(capability), *capability.tags, *_examples(capability)]
+    return terms("\n".join(parts))
 
 
 def card_digest(capability: Capability) -> str:

@@ -7,28 +7,22 @@ from agent_reach.shared.text import terms
 
 _HEAD_CHARS, _TAIL_CHARS = 700, 300
 
+# Only courtesies. Dropping "can you" or "I want to" as well measured worse: an embedder reads a whole sentence best.
 _FILLER = re.compile(
-    r"""(?<![\w'"“/.@-])(?:
-        (?:hi|hello|hey)(?:\ there)?(?=[,.!])
-      | (?:can|could|would|will)\ you(?:\ please|\ kindly)?(?:\ (?:help|assist)\ me(?:\ (?:to|with|in))?)?
-      | i(?:\ would|['’]d)\ (?:like|love)(?:\ you)?(?:\ to)?
-      | i\ (?:want|need)(?:\ you)?\ to
-      | i(?:\ am|['’]m|\ was)\ (?:wondering(?:\ if)?|interested\ in|looking\ for)
-      | (?:provide|help|assist)\ me\ (?:with|in|to)
-      | please | kindly | thanks | thank\ you | for\ me
-    )(?![\w'"”/@-])[,!]?
-    | 请问 | 麻烦你? | 请?你?帮(?:我|忙) | 能不能 | 可不可以 | 我想要? | 给我 | 一下 | 谢谢你?""",
+    r"""^(?:hi|hello|hey)(?:\ there)?[,.!] | ^[你您]好[,!。]
+      | (?<![^\s,])(?:please|kindly)(?![^\s,.!?]),?
+      | (?<=[\s,])(?:thanks|thank\ you)[.!]?$ | (?<=[\s,。])谢谢你?[。!]?$
+      | (?<![^\s,。!])(?:请问|麻烦你?|请?帮[我忙])""",
     re.IGNORECASE | re.VERBOSE,
 )
 
-STOP_TERMS = frozenset(
-    terms(
-        """a an the and or but if of to in on at by for from with as into about is are was were be been being am do does
-        did have has had i me my we our you your it its this that these those there can could would will should may
-        might please s t m d ll ve re what which how some any also just so than then"""
-    )
-    + list("的了吗呢吧啊呀哦嘛么我你请是")
-)
+_STOP = """
+    a an the and or but if of to in on at by for from with as into about is are was were be been being am do does did
+    have has had i me my we our you your it its this that these those there can could would will should may might
+    please s t m d ll ve re what which how some any also just so than then
+    的 了 吗 呢 吧 啊 呀 哦 嘛 我 你 请 是 什么 怎么 个"""
+STOP_WORDS = frozenset(_STOP.split())
+STOP_TERMS = frozenset(terms(_STOP))
 
 
 def clip(text: str) -> str:
@@ -39,7 +33,7 @@ def clip(text: str) -> str:
 def rewrite(text: str) -> str:
     """`text` without greetings and politeness, and of bounded length. A request that is all filler is left whole."""
     plain = clip(" ".join(unicodedata.normalize("NFKC", clip(text.strip())).split()))
-    plain = plain.encode(errors="replace").decode()
+    plain = plain.encode(errors="replace").decode()  # a lone surrogate cannot be written to a trace
     rewritten = " ".join(_FILLER.sub(" ", plain).split()).lstrip(",.! ")
     return rewritten if any(map(str.isalnum, rewritten)) else plain
 

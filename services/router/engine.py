@@ -10,6 +10,7 @@ from agent_reach.router.arguments import check
 from agent_reach.router.candidates import as_candidates, with_schemas
 from agent_reach.router.extraction import extract
 from agent_reach.router.index import Entry, Index
+from agent_reach.router.scale import Scale, measure_scale
 from agent_reach.router.similarity import Match, Shortlist, Usable, shortlist
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.cards import embed_capability, is_current
@@ -62,6 +63,7 @@ class Engine:
         self._embedder = embedder
         self._settings = settings
         self._index = Index()
+        self._scale: Scale | None = None
         self._updating = asyncio.Lock()
 
     async def update(self, upserts: Sequence[tuple[Capability, bytes | None]], removed: Sequence[str]) -> None:
@@ -70,6 +72,7 @@ class Engine:
         A vector that is absent, or is from another model or another text, is made here.
         """
         async with self._updating:
+            self._scale = self._scale or await measure_scale(self._embedder)
             latest = {capability.name: (capability, packed) for capability, packed in upserts}
             entries, stale = await asyncio.to_thread(self._entries, list(latest.values()))
             for start in range(0, len(stale), _EMBEDDED_AT_ONCE):
@@ -93,10 +96,10 @@ class Engine:
 
     async def shortlist(self, query: str, *, tags: Sequence[str], usable: Usable, limit: int) -> Shortlist:
         """The similarity tier alone, for a query that is already rewritten."""
-        if not self._index:
+        if not self._index or not self._scale:
             return Shortlist([])
         (vector,) = await self._embedder.embed([query])
-        return shortlist(self._index, query, vector, tags=tags, usable=usable, limit=limit)
+        return shortlist(self._index, self._scale, query, vector, tags=tags, usable=usable, limit=limit)
 
     def _entries(self, upserts: Sequence[tuple[Capability, bytes | None]]) -> tuple[list[Entry], list[Capability]]:
         """Entries for the capabilities whose vector is at hand, and the others."""

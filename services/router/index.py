@@ -1,5 +1,6 @@
 """The catalog as the similarity tier reads it: one vector and one bag of keywords for each capability."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent_reach.shared.capability import Capability
-from agent_reach.shared.cards import card_keywords, vectors_of
+from agent_reach.shared.cards import card_terms, vectors_of
 from agent_reach.shared.embedding import Vectors
+from agent_reach.shared.parameters import required_of
 from agent_reach.shared.text import BM25
 
 
@@ -17,11 +19,14 @@ from agent_reach.shared.text import BM25
 class Entry:
     capability: Capability
     packed: bytes
-    keywords: tuple[str, ...]
+    terms: tuple[str, ...]
+    required: int  # how many arguments a call needs
 
     @classmethod
     def of(cls, capability: Capability, packed: bytes) -> "Entry":
-        return cls(capability, packed, tuple(card_keywords(capability)))
+        return cls(
+            capability, packed, tuple(map(sys.intern, card_terms(capability))), len(required_of(capability.parameters))
+        )
 
 
 class Index:
@@ -31,7 +36,8 @@ class Index:
         # In order of name, so that every replica breaks a tie in the same way.
         self.entries = {each.capability.name: each for each in sorted(entries, key=lambda each: each.capability.name)}
         self.capabilities = [each.capability for each in self.entries.values()]
-        self.keywords = BM25([each.keywords for each in self.entries.values()])
+        self.keywords = BM25([each.terms for each in self.entries.values()])
+        self.log_required = np.log([max(each.required, 1) for each in self.entries.values()], dtype=np.float32)
         self._vectors = vectors_of([each.packed for each in self.entries.values()])
         self._tagged: dict[str, list[int]] = defaultdict(list)
         for row, capability in enumerate(self.capabilities):

@@ -1,17 +1,37 @@
 """The similarity tier: rank the catalog by meaning and by keyword, and judge how far to trust the best."""
 
+import itertools
+import math
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from agent_reach.router.confidence import RELEVANT, RIGHT, Evidence
 from agent_reach.router.index import Index
+from agent_reach.router.scale import Scale
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.embedding import Vectors
-from agent_reach.shared.rewrite import keywords
-from agent_reach.shared.text import top
+from agent_reach.shared.rewrite import STOP_TERMS, keywords
+from agent_reach.shared.text import CJK, terms, top
 
 Usable = Callable[[Capability], bool]
+
+# Each is a pair: where the embedder can read the request, and where it cannot.
+_MEANING_WEIGHT = (1.0, 0.45)
+_KEYWORD_WEIGHT = (0.0115, 0.031)
+
+_STOP_WEIGHT = 0.5
+_PAIR_WEIGHT = 0.4  # a pair of CJK characters has been counted twice already
+_REQUIRED_WEIGHT = 0.07  # of two that fit, people more often mean the one that needs less from them
+_SHARPNESS = 18  # a lead of 1/18 makes a candidate e times as likely
+_MAX_LEAD = 5.0
+_UNSEEN_CARDS = 30  # counted into every catalog, since in one of three tools no word could seem rare
+_RIVALS = 16
+_DISPLACED_BY = 0.1
+
+_is_cjk = re.compile(f"[{CJK}]").match
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,23 +43,102 @@ class Match:
 @dataclass(frozen=True, slots=True)
 class Shortlist:
     matches: list[Match]  # usable ones only, best first
-    confidence: float = 0.0  # that the first is the right one
-    relevance: float = 0.0  # that the request is for this catalog at all
+    evidence: Evidence | None = None
+    unread: float = 0.0  # the share of the request that the embedder cannot read
+    margin: float = 0.0  # of the best over the second
     displaced: bool = False  # whether a capability that cannot be used fits clearly better
+
+    @property
+    def confidence(self) -> float:
+        """How likely the first match is to be the right one."""
+        return min(RIGHT.probability(self.evidence, self.unread), self.relevance) if self.evidence else 0.0
+
+    @property
+    def relevance(self) -> float:
+        """How likely the request is to be one that the catalog can serve."""
+        return RELEVANT.probability(self.evidence, self.unread) if self.evidence else 0.0
+
+
+class _Scored:
+    """One request against every card."""
+
+    def __init__(self, index: Index, scale: Scale, query: str, vector: Vectors) -> None:
+        self.index = index
+        asked = dict.fromkeys(terms(query))
+        self.unread = 0.0 if scale.reads_chinese else _cjk_share(list(asked))
+        self.meaning = scale(index.cosines(vector))
+        self.rarity: dict[str, float] = {}  # of each keyword
+        self.familiar = 0.0
+        self.keyword_scores = np.zeros(len(index), np.float32)
+        stop_scores = np.zeros(len(index), np.float32)
+        for term in asked:
+            rows, weights = index.keywords.postings(term)
+            rarity = math.log1p((len(index) + _UNSEEN_CARDS - len(rows) + 0.5) / (len(rows) + 0.5))
+            rarity *= _PAIR_WEIGHT if len(term) == 2 and _is_cjk(term) else 1
+            if not (stop := term in STOP_TERMS):
+                self.rarity[term] = rarity
+                self.familiar += bool(len(rows))
+            if len(rows):
+                (stop_scores if stop else self.keyword_scores)[rows] += weights * (rarity / index.keywords.idf(term))
+        self.scores = (
+            self._blend(_MEANING_WEIGHT) * self.meaning
+            + self._blend(_KEYWORD_WEIGHT) * (self.keyword_scores + _STOP_WEIGHT * stop_scores)
+            - _REQUIRED_WEIGHT * index.log_required
+        )
+
+    def _blend(self, weights: tuple[float, float]) -> float:
+        return weights[0] + self.unread * (weights[1] - weights[0])
+
+    def shortlist(self, rows: list[int], size: int, limit: int) -> Shortlist:
+        if not rows:
+            return Shortlist([])
+        scores: list[float] = self.scores[rows].tolist()
+        best = self.index.capabilities[rows[0]]
+        rivals = sum(math.exp(_SHARPNESS * (score - scores[0])) for score in scores[1:_RIVALS])
+        shared = self.rarity.keys() & self.index.entries[best.name].terms
+        titles = [set(keywords(best.name)), set(keywords(best.summary[:100]))]
+        evidence = Evidence(
+            meaning=float(self.meaning[rows[0]]),
+            keywords=math.log1p(self.keyword_scores[rows[0]]),
+            explained=math.fsum(map(self.rarity.__getitem__, shared)) / (sum(self.rarity.values()) or 1),
+            addressed=max(len(title & shared) / (len(title) or 1) for title in titles),
+            familiar=self.familiar / (len(self.rarity) or 1),
+            lead=-math.log(rivals + math.exp(-_MAX_LEAD)),
+            size=math.log(size),
+            examples=math.log1p(min(len(best.examples), 10)),
+            length=math.log1p(len(self.rarity)),
+        )
+        matches = [Match(self.index.capabilities[row], score) for row, score in zip(rows[:limit], scores, strict=False)]
+        return Shortlist(matches, evidence, self.unread, margin=scores[0] - scores[1] if len(rows) > 1 else math.inf)
 
 
 def shortlist(
-    index: Index, query: str, vector: Vectors, *, tags: Sequence[str], usable: Usable, limit: int
+    index: Index, scale: Scale, query: str, vector: Vectors, *, tags: Sequence[str], usable: Usable, limit: int
 ) -> Shortlist:
-    bm25 = index.keywords.scores(keywords(query))
-    scores = index.cosines(vector) + 0.8 * bm25 / (bm25 + 10)
+    scored = _Scored(index, scale, query, vector)
+    size = len(index)
     if tags:
-        scores[~index.tagged(tags)] = -np.inf
-    rows = [row for row in top(scores, len(index)) if scores[row] > -np.inf and usable(index.capabilities[row])][:limit]
-    if not rows:
-        return Shortlist([])
-    best = scores[rows].astype(float)
-    confidence = min(1.0, best[0]) / np.exp((best - best[0]) / 0.05).sum() * 1.5
-    return Shortlist(
-        [Match(index.capabilities[row], float(scores[row])) for row in rows], float(min(confidence, 1)), float(best[0])
-    )
+        tagged = index.tagged(tags)
+        scored.scores[~tagged] = -np.inf
+        size = int(tagged.sum())
+    wanted = max(limit, _RIVALS)
+    ranked = top(scored.scores, min(wanted, size))
+    rows = [row for row in ranked if usable(index.capabilities[row])]
+    if rows == ranked:
+        return scored.shortlist(rows, size, limit)
+
+    for depth in (wanted * 16, size):  # most callers may use most things, so the whole catalog is seldom sorted
+        deeper = (row for row in top(scored.scores, min(depth, size)) if usable(index.capabilities[row]))
+        if len(rows := list(itertools.islice(deeper, wanted))) == wanted or depth >= size:
+            break
+    found = scored.shortlist(rows, size, limit)
+    # With the right tool down, the runner-up leads the rest, and would look like a sure match.
+    behind = not rows or scored.scores[ranked[0]] - scored.scores[rows[0]] > _DISPLACED_BY
+    return replace(found, displaced=bool(behind and scored.shortlist(ranked, size, 1).relevance > 0.5))
+
+
+def _cjk_share(asked: list[str]) -> float:
+    """Numbers and identifiers belong to no language."""
+    cjk = sum(len(term) == 1 for term in asked if _is_cjk(term))
+    words = sum(term.isalpha() and not _is_cjk(term) for term in asked)
+    return cjk / (cjk + words) if cjk else 0.0

@@ -1,0 +1,89 @@
+"""`reach eval routing`: measure the router on labelled requests."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from agent_reach.router.evaluation import Report, Share
+    from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+
+_PROBABILITY = click.FloatRange(0, 1)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--model", help="The embedding model, as in the setting embedding.model.")
+@click.option("--min-confidence", type=_PROBABILITY, help="Try another routing.min_confidence.")
+@click.option("--min-relevance", type=_PROBABILITY, help="Try another routing.min_relevance.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def routing(folder: Path, model: str | None, as_json: bool, **thresholds: float | None) -> None:
+    """Measure routing on the labelled requests in DIR. No tool is called.
+
+    \b
+    DIR/tools.jsonl    {"name", "description", "parameters", "examples"}, or whole capabilities
+    DIR/queries.jsonl  {"text", "expect": [the acceptable names, or none to expect no route]}
+    """
+    import asyncio
+
+    from agent_reach.shared.errors import ReachError
+    from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+
+    embedding = EmbeddingSettings(model=model) if model else EmbeddingSettings()
+    settings = RoutingSettings.model_validate({name: value for name, value in thresholds.items() if value is not None})
+    try:
+        report = asyncio.run(_evaluate(folder, embedding, settings))
+    except ReachError as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(report.model_dump_json(indent=2) if as_json else _readable(report))
+
+
+async def _evaluate(folder: Path, embedding: "EmbeddingSettings", settings: "RoutingSettings") -> "Report":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from agent_reach.router.engine import Engine
+    from agent_reach.router.evaluation import attempt, read_set, report
+    from agent_reach.shared.cards import embed_capability
+    from agent_reach.shared.embedding import load_embedder
+
+    tools, queries = read_set(folder)
+    embedder = await load_embedder(embedding)
+    engine = Engine(embedder, settings)
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        cards = progress.track(tools, description="Embedding tools")
+        await engine.update([(tool, await embed_capability(embedder, tool)) for tool in cards], [])
+        trials = [await attempt(engine, query) for query in progress.track(queries, description="Routing requests")]
+    return report(trials, len(tools))
+
+
+def _readable(report: "Report") -> str:
+    sections: dict[str, dict[str, Share]] = {
+        "Requests that a tool can serve": {
+            "right tool first": report.top_1,
+            "right tool in the first five": report.recall_at_5,
+            **report.valid,
+            "right, of those routed": report.routed_right,
+        },
+        "Requests that no tool can serve": report.out_of_scope,
+        "Arguments": {
+            "right, of those taken from text": report.arguments_right,
+            "called although one was missing": report.called_despite_missing,
+        },
+        "Decided by": report.tiers,
+    }
+    lines = [f"{report.tools:,} tools, {report.queries:,} requests"]
+    for title, shares in sections.items():
+        rows = [
+            f"  {name:<32}{row.percent:6.1f}%  {row.count:,} of {row.of:,}" for name, row in shares.items() if row.of
+        ]
+        lines += ["", title, *rows] if rows else []
+    lines += ["", f"A decision takes {report.median_ms} ms at the median and {report.p95_ms} ms at p95."]
+    if report.confusions:
+        lines += ["", "Worst confusions (expected -> chosen)"]
+        lines += [
+            f"  {row.count:>3}  {row.expected} -> {row.chosen}: {row.example[:60]!r}" for row in report.confusions
+        ]
+    return "\n".join(lines)
