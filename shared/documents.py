@@ -20,7 +20,7 @@ from agent_reach.shared.wire import dump_json, nested_too_deep
 _Parser = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 # Text that opens like JSON is held to JSON's rules: YAML would read `None` or `1 // note` as a string.
-_OPENS_LIKE_JSON = re.compile(r'\s*[{\[][\s{\[]{0,200}"')
+_OPENS_LIKE_JSON = re.compile(r'\s*[{\[][\s{\[]{0,200}(?:"|/[/*])|\s*//')
 # Digits with a leading zero are a code, not a quantity, so they stay text.
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|0x[0-9a-fA-F]+|0o[0-7]+")
 _WORDS = {
@@ -31,6 +31,12 @@ _WORDS = {
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_STANDARD_TAG + name for name in ("int", "float", "bool", "null")}
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+_SLIPS = (
+    (r"^```", "remove the Markdown fence"),
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"(?:^ *|:)[\u00a0\u3000]", "a no-break or full-width space stands where a plain one is needed"),
+    (r"^[ -]*[\w.]+：", 'write ": " after a key, not the full-width "："'),
+)
 _LONGEST_NUMBER = 400
 _NODE_BYTES = 16  # what a value weighs besides its text
 _TOO_DEEP = f"it is nested more than {limits.NESTING} levels deep"
@@ -150,6 +156,11 @@ def _from_json(text: str, verbatim: bool) -> Any:
         )
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        stumbled_on = text[error.pos : error.pos + 1]
+        if stumbled_on in ("}", "]") and text[: error.pos].rstrip().endswith(","):
+            cause = f'a comma stands before the "{stumbled_on}"'
+        elif stumbled_on in ("/", "#"):
+            cause = "it allows no comment, and there is one"
         raise Malformed(f"not valid JSON: {cause} at column {error.colno}", error.lineno) from error
     except ValueError as error:
         raise Oversized("a number has too many digits") from error
@@ -172,6 +183,8 @@ def _from_yaml(text: str, verbatim: bool) -> Any:
     try:
         return _Builder(verbatim).build(yaml.parse(text, _Parser))
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):  # libyaml's scanner reads ahead, and can reach its own limit first
+            raise Oversized(_TOO_DEEP) from error
         # An unclosed quote or a key without its colon is only noticed further down.
         noticed_late = (error.context or "").startswith("while scanning a")
         mark = error.context_mark if noticed_late else error.problem_mark
@@ -183,12 +196,9 @@ def _from_yaml(text: str, verbatim: bool) -> Any:
 
 
 def _hint(text: str, line: int) -> str:
-    source = "".join(text.split("\n", line)[line - 1 : line])
-    if "\t" in source[: len(source) - len(source.lstrip())]:
-        return " (indent with spaces, not tabs)"
-    if "：" in source and ": " not in source:
-        return ' (write ": " after a key, not the full-width "：")'
-    return ""
+    """A parser often stumbles one line after the slip."""
+    near = "\n".join(each[:500] for each in text.split("\n", line)[max(line - 2, 0) : line])
+    return next((f" ({hint})" for slip, hint in _SLIPS if re.search(slip, near, re.MULTILINE)), "")
 
 
 @dataclass(slots=True)

@@ -7,23 +7,19 @@ from agent_reach.registry.openapi.arguments import arguments_of, parameters_of
 from agent_reach.registry.openapi.bodies import accepted_type
 from agent_reach.registry.openapi.description import Description, Operation, as_flag, as_node, as_text, as_texts
 from agent_reach.registry.openapi.names import LONGEST_NAMESPACE, is_valid, names_of
-from agent_reach.registry.openapi.schemas import Schemas, outline
+from agent_reach.registry.openapi.schemas import Schemas
 from agent_reach.registry.openapi.security import security_of
 from agent_reach.registry.openapi.servers import check_base_url, joined, own_server
+from agent_reach.registry.openapi.sizes import room_for_definitions, within_limit
 from agent_reach.registry.openapi.summaries import summaries_of
 from agent_reach.shared import limits
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.schemas import Schema
-from agent_reach.shared.wire import dump_json, validate
+from agent_reach.shared.wire import validate
 
 __all__ = ["Imported", "import_openapi"]
 
-# Each capability carries its own copy of the definitions that it reaches. Where every schema reaches every other,
-# that is operations times definitions, so the operations of one import share this much.
-_ALL_DEFINITIONS_BYTES = 128 * limits.MB
 _LONGEST_DESCRIPTION = 20_000
-_LARGEST_SCHEMA = limits.CAPABILITY_BYTES * 3 // 4
 
 
 @dataclass(frozen=True)
@@ -51,20 +47,28 @@ def import_openapi(document: str, *, namespace: str, base_url: str | None) -> Im
         message = f"The description names no absolute server, so base_url (--base-url) is needed, such as {example}."
         raise InvalidInput(message, field="base_url")
 
-    share = _ALL_DEFINITIONS_BYTES // max(len(operations), 1)
-    schemas = Schemas(description, definitions_bytes=min(share, limits.CAPABILITY_BYTES // 2))
-    capabilities = []
+    schemas = Schemas(description)
+    drafts = []
     titles = zip(names_of(operations, namespace), summaries_of(operations), strict=True)
     for operation, server, (name, summary) in zip(operations, servers, titles, strict=True):
         try:
             if server is None:
                 raise ValueError("it names no absolute server, so base_url is needed")
-            definition = {"name": name, "summary": summary, **_definition(description, schemas, operation, server)}
-            capability = validate(Capability, definition)
+            draft = {"name": name, "summary": summary, **_draft(description, schemas, operation, server)}
+            drafts.append((operation, draft))
+        except ValueError as error:
+            skipped.append((operation.label, str(error)))
+
+    room_bytes = room_for_definitions([draft["parameters"] for _, draft in drafts], schemas)
+    capabilities = []
+    for operation, draft in drafts:
+        try:
+            parameters = within_limit(draft["parameters"], schemas, room_bytes)
+            capability = validate(Capability, draft | {"parameters": parameters})
             if len(capability.model_dump_json(exclude_none=True).encode()) > limits.CAPABILITY_BYTES:
-                raise ValueError(f"its definition is larger than {limits.CAPABILITY_BYTES // limits.MB} MB")
+                raise InvalidInput(f"its definition is larger than {limits.CAPABILITY_BYTES // limits.MB} MB")
             capabilities.append(capability)
-        except (ValueError, InvalidInput) as error:
+        except InvalidInput as error:
             skipped.append((operation.label, str(error)))
     return Imported(capabilities, skipped)
 
@@ -80,7 +84,7 @@ def _check_options(namespace: str, base_url: str | None) -> None:
             raise InvalidInput(f"base_url: {error}.", field="base_url") from error
 
 
-def _definition(description: Description, schemas: Schemas, operation: Operation, server: str) -> dict[str, Any]:
+def _draft(description: Description, schemas: Schemas, operation: Operation, server: str) -> dict[str, Any]:
     parameters, dangling = parameters_of(description, operation)
     security = security_of(description, operation, parameters)
     credentials = [credential for alternative in security for credential in alternative]
@@ -93,7 +97,7 @@ def _definition(description: Description, schemas: Schemas, operation: Operation
         "description": "\n\n".join(filter(None, [written, *arguments.notes])),
         "tags": as_texts([*as_texts(operation.node.get("tags")), *deprecated]),
         "version": as_text(as_node(description.root.get("info")).get("version")) or None,
-        "parameters": _within_limit(arguments.schema, schemas),
+        "parameters": arguments.schema,
         "access": "read" if reads else "full",
         "endpoint": {
             "type": "http",
@@ -106,18 +110,3 @@ def _definition(description: Description, schemas: Schemas, operation: Operation
             "security": security or None,
         },
     }
-
-
-def _within_limit(schema: Schema, schemas: Schemas) -> Schema:
-    """Reduce the largest arguments to their type, if that is what it takes to fit."""
-    whole = schemas.self_contained(schema)
-    excess = len(dump_json(whole)) - _LARGEST_SCHEMA
-    if excess <= 0:
-        return whole
-    properties = dict(schema["properties"])
-    for size, name in sorted(((len(dump_json(each)), name) for name, each in properties.items()), reverse=True):
-        if excess <= 0:
-            break
-        properties[name] = outline(properties[name])
-        excess -= size - len(dump_json(properties[name]))
-    return schemas.self_contained(schema | {"properties": properties})

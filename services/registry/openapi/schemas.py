@@ -25,9 +25,8 @@ class _Definition(NamedTuple):
 
 
 class Schemas:
-    def __init__(self, description: Description, *, definitions_bytes: int) -> None:
+    def __init__(self, description: Description) -> None:
         self._description = description
-        self._definitions_bytes = definitions_bytes
         self._names: dict[str, str] = {}
         self._sources: dict[str, Any] = {}
         self._definitions: dict[str, _Definition] = {}
@@ -74,23 +73,26 @@ class Schemas:
     def target(self, schema: Schema) -> Schema:
         return self._definition(schema["$ref"].removeprefix(_DEFS)).schema
 
-    def self_contained(self, schema: Schema) -> Schema:
-        """Attach the definitions that `schema` reaches, nearest first. Past the budget, only their type is kept."""
+    def self_contained(self, schema: Schema, room_bytes: int) -> tuple[Schema, int]:
+        """Attach the definitions that `schema` reaches, nearest first, and say how much room they took.
+
+        Of those that do not fit, only the type is kept.
+        """
         waiting = deque(_uses(schema))
         definitions: dict[str, Schema] = {}
-        room = self._definitions_bytes
+        used = 0
         while waiting:
             name = waiting.popleft()
             if name in definitions:
                 continue
             definition = self._definition(name)
-            if definition.size <= room:
-                room -= definition.size
+            if used + definition.size <= room_bytes:
+                used += definition.size
                 definitions[name] = definition.schema
                 waiting.extend(definition.uses)
             else:
                 definitions[name] = outline(definition.schema)
-        return schema | {"$defs": definitions} if definitions else schema
+        return (schema | {"$defs": definitions} if definitions else schema), used
 
     def _definition(self, name: str) -> _Definition:
         if name not in self._definitions:
