@@ -33,9 +33,10 @@ def count_within(text: str, limit: int) -> int | None:
     """The count, or None if it is over `limit`. A long text costs no more than its first `limit` tokens."""
     total = 0
     for chunk in _chunks(text):
-        total += _count(chunk)
-        if total > limit:
+        count = _tokenizer().count_till_limit(_encodable(chunk), max(limit - total, 0))
+        if count is None:
             return None
+        total += count
     return total if total <= limit else None
 
 
@@ -53,10 +54,12 @@ def most(upper: int, fits: Callable[[int], bool]) -> int:
 
 
 def _count(text: str) -> int:
-    try:
-        return int(_tokenizer().count(text))
-    except UnicodeEncodeError:  # half a surrogate pair, which a Python caller can send
-        return int(_tokenizer().count(text.encode(errors="replace").decode()))
+    return int(_tokenizer().count(_encodable(text)))
+
+
+def _encodable(text: str) -> str:
+    """A Python caller can send half a surrogate pair, which the tokenizer refuses."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _chunks(text: str) -> Iterator[str]:

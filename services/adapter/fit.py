@@ -1,14 +1,23 @@
 """A raw result in, what fits the budget out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
-from agent_reach.shared.errors import InvalidInput
+from agent_reach.adapter import profiles
+from agent_reach.adapter.markup import text_of
+from agent_reach.adapter.outline import written
+from agent_reach.adapter.question import Question
+from agent_reach.adapter.reading import Form, Reading, media_type, read
+from agent_reach.adapter.shrink import Choices, choices_of
+from agent_reach.shared.errors import TooLarge
 from agent_reach.shared.frame import ANSWER_FROM_IT, NOTHING_FOUND, Frame, one_line
 from agent_reach.shared.outcome import Status
 from agent_reach.shared.profile import OutputProfile
 from agent_reach.shared.tokens import count_tokens, count_within
-from agent_reach.shared.wire import dump_json, parse_json
+
+_SUMMARY_CHARS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,25 +42,103 @@ def fit(
     budget_tokens: int,
     more: str,
 ) -> Fitted:
-    raw = body.decode(errors="replace")
-    try:
-        value = parse_json(body)
-    except InvalidInput:
-        value = raw if raw.strip() else None
+    """The part of `body` that best answers `request`, with a context of at most `budget_tokens`.
+
+    Any body gives an answer. The context names `more` only if something was left out. Safe to call from any thread.
+    """
+    reading = read(body, content_type)
+    raw_tokens = count_tokens(reading.text)
+    value = reading.value
+
+    def fitted(frame: Frame, result: Any, context: str, *, truncated: bool) -> Fitted:
+        return Fitted(frame.status, frame.summary, result, context, count_tokens(context), raw_tokens, truncated)
+
+    if reading.form is Form.BINARY:
+        media = one_line(media_type(content_type), 100) or "application/octet-stream"
+        summary = f"{len(body):,} bytes of {media} that cannot be read as text."
+        frame = Frame(Status.OK, capability, summary=summary, omitted="the content", more=more)
+        result = {"content_type": media, "bytes": len(body)}
+        return fitted(frame, result, frame.clipped("", budget_tokens), truncated=True)
     if value in (None, [], {}):
-        context = Frame(Status.EMPTY, capability, note=NOTHING_FOUND).clipped("", budget_tokens)
-        return Fitted(Status.EMPTY, "No result.", value, context, count_tokens(context), count_tokens(raw), False)
-    kept = _keep(value, profile.keep) if profile.keep else value
-    text = kept if isinstance(kept, str) else dump_json(kept).decode()
-    truncated = kept != value
-    context = Frame(Status.OK, capability, more=more if truncated else None, note=ANSWER_FROM_IT).around(text)
-    if count_within(context, budget_tokens) is None:
-        context = Frame(Status.OK, capability, omitted="the end", more=more).clipped(text, budget_tokens)
-        kept, truncated = "\n".join(context.split("\n")[1:-1]), True
-    return Fitted(Status.OK, one_line(text, 80), kept, context, count_tokens(context), count_tokens(raw), truncated)
+        frame = Frame(Status.EMPTY, capability, summary="Nothing was found.", note=NOTHING_FOUND)
+        return fitted(frame, value, frame.clipped("", budget_tokens), truncated=False)
+
+    cut = ""
+    if isinstance(value, dict | list) and profiles.reshapes(profile):
+        value = profiles.apply(profile, value, request, arguments)
+        if value != reading.value:
+            cut = "what the output profile cuts" if value else "everything: the output profile keeps none of it"
+    summary = profiles.filled(profile, reading.value) if profile.summary else _described(value)
+    frame = Frame(Status.OK, capability, summary=f"{reading.caveat} {summary}".strip(), note=ANSWER_FROM_IT)
+    frame = replace(frame, omitted=cut, more=more) if cut else frame
+    if context := _whole(frame, value, budget_tokens):
+        return fitted(frame, value, context, truncated=bool(cut))
+
+    if reading.form is Form.HTML:
+        reading, cut = _without_markup(reading)
+        value = reading.value
+        summary = summary if profile.summary else _described(value)
+        frame = replace(frame, summary=f"{reading.caveat} {summary}".strip())
+    frame = replace(frame, more=more)
+    question = Question(request, arguments)
+    choices = choices_of(value, question, room_tokens=budget_tokens, has_header=reading.form is Form.TABLE)
+    if not profile.summary:
+        frame = replace(frame, summary=f"{reading.caveat} {choices.finding() or summary}".strip())
+    count, context = _fill(frame, choices, cut, budget_tokens)
+    result = choices.result(count)
+    if not cut and result == value:  # written as tables, all of it fits
+        context = replace(frame, more=None).clipped(choices.draft(count).body, budget_tokens)
+        return fitted(frame, value, context, truncated=False)
+    return fitted(frame, result, context, truncated=True)
 
 
-def _keep(value: Any, names: list[str]) -> Any:
+def _described(value: Any) -> str:
     if isinstance(value, list):
-        return [_keep(each, names) for each in value]
-    return {key: each for key, each in value.items() if key in names} if isinstance(value, dict) else value
+        noun = "record" if value and isinstance(value[0], dict) else "item"
+        return f"{len(value)} {noun}{'' if len(value) == 1 else 's'}."
+    if isinstance(value, str) and len(value) > _SUMMARY_CHARS:
+        title = value[:_SUMMARY_CHARS].partition("\n")[0]
+        return title.strip("# \r") if title.startswith("# ") else "A text."
+    if not isinstance(value, dict):
+        return one_line(written(value), _SUMMARY_CHARS)
+    facts = (
+        f"{len(each)} {key}" if isinstance(each, list) else f"{key}: {one_line(written(each), _SUMMARY_CHARS)}"
+        for key, each in value.items()
+        if each is not None and not isinstance(each, dict)
+    )
+    return one_line(", ".join(islice(facts, 3)) or ", ".join(islice(value, 8)), _SUMMARY_CHARS)
+
+
+def _whole(frame: Frame, value: Any, budget_tokens: int) -> str | None:
+    """The block with all of `value`. The frame gives way before the data does."""
+    body = written(value)
+    if count_within(body, budget_tokens) is None:
+        return None
+    blocks = (lean.around(body) for lean in frame.leaner() if lean.more == frame.more)
+    return next((block for block in blocks if count_within(block, budget_tokens) is not None), None)
+
+
+def _without_markup(reading: Reading) -> tuple[Reading, str]:
+    try:
+        text = text_of(reading.text)
+    except TooLarge as error:
+        return replace(reading, caveat=str(error)), ""
+    return (replace(reading, value=text), "HTML markup") if text else (reading, "")
+
+
+def _fill(frame: Frame, choices: Choices[Any], cut: str, budget_tokens: int) -> tuple[int, str]:
+    """How many choices fit, and their block. The frame is the fullest that leaves the data two thirds of the budget."""
+
+    def block(level: int, count: int) -> str:
+        draft = choices.draft(count)
+        full = replace(frame, omitted="; ".join(filter(None, [draft.omitted, cut])) or "repeats")
+        return next(islice(full.leaner(), level, None)).around(draft.body)
+
+    leanest = sum(lean.more == frame.more for lean in frame.leaner()) - 1
+    for level in range(leanest + 1):
+        empty_tokens = count_tokens(block(level, 0))
+        if level == leanest or 3 * empty_tokens <= budget_tokens:
+            count, context = choices.fill(partial(block, level), empty_tokens=empty_tokens)
+            if count:
+                return count, context
+    return 0, replace(frame, omitted="all of it").clipped("", budget_tokens)

@@ -1,0 +1,96 @@
+"""Which fields a question is about, going by their names, and which ones identify a record."""
+
+import math
+from collections import Counter
+from functools import lru_cache
+
+from agent_reach.adapter.question import Question
+from agent_reach.adapter.shape import Column, Table, key_terms
+from agent_reach.shared.text import terms
+
+_IDS = frozenset(terms("id code key sku number uuid sha symbol 编号 代码"))
+_NAMES = frozenset(terms("name title login username subject label path filename 名称 标题 姓名"))
+_TELLING = frozenset(
+    terms(
+        "status state result conclusion error message description summary body text content total count amount price "
+        "date time timestamp created value columns fields headers next cursor"
+    )
+)
+_SHORT_BYTES = 100
+
+
+def weigh(columns: list[Column], question: Question) -> None:
+    """Set each column's worth: about 0.3 for an ordinary one, and 1 or more for one that the request names."""
+    asked: dict[str, list[tuple[int, float]]] = {}
+    for number, senses in enumerate(question.concepts):
+        for term, weight in senses.items():
+            asked.setdefault(term, []).append((number, weight))
+
+    @lru_cache(maxsize=4096)
+    def named(key: str) -> dict[int, float]:
+        """How surely each concept names this key. A key with words that nobody asked for is named less surely."""
+        words = key_terms(key)
+        if asked.keys().isdisjoint(words):
+            return {}
+        share = 0.55 + 0.45 * sum(word in asked for word in words) / max(len(words), 1)
+        found: dict[int, float] = {}
+        for word in words:
+            for number, weight in asked.get(word, ()):
+                found[number] = max(found.get(number, 0), weight * share)
+        return found
+
+    @lru_cache(maxsize=4096)
+    def around(path: tuple[str, ...]) -> dict[int, float]:
+        """The same for the objects that lead to a field: the nearer, the more they count."""
+        if not path:
+            return {}
+        found = {number: weight * 0.6 for number, weight in around(path[:-1]).items()}
+        return found | {number: max(weight, found.get(number, 0)) for number, weight in named(path[-1]).items()}
+
+    paths = [column.table.path + column.path or ("",) for column in columns]
+    spread = Counter(number for path in paths for number in named(path[-1]))
+    for column, path in zip(columns, paths, strict=True):
+        worth, outer = _usual_worth(column), around(path[:-1])
+        if own := named(path[-1]):
+            by_name = sum(weight / (1 + 0.25 * math.log(spread[n])) for n, weight in own.items() if n not in outer)
+            worth += by_name * (0.9 + worth)
+        column.worth = worth * (1 + 1.5 * sum(outer.values())) * 0.8 ** (len(column.path or path[-1:]) - 1)
+
+
+def identifiers(table: Table) -> list[Column]:
+    """The fields that say which record this is: an id and a name, or failing those the most telling short ones."""
+    short = [
+        column
+        for column in table.columns
+        if column.path
+        and column.sample
+        and (table.parent or len(column.path) == 1)
+        and column.mean_bytes <= _SHORT_BYTES
+        and 2 * len(column.rows) > len(table.records)
+    ]
+    chosen = []
+    for kind in (_IDS, _NAMES):
+        named = [column for column in short if not kind.isdisjoint(column.own_terms[-1:]) and column.variety > 0.5]
+        if named:
+            chosen.append(min(named, key=lambda each: (len(each.path), len(each.own_terms), -each.variety)))
+    if chosen or table.keys is not None:
+        return chosen
+    return sorted(short, key=lambda each: (type(each.sample[0]) is not str, -each.variety, each.mean_bytes))[:2]
+
+
+def _usual_worth(column: Column) -> float:
+    """What a column is worth when nobody asked for it."""
+    if not column.sample:
+        return 0.04
+    first, words = column.sample[0], column.own_terms
+    if type(first) is str and first.startswith(("http://", "https://", "data:")):
+        return 0.02 if "{" in first else 0.08
+    if type(first) is str and len(first) > 19 and first.isascii() and " " not in first[:80] and not column.is_date:
+        worth = 0.2  # a hash or a token
+    else:
+        worth = 0.15 if type(first) is bool else 0.3
+    if not (_NAMES.isdisjoint(words[-1:]) and _TELLING.isdisjoint(words)):
+        worth *= 2 if len(words) == 1 or column.is_date else 1.3
+    elif not _IDS.isdisjoint(words[-1:]):
+        worth *= 1.3 if len(words) == 1 else 0.7
+    return worth * (0.5 if len(column.sample) > 3 and column.variety * len(column.sample) < 1.5 else 1)

@@ -1,0 +1,70 @@
+"""What a body holds, going by its content first and its content type second."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding, read_bom, to_unicode
+
+from agent_reach.shared import limits
+from agent_reach.shared.errors import InvalidInput, TooLarge
+from agent_reach.shared.wire import parse_json
+
+_SAMPLE = 4096
+_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
+_OPENS_JSON = re.compile(r"\s*[\[{]")
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
+
+
+class Form(Enum):
+    JSON = auto()
+    TEXT = auto()
+    TABLE = auto()  # text whose first line names the columns
+    HTML = auto()
+    BINARY = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    form: Form
+    text: str
+    value: Any
+    caveat: str = ""
+
+
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def read(body: bytes, content_type: str) -> Reading:
+    media = media_type(content_type)
+    text = _decoded(body, content_type, markup=media.endswith(("html", "xml")))
+    if not text or text.isspace():
+        return Reading(Form.JSON, text, None)
+    caveat = "Some bytes were not text in the declared charset." if "\ufffd" in text else ""
+    if "json" in media or not media or _OPENS_JSON.match(text):
+        try:
+            return Reading(Form.JSON, text, _parsed(text, media), caveat)
+        except TooLarge:
+            caveat = f"JSON nested more than {limits.NESTING} levels deep, read as text."
+        except InvalidInput:
+            caveat = "Not valid JSON, read as text." if "json" in media else caveat
+    sample = text[:_SAMPLE]
+    if sample.startswith("%PDF-") or len(_NOT_TEXT.findall(sample)) > 1 + len(sample) // 20:
+        return Reading(Form.BINARY, "", None)
+    if _HTML.match(sample) or (media.endswith("html") and "<" in text):
+        return Reading(Form.HTML, text, text, caveat)
+    return Reading(Form.TABLE if media.endswith(("csv", "tab-separated-values")) else Form.TEXT, text, text, caveat)
+
+
+def _decoded(body: bytes, content_type: str, *, markup: bool) -> str:
+    encoding, bom = read_bom(body)
+    declared = http_content_type_encoding(content_type) or (html_body_declared_encoding(body) if markup else None)
+    return to_unicode(body.removeprefix(bom or b""), encoding or declared or "utf-8")
+
+
+def _parsed(text: str, media: str) -> Any:
+    if media.endswith(("ndjson", "jsonl", "jsonlines")):
+        return [parse_json(line) for line in text.encode().splitlines() if line.strip()]
+    return parse_json(text.encode())
