@@ -41,6 +41,10 @@ class Capability(BaseModel):
     def validator(self) -> jsonschema_rs.Validator:
         return compile_schema(self.parameters)
 
+    @cached_property
+    def constraints_validator(self) -> jsonschema_rs.Validator:
+        return compile_schema(self.constraints or {})
+
     @field_validator("parameters", "constraints")
     @classmethod
     def _schema_compiles(cls, schema: Schema | None, info: ValidationInfo) -> Schema | None:

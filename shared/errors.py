@@ -2,28 +2,65 @@
 
 
 class ReachError(Exception):
-    """The base of our exceptions. The message is one sentence that a person can act on."""
+    """The base of our exceptions. The message is one sentence that a person can act on.
 
+    `field` is the dotted path of the input that is to blame, if one is. `code` names the class on the wire.
+    """
 
-class InvalidInput(ReachError):
-    """A request, file or setting is malformed. `field` is its dotted path, where one is to blame."""
+    code = "internal_error"
+    http_status = 500
 
     def __init__(self, message: str, *, field: str | None = None) -> None:
         super().__init__(message)
         self.field = field
 
 
+class InvalidInput(ReachError):
+    """A request, file or setting is malformed."""
+
+    code = "invalid_input"
+    http_status = 400
+
+
 class TooLarge(InvalidInput):
     """Input is past a stated limit of size or nesting."""
+
+    code = "too_large"
+    http_status = 413
+
+
+class Forbidden(ReachError):
+    """The caller may not do this."""
+
+    code = "forbidden"
+    http_status = 403
 
 
 class NotFound(ReachError):
     """No such task, capability, result or dead letter, or it has expired."""
 
+    code = "not_found"
+    http_status = 404
+
 
 class Conflict(ReachError):
     """The request contradicts what the mesh already holds, such as an idempotency key with another payload."""
 
+    code = "conflict"
+    http_status = 409
+
 
 class Unavailable(ReachError):
     """Something that we depend on cannot be reached. Trying again later may work."""
+
+    code = "unavailable"
+    http_status = 503
+
+
+def by_code(code: str) -> type[ReachError]:
+    kinds = [ReachError]
+    for kind in kinds:
+        if kind.code == code:
+            return kind
+        kinds.extend(kind.__subclasses__())
+    return ReachError

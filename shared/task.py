@@ -31,7 +31,7 @@ class Task(BaseModel):
     text: str | None = None
     capability: Label | None = None
     arguments: dict[str, Any] | None = None
-    tags: list[Label] = []
+    tags: list[Label] = Field(default=[], max_length=100)
     session: Label | None = None
     source: Label | None = Field(default=None, description="Which platform or channel the task comes from.")
     idempotency_key: Label | None = None
@@ -60,4 +60,4 @@ class Search(BaseModel):
 
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     limit: int = Field(default=5, ge=1, le=100)
-    tags: list[Label] = []
+    tags: list[Label] = Field(default=[], max_length=100)

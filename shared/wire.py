@@ -32,6 +32,11 @@ def dump_json(value: Any) -> bytes:
         raise InvalidInput(f"The value cannot be written as JSON: {error}") from error
 
 
+def load_json(data: bytes) -> Any:
+    """Parse JSON that we wrote."""
+    return pydantic_core.from_json(data)
+
+
 def parse_json(data: bytes) -> Any:
     """Parse strict JSON. Raises `TooLarge` past the nesting limit, and `InvalidInput` for anything else."""
     too_deep = f"The JSON is nested more than {limits.NESTING} levels deep."

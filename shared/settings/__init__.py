@@ -1,0 +1,103 @@
+"""Settings: one YAML file, overridden by `REACH_*` variables. Nested names join with `__`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from agent_reach.shared import wire
+from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.files import load_file
+from agent_reach.shared.settings.cluster import KafkaSettings
+from agent_reach.shared.settings.gateway import GatewaySettings
+from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+
+DAY_S = 24 * 3600
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kafka: str | None = Field(default=None, description="Brokers as host:port, separated by commas.")
+    redis: str | None = Field(default=None, description="A redis://, rediss:// or unix:// URL.")
+    qdrant: str | None = None
+    prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{0,64}$")] = "reach."
+    kafka_options: KafkaSettings = KafkaSettings()
+
+    host: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=0, le=65535)
+    data: Path | None = Field(default=None, description="Where an embedded mesh keeps its catalog and dead letters.")
+    catalog: list[Path] = Field(default=[], description="Catalog files, or folders of them.")
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    drain_s: float = Field(default=20, ge=0, description="How long running work may take to finish at shutdown.")
+    retention_s: int = Field(default=DAY_S, ge=1, description="How long an outcome stays fetchable.")
+    result_retention_s: int = Field(default=3600, ge=1, description="How long a raw result stays behind `more`.")
+
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    routing: RoutingSettings = RoutingSettings()
+    gateway: GatewaySettings = GatewaySettings()
+
+    @field_validator("kafka")
+    @classmethod
+    def _brokers_are_addresses(cls, brokers: str | None) -> str | None:
+        if brokers is None:
+            return None
+        addresses = [each.strip() for each in brokers.removeprefix("kafka://").split(",")]
+        if not all(port.isdigit() and host for host, _, port in (each.rpartition(":") for each in addresses)):
+            raise ValueError("give the brokers as host:port, separated by commas")
+        return ",".join(addresses)
+
+    @field_validator("redis")
+    @classmethod
+    def _redis_is_a_url(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("give a URL such as redis://127.0.0.1:6379/0")
+        return url
+
+    @property
+    def clustered(self) -> bool:
+        return self.kafka is not None
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="REACH_", env_nested_delimiter="__", env_ignore_empty=True)
+
+
+def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
+    """The settings of a process that runs services."""
+    settings = read_settings(config, **overrides)
+    if settings.clustered != (settings.redis is not None):
+        raise InvalidInput("A cluster needs both REACH_KAFKA and REACH_REDIS; set both, or neither to run embedded.")
+    return settings
+
+
+def read_settings(config: Path | None = None, **overrides: Any) -> Settings:
+    """The file, then the environment, then `overrides`. Raises `InvalidInput` naming the setting."""
+    values = _from_file(config) if config else {}
+    try:
+        values = _merged(values, EnvSettingsSource(_Environment)())
+    except SettingsError as error:
+        raise InvalidInput(f"A REACH_* variable that holds a list or an object must be JSON: {error}.") from error
+    try:
+        return wire.validate(Settings, _merged(values, overrides))
+    except InvalidInput as error:
+        raise InvalidInput(f"Bad setting {error}", field=error.field) from error
+
+
+def _from_file(config: Path) -> dict[str, Any]:
+    settings = load_file(config, Settings)
+    values = settings.model_dump(exclude_unset=True, by_alias=True)
+    # A path in a file means the same wherever the command is started.
+    if settings.data:
+        values["data"] = config.parent / settings.data.expanduser()
+    values["catalog"] = [config.parent / path.expanduser() for path in settings.catalog]
+    return values
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if nested else value
+    return merged

@@ -1,0 +1,106 @@
+"""Running a task's call: one live attempt at a time, and never a second one of a call that is not idempotent."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from agent_reach.shared import wire
+from agent_reach.shared.background import persist
+from agent_reach.shared.ledger import Ledger, step
+from agent_reach.shared.ledger.entry import Begun
+from agent_reach.shared.messages import Call
+from agent_reach.shared.outcome import Code, Outcome
+from agent_reach.shared.replica import Replica
+from agent_reach.shared.settling import Settler
+
+T = TypeVar("T")
+
+RECHECK_S = 0.25
+
+
+class Attempts:
+    def __init__(self, ledger: Ledger, settler: Settler, replica: Replica) -> None:
+        self._ledger = ledger
+        self._settler = settler
+        self._replica = replica
+        self._numbers = itertools.count()
+        self._running: set[str] = set()
+
+    async def run(
+        self,
+        call: Call,
+        work: Callable[[Begun], Awaitable[T]],
+        report: Callable[[Begun, T], Awaitable[None]],
+        *,
+        idempotent: bool,
+        service: str,
+    ) -> None:
+        """Do `work` if the ledger allows it, and pass what it gives to `report`, which must be safe to repeat.
+
+        The work is aborted at the deadline, and when the task is cancelled. If another attempt is under way, this
+        waits for it to end or die, so that the call's record stays uncommitted for as long as it may be needed.
+        """
+        holder = f"{self._replica.id}/{next(self._numbers)}"
+        self._running.add(holder)
+        try:
+            stopped = asyncio.Event()
+            limit: asyncio.Timeout | None = None
+
+            def stop(outcome: bytes) -> None:
+                if not wire.decode(Outcome, outcome).final:
+                    return
+                stopped.set()
+                if limit and not limit.expired():
+                    limit.reschedule(0)
+
+            with self._replica.listening(call.task_id, stop):
+                begun = await self._claim(call, holder, idempotent, service)
+                # We may have been paused since the ledger said yes.
+                if begun is None or stopped.is_set() or begun.deadline <= time.time():
+                    return
+                try:
+                    async with asyncio.timeout(begun.deadline - time.time()) as limit:
+                        done = await work(begun)
+                except TimeoutError:
+                    if not (limit and limit.expired()):
+                        raise
+                    await self._settler.announce(
+                        await self._settler.interrupt(call.task_id, Code.DEADLINE, "", service)
+                    )
+                    return
+                finally:
+                    limit = None
+            # Past the deadline a sweeper has spoken for the task.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(begun.deadline + 1 - time.time()):
+                    await persist(lambda: report(begun, done))
+        finally:
+            self._running.discard(holder)
+
+    async def _claim(self, call: Call, holder: str, idempotent: bool, service: str) -> Begun | None:
+        dead_holder = ""
+
+        async def begin() -> Begun:
+            steps = [step(service, "call_started", capability=call.capability, replica=self._replica.id)]
+            return await self._ledger.begin(
+                call.task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
+            )
+
+        # Repeated under the same holder, so that an intent whose confirmation was lost is still ours.
+        while (begun := await persist(begin)).verdict == "held":
+            await asyncio.sleep(RECHECK_S)
+            if not await self._is_running(begun.holder):
+                dead_holder = begun.holder
+        if begun.verdict == "spent":
+            cause = "The process that made the call stopped before it reported the result."
+            await self._settler.announce(
+                await self._settler.interrupt(call.task_id, Code.INTERNAL_ERROR, cause, service)
+            )
+        return begun if begun.verdict == "ok" else None
+
+    async def _is_running(self, holder: str) -> bool:
+        replica = holder.partition("/")[0]
+        return holder in self._running if replica == self._replica.id else await self._replica.is_alive(replica)

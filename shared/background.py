@@ -1,0 +1,81 @@
+"""Work that outlives the call that started it, and waiting out an outage."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NoReturn, TypeVar
+
+from agent_reach.shared.errors import Unavailable
+from agent_reach.shared.logs import log
+
+T = TypeVar("T")
+
+
+class Background:
+    """Holds tasks until they end, and logs any that fails."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    async def wait(self, timeout_s: float) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=timeout_s)
+
+    async def cancel(self) -> None:
+        # Client libraries sometimes swallow a cancellation that lands inside their own timeout, so it is repeated.
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await self.wait(1)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, Unavailable):
+            log.warning("work_abandoned", reason=str(error))
+        elif error:
+            log.error("work_failed", exc_info=error)
+
+
+async def persist(work: Callable[[], Awaitable[T]], *, until: float | None = None) -> T:
+    """Repeat `work`, which must be safe to repeat, while it raises `Unavailable` and the time `until` has not come."""
+    pause_s = 0.05
+    while True:
+        try:
+            return await work()
+        except Unavailable:
+            if until is not None and time.time() + pause_s >= until:
+                raise
+        await asyncio.sleep(pause_s * random.uniform(0.5, 1))
+        pause_s = min(pause_s * 2, 0.5)
+
+
+async def repeat(job: str, work: Callable[[], Awaitable[object]], *, every_s: float = 0) -> NoReturn:
+    """Run `work` until cancelled, whatever it raises. An outage is logged once as it starts and once as it ends."""
+    down = False
+    while True:
+        pause_s = max(every_s, 0.2)
+        try:
+            await work()
+        except Unavailable as error:
+            if not down:
+                log.warning("outage_started", job=job, reason=str(error))
+            down = True
+        except Exception:
+            log.exception("job_failed", job=job)
+            pause_s = max(every_s, 1)
+        else:
+            if down:
+                log.info("outage_ended", job=job)
+            down, pause_s = False, every_s
+        await asyncio.sleep(pause_s)

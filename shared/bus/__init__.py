@@ -1,0 +1,73 @@
+"""The bus: ordered logs of bytes, on Kafka or in this process. Any method may raise `Unavailable`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from agent_reach.shared.topics import Topic
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    appended_at: float
+
+
+class Reader(Protocol):
+    """Reads one partition without a consumer group, so it leaves nothing behind."""
+
+    async def bounds(self) -> tuple[int, int]:
+        """The first offset that is still kept, and the one that the next record will get."""
+
+    def seek(self, offset: int) -> None: ...
+
+    async def fetch(self) -> list[Record]:
+        """The next records, or none after a short wait."""
+
+    async def close(self) -> None: ...
+
+
+class Member(Protocol):
+    """Hears when its group moves partitions."""
+
+    async def assigned(self) -> None: ...
+
+    async def revoking(self) -> None:
+        """Every partition is about to be taken away. This is the last chance to commit."""
+
+
+class Subscription(Protocol):
+    """A place in a consumer group. A new group starts at the oldest record, and nothing is committed unasked."""
+
+    async def fetch(self, limit: int) -> list[Record]:
+        """Up to `limit` records, or none after a short wait. A limit of 0 keeps the place without taking any."""
+
+    async def commit(self, next_offsets: Mapping[int, int]) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+class Bus(Protocol):
+    async def ensure(self, topics: Sequence[Topic]) -> None:
+        """Create the topics that are missing."""
+
+    async def partitions(self, topic: Topic) -> int: ...
+
+    async def publish(self, topic: Topic, key: str, value: bytes, *, partition: int | None = None) -> None:
+        """Return once the record is safe. After `Unavailable` it may still arrive. Raises `TooLarge`."""
+
+    async def append(self, topic: Topic, records: Sequence[tuple[str, bytes | None]]) -> int:
+        """Publish to a topic of one partition, in order, and return the offset after the last record."""
+
+    async def reader(self, topic: Topic, partition: int = 0) -> Reader: ...
+
+    async def subscribe(self, topic: Topic, group: str, member: Member) -> Subscription: ...
+
+    async def check(self) -> None:
+        """Raise `Unavailable` unless the bus answers."""
+
+    async def close(self) -> None: ...

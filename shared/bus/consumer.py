@@ -1,0 +1,116 @@
+"""The one consuming loop: fetch in batches, work concurrently inside a window, commit only what has finished."""
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from agent_reach.shared import limits, metrics
+from agent_reach.shared.background import Background, persist, repeat
+from agent_reach.shared.bus import Bus, Record, Subscription
+from agent_reach.shared.bus.progress import Progress
+from agent_reach.shared.errors import Unavailable
+from agent_reach.shared.topics import Topic
+
+COMMIT_EVERY_S = 0.25
+JOIN_S = 60
+WINDOW_BYTES = 32 * limits.MB
+# The whole group stands still while one member drains, so slow work is not waited for. It goes on, and the ledger
+# keeps the partition's next owner from starting it again.
+HANDOVER_S = 0.5
+
+#: Serves a record, and is told whether it was there before we were, so that another process may have tried it.
+Serve = Callable[[Record, bool], Awaitable[None]]
+
+
+class Consumer:
+    """Delivers each record at least once. `serve` may raise only `Unavailable`, and is then repeated."""
+
+    _subscription: Subscription
+
+    def __init__(self, group: str, serve: Serve, *, window: int) -> None:
+        self._group = group
+        self._serve = serve
+        self._window = window
+        self._in_flight = 0
+        self._in_flight_bytes = 0
+        self._room = asyncio.Event()
+        self._running = Background()
+        self._progress: defaultdict[int, Progress] = defaultdict(Progress)
+        self._assigned_at = 0.0
+        self._joined = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def running(self, bus: Bus, topic: Topic, *, drain_s: float) -> AsyncIterator["Consumer"]:
+        """Consume until the block ends, then give running work `drain_s` to finish."""
+        self._subscription = await bus.subscribe(topic, self._group, self)
+        metrics.IN_FLIGHT.labels(self._group).set_function(lambda: self._in_flight)
+        loops = Background()
+        loops.spawn(repeat(f"fetch {topic.name}", self._fetch))
+        loops.spawn(repeat(f"commit {topic.name}", self._commit, every_s=COMMIT_EVERY_S))
+        try:
+            yield self
+        finally:
+            try:
+                await loops.cancel()
+                await self.revoking()
+                await self._subscription.close()
+                await self._running.wait(drain_s)
+            finally:
+                await self._running.cancel()
+
+    async def wait_until_joined(self) -> None:
+        try:
+            async with asyncio.timeout(JOIN_S):
+                await self._joined.wait()
+        except TimeoutError:
+            raise Unavailable(f"Kafka did not let us into the group {self._group} within {JOIN_S} s.") from None
+
+    async def assigned(self) -> None:
+        self._assigned_at = time.time()
+        self._joined.set()
+
+    async def revoking(self) -> None:
+        if self._progress:
+            await self._running.wait(HANDOVER_S)
+            # If this fails, the next owner serves those records again.
+            with contextlib.suppress(Unavailable, TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._commit()
+            self._progress.clear()
+
+    @property
+    def _free(self) -> int:
+        return 0 if self._in_flight_bytes > WINDOW_BYTES else max(0, self._window - self._in_flight)
+
+    async def _fetch(self) -> None:
+        if not self._free:
+            self._room.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.5):
+                    await self._room.wait()
+        for record in await self._subscription.fetch(self._free):
+            progress = self._progress[record.partition]
+            progress.start(record.offset)
+            self._in_flight += 1
+            self._in_flight_bytes += len(record.value or b"")
+            self._running.spawn(self._work(record, progress))
+
+    async def _work(self, record: Record, progress: Progress) -> None:
+        inherited = record.appended_at <= self._assigned_at
+        try:
+            await persist(lambda: self._serve(record, inherited))
+            progress.finish(record.offset)
+        finally:
+            self._in_flight -= 1
+            self._in_flight_bytes -= len(record.value or b"")
+            if self._free:
+                self._room.set()
+
+    async def _commit(self) -> None:
+        moved = {number: (each, each.safe) for number, each in self._progress.items() if each.safe != each.committed}
+        if moved:
+            await self._subscription.commit({number: offset for number, (_, offset) in moved.items()})
+            for progress, offset in moved.values():
+                progress.committed = offset

@@ -1,0 +1,187 @@
+"""The ledger's state machine, in Lua so that each step is atomic.
+
+    open <-> approval        `version` rises with every step that an outcome could depend on, and fences a writer
+      \\        /             who decided on an older one.
+        final
+
+KEYS are the task's hash, then its shard's deadlines and outbox. Every script is safe to run twice.
+"""
+
+from agent_reach.shared.store import Script
+
+#: The fields of a task's hash that a script returns, in this order, after its verdict.
+FIELDS = (
+    "state",
+    "principal",
+    "fingerprint",
+    "admitted_at",
+    "deadline",
+    "budget_tokens",
+    "version",
+    "holder",
+    "intent",
+    "called",
+    "approved",
+    "call",
+    "outcome",
+    "letter",
+    "watchers",
+    "alias",
+)
+
+_PRELUDE = f"""
+local task, deadlines, outbox = KEYS[1], KEYS[2], KEYS[3]
+local id, now, step, channels, retention = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4], tonumber(ARGV[5])
+local function get(field) return redis.call('HGET', task, field) or '' end
+local function set(...) redis.call('HSET', task, ...) end
+local function answer(verdict)
+  local fields = redis.call('HMGET', task, {", ".join(f"'{field}'" for field in FIELDS)})
+  for i = 1, {len(FIELDS)} do fields[i] = fields[i] or '' end
+  table.insert(fields, 1, verdict)
+  return fields
+end
+local function trace() set('trace', get('trace') .. step) end
+local function advance() redis.call('HINCRBY', task, 'version', 1); trace() end
+local function keep(key, seconds)
+  if redis.call('TTL', key) < seconds then redis.call('EXPIRE', key, seconds) end
+end
+local function due(deadline)
+  local seconds = math.ceil(math.max(tonumber(deadline) - now, 0)) + retention
+  set('deadline', deadline)
+  redis.call('ZADD', deadlines, deadline, id)
+  keep(task, seconds)
+  keep(deadlines, seconds)
+end
+local function watch(watcher)
+  local watchers = get('watchers')
+  if watcher ~= '' and not string.find(watchers, ' ' .. watcher .. ' ', 1, true) then
+    set('watchers', watchers .. ' ' .. watcher .. ' ')
+  end
+end
+local function signal(outcome)
+  for replica in string.gmatch(get('watchers'), ' r/(%w+) ') do
+    redis.call('PUBLISH', channels .. replica, id .. ' ' .. outcome)
+  end
+end
+local function owe_notice(outcome)
+  set('outcome', outcome)
+  redis.call('ZADD', outbox, ARGV[2], id)
+  keep(outbox, retention)
+  signal(outcome)
+end
+local function expired() return now >= tonumber(get('deadline')) end
+local state = get('state')
+"""
+
+
+def _script(body: str) -> Script:
+    return Script(_PRELUDE + body)
+
+
+ADMIT = _script("""
+local principal, fingerprint, admitted_at, deadline, budget, watcher = unpack(ARGV, 6)
+if state == '' then
+  set('state', 'open', 'principal', principal, 'fingerprint', fingerprint, 'admitted_at', admitted_at,
+      'budget_tokens', budget, 'version', 0, 'trace', step)
+  due(deadline)
+elseif get('principal') ~= principal or get('fingerprint') ~= fingerprint then
+  return answer('conflict')
+end
+if state ~= 'final' then watch(watcher) end
+return answer('ok')
+""")
+
+WATCH = _script("""
+if (state == 'open' or state == 'approval') and get('principal') == ARGV[7] then watch(ARGV[6]) end
+return answer('ok')
+""")
+
+ALIAS = _script("""
+if state == 'open' and get('version') == '0' then
+  set('state', 'alias', 'alias', ARGV[6])
+  redis.call('ZREM', deadlines, id)
+end
+return answer('ok')
+""")
+
+ROUTE = _script("""
+if state == 'open' and get('call') == '' and not expired() then
+  set('call', ARGV[6])
+  due(ARGV[7])
+  advance()
+end
+return answer('ok')
+""")
+
+HOLD = _script("""
+if state == 'open' and get('approved') == '' and get('holder') == '' and not expired() then
+  set('state', 'approval')
+  due(ARGV[6])
+  advance()
+  owe_notice(ARGV[7])
+end
+return answer('ok')
+""")
+
+APPROVE = _script("""
+if state == 'approval' and not expired() then
+  set('state', 'open', 'approved', ARGV[7], 'outcome', '')
+  due(ARGV[6])
+  advance()
+end
+return answer('ok')
+""")
+
+BEGIN = _script("""
+local holder, dead_holder, intent = unpack(ARGV, 6)
+if state ~= 'open' or expired() then return {'closed', 0, '0', ''} end
+local current = get('holder')
+local verdict = 'ok'
+if current ~= holder then
+  if current ~= '' and current ~= dead_holder then verdict = 'held'
+  elseif get('intent') == '1' then verdict = 'spent'
+  else
+    set('holder', holder, 'intent', intent, 'called', '1')
+    advance()
+  end
+end
+return {verdict, get('version'), get('deadline'), current}
+""")
+
+SETTLE = _script("""
+local version, outcome, letter, uncalled, interrupt = unpack(ARGV, 6)
+if state == 'final' then return answer('lost') end
+if (state ~= 'open' and state ~= 'approval') or get('version') ~= version then return answer('stale') end
+if uncalled == '1' then set('called', '') end
+set('state', 'final', 'letter', letter)
+redis.call('HDEL', task, 'call')
+redis.call('ZREM', deadlines, id)
+keep(task, retention)
+trace()
+if interrupt == '1' and get('holder') ~= '' then watch('r/' .. string.match(get('holder'), '^%w+')) end
+owe_notice(outcome)
+return answer('ok')
+""")
+
+# A notice for `needs_approval` must not clear the mark of a final outcome that was recorded meanwhile.
+ANNOUNCED = Script("""
+local version, state = unpack(redis.call('HMGET', KEYS[1], 'version', 'state'))
+if not state or (version == ARGV[2] and state == ARGV[3]) then
+  redis.call('ZREM', KEYS[3], ARGV[1])
+  redis.call('HDEL', KEYS[1], 'letter')
+end
+return 1
+""")
+
+CLAIM_NOTICES = Script("""
+local ids = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, 100)
+for _, id in ipairs(ids) do redis.call('ZADD', KEYS[1], ARGV[2], id) end
+return ids
+""")
+
+CLAIM_KEY = Script("""
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[2] then return holder end
+redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[3])
+return ARGV[1]
+""")

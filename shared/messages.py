@@ -1,0 +1,177 @@
+"""The messages between services, format version 1. Tasks and outcomes have modules of their own."""
+
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from agent_reach.shared import errors
+from agent_reach.shared.capability import Capability, Name
+from agent_reach.shared.outcome import Candidate, Error, Frozen, Source
+from agent_reach.shared.task import Id, Search, Task
+from agent_reach.shared.wire import Binary
+
+#: The principal of every caller of a mesh that has no authentication.
+LOCAL = "local"
+
+Action = Literal["attach", "cancel", "approve", "reject"]
+
+
+class Message(Frozen):
+    v: Literal[1] = 1
+
+
+class Call(Message):
+    """On `calls` and `agents.*`: run this capability. Times are seconds since the epoch."""
+
+    task_id: str
+    principal: str
+    capability: str
+    arguments: dict[str, Any]
+    text: str = ""
+    session: str | None = None
+    idempotency_key: str | None = None
+    budget_tokens: int
+    admitted_at: float
+    timeout_s: float
+    catalog_offset: int = 0
+
+    def as_task(self) -> Task:
+        """A task that would lead to this call again."""
+        shared = {"capability", "arguments", "session", "idempotency_key", "budget_tokens", "timeout_s"}
+        return Task(text=self.text or None, **self.model_dump(include=shared))
+
+
+class Reply(Message):
+    """On `replies`: what a provider made of the call that it claimed as `version`."""
+
+    task_id: str
+    version: int
+    result: Any = None
+    error: Error | None = None
+
+
+class Result(Message):
+    """On `results`: a raw result. A large body is not here but already stored behind `more`."""
+
+    call: Call
+    version: int
+    more: str
+    body: Binary | None
+    content_type: str
+    source: Source = "live"
+    steps: list[dict[str, Any]] = []
+
+
+class RouteFailed(Message):
+    """On `route-failures`: somebody asked for what nothing provides."""
+
+    task_id: str
+    at: float
+    code: str
+    message: str
+    text: str | None = None
+    capability: str | None = None
+    tags: list[str] = []
+    candidates: list[Candidate] = []
+
+
+class Origin(Frozen):
+    topic: str
+    partition: int
+    offset: int
+
+
+class DeadLetter(Message):
+    """On `dead-letters`: a task that found no route, or a record that could not be served."""
+
+    at: float
+    service: str
+    reason: str
+    message: str
+    principal: str | None = None
+    task_id: str | None = None
+    task: Task | None = None
+    origin: Origin | None = None
+    original: Binary | None = None
+    original_bytes: int | None = None  # more than `original` holds if that had to be cut to fit in a record
+
+
+class CatalogEntry(Message):
+    """On `catalog`, keyed by name. A record with no value removes the name."""
+
+    capability: Capability
+    origin: str = ""  # the file that declares it, if one does
+    change: str  # the registration that wrote it
+    vector: Binary
+
+
+class Request(Message):
+    """Answered on `answers`, on `reply_partition`, keyed by `id`. It is dropped once `expires_at` has passed."""
+
+    id: Id
+    reply_partition: int | None = Field(default=None, ge=0)
+    expires_at: float | None = None
+
+
+class Query(Request):
+    """On `queries`: a search, or an action on a task. An action is answered with the task's outcome so far."""
+
+    search: Search | None = None
+    catalog_offset: int = 0
+    task_id: Id | None = None
+    action: Action = "attach"
+
+
+class Import(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+    type: Literal["openapi"]
+    document: str
+    namespace: Name
+    base_url: str | None = None
+
+
+class Registration(Request):
+    """On `registrations`: a change to the catalog. It is checked whole before any of it is applied."""
+
+    capabilities: list[dict[str, Any]] = []
+    remove: list[str] = []
+    load: Import | None = None
+    origin: str = ""  # what this file declared before, and no longer does, is removed
+    reembed: bool = False  # bring every stored vector up to the registry's model
+
+
+class Skipped(Frozen):
+    operation: str
+    reason: str
+
+
+class Receipt(Frozen):
+    """The answer to a registration."""
+
+    catalog_offset: int
+    registered: list[str] = []
+    removed: list[str] = []
+    skipped: list[Skipped] = []
+
+
+class Problem(Frozen):
+    """A `ReachError` on its way to another process."""
+
+    code: str
+    detail: str
+    field: str | None = None
+
+    @classmethod
+    def of(cls, error: errors.ReachError) -> Self:
+        return cls(code=error.code, detail=str(error), field=error.field)
+
+    def as_exception(self) -> errors.ReachError:
+        return errors.by_code(self.code)(self.detail, field=self.field)
+
+
+class Answer(Message):
+    id: str
+    body: Any = None
+    problem: Problem | None = None
+    progress: tuple[int, int] | None = None  # done and total; the real answer is still to come

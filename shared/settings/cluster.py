@@ -1,0 +1,15 @@
+"""Settings of the connection to Kafka."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class KafkaSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    create_topics: bool = True
+    partitions: int = Field(default=6, ge=1, description="Of each new topic; it caps the useful replicas of a service.")
+    replication: int | None = Field(default=None, ge=1, description="Unless stated, the number of brokers, up to 3.")
+    # A dead replica's partitions stand still for this long. 6 s is the least that a broker allows by default.
+    session_timeout_s: float = Field(default=6, gt=0)
+    max_poll_interval_s: float = Field(default=300, gt=0)
+    timeout_s: float = Field(default=8, gt=0, description="How long a connection, publish or commit may take.")

@@ -1,0 +1,133 @@
+"""Redis, or its embedded stand-in, behind one small class whose only failure is `Unavailable`."""
+
+import asyncio
+import contextlib
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import NoScriptError, RedisError
+
+from agent_reach.shared.background import Background
+from agent_reach.shared.errors import InvalidInput, Unavailable
+
+Argument = str | bytes | int | float
+TIMEOUT_S = 3
+
+#: What the promises need: a recorded intent must survive a restart, and no key may be evicted.
+REQUIRED_SETTINGS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+
+
+class Script:
+    """Lua that runs atomically. It must be safe to run twice: a command is resent if its connection drops."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+class Store:
+    def __init__(self, client: Redis, *, prefix: str, address: str) -> None:
+        self.client = client
+        self.prefix = prefix
+        self._address = address
+        self._queue: list[tuple[Sequence[Argument], asyncio.Future[Any]]] = []
+        self._flushing = False
+        self._background = Background()
+
+    @classmethod
+    def remote(cls, url: str, *, prefix: str) -> "Store":
+        try:
+            pool = BlockingConnectionPool.from_url(
+                url,
+                max_connections=16,
+                socket_timeout=TIMEOUT_S,
+                socket_connect_timeout=TIMEOUT_S,
+                # Once, for the pooled connection that a restart of Redis has left dead.
+                retry=Retry(NoBackoff(), 1),
+            )
+        except ValueError as error:
+            raise InvalidInput(f"REACH_REDIS is not a usable URL: {error}.") from error
+        address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
+        return cls(Redis.from_pool(pool), prefix=prefix, address=address)
+
+    @classmethod
+    def embedded(cls, *, prefix: str) -> "Store":
+        from fakeredis import FakeAsyncRedis, FakeServer
+
+        return cls(FakeAsyncRedis(server=FakeServer()), prefix=prefix, address="this process")
+
+    async def call(self, *command: Argument) -> Any:
+        """Run a command. Those issued while another round trip is under way share the next one."""
+        future = asyncio.get_running_loop().create_future()
+        self._queue.append((command, future))
+        if not self._flushing:
+            self._flushing = True
+            self._background.spawn(self._flush())
+        reply = await future
+        if isinstance(reply, Exception):
+            raise self._unavailable(reply) from reply
+        return reply
+
+    async def call_alone(self, *command: Argument) -> Any:
+        """Run a command that moves much data, on a connection of its own, so that it holds up no other."""
+        with self.translating():
+            return await self.client.execute_command(*command)  # type: ignore[no-untyped-call]
+
+    async def run(self, script: Script, keys: Sequence[str], *arguments: Argument) -> Any:
+        try:
+            return await self.call("EVALSHA", script.sha, len(keys), *keys, *arguments)
+        except Unavailable as error:
+            if not isinstance(error.__cause__, NoScriptError):
+                raise
+        return await self.call("EVAL", script.source, len(keys), *keys, *arguments)
+
+    async def unsafe_settings(self) -> list[str]:
+        """How the server falls short of `REQUIRED_SETTINGS`. Managed servers often refuse to say."""
+        try:
+            actual = await self.client.config_get(*REQUIRED_SETTINGS)
+        except RedisError:
+            return ["its settings cannot be read"]
+        return [
+            f"{name} is {actual.get(name)}, not {wanted}"
+            for name, wanted in REQUIRED_SETTINGS.items()
+            if actual.get(name) != wanted
+        ]
+
+    async def close(self) -> None:
+        await self._background.cancel()
+        await self.client.aclose()
+
+    @contextlib.contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (RedisError, OSError) as error:
+            raise self._unavailable(error) from error
+
+    def _unavailable(self, error: Exception) -> Unavailable:
+        return Unavailable(f"Redis at {self._address} cannot be used: {str(error).rstrip('.') or 'no answer'}.")
+
+    async def _flush(self) -> None:
+        try:
+            while self._queue:
+                batch, self._queue = self._queue, []
+                replies = await self._round_trip([command for command, _ in batch])
+                for (_, future), reply in zip(batch, replies, strict=True):
+                    if not future.done():
+                        future.set_result(reply)
+        finally:
+            self._flushing = False
+
+    async def _round_trip(self, commands: list[Sequence[Argument]]) -> list[Any]:
+        pipeline = self.client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        try:
+            return await pipeline.execute(raise_on_error=False)
+        except Exception as error:  # whatever it is, every waiting caller must hear of it
+            return [error] * len(commands)
