@@ -1,0 +1,39 @@
+"""The gateway's HTTP API."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from agent_reach.gateway.inbound import catalog_routes, task_routes
+from agent_reach.gateway.inbound.door import Door
+from agent_reach.gateway.inbound.local_only import LocalOnly
+from agent_reach.shared.errors import ReachError
+from agent_reach.shared.web import problem, problem_for
+
+
+def build_api(door: Door) -> ASGIApp:
+    app = FastAPI(title="Agent-Reach", openapi_url=None)
+    app.state.door = door
+    for module in (task_routes, catalog_routes):
+        app.include_router(module.routes)
+    for kind in (ReachError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _as_problem)
+    return LocalOnly(app)
+
+
+async def _as_problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, ReachError):
+        return problem_for(error)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        field = str(first["loc"][-1])
+        return problem(400, "invalid_input", f"{field}: {first['msg']}", field)
+    if isinstance(error, HTTPException):
+        response = problem(error.status_code, "not_found", f"There is no {request.method} {request.url.path}.")
+        response.headers.update(error.headers or {})
+        return response
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "invalid_input", "The request ended before its body did.")
+    return problem(500, "internal_error", "The gateway failed on this request; its log has the details.")

@@ -1,0 +1,142 @@
+"""The mesh as one caller sees it. Every protocol that the gateway speaks is a thin layer over this."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from agent_reach.shared import control, wire
+from agent_reach.shared.background import persist
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.errors import NotFound, Unavailable
+from agent_reach.shared.ledger import KeyConflict, Step, step
+from agent_reach.shared.ledger.entry import Entry, replica_watcher
+from agent_reach.shared.messages import LOCAL, Action, Receipt
+from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
+from agent_reach.shared.requests import OnProgress, Requests
+from agent_reach.shared.results import Page
+from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.settling import outcome_so_far
+from agent_reach.shared.task import Search, Task, new_id
+
+SERVICE = "gateway"
+#: How long after its deadline a task is sure to have an outcome.
+GRACE_S = 1
+
+
+@dataclass(frozen=True)
+class Door:
+    runtime: Runtime
+    requests: Requests
+    principal: str = LOCAL
+
+    async def submit(self, task: Task) -> str:
+        """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key."""
+        return (await self._admit(task.task_id or new_id(), task, watcher="")).task_id
+
+    async def run(self, task: Task, *, wait_s: float | None = None) -> Outcome:
+        """Submit a task and wait until it is final or needs approval, or for `wait_s` at most."""
+        task_id = task.task_id or new_id()
+        with self._signals(task_id) as signals:
+            entry = await self._admit(task_id, task, watcher=replica_watcher(self.runtime.replica.id))
+            if entry.task_id == task_id:
+                return await self._wait(entry, signals, wait_s, final=False)
+        return await self.outcome(entry.task_id, wait_s=wait_s)
+
+    async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
+        """Like `run`, for a task that exists. With `final`, it also waits through an approval."""
+        watcher = "" if wait_s == 0 else replica_watcher(self.runtime.replica.id)
+        with self._signals(task_id) as signals:
+            entry = await control.find(self.runtime, task_id, principal=self.principal, watcher=watcher)
+            if entry.task_id == task_id:
+                return await self._wait(entry, signals, wait_s, final=final)
+        return await self.outcome(entry.task_id, wait_s=wait_s, final=final)
+
+    async def act(self, task_id: str, action: Action) -> Outcome:
+        entry = await control.find(self.runtime, task_id, principal=self.principal)
+        return outcome_so_far(await control.act(self.runtime, entry, action, principal=self.principal, service=SERVICE))
+
+    async def trace(self, task_id: str) -> list[Step]:
+        entry = await control.find(self.runtime, task_id, principal=self.principal)
+        return await self.runtime.ledger.trace(entry.task_id)
+
+    async def read_more(self, more: str, *, offset: int = 0) -> Page:
+        return await self.runtime.results.page(more, offset, principal=self.principal)
+
+    async def search(self, search: Search) -> Ranking:
+        return await self.requests.search(search, catalog_offset=self.runtime.catalog.offset)
+
+    async def register(self, *, on_progress: OnProgress | None = None, **change: Any) -> Receipt:
+        """Change the catalog. Whatever comes through this door afterwards sees the change."""
+        receipt = await self.requests.register(on_progress=on_progress, **change)
+        await self.runtime.catalog.reach(receipt.catalog_offset)
+        return receipt
+
+    def capabilities(self) -> list[Capability]:
+        return [entry.capability for _, entry in sorted(self.runtime.catalog.entries.items())]
+
+    def capability(self, name: str) -> Capability:
+        if capability := self.runtime.catalog.get(name):
+            return capability
+        raise NotFound(f'There is no capability named "{name}".')
+
+    async def _admit(self, task_id: str, task: Task, *, watcher: str) -> Entry:
+        runtime, now = self.runtime, time.time()
+        replayed = {"replay_of": task.replay_of} if task.replay_of else {}
+        try:
+            entry = await runtime.ledger.admit(
+                task_id,
+                task,
+                principal=self.principal,
+                at=now,
+                deadline=now + runtime.catalog.timeout_for(task),
+                watcher=watcher,
+                steps=[step(SERVICE, "admitted", **replayed)],
+            )
+        except KeyConflict as conflict:
+            refusal = Refusal.of(Code.INVALID_TASK, str(conflict))
+            runtime.background.spawn(runtime.settler.refuse(conflict.entry, refusal, SERVICE))
+            raise
+        # A repeat is published too: the door that admitted it first may have died before it could.
+        if entry.state == "open" and not entry.call_json:
+            sealed = {"task_id": entry.task_id, "admitted": True, "catalog_offset": runtime.catalog.offset}
+            body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
+            send = partial(runtime.post.send, runtime.topics.tasks, entry.task_id, body, wait_s=entry.deadline - now)
+            # The task is accepted, so it gets its outcome whether or not Kafka takes it in time.
+            runtime.background.spawn(persist(send, until=entry.deadline))
+        return entry
+
+    @contextlib.contextmanager
+    def _signals(self, task_id: str) -> Iterator[asyncio.Queue[bytes]]:
+        signals: asyncio.Queue[bytes] = asyncio.Queue()
+        with self.runtime.replica.listening(task_id, signals.put_nowait):
+            yield signals
+
+    async def _wait(self, entry: Entry, signals: asyncio.Queue[bytes], wait_s: float | None, *, final: bool) -> Outcome:
+        leave_at = float("inf") if wait_s is None else time.time() + wait_s
+        while entry.state == "open" or (final and entry.state == "approval"):
+            if time.time() >= leave_at:
+                break
+            # A deadline can move, so it is read again before we give up on it.
+            pause_s = max(0.1, min(leave_at, entry.deadline + GRACE_S) - time.time())
+            try:
+                async with asyncio.timeout(pause_s):
+                    outcome = wire.decode(Outcome, await signals.get())
+                if outcome.final or not final:
+                    return outcome
+            except TimeoutError:
+                entry = await self._reread(entry)
+        return outcome_so_far(entry)
+
+    async def _reread(self, entry: Entry) -> Entry:
+        try:
+            return await control.find(self.runtime, entry.task_id, principal=self.principal)
+        except Unavailable as error:
+            if time.time() < entry.deadline + GRACE_S:
+                return entry
+            raise Unavailable(
+                f"Task {entry.task_id} was accepted, but its outcome cannot be read now. {error}"
+            ) from error

@@ -1,0 +1,42 @@
+"""What a registration asks for, and what that changes in the catalog."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from agent_reach.shared import wire
+from agent_reach.shared.capability import Capability, CatalogFile
+from agent_reach.shared.errors import NotFound
+from agent_reach.shared.messages import CatalogEntry, Registration, Skipped
+
+
+@dataclass(frozen=True)
+class Wanted:
+    capabilities: list[Capability]
+    skipped: list[Skipped]
+
+
+def wanted_by(registration: Registration) -> Wanted:
+    """Raises `InvalidInput` unless the whole registration is sound."""
+    if registration.load is None:
+        return Wanted(wire.validate(CatalogFile, {"capabilities": registration.capabilities}).capabilities, [])
+
+    from agent_reach.registry.openapi import import_openapi
+
+    load = registration.load
+    imported = import_openapi(load.document, namespace=load.namespace, base_url=load.base_url)
+    return Wanted(imported.capabilities, [Skipped(operation=each, reason=reason) for each, reason in imported.skipped])
+
+
+def removed_by(registration: Registration, wanted: Wanted, current: Mapping[str, CatalogEntry]) -> list[str]:
+    for name in registration.remove:
+        if name not in current:
+            raise NotFound(f'There is no capability named "{name}".')
+    kept = {capability.name for capability in wanted.capabilities}
+    dropped = [name for name, entry in current.items() if entry.origin == registration.origin and name not in kept]
+    return [*registration.remove, *(dropped if registration.origin else [])]
+
+
+def differs(new: CatalogEntry, old: CatalogEntry | None) -> bool:
+    if old is None:
+        return True
+    return (new.origin, new.vector, new.capability.as_json()) != (old.origin, old.vector, old.capability.as_json())

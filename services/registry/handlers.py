@@ -1,0 +1,104 @@
+"""Applies registrations to the catalog. `registrations` has one partition, so one replica writes at a time."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from agent_reach.registry.changes import differs, removed_by, wanted_by
+from agent_reach.shared import wire
+from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.bus import Record
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.cards import embed_capability, is_current
+from agent_reach.shared.embedding import Embedder
+from agent_reach.shared.endpoints import ProviderEndpoint
+from agent_reach.shared.errors import ReachError, Unavailable
+from agent_reach.shared.logs import log
+from agent_reach.shared.messages import CatalogEntry, Receipt, Registration
+from agent_reach.shared.runtime import Runtime
+
+PROGRESS_EVERY_S = 0.5
+
+
+@dataclass
+class _Progress:
+    done: int = 0
+    total: int = 0
+
+
+class Registrar:
+    def __init__(self, runtime: Runtime, embedder: Embedder) -> None:
+        self._runtime = runtime
+        self._catalog = runtime.catalog
+        self._embedder = embedder
+        self._writing = asyncio.Lock()
+
+    async def on_registration(self, _record: Record, body: bytes) -> None:
+        registration = wire.decode(Registration, body)
+        if registration.expires_at and registration.expires_at < time.time():
+            # Its sender was told that it failed, so it must not be applied, unless a crash left it half written.
+            await self._catalog.catch_up()
+            if self._catalog.last_change != registration.id:
+                return
+        progress, reporting = _Progress(), Background()
+        report = partial(self._report, registration, progress)
+        reporting.spawn(repeat("report progress", report))
+        answer: Receipt | ReachError
+        try:
+            answer = await self._apply(registration, progress)
+        except Unavailable as error:
+            if progress.done == progress.total:
+                raise  # we may have begun to write
+            answer = error
+        except ReachError as error:
+            answer = error
+        finally:
+            await reporting.cancel()
+        await self._runtime.post.answer(registration, answer)
+
+    def is_stale(self, entry: CatalogEntry) -> bool:
+        return not is_current(entry.vector, self._embedder.model, entry.capability)
+
+    async def _report(self, registration: Registration, progress: _Progress) -> None:
+        await asyncio.sleep(PROGRESS_EVERY_S)
+        await self._runtime.post.answer(registration, None, progress=(progress.done, progress.total))
+
+    async def _apply(self, registration: Registration, progress: _Progress) -> Receipt:
+        wanted = await asyncio.to_thread(wanted_by, registration)
+        progress.total = len(wanted.capabilities)
+        entries = []
+        for capability in wanted.capabilities:
+            entries.append(await self._entry(capability, registration.origin, registration.id))
+            progress.done += 1
+        topics = self._runtime.topics
+        served = [each.name for each in wanted.capabilities if isinstance(each.endpoint, ProviderEndpoint)]
+        await self._runtime.bus.ensure([topics.agent(name) for name in served])
+
+        async with self._writing:
+            await self._catalog.catch_up()
+            current = self._catalog.entries
+            removed = removed_by(registration, wanted, current)
+            changed = [entry for entry in entries if differs(entry, current.get(entry.capability.name))]
+            if registration.reembed:
+                stale = [entry for entry in current.values() if self.is_stale(entry)]
+                changed += [await self._entry(each.capability, each.origin, registration.id) for each in stale]
+            records: list[tuple[str, bytes | None]] = [(name, None) for name in removed]
+            records += [(entry.capability.name, wire.dump_json(entry)) for entry in changed]
+            if records:
+                await self._catalog.reach(await self._runtime.bus.append(topics.catalog, records))
+                log.info("catalog_changed", changed=len(changed), removed=len(removed))
+        return Receipt(
+            catalog_offset=self._catalog.offset,
+            registered=[capability.name for capability in wanted.capabilities],
+            removed=removed,
+            skipped=wanted.skipped,
+        )
+
+    async def _entry(self, capability: Capability, origin: str, change: str) -> CatalogEntry:
+        old = self._catalog.entries.get(capability.name)
+        if old and is_current(old.vector, self._embedder.model, capability):
+            vector = old.vector
+        else:
+            vector = await embed_capability(self._embedder, capability)
+        return CatalogEntry(capability=capability, origin=origin, change=change, vector=vector)

@@ -1,0 +1,30 @@
+"""Wires the router."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
+
+from agent_reach.router.admission import SERVICE, give_up
+from agent_reach.router.engine import Engine
+from agent_reach.router.handlers import Router
+from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.embedding import Embedder
+from agent_reach.shared.runtime import Runtime
+
+
+@contextlib.asynccontextmanager
+async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
+    router = Router(runtime, Engine(embedder, runtime.settings.routing))
+    await runtime.catalog.follow(router.on_catalog)
+    loops = Background()
+    loops.spawn(repeat("look for providers", runtime.presence.refresh, every_s=1))
+    try:
+        async with (
+            runtime.consume(SERVICE, runtime.topics.queries, router.on_query, window=64),
+            runtime.consume(
+                SERVICE, runtime.topics.tasks, router.on_task, window=256, give_up=partial(give_up, runtime)
+            ),
+        ):
+            yield
+    finally:
+        await loops.cancel()

@@ -1,0 +1,60 @@
+"""Runs any of the four services in this process. This is the one place that knows them all."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.settings import Settings
+
+if TYPE_CHECKING:
+    from agent_reach.gateway.inbound.door import Door
+
+SERVICES = ("registry", "router", "gateway", "adapter")
+
+
+@dataclass(frozen=True)
+class Node:
+    runtime: Runtime
+    door: "Door | None"  # where the gateway runs
+
+
+@contextlib.asynccontextmanager
+async def start(settings: Settings, services: Collection[str] = SERVICES) -> AsyncIterator[Node]:
+    """Yields once the services are ready, and drains them afterwards. A service is imported only where it runs."""
+    # Whatever can fail without a trace comes first, so that a failed start has changed nothing.
+    files = {}
+    if "registry" in services:
+        from agent_reach.registry.files import read_catalogs
+
+        files = read_catalogs(settings.catalog)
+    async with contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        runtime = await enter(Runtime.open(settings, next(iter(services)) if len(services) == 1 else "mesh"))
+        if "registry" in services or "router" in services:
+            from agent_reach.shared.embedding import load_embedder
+
+            embedder = await load_embedder(settings.embedding)
+
+        # They stop in the opposite order, so each has drained before the one that it feeds.
+        door = None
+        if "adapter" in services:
+            from agent_reach.adapter import main as adapter
+
+            await enter(adapter.running(runtime))
+        if "gateway" in services:
+            from agent_reach.gateway import main as gateway
+
+            door = await enter(gateway.running(runtime))
+        if "router" in services:
+            from agent_reach.router import main as router
+
+            await enter(router.running(runtime, embedder))
+        if "registry" in services:
+            from agent_reach.registry import main as registry
+
+            await enter(registry.running(runtime, embedder, files))
+        await asyncio.gather(*(consumer.wait_until_joined() for consumer in runtime.consumers))
+        yield Node(runtime, door)

@@ -1,0 +1,48 @@
+"""`/healthz`, `/readyz` and `/metrics`, in front of whatever else a process serves."""
+
+import asyncio
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from agent_reach.shared.errors import NotFound, Unavailable
+from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.web import json_response, problem_for
+
+CHECK_S = 2
+
+
+class Probes:
+    """Answers from the moment the port is open, so that a slow start is not taken for a dead process."""
+
+    def __init__(self) -> None:
+        self.runtime: Runtime | None = None
+        self.api: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app: ASGIApp
+        match scope["path"]:
+            case "/healthz":
+                app = json_response({"status": "ok"})
+            case "/readyz":
+                app = await self._readiness()
+            case "/metrics":
+                app = Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+            case _ if self.runtime is None:
+                app = await self._readiness()
+            case _:
+                app = self.api or problem_for(NotFound("Only the gateway serves the API."))
+        await app(scope, receive, send)
+
+    async def _readiness(self) -> Response:
+        if self.runtime is None:
+            return problem_for(Unavailable("The service is still starting."))
+        try:
+            async with asyncio.timeout(CHECK_S):
+                await self.runtime.check()
+        except TimeoutError:
+            return problem_for(Unavailable(f"Kafka or Redis did not answer within {CHECK_S} s."))
+        except Unavailable as error:
+            return problem_for(error)
+        return json_response({"status": "ready"})

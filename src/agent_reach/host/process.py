@@ -1,0 +1,103 @@
+"""Services as a process: its port, its signals and its orderly end."""
+
+import asyncio
+import contextlib
+import errno
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+
+import uvicorn
+
+from agent_reach.host import Node, start
+from agent_reach.host.probes import Probes
+from agent_reach.shared.errors import InvalidInput, Unavailable
+from agent_reach.shared.logs import log
+from agent_reach.shared.settings import Settings
+
+DEFAULT_PORTS = {"gateway": 8400, "registry": 8401, "router": 8402, "adapter": 8403}
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the services must outlive the server, so the signals are ours
+
+
+@contextlib.asynccontextmanager
+async def serving(settings: Settings, services: Collection[str]) -> AsyncIterator[tuple[Node, str]]:
+    """Run services behind their port. Yields them and their URL once they are ready."""
+    with _listen(settings, services) as listener:
+        probes = Probes()
+        config = uvicorn.Config(
+            probes,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than clients keep theirs, so that they close first
+            timeout_graceful_shutdown=int(settings.drain_s),
+        )
+        host, port = listener.getsockname()[:2]
+        server = _Server(config)
+        answering = asyncio.create_task(server.serve([listener]))
+
+        async def stop_answering() -> None:
+            server.should_exit = True
+            await asyncio.shield(answering)
+
+        try:
+            async with start(settings, services) as node:
+                if node.door:
+                    from agent_reach.gateway.inbound.api import build_api
+
+                    probes.api = build_api(node.door)
+                probes.runtime = node.runtime
+                yield node, f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+                await stop_answering()  # callers who are waiting still get their outcomes
+        finally:
+            server.force_exit = True
+            await stop_answering()
+
+
+async def run_until_signal(settings: Settings, services: Collection[str], on_ready: Callable[[str], None]) -> None:
+    """Serve until SIGTERM or Ctrl-C, then drain. A signal while starting, or a second one, ends it at once."""
+    ready, stopping = asyncio.Event(), asyncio.Event()
+
+    async def serve() -> None:
+        async with serving(settings, services) as (_, url):
+            ready.set()
+            on_ready(url)
+            await stopping.wait()
+            log.info("draining")
+
+    def on_signal() -> None:
+        if stopping.is_set() or not ready.is_set():
+            running.cancel()
+        stopping.set()
+
+    running = asyncio.create_task(serve())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    await asyncio.wait([running])
+    if not running.cancelled():
+        running.result()
+
+
+def _listen(settings: Settings, services: Collection[str]) -> socket.socket:
+    port = min(DEFAULT_PORTS[name] for name in services) if settings.port is None else settings.port
+    if "gateway" in services:
+        from agent_reach.gateway.inbound.local_only import is_loopback
+
+        if not is_loopback(settings.host):
+            raise InvalidInput(f"Without authentication the gateway binds loopback only, and {settings.host} is not.")
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        return socket.create_server((settings.host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Unavailable(f"Port {port} is in use; stop what listens there, or choose one with --port.") from error
+        raise Unavailable(f"Cannot listen on {settings.host}:{port}: {error.strerror}.") from error
