@@ -1,0 +1,45 @@
+"""Agent-Reach: publish a task, and get back a small, honest result. The names in `__all__` are the public API."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agent_reach.mesh import Mesh
+    from agent_reach.sdk.handle import TaskHandle
+    from agent_reach.sdk.registry import Registry
+    from agent_reach.sdk.transport import NoOutcome
+    from agent_reach.shared.capability import Capability
+    from agent_reach.shared.errors import Conflict, Forbidden, InvalidInput, NotFound, ReachError, TooLarge, Unavailable
+    from agent_reach.shared.frame import join_contexts
+    from agent_reach.shared.outcome import Code, Outcome, Ranking, Status
+
+__all__ = [
+    "Capability",
+    "Code",
+    "Conflict",
+    "Forbidden",
+    "InvalidInput",
+    "Mesh",
+    "NoOutcome",
+    "NotFound",
+    "Outcome",
+    "Ranking",
+    "ReachError",
+    "Registry",
+    "Status",
+    "TaskHandle",
+    "TooLarge",
+    "Unavailable",
+    "join_contexts",
+]
+
+# Searched in this order, and on first use, so that `reach --help` imports none of them.
+_HOMES = ("shared.errors", "shared.outcome", "sdk.transport", "mesh", "shared.frame")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(importlib.import_module(f"{__name__}.{home}"), name, None):
+                return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,131 @@
+"""The mesh through its gateway's HTTP API."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from agent_reach.sdk.transport import GRACE_S, NoOutcome
+from agent_reach.shared import wire
+from agent_reach.shared.background import persist
+from agent_reach.shared.errors import InvalidInput, NotFound, ReachError, Unavailable
+from agent_reach.shared.messages import Action, Problem
+from agent_reach.shared.outcome import Outcome, Ranking, Status
+from agent_reach.shared.requests import PATIENCE_S
+from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Search, Task
+
+POLL_S = 20  # short enough for a proxy's idle limit
+REGISTER_S = 600
+
+
+class _NeverSent(Unavailable):
+    pass
+
+
+class HttpTransport:
+    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
+        self._session = session
+        self._url = url.rstrip("/")
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, url: str) -> AsyncIterator["HttpTransport"]:
+        # No limit: a task that queued here would be spending its time before the mesh knew of it.
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+            yield cls(session, url)
+
+    async def submit(self, task: Task) -> str:
+        return str((await self._post_task(task, {"wait": "false"}))["task_id"])
+
+    async def run(self, task: Task) -> Outcome:
+        # The first wait is short of the deadline, so that a mesh that hangs is noticed by then.
+        wait_s = min(POLL_S, (task.timeout_s or DEFAULT_TIMEOUT_S) / 2)
+        outcome = Outcome.model_validate(await self._post_task(task, {"wait_s": wait_s}))
+        return await self._follow(outcome, None, final=False)
+
+    async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
+        outcome = Outcome.model_validate(await self.request("GET", f"/v1/tasks/{quote(task_id, safe='')}"))
+        return await self._follow(outcome, wait_s, final=final)
+
+    async def act(self, task_id: str, action: Action) -> Outcome:
+        return Outcome.model_validate(await self.request("POST", f"/v1/tasks/{quote(task_id, safe='')}/{action}"))
+
+    async def search(self, search: Search) -> Ranking:
+        return Ranking.model_validate(await self.request("POST", "/v1/search", search))
+
+    async def register(self, *, capabilities: list[dict[str, Any]]) -> object:
+        return await self.request("PUT", "/v1/capabilities", {"capabilities": capabilities}, timeout_s=REGISTER_S)
+
+    async def request(
+        self, method: str, path: str, body: Any = None, *, query: Any = None, timeout_s: float = PATIENCE_S + GRACE_S
+    ) -> Any:
+        """Send JSON and return the JSON answer. Raises the `ReachError` that the gateway reports."""
+        data = None if body is None else wire.dump_json(body)
+        headers = {"content-type": "application/json"}
+        try:
+            async with (
+                asyncio.timeout(timeout_s),
+                self._session.request(method, self._url + path, data=data, params=query, headers=headers) as response,
+            ):
+                content = await response.read()
+        except aiohttp.InvalidURL as error:
+            raise InvalidInput(f"{self._url} is not a usable URL.") from error
+        except aiohttp.ClientConnectorError as error:
+            raise _NeverSent(f"No mesh answers at {self._url}; start one with `reach up`.") from error
+        except (TimeoutError, aiohttp.ClientError) as error:
+            raise Unavailable(f"The mesh at {self._url} stopped answering.") from error
+        if response.content_type == "application/problem+json":
+            raise wire.decode(Problem, content).as_exception()
+        if response.status >= 300 or response.content_type != "application/json":
+            kind = Unavailable if response.status >= 500 else ReachError
+            raise kind(f"{self._url} answered HTTP {response.status}, and not as a gateway does.")
+        return wire.load_json(content)
+
+    async def _post_task(self, task: Task, query: dict[str, Any]) -> Any:
+        deadline = time.time() + (task.timeout_s or DEFAULT_TIMEOUT_S)
+        sent = False
+
+        # The task carries its own id, so a gateway that has seen it before answers for the same task.
+        async def post() -> Any:
+            nonlocal sent
+            try:
+                return await self.request("POST", "/v1/tasks", task, query=query, timeout_s=deadline - time.time())
+            except _NeverSent as error:
+                if sent:
+                    raise
+                return error
+            except Unavailable:
+                sent = True
+                raise
+
+        try:
+            answer = await persist(post, until=deadline)
+        except Unavailable as error:
+            raise NoOutcome.of(task.task_id or "", str(error)) from error
+        if isinstance(answer, _NeverSent):
+            raise Unavailable(str(answer)) from answer
+        return answer
+
+    async def _follow(self, outcome: Outcome, wait_s: float | None, *, final: bool) -> Outcome:
+        leave_at = float("inf") if wait_s is None else time.time() + wait_s
+        while (outcome.status == Status.PENDING or (final and not outcome.final)) and time.time() < leave_at:
+            outcome = await self._poll(outcome, leave_at, final=final)
+        return outcome
+
+    async def _poll(self, outcome: Outcome, leave_at: float, *, final: bool) -> Outcome:
+        give_up_at = time.time() + (outcome.expires_in_s or 0) + GRACE_S
+
+        async def poll() -> Any:
+            wait_s = max(0, min(POLL_S, leave_at - time.time(), give_up_at - time.time() - 0.3))
+            query = {"wait_s": wait_s, "final": str(final).lower()}
+            limit_s = min(wait_s + PATIENCE_S, give_up_at - time.time())
+            return await self.request("GET", f"/v1/tasks/{outcome.task_id}", query=query, timeout_s=limit_s)
+
+        try:
+            return Outcome.model_validate(await persist(poll, until=give_up_at))
+        except (Unavailable, NotFound) as error:
+            raise NoOutcome.of(outcome.task_id, str(error)) from error

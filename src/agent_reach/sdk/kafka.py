@@ -1,0 +1,141 @@
+"""The mesh through its Kafka topics alone: no gateway, no Redis and no consumer group."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from agent_reach.sdk.transport import GRACE_S, NoOutcome
+from agent_reach.shared import wire
+from agent_reach.shared.background import Background, persist
+from agent_reach.shared.bus import Bus
+from agent_reach.shared.bus.inbox import Inbox
+from agent_reach.shared.bus.kafka import KafkaBus
+from agent_reach.shared.errors import Conflict, NotFound, Unavailable
+from agent_reach.shared.messages import Action
+from agent_reach.shared.outcome import Code, Outcome, Ranking, Status
+from agent_reach.shared.requests import PATIENCE_S, Requests
+from agent_reach.shared.settings.cluster import KafkaSettings
+from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Search, Task
+from agent_reach.shared.topics import Topics
+
+
+class KafkaTransport:
+    def __init__(self, bus: Bus, topics: Topics, outcomes: Inbox, requests: Requests) -> None:
+        self._bus = bus
+        self._topics = topics
+        self._outcomes = outcomes
+        self._requests = requests
+        self._catalog_offset = 0
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, brokers: str, prefix: str, settings: KafkaSettings) -> AsyncIterator["KafkaTransport"]:
+        topics = Topics(prefix)
+        bus = await KafkaBus.connect(brokers, settings)
+        try:
+            async with (
+                Inbox.open(bus, topics.outcomes) as outcomes,
+                Inbox.open(bus, topics.answers, outcomes.partition) as answers,
+            ):
+                yield cls(bus, topics, outcomes, Requests(bus.publish, answers, topics))
+        finally:
+            await bus.close()
+
+    async def submit(self, task: Task) -> str:
+        """Returns once the ledger holds the task, which is when a router first answers for it."""
+        task_id, deadline = task.task_id or "", time.time() + (task.timeout_s or DEFAULT_TIMEOUT_S)
+        await self._publish(task, deadline)
+        return _unless_conflict(await self._admitted(task_id, deadline)).task_id
+
+    async def run(self, task: Task) -> Outcome:
+        task_id, timeout_s = task.task_id or "", task.timeout_s or DEFAULT_TIMEOUT_S
+        deadline = time.time() + timeout_s
+        with self._outcomes.expecting(task_id) as notices:
+            await self._publish(task, deadline)
+            # Most tasks end long before this. For the rest, ask whether the mesh is there, and for the real deadline.
+            outcome = await _next(notices, deadline - timeout_s / 2)
+            if outcome is None:
+                outcome = await self._notice_or_sign_of_life(task_id, notices, deadline)
+            return _unless_conflict(await self._follow(outcome, notices, None, final=False))
+
+    async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
+        with self._outcomes.expecting(task_id) as notices:
+            return await self._follow(await self.act(task_id, "attach"), notices, wait_s, final=final)
+
+    async def act(self, task_id: str, action: Action, *, patience_s: float = PATIENCE_S) -> Outcome:
+        return Outcome.model_validate(await self._requests.query(task_id=task_id, action=action, patience_s=patience_s))
+
+    async def search(self, search: Search) -> Ranking:
+        return await self._requests.search(search, catalog_offset=self._catalog_offset)
+
+    async def register(self, *, capabilities: list[dict[str, Any]]) -> object:
+        receipt = await self._requests.register(capabilities=capabilities)
+        self._catalog_offset = max(self._catalog_offset, receipt.catalog_offset)
+        return receipt
+
+    async def _publish(self, task: Task, deadline: float) -> None:
+        sealed = {"reply_partition": self._outcomes.partition, "catalog_offset": self._catalog_offset}
+        body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
+        try:
+            async with asyncio.timeout(deadline - time.time()):
+                await persist(lambda: self._bus.publish(self._topics.tasks, task.task_id or "", body))
+        except TimeoutError:
+            message = f"Kafka did not confirm task {task.task_id} in time; attach to it later to learn if it ran."
+            raise NoOutcome(message, task_id=task.task_id or "") from None
+
+    async def _admitted(self, task_id: str, deadline: float) -> Outcome:
+        pause_s = 0.005
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(deadline - time.time()):
+                while True:
+                    with contextlib.suppress(NotFound, Unavailable):
+                        return await self.act(task_id, "attach")
+                    await asyncio.sleep(pause_s := min(pause_s * 2, 0.5))
+        raise NoOutcome.of(task_id, "No router took the task from Kafka before its deadline; is the mesh running?")
+
+    async def _notice_or_sign_of_life(self, task_id: str, notices: asyncio.Queue[bytes], deadline: float) -> Outcome:
+        async def ask() -> None:
+            with contextlib.suppress(NoOutcome):
+                notices.put_nowait(wire.dump_json(await self._admitted(task_id, deadline)))
+
+        asking = Background()
+        asking.spawn(ask())
+        try:
+            if outcome := await _next(notices, deadline):
+                return outcome
+        finally:
+            await asking.cancel()
+        raise NoOutcome.of(task_id, "Nothing answered on Kafka before the deadline; is the mesh running?")
+
+    async def _follow(
+        self, outcome: Outcome, notices: asyncio.Queue[bytes], wait_s: float | None, *, final: bool
+    ) -> Outcome:
+        leave_at = float("inf") if wait_s is None else time.time() + wait_s
+        while (outcome.status == Status.PENDING or (final and not outcome.final)) and time.time() < leave_at:
+            due = time.time() + (outcome.expires_in_s or 0) + GRACE_S / 2
+            if notice := await _next(notices, min(due, leave_at)):
+                outcome = notice
+            elif time.time() < leave_at:
+                try:  # routing or an approval may have moved the deadline
+                    outcome = await self.act(outcome.task_id, "attach", patience_s=GRACE_S / 2)
+                except (Unavailable, NotFound) as error:
+                    if notices.empty():
+                        raise NoOutcome.of(outcome.task_id, "The mesh stopped answering on Kafka.") from error
+        return outcome
+
+
+async def _next(notices: asyncio.Queue[bytes], until: float) -> Outcome | None:
+    try:
+        async with asyncio.timeout(until - time.time()):
+            return wire.decode(Outcome, await notices.get())
+    except TimeoutError:
+        return None
+
+
+def _unless_conflict(outcome: Outcome) -> Outcome:
+    """The SDK sends only well-formed tasks, so an invalid one has reused a key, which raises as it does over HTTP."""
+    if outcome.error and outcome.error.code == Code.INVALID_TASK:
+        raise Conflict(outcome.error.message, field="idempotency_key")
+    return outcome

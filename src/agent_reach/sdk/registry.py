@@ -1,0 +1,110 @@
+"""Python functions as capabilities."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+
+from agent_reach.shared import wire
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.errors import InvalidInput
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Function:
+    capability: Capability
+    function: Callable[..., Any]
+    arguments: type[BaseModel]
+    concurrency: int
+
+    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """JSON arguments as the types that the function asks for. Raises `InvalidInput`."""
+        parsed = wire.validate(self.arguments, arguments)
+        named = {field.alias or name: getattr(parsed, name) for name, field in self.arguments.model_fields.items()}
+        return named | (parsed.model_extra or {})
+
+    async def run(self, bound: dict[str, Any]) -> Any:
+        if inspect.iscoroutinefunction(self.function):
+            return await self.function(**bound)
+        result = await asyncio.to_thread(self.function, **bound)
+        return await result if inspect.isawaitable(result) else result
+
+
+class Registry:
+    """The functions that a provider serves."""
+
+    def __init__(self) -> None:
+        self._functions: dict[str, Function] = {}
+
+    def __iter__(self) -> Iterator[Function]:
+        return iter(self._functions.values())
+
+    @overload
+    def register(self, function: F, /, *, concurrency: int = 32, **fields: Any) -> F: ...
+
+    @overload
+    def register(self, /, *, concurrency: int = 32, **fields: Any) -> Callable[[F], F]: ...
+
+    def register(self, function: F | None = None, /, *, concurrency: int = 32, **fields: Any) -> F | Callable[[F], F]:
+        """Declare a function, sync or async, as a capability. `fields` are those of a capability in a catalog file.
+
+        `name` defaults to the function's, `parameters` to a schema of its type hints, `description` to its docstring
+        and `summary` to the first line of that. At most `concurrency` calls run at once in each provider.
+        """
+
+        def declare(function: F) -> F:
+            arguments = _arguments_model(function)
+            description = fields.get("description") or inspect.getdoc(function) or ""
+            defaults = {
+                "name": getattr(function, "__name__", ""),
+                "kind": "agent",
+                "summary": description.strip().partition("\n")[0],
+                "description": description,
+                "parameters": _schema(arguments),
+                "endpoint": {"type": "provider"},
+            }
+            declared = defaults | {name: value for name, value in fields.items() if value is not None}
+            if not declared["summary"]:
+                raise InvalidInput(
+                    f"{declared['name']} needs a summary or a docstring to be found by.", field="summary"
+                )
+            if concurrency < 1:
+                raise InvalidInput("concurrency must be at least 1.", field="concurrency")
+            capability = wire.validate(Capability, declared)
+            if capability.name in self._functions:
+                raise InvalidInput(f'"{capability.name}" is registered twice.', field="name")
+            self._functions[capability.name] = Function(capability, function, arguments, concurrency)
+            return function
+
+        return declare if function is None else declare(function)
+
+
+def _arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    takes_any = False
+    for number, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            raise InvalidInput(f'Arguments are passed by name, so "{name}" cannot be positional only.', field=name)
+        if parameter.kind == parameter.VAR_KEYWORD:
+            takes_any = True
+            continue
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # Under an alias, because a parameter may be called `schema` or `_id`, and a pydantic field may not.
+        fields[f"argument_{number}"] = (Annotated[hints.get(name, Any), Field(alias=name)], default)
+    try:
+        return create_model("Arguments", __config__=ConfigDict(extra="allow" if takes_any else "forbid"), **fields)
+    except PydanticUserError as error:
+        raise InvalidInput(f"A parameter's type has no JSON form: {error.message.partition('.')[0]}.") from error
+
+
+def _schema(arguments: type[BaseModel]) -> dict[str, Any]:
+    schema = arguments.model_json_schema()
+    for each in (schema, *schema["properties"].values()):
+        each.pop("title", None)
+    return schema

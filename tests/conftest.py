@@ -1,0 +1,68 @@
+import os
+
+import httpx
+import pytest
+
+from agent_reach import Mesh
+from tests.support.deployment import Deployment
+from tests.support.servers import cluster_env
+from tests.support.tool import Tool
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip is a failure: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """REACH_KAFKA and REACH_REDIS of real servers, which tests share and must leave running."""
+    with cluster_env(tmp_path_factory.mktemp("infra")) as env:
+        yield env
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("embedded")) as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="session")
+def clustered(tmp_path_factory, cluster):
+    with Deployment(tmp_path_factory.mktemp("clustered"), cluster) as deployment:
+        yield deployment
+
+
+@pytest.fixture(params=["embedded", "clustered"])
+def deployment(request):
+    """A running mesh that tests share, in both of its forms."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+async def api(deployment):
+    async with httpx.AsyncClient(base_url=deployment.url, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture(params=["embedded-http", "clustered-http", "clustered-kafka"])
+def connection(request):
+    form, _, transport = request.param.partition("-")
+    deployment = request.getfixturevalue(form)
+    return Mesh.connect(deployment.kafka_url if transport == "kafka" else deployment.url, prefix=deployment.prefix)
+
+
+@pytest.fixture
+async def mesh(connection):
+    """The SDK on a shared mesh, by every way of connecting."""
+    async with connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+async def tool():
+    async with Tool.running() as running:
+        yield running
