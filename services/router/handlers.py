@@ -1,5 +1,6 @@
 """Turns tasks into calls or refusals, and answers queries."""
 
+import asyncio
 import time
 from collections.abc import Mapping
 
@@ -88,5 +89,10 @@ class Router:
         if query.task_id is None:
             raise InvalidInput('A query needs "search" or "task_id".')
         watcher = kafka_watcher(query.task_id, query.reply_partition)
-        entry = await control.find(runtime, query.task_id, principal=LOCAL, watcher=watcher)
+        # Until it is routed, a task that has just come in may yet turn out to repeat one that holds its key.
+        for pause_s in (0, 0.01, 0.05, 0.2, 0.5):
+            await asyncio.sleep(pause_s)
+            entry = await control.find(runtime, query.task_id, principal=LOCAL, watcher=watcher)
+            if entry.settled or entry.call_json:
+                break
         return outcome_so_far(await control.act(runtime, entry, query.action, principal=LOCAL, service=SERVICE))
