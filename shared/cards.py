@@ -30,10 +30,10 @@ def _parameter_text(capability: Capability) -> str:
     # In order of name, because a JSON object's own order may not survive storage.
     required = set(required_of(capability.parameters))
     fields = sorted(parameters_of(capability.parameters).items(), key=lambda item: (item[0] not in required, item[0]))
-    lines = (
-        f"{split_name(name)}: {str(field.get('description', ''))[:300]} {' '.join(map(str, field.get('enum', [])[:30]))}"
-        for name, field in fields[:50]
-    )
+    lines = []
+    for name, field in fields[:50]:
+        values = " ".join(map(str, field.get("enum", [])[:30]))
+        lines.append(f"{split_name(name)}: {str(field.get('description', ''))[:300]} {values}")
     return "; ".join(line.strip(" :") for line in lines)[:_MAX_KEYWORD_CHARS]
 
 

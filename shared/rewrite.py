@@ -10,7 +10,7 @@ _HEAD_CHARS, _TAIL_CHARS = 700, 300
 # Only courtesies. Dropping "can you" or "I want to" as well measured worse: an embedder reads a whole sentence best.
 _FILLER = re.compile(
     r"""^(?:hi|hello|hey)(?:\ there)?[,.!] | ^[你您]好[,!。]
-      | (?<![^\s,])(?:please|kindly)(?![^\s,.!?]),?
+      | (?<![^\s,])(?:please|kindly)(?=[,.!?]?(?:\s|$)),?
       | (?<=[\s,])(?:thanks|thank\ you)[.!]?$ | (?<=[\s,。])谢谢你?[。!]?$
       | (?<![^\s,。!])(?:请问|麻烦你?|请?帮[我忙])""",
     re.IGNORECASE | re.VERBOSE,
@@ -21,8 +21,10 @@ _STOP = """
     have has had i me my we our you your it its this that these those there can could would will should may might
     please s t m d ll ve re what which how some any also just so than then
     的 了 吗 呢 吧 啊 呀 哦 嘛 我 你 请 是 什么 怎么 个"""
+_ASKING = "tell get show give find look up want need know help fetch retrieve provide 查询 获取 一 想 要 给 看 帮 有"
 STOP_WORDS = frozenset(_STOP.split())
-STOP_TERMS = frozenset(terms(_STOP))
+_STOP_TERMS = frozenset(terms(f"{_STOP} {_ASKING}"))
+_PARTICLES = frozenset("的了吗呢吧啊呀哦嘛我你")
 
 
 def clip(text: str) -> str:
@@ -38,6 +40,11 @@ def rewrite(text: str) -> str:
     return rewritten if any(map(str.isalnum, rewritten)) else plain
 
 
+def is_stop(term: str) -> bool:
+    """Whether `term` turns up in requests for any tool. A pair with a particle, such as 天的, is seldom a word."""
+    return term in _STOP_TERMS or term[0] in _PARTICLES or term[-1] in _PARTICLES
+
+
 def keywords(text: str) -> list[str]:
     """The terms of `text` that can tell one capability from another."""
-    return [term for term in terms(text) if term not in STOP_TERMS]
+    return [term for term in terms(text) if not is_stop(term)]

@@ -13,6 +13,7 @@ class Evidence(NamedTuple):
     explained: float  # the share of the request's keywords that the card has, rare ones counting more
     addressed: float  # the share of the keywords in its name, or else its summary, that the request has
     familiar: float  # the share of the request's keywords that any card has
+    words: float  # log(1 + the keywords that they share), not counting single characters
     lead: float  # the log-odds of the best against all the others together, capped
     size: float  # log(the number of capabilities in question): the more there are, the better a chance match
     examples: float  # log(1 + the card's examples): they raise the scores of every request
@@ -31,10 +32,26 @@ class Weights(NamedTuple):
 
 
 RIGHT = Weights(
-    Evidence(8.25, 0.58, 0.93, -0.07, -0.60, 0.48, -0.17, -0.46, -0.24, -3.46),
-    Evidence(0.35, 1.37, 0.33, 3.03, -0.04, 0.41, -0.37, -0.56, -0.67, -0.54),
+    Evidence(4.76, 0.16, 0.92, 0.09, 0.40, -0.14, 0.71, -0.09, -0.36, -0.10, -2.48),
+    Evidence(-1.55, 0.58, 0.40, 2.40, 0.91, 0.31, 0.52, -0.48, -0.57, -0.08, 0.82),
 )
 RELEVANT = Weights(
-    Evidence(12.21, 0.38, 1.17, -0.28, 2.33, 0.13, -0.33, -1.21, 0.07, -3.73),
-    Evidence(0.30, 0.77, 0.31, 5.58, 1.16, 0.24, 0.09, -0.82, -0.03, -0.94),
+    Evidence(10.66, 0.08, 1.67, -0.15, 2.55, 0.05, 0.28, -0.25, -1.14, 0.13, -3.47),
+    Evidence(-0.23, 0.63, 0.47, 3.54, -0.70, 1.40, 0.20, 0.04, -0.73, 0.34, -0.65),
 )
+
+
+def relevance(evidence: Evidence, unread: float) -> float:
+    if unread > 0.5 and not evidence.words:
+        # There is no meaning to go by and no word in common. One character in a long request is chance.
+        too_little = 0.0 if evidence.examples else 0.2
+        if evidence.explained <= too_little:
+            return 0.0
+    return RELEVANT.probability(evidence, unread)
+
+
+def confidence(evidence: Evidence, unread: float) -> float:
+    among_candidates = 1 / (1 + math.exp(-evidence.lead))  # of two equals, however good, neither is the likelier
+    on_characters_alone = unread > 0.5 and not evidence.words
+    ceiling = min(among_candidates, relevance(evidence, unread), 0.5 if on_characters_alone else 1.0)
+    return min(RIGHT.probability(evidence, unread), ceiling)

@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -33,6 +34,7 @@ _DECISIONS: dict[Reason, Literal["route", "ambiguous", "no_route"]] = {
     "unavailable": "no_route",
 }
 _NEAREST = 5
+_INLINE_CHARS = 500  # reading a longer text for arguments could hold up other tasks
 _EMBEDDED_AT_ONCE = 4
 
 
@@ -48,13 +50,23 @@ class Decision:
     trace: dict[str, Any]
 
 
+def confidence_needed(size: int, settings: RoutingSettings) -> float:
+    """`min_confidence` for up to 10 tools, rising to 4.5 times those odds at 200.
+
+    A large catalog has tools that overlap in ways their descriptions do not show, and so more borderline requests.
+    """
+    caution = math.pow(4.5, min(math.log(max(size / 10, 1), 20), 1))
+    return settings.min_confidence * caution / (settings.min_confidence * caution + 1 - settings.min_confidence)
+
+
 def judge(found: Shortlist, settings: RoutingSettings) -> Reason:
     if found.displaced:
         return "unavailable"
     if not found.matches or found.relevance < settings.min_relevance:
         return "no_match"
-    if found.confidence < settings.min_confidence:
-        return "close_call" if len(found.matches) > 1 and found.relevance >= settings.min_confidence else "weak_match"
+    needed = confidence_needed(found.size, settings)
+    if found.margin < settings.min_margin or found.confidence < needed:
+        return "close_call" if len(found.matches) > 1 and found.relevance >= needed else "weak_match"
     return "clear_match" if found.matches[0].capability.access == "read" else "writes"
 
 
@@ -117,7 +129,7 @@ class Engine:
     async def _by_name(self, task: Task, name: str, usable: Usable) -> Decision:
         entry = self._index.entries.get(name)
         if entry and usable(entry.capability):
-            return Decision(_call(entry.capability, task), {"tier": "name", "reason": "named"})
+            return Decision(await _call(entry.capability, task), {"tier": "name", "reason": "named"})
 
         query = rewrite(f"{split_name(name)} {entry.capability.summary if entry else task.text or ''}")
         try:
@@ -152,21 +164,25 @@ class Engine:
             "reason": reason,
         }
         if reason == "clear_match":
-            return Decision(_call(found.matches[0].capability, task), trace)
-        return Decision(_refusal(reason, found.matches, task), trace)
+            return Decision(await _call(found.matches[0].capability, task), trace)
+        return Decision(await _refusal(reason, found.matches, task), trace)
 
 
-def _arguments(capability: Capability, task: Task) -> dict[str, Any]:
+async def _arguments(capability: Capability, task: Task) -> dict[str, Any]:
     given = task.arguments or {}
-    return extract(capability, task.text, given, by_name=bool(task.capability)) if task.text else given
+    if not task.text:
+        return given
+    if len(task.text) <= _INLINE_CHARS:
+        return extract(capability, task.text, given, by_name=bool(task.capability))
+    return await asyncio.to_thread(extract, capability, task.text, given, by_name=bool(task.capability))
 
 
-def _call(capability: Capability, task: Task) -> Route | Refusal:
-    arguments = _arguments(capability, task)
+async def _call(capability: Capability, task: Task) -> Route | Refusal:
+    arguments = await _arguments(capability, task)
     return check(capability, arguments) or Route(capability, arguments)
 
 
-def _refusal(reason: Reason, matches: list[Match], task: Task) -> Refusal:
+async def _refusal(reason: Reason, matches: list[Match], task: Task) -> Refusal:
     if reason == "no_match":
         among = " with these tags" if task.tags else ""
         message = f"No available capability{among} matches this request."
@@ -177,7 +193,7 @@ def _refusal(reason: Reason, matches: list[Match], task: Task) -> Refusal:
     best = matches[0].capability
     if reason == "writes":
         message = f"{best.name} matches, but it changes things; call it by name if it is the one you mean."
-        details: dict[str, Any] = {"capability": best.name, "arguments": _arguments(best, task)}
+        details: dict[str, Any] = {"capability": best.name, "arguments": await _arguments(best, task)}
         return Refusal.of(Code.AMBIGUOUS, message, candidates=with_schemas(matches), **details)
     doubt = "Several capabilities fit" if reason == "close_call" else "No capability clearly fits"
     message = f"{doubt} this request; call one of the candidates by name, or say more."

@@ -22,6 +22,7 @@ _IN_PROSE = re.compile(
     r"""(?:e\.g\.|such as|for example|例如|比如)[,:：\s]{0,3}(?:['"“]([^'"”]{1,60})|([^,，、;)）。]{1,40}))"""
 )
 _PIECE = re.compile(r"(\\.|\[(?:\\.|[^\]\\])+\]|[^\\\[()^$])(?:\{(\d{1,2})[,\d]*\}|([?*+]))?")
+_LATER_OPTIONS = re.compile(r"\|[^()]*\)")
 _ALPHABET = "1Aa0bB23456789cdefCDEFxX-_ ."
 
 
@@ -60,7 +61,7 @@ def _matching(pattern: str) -> str | None:
     """A string that matches a plain pattern such as `^AB\\d{6}$`; None for one that needs more thought."""
     example = ""
     try:
-        for piece, count, repeat in _PIECE.findall(pattern[:200].replace("(?:", "(")):
+        for piece, count, repeat in _PIECE.findall(_LATER_OPTIONS.sub(")", pattern[:200].replace("(?:", "("))):
             if piece == "|":
                 break
             fits = compile_schema({"pattern": piece}).is_valid

@@ -10,10 +10,10 @@ from typing import Any
 import jsonschema_rs
 
 from agent_reach.router.examples import FORMAT_EXAMPLES
-from agent_reach.router.mentions import LETTER, Mention, Mentions, apart_from, outermost
+from agent_reach.router.mentions import UNSPACED, Mention, Mentions, apart_from, outermost
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.parameters import flattened, parameters_of, required_of
-from agent_reach.shared.rewrite import keywords
+from agent_reach.shared.rewrite import STOP_WORDS
 from agent_reach.shared.schemas import Schema
 from agent_reach.shared.text import CJK, split_name, terms
 
@@ -26,10 +26,11 @@ _TEXT_NAMES = {"text", "input", "input text", "sentence"}
 _QUERY_LANGUAGE = re.compile(r"[a-z]QL\b|(?i:\b(?:sql|cypher|xpath|regex|lucene|json|dsl)\b)")
 _FORMAT_BY_NAME = {"email": "email", "url": "uri", "uri": "uri", "uuid": "uuid"}
 _GENERIC_WORDS = {"id", "name", "number", "code", "type", "key", "title"}
+_IDENTIFIERS = {"id", "code", "number", "no", "sku", "key"}
 _STARTS = {"from", "source", "src", "origin", "start", "begin", "since", "after", "base", "departure"}
 _ENDS = {"to", "target", "destination", "dest", "end", "until", "before"}
 
-_LINK = r"(?:\s*[:=：]\s*|\s+(?:is|of|as|to|set to|named|called|titled)\s+|\s*[是为]\s*|\s*#?)"
+_LINK = re.compile(r"\s*[:=：]\s*|\s+(?:is|of|as|to|set to|named|called|titled)\s+|\s*[是为]\s*|\s*")
 _ASSIGNS = re.compile(r"[:=：]\s*$")
 _AFTER_START = re.compile(r"(?:\b(?:from|since|between|after|starting)|[从自由])\s*$", re.IGNORECASE)
 _AFTER_END = re.compile(r"(?:\b(?:to|into|until|till|through|before)|[到至成])\s*$", re.IGNORECASE)
@@ -38,10 +39,11 @@ _NEGATED = re.compile(
     r"(?:\w+ ){0,2}|(?:不|除了|非|别|没有?|未)[要是用含看]?\s*)['\"“]?$",
     re.IGNORECASE,
 )
-_COLON = re.compile(r":\s+|：")
+_COLON = re.compile(rf":\s|：|(?<=[{CJK}]):")
+_UNQUOTED = re.compile(r"""\A["'“]([^"'“”]+)["'”]\Z""")
 _ENDS_CLAUSE = re.compile(r"\s*(?:$|[,;，；。\n]|[.?!？！](?:\s|$)|and\b|\w+\s*[:=])")
-_UNSPACED = re.compile(f"[{CJK}]")
-_IS_LETTER = re.compile(LETTER)
+_JOINS = re.compile(r"\s*(?:,|and|or|to|[、和或，])\s*")
+_WORDS_THAT_ARE_CODES = {"ALL", "TRY", "TOP", "CUP", "PEN", "MAD", "GET", "PUT", "NEW", "CAN", "ARE", "AND", "PER"}
 
 
 @dataclass
@@ -83,21 +85,32 @@ class _Slot:
     def textual(self) -> bool:
         return not self.shaped and self.schema.get("type", "string") == "string"
 
+    def holds(self, names: set[str]) -> bool:
+        """Whether it is free text under one of `names`."""
+        return " ".join(self.words) in names and self.textual and not self.many
+
 
 def extract(capability: Capability, text: str, given: dict[str, Any], *, by_name: bool) -> dict[str, Any]:
     """`given`, with what `text` clearly adds to it. Nothing in `given` is changed."""
     slots = _slots(capability.parameters)
     found: dict[str, Any] = {}
-    if len(text) <= MAX_CHARS and any(slot.name not in given for slot in slots):
-        found = _values(slots, Mentions(text), given, purpose=set(terms(f"{capability.name} {capability.summary}")))
-    unfilled = [slot for slot in slots if slot.textual and not slot.many and slot.name not in given | found]
-    for slot in unfilled:
-        wanted = slot.required or (not given and not found and (len(slots) == 1 or slot.name in ("q", "query")))
-        if wanted and (value := _free_text(slot, text, capability, by_name=by_name)):
-            found[slot.name] = value
+    instruction = text
+    if subject := next((slot for slot in slots if slot.holds(_TEXT_NAMES) and slot.name not in given), None):
+        # What follows the colon is material to work on, so no other argument is read from it.
+        if by_name and subject.required:
+            instruction, found[subject.name] = "", text.strip()
+        elif (colon := _COLON.search(text, 0, 200)) and (rest := text[colon.end() :].strip()):
+            instruction, found[subject.name] = text[: colon.start()], _UNQUOTED.sub(r"\1", rest)
+    if len(instruction) <= MAX_CHARS and any(slot.name not in given for slot in slots):
+        purpose = set(terms(f"{capability.name} {capability.summary}"))
+        found |= _values([slot for slot in slots if slot.name not in found], Mentions(instruction), given, purpose)
+    for slot in slots:
+        wanted = slot.required or (not given and not found and (len(slots) == 1 or slot.name == "q"))
+        if wanted and slot.holds(_QUERY_NAMES) and not _is_query_language(slot, capability):
+            found.setdefault(slot.name, text.strip())
             break
     # What we read wrongly must not be blamed on the caller, who is asked for it instead.
-    return _valid_part(capability, found, given) | given
+    return _valid_part(capability, found) | given
 
 
 def _slots(root: Schema) -> list[_Slot]:
@@ -112,12 +125,9 @@ def _slots(root: Schema) -> list[_Slot]:
 def _values(slots: list[_Slot], mentions: Mentions, given: dict[str, Any], purpose: set[str]) -> dict[str, Any]:
     """Hand out mentions, the surest evidence first. Each goes to one parameter, and a contested one to none."""
     text = mentions.text
-    spent = [str(value) for value in given.values() if isinstance(value, str | int | float)]
-    options = {
-        slot.name: [each for each in _options(slot, mentions) if str(each.value) not in spent]
-        for slot in slots
-        if slot.name not in given
-    }
+    options = {slot.name: _options(slot, mentions) for slot in slots if slot.name not in given}
+    if spent := {str(value) for value in given.values() if isinstance(value, str | int | float)}:
+        options = {name: [each for each in some if str(each.value) not in spent] for name, some in options.items()}
     open_slots = [slot for slot in slots if options.get(slot.name)]
     last_words = Counter(slot.words[-1] for slot in slots)
 
@@ -128,26 +138,30 @@ def _values(slots: list[_Slot], mentions: Mentions, given: dict[str, Any], purpo
         return _directed(slot, options[slot.name], text) if slot.shaped else []
 
     def shaped(slot: _Slot) -> list[Mention]:
-        if not slot.shaped:
+        if not slot.shaped or (slot.format == "date" and mentions.has_vague_date):
             return []
         if "enum" in slot.schema and not slot.required:  # "open" in "open the issue list" is no filter
             return [each for each in options[slot.name] if _stands_out(each, purpose)]
         return [] if slot.numeric and "enum" in slot.schema else options[slot.name]
 
     def only_one_left(slot: _Slot) -> list[Mention]:
-        rivals = [each for each in slots if each.name not in given | values and each is not slot]
+        rivals = [each for each in slots if each.name not in given and each.name not in values and each is not slot]
         if slot.numeric and slot.required and not any(each.numeric for each in rivals):
             return apart_from(mentions.quoted, options[slot.name])
         if slot.textual and slot.required and not any(each.textual and each.required for each in rivals):
-            if slot.words[-1] in ("id", "code", "number", "no", "sku", "key"):
+            if slot.words[-1] in _IDENTIFIERS:
                 return outermost([each for each in options[slot.name] if _is_identifier(each.value)])
-            if not any(each.textual for each in rivals):
+            if not slot.holds(_QUERY_NAMES) and not any(each.textual for each in rivals):
                 return [each for each in options[slot.name] if each in mentions.quoted]
         return []
 
     values: dict[str, Any] = {}
     for evidence in (labelled, directed, shaped, only_one_left):
-        claims = {slot.name: evidence(slot) for slot in open_slots if slot.name not in values}
+        claims = {
+            slot.name: [each for each in evidence(slot) if not _NEGATED.search(_before(each, text))]
+            for slot in open_slots
+            if slot.name not in values
+        }
         claimants = Counter(each.end for claim in claims.values() for each in claim)
         taken: list[Mention] = []
         for slot in open_slots:
@@ -162,7 +176,7 @@ def _values(slots: list[_Slot], mentions: Mentions, given: dict[str, Any], purpo
             values[slot.name] = distinct if slot.many else distinct[0]
             taken += claim
         if taken:
-            options = {name: apart_from(taken, each) for name, each in options.items()}
+            options = {name: apart_from(taken, each) for name, each in options.items() if name not in values}
     return values
 
 
@@ -179,15 +193,14 @@ def _options(slot: _Slot, mentions: Mentions) -> list[Mention]:
         found = outermost([each for each in mentions.phrases() if fits(each.value)])
         found = [each for each in found if slot.format != "uri" or "://" in each.value]
     elif slot.textual:
-        words = [each._replace(value=each.value.lstrip("#")) for each in mentions.words]
-        found = outermost(mentions.quoted + [each for each in words if not _UNSPACED.match(each.value)])
+        found = mentions.strings
     elif slot.schema.get("type") == "boolean":
         found = [
             each._replace(value=each.value == "true") for each in mentions.words if each.value in ("true", "false")
         ]
     else:
         found = []
-    return [each for each in found if not _NEGATED.search(_before(each, mentions.text))]
+    return found
 
 
 def _spelt(value: Any, mentions: Mentions) -> list[Mention]:
@@ -195,23 +208,11 @@ def _spelt(value: Any, mentions: Mentions) -> list[Mention]:
         return [each for each in mentions.numbers if each.value == value]
     if not isinstance(value, str) or not value.strip():
         return []
-    # "IT", "US" and "ALL" are values only in capitals; lower-casing "İ" would shift every position after it.
-    exact = len(value) <= 2 or (len(value) == 3 and value.isupper() and value.lower() in _WORDS_THAT_ARE_CODES)
-    text = mentions.text if exact else mentions.text.replace("İ", "I").lower()
-    spelling = value if exact else value.lower()
-    found = []
-    for form in {spelling, spelling.replace("_", " "), spelling.replace("-", " ")}:
-        start = -1
-        while (start := text.find(form, start + 1)) >= 0:
-            end = start + len(form)
-            edges = [text[max(start - 1, 0) : start] + form[0], form[-1] + text[end : end + 1]]
-            if not any(len(_IS_LETTER.findall(edge)) == 2 for edge in edges):
-                found.append(Mention(start, end, value))
+    exact = len(value) <= 2 or value in _WORDS_THAT_ARE_CODES  # "IT" and "ALL" are values only in capitals
+    forms = {value, value.replace("_", " "), value.replace("-", " ")}
+    found = [Mention(*place, value) for form in forms for place in mentions.places(form, exact=exact)]
     # A word such as "in" or "a" is in most sentences, whatever they ask for.
-    return found if keywords(value) or value.isupper() else [each for each in found if _assigned(each, mentions)]
-
-
-_WORDS_THAT_ARE_CODES = {"all", "try", "top", "cup", "pen", "mad", "get", "put", "new", "can", "are", "and", "per"}
+    return [each for each in found if value not in STOP_WORDS or _assigned(each, mentions)]
 
 
 @lru_cache(maxsize=512)
@@ -232,30 +233,30 @@ def _matcher(pattern: str | None, format: str | None) -> Callable[[str], bool]:
 
 def _labelled(slot: _Slot, options: list[Mention], mentions: Mentions, *, short: bool) -> list[Mention]:
     """Those that follow the parameter's name, as in `limit 5`, `city: Paris` and `the ID "x7"`."""
-    names = [r"[ _-]?".join(map(re.escape, slot.words))]
-    if short and len(slot.words) > 1 and slot.words[-1] in _GENERIC_WORDS:
-        names.append(slot.words[-1])
+    names = [slot.words]
+    if len(slot.words) > 1 and slot.words[-1] in _GENERIC_WORDS and short:
+        names.append(slot.words[-1:])
     if len(slot.words) > 1 and slot.words[-1] in ("id", "number"):
-        names.append(r"[ _-]?".join(map(re.escape, slot.words[:-1])))
+        names.append(slot.words[:-1])
     title = str(slot.schema.get("description") or slot.schema.get("title") or "")
-    if len(title) <= 8 and _UNSPACED.match(title):
-        names.append(re.escape(title))
-    if slot.name.lower() in _STARTS | _ENDS and not slot.shaped:
-        label = re.compile(rf"(?<!{LETTER}){names[0]}\s*[:=：]\s*", re.IGNORECASE)
-    else:
-        label = re.compile(rf"(?<!{LETTER})(?:{'|'.join(names)})(?!{LETTER}){_LINK}", re.IGNORECASE)
-    starts = {each.end() for each in label.finditer(mentions.text)}
-    found = [each for each in options if each.start in starts or each.start + 1 in starts]
+    if len(title) <= 8 and UNSPACED.match(title):
+        names.append([title])
+    spellings = {joint.join(words) for words in names for joint in ("", " ", "_", "-")}
+    links = [_LINK.match(mentions.lower, end) for each in spellings for _, end in mentions.places(each)]
+    # As a name, "to" labels only with a colon: as a word it is everywhere.
+    plain_word = slot.name in STOP_WORDS and not slot.shaped
+    starts = {link.end() for link in links if link and (not plain_word or _ASSIGNS.search(link[0]))}
+    quotes = {start + 1 for start in starts if mentions.text.startswith(tuple("\"'“‘「`$#"), start)}
+    found = [each for each in options if each.start in starts or each.start in quotes]
     if not slot.textual:
         return found
     # Free text has no shape of its own, so something else has to show where it ends.
-    names_an_id = slot.words[-1] in ("id", "code", "number", "no", "sku", "key")
     return [
         each
         for each in found
         if each in mentions.quoted
-        or (names_an_id and _is_identifier(each.value, digits=1))
-        or (_assigned(each, mentions) and _ENDS_CLAUSE.match(mentions.text, each.end))
+        or (slot.words[-1] in _IDENTIFIERS and _is_identifier(each.value, digits=1))
+        or (not slot.holds(_QUERY_NAMES) and _assigned(each, mentions) and _ENDS_CLAUSE.match(mentions.text, each.end))
     ]
 
 
@@ -272,26 +273,18 @@ def _directed(slot: _Slot, options: list[Mention], text: str) -> list[Mention]:
 
 def _has_sibling(mention: Mention, options: list[Mention], text: str, slot: _Slot) -> bool:
     """Whether it is the first of several, as in "order AB1 or AB2"."""
-    joined = re.compile(r"\s*(?:,|and|or|to|[、和或，])\s*").match(text, mention.end)
+    joined = _JOINS.match(text, mention.end)
     return joined is not None and any(
         each.start == joined.end() and (not slot.textual or _is_identifier(each.value, digits=1)) for each in options
     )
 
 
-def _free_text(slot: _Slot, text: str, capability: Capability, *, by_name: bool) -> str | None:
-    name = " ".join(slot.words)
-    if name in _QUERY_NAMES:
-        about = f"{slot.schema.get('description', '')} {split_name(capability.name)} {capability.summary}"
-        return None if _QUERY_LANGUAGE.search(about) else text.strip()
-    if name not in _TEXT_NAMES:
-        return None
-    if by_name:
-        return text.strip()
-    colon = _COLON.search(text, 0, 200)
-    return text[colon.end() :].strip() if colon else None
+def _is_query_language(slot: _Slot, capability: Capability) -> bool:
+    about = f"{slot.schema.get('description', '')} {split_name(capability.name)} {capability.summary}"
+    return bool(_QUERY_LANGUAGE.search(about))
 
 
-def _valid_part(capability: Capability, found: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def _valid_part(capability: Capability, found: dict[str, Any]) -> dict[str, Any]:
     if not found:
         return found
     try:

@@ -16,6 +16,7 @@ class Mention(NamedTuple):
 
 
 LETTER = rf"[^\W{CJK}]"  # of a script that separates its words
+UNSPACED = re.compile(f"[{CJK}]+")
 
 _QUOTED = re.compile(
     rf"""
@@ -45,6 +46,11 @@ _DATES = [
         rf"{_DAY} (?:of )?{_MONTH},? (?P<year>\d{{4}})",
     )
 ]
+_VAGUE_DATE = re.compile(
+    rf"\b(?:today|tomorrow|yesterday|(?:next|last) (?:week|month|year)|{_MONTH} \d\d?(?!\d)|\d\d?(?:st|nd|rd|th)\b)"
+    r"|[今明昨后前]天|[上下][周个]|\d[日号]"
+)
+_MID_WORD = re.compile(rf"(?<={LETTER}){LETTER}")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code - 0xFEE0).isalnum()}
 _MAX_PHRASE_WORDS = 4
 
@@ -55,6 +61,28 @@ class Mentions:
     def __init__(self, text: str) -> None:
         self.original = text
         self.text = text.translate(_FULL_WIDTH)  # of the same length, so that positions hold in both
+        self.lower = self.text.replace("İ", "I").lower()  # "İ" alone grows when lowered
+
+    def places(self, spelling: str, *, exact: bool = False) -> Iterator[tuple[int, int]]:
+        """Where `spelling` stands as words of its own."""
+        text, spelling = (self.text, spelling) if exact else (self.lower, spelling.lower())
+        start = -1
+        while spelling and (start := text.find(spelling, start + 1)) >= 0:
+            end = start + len(spelling)
+            if not (_MID_WORD.match(text, start) or _MID_WORD.match(text, end)):
+                yield start, end
+
+    @cached_property
+    def strings(self) -> list[Mention]:
+        """Quotations, and the single words and runs of CJK outside them."""
+        words = [each._replace(value=each.value.lstrip("#")) for each in self.words if not UNSPACED.match(each.value)]
+        runs = [Mention(*each.span(), each[0]) for each in UNSPACED.finditer(self.text)]
+        return outermost(self.quoted + words + runs)
+
+    @cached_property
+    def has_vague_date(self) -> bool:
+        """Whether a date is given in part or by reference, so that a whole one may not be the one that is meant."""
+        return bool(apart_from(self.dates, [Mention(*each.span(), None) for each in _VAGUE_DATE.finditer(self.lower)]))
 
     @cached_property
     def quoted(self) -> list[Mention]:

@@ -3,17 +3,17 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agent_reach.router.confidence import RELEVANT, RIGHT, Evidence
+from agent_reach.router.confidence import Evidence, confidence, relevance
 from agent_reach.router.index import Index
 from agent_reach.router.scale import Scale
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.embedding import Vectors
-from agent_reach.shared.rewrite import STOP_TERMS, keywords
+from agent_reach.shared.rewrite import is_stop, keywords
 from agent_reach.shared.text import CJK, terms, top
 
 Usable = Callable[[Capability], bool]
@@ -21,13 +21,15 @@ Usable = Callable[[Capability], bool]
 # Each is a pair: where the embedder can read the request, and where it cannot.
 _MEANING_WEIGHT = (1.0, 0.45)
 _KEYWORD_WEIGHT = (0.0115, 0.031)
+_CHANCE = (0.15, 0.35)  # what an unrelated card may score: the rival of a tool that has no other
 
-_STOP_WEIGHT = 0.5
+_STOP_WEIGHT = 0.6
 _PAIR_WEIGHT = 0.4  # a pair of CJK characters has been counted twice already
 _REQUIRED_WEIGHT = 0.07  # of two that fit, people more often mean the one that needs less from them
 _SHARPNESS = 18  # a lead of 1/18 makes a candidate e times as likely
-_MAX_LEAD = 5.0
+_MAX_LEAD = 7.0
 _UNSEEN_CARDS = 30  # counted into every catalog, since in one of three tools no word could seem rare
+_HAZE = 0.15  # a card that the embedder cannot read looks this much like any gibberish
 _RIVALS = 16
 _DISPLACED_BY = 0.1
 
@@ -46,17 +48,18 @@ class Shortlist:
     evidence: Evidence | None = None
     unread: float = 0.0  # the share of the request that the embedder cannot read
     margin: float = 0.0  # of the best over the second
+    size: int = 0  # how many capabilities were in question
     displaced: bool = False  # whether a capability that cannot be used fits clearly better
 
     @property
     def confidence(self) -> float:
         """How likely the first match is to be the right one."""
-        return min(RIGHT.probability(self.evidence, self.unread), self.relevance) if self.evidence else 0.0
+        return confidence(self.evidence, self.unread) if self.evidence else 0.0
 
     @property
     def relevance(self) -> float:
         """How likely the request is to be one that the catalog can serve."""
-        return RELEVANT.probability(self.evidence, self.unread) if self.evidence else 0.0
+        return relevance(self.evidence, self.unread) if self.evidence else 0.0
 
 
 class _Scored:
@@ -65,7 +68,8 @@ class _Scored:
     def __init__(self, index: Index, scale: Scale, query: str, vector: Vectors) -> None:
         self.index = index
         asked = dict.fromkeys(terms(query))
-        self.unread = 0.0 if scale.reads_chinese else _cjk_share(list(asked))
+        self.blind = not scale.reads_chinese
+        self.unread = self.blind * _cjk_share(asked)
         self.meaning = scale(index.cosines(vector))
         self.rarity: dict[str, float] = {}  # of each keyword
         self.familiar = 0.0
@@ -75,16 +79,14 @@ class _Scored:
             rows, weights = index.keywords.postings(term)
             rarity = math.log1p((len(index) + _UNSEEN_CARDS - len(rows) + 0.5) / (len(rows) + 0.5))
             rarity *= _PAIR_WEIGHT if len(term) == 2 and _is_cjk(term) else 1
-            if not (stop := term in STOP_TERMS):
+            if not (stop := is_stop(term)):
                 self.rarity[term] = rarity
                 self.familiar += bool(len(rows))
             if len(rows):
                 (stop_scores if stop else self.keyword_scores)[rows] += weights * (rarity / index.keywords.idf(term))
-        self.scores = (
-            self._blend(_MEANING_WEIGHT) * self.meaning
-            + self._blend(_KEYWORD_WEIGHT) * (self.keyword_scores + _STOP_WEIGHT * stop_scores)
-            - _REQUIRED_WEIGHT * index.log_required
-        )
+        keyword_scores = self.keyword_scores + _STOP_WEIGHT * stop_scores
+        self.fits = self._blend(_MEANING_WEIGHT) * self.meaning + self._blend(_KEYWORD_WEIGHT) * keyword_scores
+        self.scores = self.fits - _REQUIRED_WEIGHT * index.log_required
 
     def _blend(self, weights: tuple[float, float]) -> float:
         return weights[0] + self.unread * (weights[1] - weights[0])
@@ -94,22 +96,27 @@ class _Scored:
             return Shortlist([])
         scores: list[float] = self.scores[rows].tolist()
         best = self.index.capabilities[rows[0]]
-        rivals = sum(math.exp(_SHARPNESS * (score - scores[0])) for score in scores[1:_RIVALS])
+        rivals = sum(math.exp(_SHARPNESS * (score - scores[0])) for score in [self._blend(_CHANCE), *scores[1:_RIVALS]])
         shared = self.rarity.keys() & self.index.entries[best.name].terms
         titles = [set(keywords(best.name)), set(keywords(best.summary[:100]))]
+        haze = _HAZE * self.blind * _cjk_share(titles[1]) * (1 - self.unread)
         evidence = Evidence(
-            meaning=float(self.meaning[rows[0]]),
+            meaning=float(self.meaning[rows[0]]) - haze,
             keywords=math.log1p(self.keyword_scores[rows[0]]),
             explained=math.fsum(map(self.rarity.__getitem__, shared)) / (sum(self.rarity.values()) or 1),
             addressed=max(len(title & shared) / (len(title) or 1) for title in titles),
             familiar=self.familiar / (len(self.rarity) or 1),
+            words=math.log1p(sum(len(term) > 1 for term in shared)),
             lead=-math.log(rivals + math.exp(-_MAX_LEAD)),
             size=math.log(size),
             examples=math.log1p(min(len(best.examples), 10)),
             length=math.log1p(len(self.rarity)),
         )
         matches = [Match(self.index.capabilities[row], score) for row, score in zip(rows[:limit], scores, strict=False)]
-        return Shortlist(matches, evidence, self.unread, margin=scores[0] - scores[1] if len(rows) > 1 else math.inf)
+        # Needing fewer arguments orders two look-alikes, but does not tell them apart.
+        fits = self.fits[rows[:_RIVALS]]
+        margin = float(fits[0] - fits[1:].max(initial=-np.inf))
+        return Shortlist(matches, evidence, self.unread, margin, size)
 
 
 def shortlist(
@@ -137,7 +144,7 @@ def shortlist(
     return replace(found, displaced=bool(behind and scored.shortlist(ranked, size, 1).relevance > 0.5))
 
 
-def _cjk_share(asked: list[str]) -> float:
+def _cjk_share(asked: Collection[str]) -> float:
     """Numbers and identifiers belong to no language."""
     cjk = sum(len(term) == 1 for term in asked if _is_cjk(term))
     words = sum(term.isalpha() and not _is_cjk(term) for term in asked)

@@ -30,8 +30,9 @@ class RoutingSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     min_confidence: float = Field(
-        default=0.6, ge=0, le=1, description="Route when the best candidate is at least this likely to be right."
+        default=0.6, ge=0, le=1, description="How sure a route must be among 10 tools; more among many."
     )
+    min_margin: float = Field(default=0.04, ge=0, description="Route only if its score leads the next by this much.")
     min_relevance: float = Field(
         default=0.2, ge=0, le=1, description="Refuse when the catalog is less likely than this to hold an answer."
     )
