@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from agent_reach.shared import limits
 from agent_reach.shared.endpoints import Endpoint, HttpEndpoint
+from agent_reach.shared.policy import Policy
 from agent_reach.shared.profile import OutputProfile
 from agent_reach.shared.schemas import Schema, compile_schema
 from agent_reach.shared.wire import STORED
@@ -34,6 +35,8 @@ class Capability(BaseModel):
     idempotent: bool | None = Field(default=None, description="Unless stated, true where the endpoint only reads.")
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
     fallback: list[Name] = []
+    policy: Policy | None = None
+    loop_limit: int | None = Field(default=None, ge=0, description="Repeats of one call in a session; 0 allows any.")
     output: OutputProfile = OutputProfile()
     endpoint: Endpoint
 

@@ -5,13 +5,11 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field
 
 from agent_reach.shared import errors
-from agent_reach.shared.capability import Capability, Name
+from agent_reach.shared.capability import Access, Capability, Name
 from agent_reach.shared.outcome import Candidate, Error, Frozen, Source
+from agent_reach.shared.principal import LOCAL, OPERATOR, Principal
 from agent_reach.shared.task import Id, Search, Task
 from agent_reach.shared.wire import Binary
-
-#: The principal of every caller of a mesh that has no authentication.
-LOCAL = "local"
 
 Action = Literal["attach", "cancel", "approve", "reject"]
 
@@ -25,7 +23,9 @@ class Call(Message):
 
     task_id: str
     principal: str
+    caller: Principal = OPERATOR  # the same principal, with its roles
     capability: str
+    access: Access = "read"
     arguments: dict[str, Any]
     text: str = ""
     session: str | None = None
@@ -96,11 +96,22 @@ class DeadLetter(Message):
     original_bytes: int | None = None  # more than `original` holds if that had to be cut to fit in a record
 
 
+class Lesson(Frozen):
+    """A request that feedback says should reach a capability."""
+
+    id: str
+    text: str
+    principal: str
+    at: float
+
+
 class CatalogEntry(Message):
     """On `catalog`, keyed by name. A record with no value removes the name."""
 
     capability: Capability
     origin: str = ""  # the file that declares it, if one does
+    registrant: str = LOCAL
+    learned: list[Lesson] = []
     change: str  # the registration that wrote it
     vector: Binary
 
@@ -109,6 +120,7 @@ class Request(Message):
     """Answered on `answers`, on `reply_partition`, keyed by `id`. It is dropped once `expires_at` has passed."""
 
     id: Id
+    caller: Principal = OPERATOR  # believed only where it cannot be forged; see `Runtime.identify`
     reply_partition: int | None = Field(default=None, ge=0)
     expires_at: float | None = None
 

@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 
 from agent_reach.shared import sweeper
+from agent_reach.shared.access import Access
 from agent_reach.shared.attempts import Attempts
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Record
@@ -61,6 +62,7 @@ class Runtime:
         self.attempts = Attempts(self.ledger, self.settler, self.replica)
         self.results = Results(store, retention_s=settings.result_retention_s)
         self.presence = Presence(store)
+        self.access = Access(settings.auth.roles)
         self.background = Background()  # short work that gets a moment to finish at shutdown
         self.consumers: list[Consumer] = []
         self._suspects = Suspects(store, self.replica)

@@ -10,9 +10,9 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.errors import Conflict, InvalidInput, ReachError, TooLarge
 from agent_reach.shared.ledger import KeyConflict, step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
-from agent_reach.shared.messages import LOCAL
 from agent_reach.shared.outcome import Code, Refusal
 from agent_reach.shared.poison import Poison
+from agent_reach.shared.principal import LOCAL
 from agent_reach.shared.runtime import Runtime, id_in_key
 from agent_reach.shared.task import ID_PATTERN, Task
 

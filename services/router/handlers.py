@@ -11,8 +11,9 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.errors import InvalidInput, ReachError, Unavailable
 from agent_reach.shared.ledger import step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
-from agent_reach.shared.messages import LOCAL, Call, CatalogEntry, Query
+from agent_reach.shared.messages import Call, CatalogEntry, Query
 from agent_reach.shared.outcome import Outcome, Ranking, Refusal
+from agent_reach.shared.principal import LOCAL
 from agent_reach.shared.runtime import Runtime, origin_of
 from agent_reach.shared.settling import outcome_so_far
 from agent_reach.shared.task import Task

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from agent_reach.shared import wire
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.files import load_file
+from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.settings.gateway import GatewaySettings
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
@@ -34,6 +35,7 @@ class Settings(BaseModel):
     retention_s: int = Field(default=DAY_S, ge=1, description="How long an outcome stays fetchable.")
     result_retention_s: int = Field(default=3600, ge=1, description="How long a raw result stays behind `more`.")
 
+    auth: AuthSettings = AuthSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
     routing: RoutingSettings = RoutingSettings()
     gateway: GatewaySettings = GatewaySettings()
@@ -91,6 +93,8 @@ def _from_file(config: Path) -> dict[str, Any]:
     # A path in a file means the same wherever the command is started.
     if settings.data:
         values["data"] = config.parent / settings.data.expanduser()
+    if settings.auth.keys:
+        values["auth"]["keys"] = config.parent / settings.auth.keys.expanduser()
     values["catalog"] = [config.parent / path.expanduser() for path in settings.catalog]
     return values
 

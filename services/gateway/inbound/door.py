@@ -14,8 +14,9 @@ from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import NotFound, Unavailable
 from agent_reach.shared.ledger import KeyConflict, Step, step
 from agent_reach.shared.ledger.entry import Entry, replica_watcher
-from agent_reach.shared.messages import LOCAL, Action, Receipt
+from agent_reach.shared.messages import Action, Receipt
 from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
+from agent_reach.shared.principal import LOCAL
 from agent_reach.shared.requests import OnProgress, Requests
 from agent_reach.shared.results import Page
 from agent_reach.shared.runtime import Runtime
