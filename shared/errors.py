@@ -36,6 +36,13 @@ class Forbidden(ReachError):
     http_status = 403
 
 
+class Unauthenticated(Forbidden):
+    """The caller has not proved who it is."""
+
+    code = "unauthenticated"
+    http_status = 401
+
+
 class NotFound(ReachError):
     """No such task, capability, result or dead letter, or it has expired."""
 

@@ -96,6 +96,21 @@ class DeadLetter(Message):
     original_bytes: int | None = None  # more than `original` holds if that had to be cut to fit in a record
 
 
+class AuditEvent(Message):
+    """On `audit`, at least once. `approval_requested` is also on `approvals`."""
+
+    at: float
+    event: str  # denied, approval_requested, approved, write or catalog_changed
+    principal: str | None
+    task_id: str | None = None
+    capability: str | None = None
+    arguments: dict[str, Any] | None = None
+    status: str | None = None
+    code: str | None = None
+    detail: str = ""
+    approved_by: str | None = None
+
+
 class Lesson(Frozen):
     """A request that feedback says should reach a capability."""
 
@@ -120,7 +135,8 @@ class Request(Message):
     """Answered on `answers`, on `reply_partition`, keyed by `id`. It is dropped once `expires_at` has passed."""
 
     id: Id
-    caller: Principal = OPERATOR  # believed only where it cannot be forged; see `Runtime.identify`
+    caller: Principal = OPERATOR  # believed only where it cannot be forged; see `Identity.request`
+    own_topic: bool = False  # answer on the caller's own topic
     reply_partition: int | None = Field(default=None, ge=0)
     expires_at: float | None = None
 

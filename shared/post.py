@@ -9,15 +9,23 @@ from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.errors import InvalidInput, ReachError, TooLarge
 from agent_reach.shared.logs import log
 from agent_reach.shared.messages import Answer, DeadLetter, Problem, Request
+from agent_reach.shared.principal import LOCAL
 from agent_reach.shared.store import Store
 from agent_reach.shared.topics import Topic, Topics
 
 _REFERENCE = b'{"v":1,"ref":"'
 PARKED_S = 3600
+REQUEST_PARKED_S = 300
+
+
+def is_parked(record: Record) -> bool:
+    return (record.value or b"").startswith(_REFERENCE)
 
 
 class Post:
-    def __init__(self, bus: Bus, store: Store, topics: Topics) -> None:
+    def __init__(self, bus: Bus, store: Store, topics: Topics, *, authenticated: bool) -> None:
+        # Outsiders write to these too. Being parked, where they cannot write, shows that a request is ours.
+        self._always_parked = (topics.queries, topics.registrations) if authenticated else ()
         self._bus = bus
         self._store = store
         self._topics = topics
@@ -25,15 +33,16 @@ class Post:
     async def send(self, topic: Topic, key: str, message: BaseModel | bytes, *, wait_s: float = 0) -> None:
         """Publish to another of our processes. `wait_s` is how long the message may be of use."""
         value = message if isinstance(message, bytes) else wire.dump_json(message)
-        if len(value) > limits.INLINE_BYTES:
-            name = secrets.token_urlsafe(16)
-            await self._store.call_alone("SET", self._parked(name), value, "EX", PARKED_S + int(wait_s))
+        large = len(value) > limits.INLINE_BYTES
+        if large or topic in self._always_parked:
+            name, kept_s = secrets.token_urlsafe(16), PARKED_S + int(wait_s) if large else REQUEST_PARKED_S
+            await self._store.call_alone("SET", self._parked(name), value, "EX", kept_s)
             value = _REFERENCE + name.encode() + b'"}'
         await self._bus.publish(topic, key, value)
 
     async def open(self, record: Record) -> bytes:
         value = record.value or b""
-        if not value.startswith(_REFERENCE):
+        if not is_parked(record):
             return value
         name = value[len(_REFERENCE) : -2].decode(errors="replace")
         parked: bytes | None = await self._store.call_alone("GET", self._parked(name))
@@ -46,7 +55,8 @@ class Post:
             problem = Problem.of(body) if isinstance(body, ReachError) else None
             answer = Answer(id=request.id, body=None if problem else body, problem=problem, progress=progress)
             value = wire.dump_json(answer)
-            await self._bus.publish(self._topics.answers, request.id, value, partition=request.reply_partition)
+            topic = self._topics.own(self._topics.answers, request.caller.name if request.own_topic else LOCAL)
+            await self._bus.publish(topic, request.id, value, partition=request.reply_partition)
 
     async def dead_letter(self, letter: DeadLetter) -> None:
         place = letter.origin and f"{letter.origin.topic}/{letter.origin.partition}/{letter.origin.offset}"

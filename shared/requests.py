@@ -34,8 +34,8 @@ class Requests:
         body = await self._ask(self._topics.registrations, request, "registry", patience_s, on_progress)
         return Receipt.model_validate(body)
 
-    async def search(self, search: Search, *, catalog_offset: int) -> Ranking:
-        return Ranking.model_validate(await self.query(search=search, catalog_offset=catalog_offset))
+    async def search(self, search: Search, **fields: Any) -> Ranking:
+        return Ranking.model_validate(await self.query(search=search, **fields))
 
     async def query(self, *, patience_s: float = PATIENCE_S, **fields: Any) -> Any:
         request = Query(**self._address(patience_s), **fields)

@@ -7,15 +7,18 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from agent_reach.shared import sweeper
 from agent_reach.shared.access import Access
 from agent_reach.shared.attempts import Attempts
+from agent_reach.shared.audit import Auditor
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.bus.consumer import Consumer
 from agent_reach.shared.catalog import Catalog
 from agent_reach.shared.errors import InvalidInput, ReachError, Unavailable
+from agent_reach.shared.identity import Identity
 from agent_reach.shared.ledger import SHARDS, Ledger
 from agent_reach.shared.logs import log
 from agent_reach.shared.messages import DeadLetter, Origin
@@ -30,6 +33,9 @@ from agent_reach.shared.settling import Settler
 from agent_reach.shared.store import Store
 from agent_reach.shared.task import ID_PATTERN
 from agent_reach.shared.topics import Topic, Topics
+
+if TYPE_CHECKING:
+    from agent_reach.shared.keys import Keyring
 
 HANDLER_TRIES = 3
 
@@ -57,8 +63,10 @@ class Runtime:
         self.catalog = catalog
         self.ledger = Ledger(store, retention_s=settings.retention_s, shards=SHARDS if settings.clustered else 1)
         self.replica = Replica(store, self.ledger)
-        self.post = Post(bus, store, self.topics)
-        self.settler = Settler(self.ledger, bus, self.post, self.topics)
+        self.post = Post(bus, store, self.topics, authenticated=settings.auth.enabled)
+        self.auditor = Auditor(bus, store, self.topics)
+        self.identity = Identity(_keyring(settings), self.post, self.auditor)
+        self.settler = Settler(self.ledger, bus, self.post, self.auditor, self.topics)
         self.attempts = Attempts(self.ledger, self.settler, self.replica)
         self.results = Results(store, retention_s=settings.result_retention_s)
         self.presence = Presence(store)
@@ -132,10 +140,30 @@ class Runtime:
         loops.spawn(repeat("look up outcomes", self.replica.catch_up, every_s=1))
         loops.spawn(repeat("sweep deadlines", sweep.sweep_deadlines, every_s=sweeper.DEADLINES_EVERY_S))
         loops.spawn(repeat("sweep the outbox", sweep.sweep_outbox, every_s=sweeper.OUTBOX_EVERY_S))
+        if keyring := self.identity.keyring:
+            await self._reload_keys(keyring)
+            loops.spawn(repeat("reload the keys", partial(self._reload_keys, keyring), every_s=1))
         if not self.settings.clustered:
             # The embedded Redis frees an expired key only when something looks at it.
             loops.spawn(repeat("free expired keys", partial(self.store.call, "DBSIZE"), every_s=60))
         await self.replica.subscribed.wait()
+
+    async def _reload_keys(self, keyring: "Keyring") -> None:
+        try:
+            keyring.reload()
+        except InvalidInput as error:
+            raise Unavailable(str(error)) from error  # reported once, as an outage
+        signers = {key.principal for key in keyring.keys.values() if key.public_key}
+        replies = (self.topics.outcomes, self.topics.answers)
+        await self.bus.ensure([self.topics.own(topic, principal) for principal in signers for topic in replies])
+
+
+def _keyring(settings: Settings) -> "Keyring | None":
+    if not settings.auth.enabled:
+        return None
+    from agent_reach.shared.keys import Keyring
+
+    return Keyring(settings.auth.keys)
 
 
 async def _connect(settings: Settings, stack: contextlib.AsyncExitStack) -> tuple[Store, Bus]:

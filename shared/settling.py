@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from agent_reach.shared import limits, metrics, wire
+from agent_reach.shared.audit import Auditor
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.errors import TooLarge
 from agent_reach.shared.frame import refusal_outcome, waiting_outcome
@@ -14,6 +15,7 @@ from agent_reach.shared.logs import log
 from agent_reach.shared.messages import Call, DeadLetter, Origin, RouteFailed
 from agent_reach.shared.outcome import Code, Outcome, Refusal, Status
 from agent_reach.shared.post import Post
+from agent_reach.shared.principal import LOCAL
 from agent_reach.shared.task import Task
 from agent_reach.shared.topics import Topics
 
@@ -69,7 +71,8 @@ def deadline_cause(entry: Entry) -> str:
 
 
 class Settler:
-    def __init__(self, ledger: Ledger, bus: Bus, post: Post, topics: Topics) -> None:
+    def __init__(self, ledger: Ledger, bus: Bus, post: Post, auditor: Auditor, topics: Topics) -> None:
+        self._auditor = auditor
         self._ledger = ledger
         self._bus = bus
         self._post = post
@@ -146,20 +149,23 @@ class Settler:
         if entry is None:
             return
         if entry.outcome_json:
-            addresses = kafka_addresses(entry.watchers) or [(entry.task_id, None)]
+            await self._auditor.task(entry)
+            asked = [(key, partition, entry.principal) for key, partition in kafka_addresses(entry.watchers)]
             if entry.letter_json:
                 await self._report_unroutable(entry)
-            await asyncio.gather(*(self.notify(entry.outcome_json, key, partition) for key, partition in addresses))
+            addresses = asked or [(entry.task_id, None, LOCAL)]
+            await asyncio.gather(*(self.notify(entry.outcome_json, *address) for address in addresses))
         await self._ledger.announced(entry.task_id, entry)
 
-    async def notify(self, outcome: bytes, key: str, partition: int | None) -> None:
+    async def notify(self, outcome: bytes, key: str, partition: int | None, principal: str) -> None:
+        topic = self._topics.own(self._topics.outcomes, principal)
         try:
-            await self._bus.publish(self._topics.outcomes, key, outcome, partition=partition)
+            await self._bus.publish(topic, key, outcome, partition=partition)
         except TooLarge:
             # The topic was made with a lower limit than ours. The whole outcome is still to be had by its id.
             cut: dict[str, object] = {"result": None, "context": "", "tokens": 0, "candidates": [], "truncated": True}
             brief = wire.dump_json(wire.decode(Outcome, outcome).model_copy(update=cut))
-            await self._bus.publish(self._topics.outcomes, key, brief, partition=partition)
+            await self._bus.publish(topic, key, brief, partition=partition)
 
     async def _record(
         self,

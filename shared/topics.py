@@ -3,6 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 
+from agent_reach.shared.principal import LOCAL
+
 DAY_MS = 24 * 3600 * 1000
 
 
@@ -27,6 +29,8 @@ class Topics:
         self.answers = Topic(f"{prefix}answers")
         self.route_failures = Topic(f"{prefix}route-failures", retention_ms=7 * DAY_MS)
         self.dead_letters = Topic(f"{prefix}dead-letters", ordered=True, durable=True, retention_ms=7 * DAY_MS)
+        self.approvals = Topic(f"{prefix}approvals")
+        self.audit = Topic(f"{prefix}audit", ordered=True, durable=True, retention_ms=90 * DAY_MS)
         self.registrations = Topic(f"{prefix}registrations", ordered=True)
         self.catalog = Topic(f"{prefix}catalog", ordered=True, durable=True, compacted=True)
 
@@ -41,6 +45,10 @@ class Topics:
         if plain != capability or "--" in plain:
             plain += "--" + hashlib.sha256(capability.encode()).hexdigest()[:12]
         return Topic(f"{self.prefix}agents.{plain}")
+
+    def own(self, topic: Topic, principal: str) -> Topic:
+        """A principal's own `outcomes` or `answers`. Kafka grants reading by topic, so privacy needs one each."""
+        return topic if principal == LOCAL else Topic(f"{topic.name}.{principal}")
 
     def group(self, service: str, topic: Topic) -> str:
         return f"{self.prefix}{service}.{topic.name.removeprefix(self.prefix)}"

@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from agent_reach.shared import wire
-from agent_reach.shared.errors import ReachError
+from agent_reach.shared.errors import ReachError, Unauthenticated
 
 
 def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -19,4 +19,7 @@ def problem(status: int, code: str, detail: str, field: str | None = None) -> Re
 
 
 def problem_for(error: ReachError) -> Response:
-    return problem(error.http_status, error.code, str(error), error.field)
+    response = problem(error.http_status, error.code, str(error), error.field)
+    if isinstance(error, Unauthenticated):
+        response.headers["www-authenticate"] = "Bearer"
+    return response

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agent_reach.shared import wire
+from agent_reach.shared.access import Access
 from agent_reach.shared.capability import Capability, CatalogFile
-from agent_reach.shared.errors import NotFound
+from agent_reach.shared.errors import Forbidden, NotFound
 from agent_reach.shared.messages import CatalogEntry, Registration, Skipped
 
 
@@ -34,6 +35,23 @@ def removed_by(registration: Registration, wanted: Wanted, current: Mapping[str,
     kept = {capability.name for capability in wanted.capabilities}
     dropped = [name for name, entry in current.items() if entry.origin == registration.origin and name not in kept]
     return [*registration.remove, *(dropped if registration.origin else [])]
+
+
+def check_rights(
+    registration: Registration, wanted: Wanted, current: Mapping[str, CatalogEntry], access: Access
+) -> None:
+    """Raises `Forbidden` unless the caller is an operator, or registers within its grants and touches only its own."""
+    caller = registration.caller
+    if access.may(caller, "operate"):
+        return
+    if registration.origin or registration.reembed:
+        access.require(caller, "operate")
+    for capability in wanted.capabilities:
+        if not access.allows(caller, capability):
+            raise Forbidden(f"{capability.name} is outside the grants of {caller.name}.")
+    for name in (*registration.remove, *(capability.name for capability in wanted.capabilities)):
+        if name in current and current[name].registrant != caller.name:
+            raise Forbidden(f"{name} was registered by another principal, and only its owner may change it.")
 
 
 def differs(new: CatalogEntry, old: CatalogEntry | None) -> bool:

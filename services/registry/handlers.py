@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from agent_reach.registry.changes import differs, removed_by, wanted_by
+from agent_reach.registry.changes import check_rights, differs, removed_by, wanted_by
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
@@ -13,7 +13,7 @@ from agent_reach.shared.capability import Capability
 from agent_reach.shared.cards import embed_capability, is_current
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.endpoints import ProviderEndpoint
-from agent_reach.shared.errors import ReachError, Unavailable
+from agent_reach.shared.errors import Forbidden, ReachError, Unavailable
 from agent_reach.shared.logs import log
 from agent_reach.shared.messages import CatalogEntry, Receipt, Registration
 from agent_reach.shared.runtime import Runtime
@@ -34,8 +34,8 @@ class Registrar:
         self._embedder = embedder
         self._writing = asyncio.Lock()
 
-    async def on_registration(self, _record: Record, body: bytes) -> None:
-        registration = wire.decode(Registration, body)
+    async def on_registration(self, record: Record, body: bytes) -> None:
+        registration = await self._runtime.identity.request(Registration, record, body)
         if registration.expires_at and registration.expires_at < time.time():
             # Its sender was told that it failed, so it must not be applied, unless a crash left it half written.
             await self._catalog.catch_up()
@@ -52,6 +52,8 @@ class Registrar:
                 raise  # we may have begun to write
             answer = error
         except ReachError as error:
+            if isinstance(error, Forbidden) and registration.own_topic:  # a door audits the refusals that it passes on
+                await self._runtime.auditor.refused(error, "register", registration.caller.name)
             answer = error
         finally:
             await reporting.cancel()
@@ -65,11 +67,14 @@ class Registrar:
         await self._runtime.post.answer(registration, None, progress=(progress.done, progress.total))
 
     async def _apply(self, registration: Registration, progress: _Progress) -> Receipt:
+        access = self._runtime.access
+        access.require(registration.caller, "register")
         wanted = await asyncio.to_thread(wanted_by, registration)
+        check_rights(registration, wanted, self._catalog.entries, access)
         progress.total = len(wanted.capabilities)
         entries = []
         for capability in wanted.capabilities:
-            entries.append(await self._entry(capability, registration.origin, registration.id))
+            entries.append(await self._entry(capability, registration.origin, registration))
             progress.done += 1
         topics = self._runtime.topics
         served = [each.name for each in wanted.capabilities if isinstance(each.endpoint, ProviderEndpoint)]
@@ -78,16 +83,19 @@ class Registrar:
         async with self._writing:
             await self._catalog.catch_up()
             current = self._catalog.entries
+            check_rights(registration, wanted, current, access)  # again: another may have taken a name meanwhile
             removed = removed_by(registration, wanted, current)
             changed = [entry for entry in entries if differs(entry, current.get(entry.capability.name))]
             if registration.reembed:
                 stale = [entry for entry in current.values() if self.is_stale(entry)]
-                changed += [await self._entry(each.capability, each.origin, registration.id) for each in stale]
+                changed += [await self._entry(each.capability, each.origin, registration) for each in stale]
             records: list[tuple[str, bytes | None]] = [(name, None) for name in removed]
             records += [(entry.capability.name, wire.dump_json(entry)) for entry in changed]
             if records:
                 await self._catalog.reach(await self._runtime.bus.append(topics.catalog, records))
                 log.info("catalog_changed", changed=len(changed), removed=len(removed))
+                names = " ".join(("+" if value else "-") + name for name, value in records[:2000])
+                await self._runtime.auditor.record("catalog_changed", registration.caller.name, detail=names)
         return Receipt(
             catalog_offset=self._catalog.offset,
             registered=[capability.name for capability in wanted.capabilities],
@@ -95,10 +103,14 @@ class Registrar:
             skipped=wanted.skipped,
         )
 
-    async def _entry(self, capability: Capability, origin: str, change: str) -> CatalogEntry:
+    async def _entry(self, capability: Capability, origin: str, registration: Registration) -> CatalogEntry:
         old = self._catalog.entries.get(capability.name)
         if old and is_current(old.vector, self._embedder.model, capability):
             vector = old.vector
         else:
             vector = await embed_capability(self._embedder, capability)
-        return CatalogEntry(capability=capability, origin=origin, change=change, vector=vector)
+        # An operator who corrects a capability does not take it from its owner.
+        owner = old.registrant if old and not origin else registration.caller.name
+        return CatalogEntry(
+            capability=capability, origin=origin, registrant=owner, change=registration.id, vector=vector
+        )

@@ -7,12 +7,12 @@ from typing import Any
 
 from agent_reach.shared import limits, wire
 from agent_reach.shared.bus import Record
-from agent_reach.shared.errors import Conflict, InvalidInput, ReachError, TooLarge
+from agent_reach.shared.errors import Conflict, InvalidInput, ReachError, TooLarge, Unauthenticated
 from agent_reach.shared.ledger import KeyConflict, step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
 from agent_reach.shared.outcome import Code, Refusal
 from agent_reach.shared.poison import Poison
-from agent_reach.shared.principal import LOCAL
+from agent_reach.shared.principal import OPERATOR, Principal
 from agent_reach.shared.runtime import Runtime, id_in_key
 from agent_reach.shared.task import ID_PATTERN, Task
 
@@ -23,18 +23,28 @@ class Expired(ReachError):
     code = "expired"
 
 
-def parse_task(body: bytes) -> Task:
+def read_task(runtime: Runtime, record: Record, body: bytes) -> tuple[Task, Principal | None]:
+    """A task and its sender. A task that a door admitted has none here: the ledger knows it."""
+    if runtime.identity.keyring and body.startswith(b"{"):
+        with contextlib.suppress(InvalidInput):
+            if (task := wire.validate(Task, wire.parse_json(body))).admitted:
+                return task, None
+    caller, body = runtime.identity.signer(record, body)
     task = wire.validate(Task, wire.parse_json(body))
-    if len(body) > limits.TASK_BYTES and not task.admitted:
+    if task.admitted:
+        return task, None
+    if len(body) > limits.TASK_BYTES:
         raise TooLarge(f"The task has {len(body):,} bytes; the limit is {limits.TASK_BYTES:,}.")
-    return task
+    if runtime.identity.keyring and task.task_id is None:
+        raise InvalidInput('A signed task must hold its "task_id", or a copy of its record would run it again.')
+    return task, caller
 
 
-async def admit(runtime: Runtime, record: Record, task: Task) -> Entry | None:
+async def admit(runtime: Runtime, record: Record, task: Task, caller: Principal | None) -> Entry | None:
     """The entry of a task that is ours to route, or None if it needs nothing more."""
     # An id made from the record's place is the same when the record is delivered again.
     task_id = task.task_id or id_in_key(record) or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
-    if task.admitted:
+    if caller is None:
         entry = await runtime.ledger.get(task_id)
         if entry is None or entry.fingerprint != task.fingerprint:
             raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
@@ -42,12 +52,12 @@ async def admit(runtime: Runtime, record: Record, task: Task) -> Entry | None:
     if _forgotten(runtime, record):
         raise Expired("The task is older than the ledger remembers, so it may have run already.")
     try:
-        entry = await _record(runtime, record, task_id, task)
+        entry = await _record(runtime, record, task_id, task, caller)
     except KeyConflict as conflict:
         await runtime.settler.refuse(conflict.entry, Refusal.of(Code.INVALID_TASK, str(conflict)), SERVICE)
         return None
     if entry.outcome_json:
-        await runtime.settler.notify(entry.outcome_json, task_id, task.reply_partition)
+        await runtime.settler.notify(entry.outcome_json, task_id, task.reply_partition, caller.name)
     return entry if entry.state == "open" and entry.task_id == task_id else None
 
 
@@ -55,21 +65,27 @@ async def give_up(runtime: Runtime, record: Record, error: ReachError) -> None:
     """Give an outcome to a task that went to dead letters, if its record says enough about whom to tell."""
     if isinstance(error, Poison):
         await runtime.fail_task_of(SERVICE, record, error)
-    task_id, partition = _return_address(record)
+    if isinstance(error, Unauthenticated):
+        await runtime.auditor.refused(error, record.topic)
+    caller, body = OPERATOR, record.value or b""
+    with contextlib.suppress(ReachError):
+        caller, body = runtime.identity.signer(record, body)
+    task_id, partition = _return_address(record, body)
     if task_id is None or isinstance(error, Expired) or _forgotten(runtime, record):
         return
-    code = {TooLarge: Code.TOO_LARGE, Poison: Code.INTERNAL_ERROR}.get(type(error), Code.INVALID_TASK)
+    codes = {TooLarge: Code.TOO_LARGE, Poison: Code.INTERNAL_ERROR, Unauthenticated: Code.FORBIDDEN}
+    code = codes.get(type(error), Code.INVALID_TASK)
     # A conflict means that the id is another task's, which keeps its one outcome.
     with contextlib.suppress(Conflict):
-        entry = await _record(runtime, record, task_id, Task(text="(unreadable)", reply_partition=partition))
+        entry = await _record(runtime, record, task_id, Task(text="(unreadable)", reply_partition=partition), caller)
         await runtime.settler.refuse(entry, Refusal.of(code, str(error)[:2000]), SERVICE)
 
 
-async def _record(runtime: Runtime, record: Record, task_id: str, task: Task) -> Entry:
+async def _record(runtime: Runtime, record: Record, task_id: str, task: Task, caller: Principal) -> Entry:
     return await runtime.ledger.admit(
         task_id,
         task,
-        principal=LOCAL,
+        caller=caller,
         at=record.appended_at,
         deadline=record.appended_at + runtime.catalog.timeout_for(task),
         watcher=kafka_watcher(task_id, task.reply_partition),
@@ -81,10 +97,10 @@ def _forgotten(runtime: Runtime, record: Record) -> bool:
     return record.appended_at + runtime.settings.retention_s < time.time()
 
 
-def _return_address(record: Record) -> tuple[str | None, int | None]:
+def _return_address(record: Record, body: bytes) -> tuple[str | None, int | None]:
     fields: Any = None
     with contextlib.suppress(InvalidInput):
-        fields = wire.parse_json(record.value or b"")
+        fields = wire.parse_json(body)
     fields = fields if isinstance(fields, dict) else {}
     task_id, partition = fields.get("task_id"), fields.get("reply_partition")
     return (

@@ -12,6 +12,7 @@ from agent_reach.shared.errors import Conflict
 from agent_reach.shared.ledger import scripts
 from agent_reach.shared.ledger.entry import Begun, Entry
 from agent_reach.shared.messages import Call
+from agent_reach.shared.principal import Principal
 from agent_reach.shared.store import Argument, Script, Store
 from agent_reach.shared.task import Task
 
@@ -40,15 +41,24 @@ class Ledger:
         self.channel_prefix = f"{store.prefix}replica:"
 
     async def admit(
-        self, task_id: str, task: Task, *, principal: str, at: float, deadline: float, watcher: str, steps: list[Step]
+        self,
+        task_id: str,
+        task: Task,
+        *,
+        caller: Principal,
+        at: float,
+        deadline: float,
+        watcher: str,
+        steps: list[Step],
     ) -> Entry:
         """Record a task, and return the entry that answers for it: an earlier task's, if that holds its key.
 
         Raises `Conflict` if the id or the idempotency key belongs to a task that asks for something else.
         """
         retention_s = max(self._retention_s, KEY_RETENTION_S) if task.idempotency_key else self._retention_s
-        fingerprint = task.fingerprint
-        fields = (principal, fingerprint, at, deadline, task.budget_tokens, watcher)
+        fingerprint, principal = task.fingerprint, caller.name
+        rights = wire.dump_json(caller) if caller.roles or caller.via else b""
+        fields = (principal, fingerprint, at, deadline, task.budget_tokens, watcher, rights)
         verdict, entry = await self._run(scripts.ADMIT, task_id, steps, *fields, retention_s=retention_s)
         if verdict == b"conflict":
             raise Conflict(f"The id {task_id} belongs to a task that asks for something else.", field="task_id")
@@ -77,7 +87,7 @@ class Ledger:
     async def route(self, call: Call, steps: list[Step]) -> Entry | None:
         """Record the call that a task leads to. The first decision stands."""
         deadline = call.admitted_at + call.timeout_s
-        return (await self._run(scripts.ROUTE, call.task_id, steps, wire.dump_json(call), deadline))[1]
+        return (await self._run(scripts.ROUTE, call.task_id, steps, wire.dump_json(call), deadline, call.access))[1]
 
     async def hold(self, task_id: str, *, until: float, notice: bytes, steps: list[Step]) -> Entry | None:
         """Make a task wait for approval, unless it has had it."""

@@ -6,6 +6,7 @@ from typing import Literal, cast
 
 from agent_reach.shared import wire
 from agent_reach.shared.messages import Call
+from agent_reach.shared.principal import LOCAL, OPERATOR, Principal
 
 State = Literal["open", "approval", "final", "alias"]
 
@@ -44,6 +45,8 @@ class Entry:
     letter_json: bytes  # what must be published beside the outcome
     watchers: list[str]
     alias: str  # the task that holds this one's idempotency key
+    caller_json: bytes
+    access: str
 
     @classmethod
     def parse(cls, task_id: str, fields: Sequence[bytes | None]) -> "Entry | None":
@@ -52,7 +55,7 @@ class Entry:
             return None
         values = [field or b"" for field in fields]
         state, principal, fingerprint, admitted_at, deadline, budget, version, holder, intent, called = values[:10]
-        approved, call, outcome, letter, watchers, alias = values[10:]
+        approved, call, outcome, letter, watchers, alias, caller, access = values[10:]
         return cls(
             task_id,
             cast(State, state.decode()),
@@ -71,11 +74,19 @@ class Entry:
             letter,
             watchers.decode().split(),
             alias.decode(),
+            caller,
+            access.decode() or "read",
         )
 
     @property
     def settled(self) -> bool:
         return self.state in ("final", "alias")
+
+    @property
+    def caller(self) -> Principal:
+        if self.caller_json:
+            return wire.decode(Principal, self.caller_json)
+        return OPERATOR if self.principal == LOCAL else Principal(name=self.principal)
 
     def call(self) -> Call | None:
         return wire.decode(Call, self.call_json) if self.call_json else None

@@ -27,6 +27,8 @@ FIELDS = (
     "letter",
     "watchers",
     "alias",
+    "caller",
+    "access",
 )
 
 _PRELUDE = f"""
@@ -79,10 +81,10 @@ def _script(body: str) -> Script:
 
 
 ADMIT = _script("""
-local principal, fingerprint, admitted_at, deadline, budget, watcher = unpack(ARGV, 6)
+local principal, fingerprint, admitted_at, deadline, budget, watcher, caller = unpack(ARGV, 6)
 if state == '' then
   set('state', 'open', 'principal', principal, 'fingerprint', fingerprint, 'admitted_at', admitted_at,
-      'budget_tokens', budget, 'version', 0, 'trace', step)
+      'budget_tokens', budget, 'version', 0, 'caller', caller, 'trace', step)
   due(deadline)
 elseif get('principal') ~= principal or get('fingerprint') ~= fingerprint then
   return answer('conflict')
@@ -106,7 +108,7 @@ return answer('ok')
 
 ROUTE = _script("""
 if state == 'open' and get('call') == '' and not expired() then
-  set('call', ARGV[6])
+  set('call', ARGV[6], 'access', ARGV[8])
   due(ARGV[7])
   advance()
 end

@@ -11,6 +11,7 @@ from agent_reach import InvalidInput, Mesh, host
 from agent_reach.shared import messages, wire
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.outcome import Outcome
+from agent_reach.shared.principal import OPERATOR
 from agent_reach.shared.results import Results
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.settling import outcome_so_far
@@ -93,7 +94,7 @@ async def test_a_ledger_keeps_its_outcomes_keys_deadlines_and_results():
     ledger = Ledger(store, retention_s=60, clock=lambda: 4e9)
     repeat = Task(text="where is order AB123456?", idempotency_key="k-1")
 
-    first = await ledger.admit("again", repeat, principal="local", at=4e9, deadline=5e9, watcher="", steps=[])
+    first = await ledger.admit("again", repeat, caller=OPERATOR, at=4e9, deadline=5e9, watcher="", steps=[])
     outcome = outcome_so_far(first)
     raw = await Results(store, retention_s=60).page(outcome.more, 0, principal="local")
 

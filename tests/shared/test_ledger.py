@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from agent_reach.shared.errors import Conflict
 from agent_reach.shared.ledger import NOTICE_GRACE_S, Ledger
 from agent_reach.shared.messages import Call
+from agent_reach.shared.principal import Principal
 from agent_reach.shared.store import Store
 from agent_reach.shared.task import Task
 from tests.support import unique
@@ -49,7 +50,7 @@ class World:
     async def admit(self, task_id, key):
         task = Task(text="refund", idempotency_key=self.keys.setdefault(task_id, key))
         times = {"at": self.now, "deadline": self.now + TIMEOUT_S}
-        return await self.ledger.admit(task_id, task, principal="p", watcher="", steps=[], **times)
+        return await self.ledger.admit(task_id, task, caller=Principal(name="p"), watcher="", steps=[], **times)
 
     async def route(self, task_id, capability):
         fields = {"arguments": {}, "budget_tokens": 600, "admitted_at": self.now, "timeout_s": TIMEOUT_S}
@@ -158,9 +159,9 @@ async def test_tasks_and_keys_belong_to_their_principal(open_store):
     async with open_store() as store:
         ledger, task = Ledger(store, retention_s=60), Task(text="refund", idempotency_key="k")
         common = {"at": 0, "deadline": 4e9, "watcher": "", "steps": []}
-        await ledger.admit("a", task, principal="ann", **common)
+        await ledger.admit("a", task, caller=Principal(name="ann"), **common)
 
-        assert (await ledger.admit("b", task, principal="bob", **common)).task_id == "b"
+        assert (await ledger.admit("b", task, caller=Principal(name="bob"), **common)).task_id == "b"
         assert await ledger.watch("a", "", principal="bob") is None
         with pytest.raises(Conflict):
-            await ledger.admit("a", task, principal="bob", **common)
+            await ledger.admit("a", task, caller=Principal(name="bob"), **common)

@@ -6,25 +6,26 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from agent_reach.gateway.inbound import catalog_routes, task_routes
+from agent_reach.gateway.inbound import catalog_routes, dead_letter_routes, oversight_routes, task_routes
+from agent_reach.gateway.inbound.authentication import Authentication, audit_refusal
 from agent_reach.gateway.inbound.door import Door
-from agent_reach.gateway.inbound.local_only import LocalOnly
+from agent_reach.gateway.inbound.exchange import door_of
 from agent_reach.shared.errors import ReachError
 from agent_reach.shared.web import problem, problem_for
 
 
 def build_api(door: Door) -> ASGIApp:
     app = FastAPI(title="Agent-Reach", openapi_url=None)
-    app.state.door = door
-    for module in (task_routes, catalog_routes):
+    for module in (task_routes, oversight_routes, catalog_routes, dead_letter_routes):
         app.include_router(module.routes)
     for kind in (ReachError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _as_problem)
-    return LocalOnly(app)
+    return Authentication(app, door)
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, ReachError):
+        audit_refusal(door_of(request), error, request.scope, door_of(request).principal)
         return problem_for(error)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]

@@ -16,7 +16,7 @@ from agent_reach.shared.ledger import KeyConflict, Step, step
 from agent_reach.shared.ledger.entry import Entry, replica_watcher
 from agent_reach.shared.messages import Action, Receipt
 from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
-from agent_reach.shared.principal import LOCAL
+from agent_reach.shared.principal import OPERATOR, Principal
 from agent_reach.shared.requests import OnProgress, Requests
 from agent_reach.shared.results import Page
 from agent_reach.shared.runtime import Runtime
@@ -32,7 +32,11 @@ GRACE_S = 1
 class Door:
     runtime: Runtime
     requests: Requests
-    principal: str = LOCAL
+    caller: Principal = OPERATOR
+
+    @property
+    def principal(self) -> str:
+        return self.caller.name
 
     async def submit(self, task: Task) -> str:
         """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key."""
@@ -51,36 +55,37 @@ class Door:
         """Like `run`, for a task that exists. With `final`, it also waits through an approval."""
         watcher = "" if wait_s == 0 else replica_watcher(self.runtime.replica.id)
         with self._signals(task_id) as signals:
-            entry = await control.find(self.runtime, task_id, principal=self.principal, watcher=watcher)
+            entry = await control.find(self.runtime, task_id, self.caller, watcher=watcher)
             if entry.task_id == task_id:
                 return await self._wait(entry, signals, wait_s, final=final)
         return await self.outcome(entry.task_id, wait_s=wait_s, final=final)
 
     async def act(self, task_id: str, action: Action) -> Outcome:
-        entry = await control.find(self.runtime, task_id, principal=self.principal)
-        return outcome_so_far(await control.act(self.runtime, entry, action, principal=self.principal, service=SERVICE))
+        entry = await control.find(self.runtime, task_id, self.caller)
+        return outcome_so_far(await control.act(self.runtime, entry, action, self.caller, service=SERVICE))
 
     async def trace(self, task_id: str) -> list[Step]:
-        entry = await control.find(self.runtime, task_id, principal=self.principal)
+        entry = await control.find(self.runtime, task_id, self.caller)
         return await self.runtime.ledger.trace(entry.task_id)
 
     async def read_more(self, more: str, *, offset: int = 0) -> Page:
         return await self.runtime.results.page(more, offset, principal=self.principal)
 
     async def search(self, search: Search) -> Ranking:
-        return await self.requests.search(search, catalog_offset=self.runtime.catalog.offset)
+        return await self.requests.search(search, caller=self.caller, catalog_offset=self.runtime.catalog.offset)
 
     async def register(self, *, on_progress: OnProgress | None = None, **change: Any) -> Receipt:
         """Change the catalog. Whatever comes through this door afterwards sees the change."""
-        receipt = await self.requests.register(on_progress=on_progress, **change)
+        receipt = await self.requests.register(on_progress=on_progress, caller=self.caller, **change)
         await self.runtime.catalog.reach(receipt.catalog_offset)
         return receipt
 
     def capabilities(self) -> list[Capability]:
-        return [entry.capability for _, entry in sorted(self.runtime.catalog.entries.items())]
+        every = (entry.capability for _, entry in sorted(self.runtime.catalog.entries.items()))
+        return [capability for capability in every if self.runtime.access.allows(self.caller, capability)]
 
     def capability(self, name: str) -> Capability:
-        if capability := self.runtime.catalog.get(name):
+        if (capability := self.runtime.catalog.get(name)) and self.runtime.access.allows(self.caller, capability):
             return capability
         raise NotFound(f'There is no capability named "{name}".')
 
@@ -91,7 +96,7 @@ class Door:
             entry = await runtime.ledger.admit(
                 task_id,
                 task,
-                principal=self.principal,
+                caller=self.caller,
                 at=now,
                 deadline=now + runtime.catalog.timeout_for(task),
                 watcher=watcher,
@@ -134,7 +139,7 @@ class Door:
 
     async def _reread(self, entry: Entry) -> Entry:
         try:
-            return await control.find(self.runtime, entry.task_id, principal=self.principal)
+            return await control.find(self.runtime, entry.task_id, self.caller)
         except Unavailable as error:
             if time.time() < entry.deadline + GRACE_S:
                 return entry

@@ -13,7 +13,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def door_of(request: Request) -> Door:
-    door: Door = request.app.state.door
+    door: Door = request.scope["door"]
     return door
 
 
