@@ -32,12 +32,12 @@ class Weights(NamedTuple):
 
 
 RIGHT = Weights(
-    Evidence(4.76, 0.16, 0.92, 0.09, 0.40, -0.14, 0.71, -0.09, -0.36, -0.10, -2.48),
-    Evidence(-1.55, 0.58, 0.40, 2.40, 0.91, 0.31, 0.52, -0.48, -0.57, -0.08, 0.82),
+    Evidence(4.69, 0.26, 0.83, -0.11, 0.54, -0.33, 0.73, -0.14, -0.32, -0.09, -2.29),
+    Evidence(-1.54, 0.58, 0.41, 2.40, 0.90, 0.31, 0.51, -0.48, -0.57, -0.08, 0.81),
 )
 RELEVANT = Weights(
-    Evidence(10.66, 0.08, 1.67, -0.15, 2.55, 0.05, 0.28, -0.25, -1.14, 0.13, -3.47),
-    Evidence(-0.23, 0.63, 0.47, 3.54, -0.70, 1.40, 0.20, 0.04, -0.73, 0.34, -0.65),
+    Evidence(10.14, 0.22, 1.73, -0.34, 2.47, -0.10, 0.31, -0.24, -1.12, 0.11, -3.34),
+    Evidence(-0.22, 0.63, 0.47, 3.54, -0.70, 1.40, 0.20, 0.04, -0.73, 0.34, -0.66),
 )
 
 
@@ -51,7 +51,6 @@ def relevance(evidence: Evidence, unread: float) -> float:
 
 
 def confidence(evidence: Evidence, unread: float) -> float:
-    among_candidates = 1 / (1 + math.exp(-evidence.lead))  # of two equals, however good, neither is the likelier
     on_characters_alone = unread > 0.5 and not evidence.words
-    ceiling = min(among_candidates, relevance(evidence, unread), 0.5 if on_characters_alone else 1.0)
+    ceiling = min(relevance(evidence, unread), 0.5 if on_characters_alone else 1.0)
     return min(RIGHT.probability(evidence, unread), ceiling)

@@ -51,11 +51,11 @@ class Decision:
 
 
 def confidence_needed(size: int, settings: RoutingSettings) -> float:
-    """`min_confidence` for up to 10 tools, rising to 4.5 times those odds at 200.
+    """`min_confidence` for up to 10 tools, rising to four times those odds at 200.
 
     A large catalog has tools that overlap in ways their descriptions do not show, and so more borderline requests.
     """
-    caution = math.pow(4.5, min(math.log(max(size / 10, 1), 20), 1))
+    caution = math.pow(4, min(math.log(max(size / 10, 1), 20), 1))
     return settings.min_confidence * caution / (settings.min_confidence * caution + 1 - settings.min_confidence)
 
 

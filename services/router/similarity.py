@@ -20,7 +20,7 @@ Usable = Callable[[Capability], bool]
 
 # Each is a pair: where the embedder can read the request, and where it cannot.
 _MEANING_WEIGHT = (1.0, 0.45)
-_KEYWORD_WEIGHT = (0.0115, 0.031)
+_KEYWORD_WEIGHT = (0.0095, 0.031)
 _CHANCE = (0.15, 0.35)  # what an unrelated card may score: the rival of a tool that has no other
 
 _STOP_WEIGHT = 0.6
@@ -54,7 +54,8 @@ class Shortlist:
     @property
     def confidence(self) -> float:
         """How likely the first match is to be the right one."""
-        return confidence(self.evidence, self.unread) if self.evidence else 0.0
+        over_the_second = 1 / (1 + math.exp(-_SHARPNESS * self.margin))  # of two equals, neither is the likelier
+        return min(confidence(self.evidence, self.unread), over_the_second) if self.evidence else 0.0
 
     @property
     def relevance(self) -> float:
@@ -85,7 +86,10 @@ class _Scored:
             if len(rows):
                 (stop_scores if stop else self.keyword_scores)[rows] += weights * (rarity / index.keywords.idf(term))
         keyword_scores = self.keyword_scores + _STOP_WEIGHT * stop_scores
-        self.fits = self._blend(_MEANING_WEIGHT) * self.meaning + self._blend(_KEYWORD_WEIGHT) * keyword_scores
+        # Among thousands of tools many mean nearly the same, and the wording has to tell them apart.
+        crowding = math.pow(min(max(len(index) / 200, 1), 25), 0.25)
+        keyword_weight = self._blend((_KEYWORD_WEIGHT[0] * crowding, _KEYWORD_WEIGHT[1]))
+        self.fits = self._blend(_MEANING_WEIGHT) * self.meaning + keyword_weight * keyword_scores
         self.scores = self.fits - _REQUIRED_WEIGHT * index.log_required
 
     def _blend(self, weights: tuple[float, float]) -> float:
