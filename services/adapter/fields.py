@@ -2,11 +2,16 @@
 
 import math
 from collections import Counter
-from functools import lru_cache
+from itertools import chain
+from typing import TypeVar
 
 from agent_reach.adapter.question import Question
 from agent_reach.adapter.shape import Column, Table, key_terms
 from agent_reach.shared.text import terms
+
+T = TypeVar("T")
+#: How surely each of the request's concepts, by number, names a field.
+Naming = dict[int, float]
 
 _IDS = frozenset(terms("id code key sku number uuid sha symbol 编号 代码"))
 _NAMES = frozenset(terms("name title login username subject label path filename 名称 标题 姓名"))
@@ -26,35 +31,55 @@ def weigh(columns: list[Column], question: Question) -> None:
         for term, weight in senses.items():
             asked.setdefault(term, []).append((number, weight))
 
-    @lru_cache(maxsize=4096)
-    def named(key: str) -> dict[int, float]:
-        """How surely each concept names this key. A key with words that nobody asked for is named less surely."""
-        words = key_terms(key)
-        if asked.keys().isdisjoint(words):
-            return {}
-        share = 0.55 + 0.45 * sum(word in asked for word in words) / max(len(words), 1)
-        found: dict[int, float] = {}
-        for word in words:
-            for number, weight in asked.get(word, ()):
-                found[number] = max(found.get(number, 0), weight * share)
-        return found
-
-    @lru_cache(maxsize=4096)
-    def around(path: tuple[str, ...]) -> dict[int, float]:
-        """The same for the objects that lead to a field: the nearer, the more they count."""
-        if not path:
-            return {}
-        found = {number: weight * 0.6 for number, weight in around(path[:-1]).items()}
-        return found | {number: max(weight, found.get(number, 0)) for number, weight in named(path[-1]).items()}
-
+    # Each key and each path is judged once, however many columns share it.
     paths = [column.table.path + column.path or ("",) for column in columns]
-    spread = Counter(number for path in paths for number in named(path[-1]))
+    keys = Counter(path[-1] for path in paths)
+    holders = Counter(path[:-1] for path in paths)
+    named = {key: _named(key, asked) for key in {*keys, *chain.from_iterable(holders)}}
+    around = {holder: _around(holder, named) for holder in holders}
+    spread, inside = _tally(keys, named), _tally(holders, around)
+    # A small object that the request names is wanted whole, and all in a large one gain a little.
+    gains = {
+        holder: (max((w / inside[n] for n, w in outer.items()), default=0.0), 1 + 1.5 * sum(outer.values()))
+        for holder, outer in around.items()
+    }
     for column, path in zip(columns, paths, strict=True):
-        worth, outer = _usual_worth(column), around(path[:-1])
-        if own := named(path[-1]):
-            by_name = sum(weight / (1 + 0.25 * math.log(spread[n])) for n, weight in own.items() if n not in outer)
-            worth += by_name * (0.9 + worth)
-        column.worth = worth * (1 + 1.5 * sum(outer.values())) * 0.8 ** (len(column.path or path[-1:]) - 1)
+        worth, holder = _usual_worth(column), path[:-1]
+        for number, weight in named[path[-1]].items():
+            # In `issue.issue_url` the word is said twice, and was asked once.
+            once = 0.4 if number in around[holder] else 1
+            worth += weight * once / (1 + 0.25 * math.log(spread[number])) * (0.9 + min(worth, 0.6))
+        added, times = gains[holder]
+        column.worth = (worth + added) * times * 0.8 ** ((len(column.path) or 1) - 1)
+
+
+def _named(key: str, asked: dict[str, list[tuple[int, float]]]) -> Naming:
+    """A key with words that nobody asked for is named less surely."""
+    words = key_terms(key)
+    found: Naming = {}
+    for word in asked.keys() & words:
+        share = 0.55 + 0.45 * sum(each in asked for each in words) / len(words)
+        for number, weight in asked[word]:
+            found[number] = max(found.get(number, 0), weight * share)
+    return found
+
+
+def _around(holder: tuple[str, ...], named: dict[str, Naming]) -> Naming:
+    """The objects that lead to a field name it too, the nearest most."""
+    found: Naming = {}
+    for gap, key in enumerate(reversed(holder)):
+        for number, weight in named[key].items():
+            found[number] = max(found.get(number, 0), weight * 0.6**gap)
+    return found
+
+
+def _tally(counts: Counter[T], namings: dict[T, Naming]) -> Counter[int]:
+    """How many columns each concept names."""
+    tally: Counter[int] = Counter()
+    for name, count in counts.items():
+        for number in namings[name]:
+            tally[number] += count
+    return tally
 
 
 def identifiers(table: Table) -> list[Column]:

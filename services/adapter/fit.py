@@ -9,7 +9,7 @@ from agent_reach.adapter import profiles
 from agent_reach.adapter.markup import text_of
 from agent_reach.adapter.outline import written
 from agent_reach.adapter.question import Question
-from agent_reach.adapter.reading import Form, Reading, media_type, read
+from agent_reach.adapter.reading import Form, media_type, read, records_of
 from agent_reach.adapter.shrink import Choices, choices_of
 from agent_reach.shared.errors import TooLarge
 from agent_reach.shared.frame import ANSWER_FROM_IT, NOTHING_FOUND, Frame, one_line
@@ -74,21 +74,22 @@ def fit(
     if context := _whole(frame, value, budget_tokens):
         return fitted(frame, value, context, truncated=bool(cut))
 
-    if reading.form is Form.HTML:
-        reading, cut = _without_markup(reading)
-        value = reading.value
-        summary = summary if profile.summary else _described(value)
-        frame = replace(frame, summary=f"{reading.caveat} {summary}".strip())
-    frame = replace(frame, more=more)
-    question = Question(request, arguments)
-    choices = choices_of(value, question, room_tokens=budget_tokens, has_header=reading.form is Form.TABLE)
-    if not profile.summary:
-        frame = replace(frame, summary=f"{reading.caveat} {choices.finding() or summary}".strip())
+    caveat = reading.caveat
+    if reading.form is Form.TABLE:
+        value = records_of(value) or value
+    elif reading.form is Form.HTML:
+        try:
+            value, cut = (text, "HTML markup") if (text := text_of(value)) else (value, "")
+        except TooLarge as error:
+            caveat = str(error)
+    choices = choices_of(value, Question(request, arguments), room_tokens=budget_tokens)
+    summary = summary if profile.summary else choices.finding() or _described(value)
+    frame = replace(frame, summary=f"{caveat} {summary}".strip(), more=more)
     count, context = _fill(frame, choices, cut, budget_tokens)
     result = choices.result(count)
-    if not cut and result == value:  # written as tables, all of it fits
-        context = replace(frame, more=None).clipped(choices.draft(count).body, budget_tokens)
-        return fitted(frame, value, context, truncated=False)
+    is_all = not cut and result == value  # written as tables, all of it may fit
+    if is_all and (whole := _whole(replace(frame, more=None), choices.draft(count).body, budget_tokens)):
+        return fitted(frame, value, whole, truncated=False)
     return fitted(frame, result, context, truncated=True)
 
 
@@ -106,7 +107,10 @@ def _described(value: Any) -> str:
         for key, each in value.items()
         if each is not None and not isinstance(each, dict)
     )
-    return one_line(", ".join(islice(facts, 3)) or ", ".join(islice(value, 8)), _SUMMARY_CHARS)
+    if said := ", ".join(islice(facts, 3)):
+        return one_line(said, _SUMMARY_CHARS)
+    inner = next((each for each in value.values() if each), None)
+    return _described(inner) if inner and len(value) < 4 else f"An object of {len(value)} fields."
 
 
 def _whole(frame: Frame, value: Any, budget_tokens: int) -> str | None:
@@ -116,14 +120,6 @@ def _whole(frame: Frame, value: Any, budget_tokens: int) -> str | None:
         return None
     blocks = (lean.around(body) for lean in frame.leaner() if lean.more == frame.more)
     return next((block for block in blocks if count_within(block, budget_tokens) is not None), None)
-
-
-def _without_markup(reading: Reading) -> tuple[Reading, str]:
-    try:
-        text = text_of(reading.text)
-    except TooLarge as error:
-        return replace(reading, caveat=str(error)), ""
-    return (replace(reading, value=text), "HTML markup") if text else (reading, "")
 
 
 def _fill(frame: Frame, choices: Choices[Any], cut: str, budget_tokens: int) -> tuple[int, str]:

@@ -42,7 +42,7 @@ class _Page:
         self._main: list[str] = []
         self._furniture: list[str] = []
         self._open: list[list[str] | None] = [self._main]  # where the words of each open element go
-        self._verbatim = 0
+        self._verbatim = self._cells = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         words = self._open[-1]
@@ -54,18 +54,20 @@ class _Page:
         self._open.append(words)
         self.too_deep |= len(self._open) > _DEEPEST
         self._verbatim += tag == "pre"
+        self._cells += tag in ("td", "th")
         if words is None:
             return
         if tag == "img" and attributes.get("alt"):
             self.data(f" {attributes['alt']} ")
         elif tag in _OPENS:
-            self._break(words, _OPENS[tag])
+            self._break(words, tag, _OPENS[tag])
 
     def end(self, tag: str) -> None:
         words = self._open.pop() if len(self._open) > 1 else None
         self._verbatim -= tag == "pre"
+        self._cells -= tag in ("td", "th")
         if words is not None and tag in _OPENS:
-            self._break(words, " " if tag in ("td", "th") else "\n" * _OPENS[tag].count("\n"))
+            self._break(words, tag, " " if tag in ("td", "th") else "\n" * _OPENS[tag].count("\n"))
 
     def data(self, text: str) -> None:
         if (words := self._open[-1]) is None:
@@ -79,11 +81,14 @@ class _Page:
     def close(self) -> str:
         return "".join(self._main + self._furniture).strip()
 
-    @staticmethod
-    def _break(words: list[str], mark: str) -> None:
+    def _break(self, words: list[str], tag: str, mark: str) -> None:
+        if self._cells and tag in ("p", "div", "br"):  # a block inside a cell stays on its row
+            mark = " "
+        if mark == " " and words and words[-1][-1].isspace():
+            return
         if words and mark[0] == "\n":
-            if words[-1] == "| ":  # a block inside a cell stays on its row
-                return
-            if not words[-1].strip("\n"):
-                mark = "\n" * max(words.pop().count("\n"), mark.count("\n")) + mark.lstrip("\n")
+            newlines = mark.count("\n")
+            while words and words[-1].isspace():
+                newlines = max(newlines, words.pop().count("\n"))
+            mark = "\n" * newlines + mark.lstrip("\n")
         words.append(mark)

@@ -5,14 +5,15 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent_reach.adapter.probes import find_whole, fold
-from agent_reach.adapter.question import Comparison, Question, Senses
+from agent_reach.adapter.question import Comparison, Extreme, Question, Senses
 from agent_reach.adapter.shape import Column, Table, key_terms
-from agent_reach.adapter.vocabulary import FILLER, TIME_WORDS
+from agent_reach.adapter.vocabulary import FILLER
 from agent_reach.shared.text import terms
 
 Rows = NDArray[np.intp]
@@ -20,7 +21,8 @@ Scores = NDArray[np.float32]
 
 _OPERATORS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _EXTREME_BONUS = 8.0
-_ID_TERMS = frozenset(terms("id code key uuid sku number no"))
+_EVERYWHERE = 8  # a word in more fields of one object than this is part of its links, and points to none
+_ID_TERMS = frozenset(terms("id code key uuid sku number no zip phone"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +49,15 @@ def cued(column: Column, cue: Senses) -> float:
 
 
 def is_measure(column: Column) -> bool:
-    return column.is_date or (column.is_number and _ID_TERMS.isdisjoint(column.own_terms[-1:]))
+    """Whether its values can be put in order, and differ."""
+    is_ordered = column.is_date or (column.is_number and _ID_TERMS.isdisjoint(column.own_terms[-1:]))
+    return is_ordered and (len(set(column.sample)) > 1 or len(set(column.values)) > 1)
 
 
 class Matcher:
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: Question, tables: list[Table]) -> None:
         self._question = question
+        self._ranked_by = [(extreme, _ranked_by(extreme, tables)) for extreme in question.extremes]
 
     def match(self, table: Table) -> Matches:
         """Score each record by its own fields, and note on each column where it matched."""
@@ -60,54 +65,53 @@ class Matcher:
         matches = Matches(np.zeros(size, np.float32))
         clues: dict[object, list[Hit]] = defaultdict(list)
         if self._question.words or self._question.probes:
-            for column in table.columns:
-                for clue, hit in self._hits(column):
-                    clues[clue].append(hit)
+            for clue, hit in chain(self._in_texts(table), self._in_flags(table)):
+                clues[clue].append(hit)
         for comparison in self._question.comparisons:
-            hits = list(self._compared(table, comparison))
-            if hits:
-                clues[comparison.operator, comparison.written] += hits
-            if comparison.operator != "=":
-                matches.measured += [hit.column for hit in hits]
+            for hit in self._compared(table, comparison):
+                clues[comparison.operator, comparison.written].append(hit)
+                if comparison.operator != "=":
+                    matches.measured.append(hit.column)
         for hits in clues.values():
             best = np.zeros(size, np.float32)  # a clue counts once, however many fields repeat it
             for hit in hits:
                 rarity = math.log1p((max(size - len(hit.rows), 0) + 2) / (len(hit.rows) + 0.5))
-                worth = hit.strength * (rarity + bool(hit.condition))
-                best[hit.rows] = np.maximum(best[hit.rows], worth)
+                best[hit.rows] = np.maximum(best[hit.rows], hit.strength * (rarity + bool(hit.condition)))
                 if size < 4 or len(hit.rows) < size:
                     hit.column.matched.append((hit.rows, hit.strength / (1 if hit.condition else 2 * len(hits))))
             matches.scores += best
             surest = max(hits, key=lambda hit: hit.strength)
             if surest.condition and surest.strength >= 1:
                 matches.conditions.append(surest)
-        if size > 1:
-            self._favour_extremes(table, matches)
+        self._favour_extremes(table, matches)
         return matches
 
-    def _hits(self, column: Column) -> Iterator[tuple[object, Hit]]:
+    def _in_texts(self, table: Table) -> Iterator[tuple[object, Hit]]:
         question = self._question
-        if not column.sample:
-            return
-        if type(column.sample[0]) is bool:
-            yield from self._flags(column)
-        places: dict[str, list[int]] = {}
-        for row, value in zip(column.rows, column.values, strict=True):
-            if type(value) is str:
-                places.setdefault(value, []).append(row)
-        if not places:
-            return
-        folded, rows = list(map(fold, places)), list(places.values())
-        for value, whole in zip(places, folded, strict=True):
-            if whole in question.text and (start := self._named_at(value, whole)) >= 0:
-                span = start, start + len(whole)
+        texts: list[str] = []  # each column's distinct ones
+        owners: list[Column] = []
+        rows: list[list[int]] = []
+        for column in table.columns:
+            places: dict[str, list[int]] = {}
+            for row, value in zip(column.rows, column.values, strict=True):
+                if type(value) is str:
+                    places.setdefault(value, []).append(row)
+            texts += places
+            owners += [column] * len(places)
+            rows += places.values()
+        folded = [fold(text) for text in texts]
+        for at, whole in enumerate(folded):
+            if whole in question.text and (start := self._named_at(texts[at], whole)) >= 0:
+                span, column = (start, start + len(whole)), owners[at]
                 strength = (0.4 if len(whole) == 1 or whole.isdigit() else 1.0) + cued(column, question.cue(*span))
-                yield span, Hit(column, np.array(places[value]), strength, f"{column.name} {value}")
-        everything = "\n".join(folded)
+                yield span, Hit(column, np.array(rows[at]), strength, f"{column.name} {texts[at]}")
         for probe in question.probes:
-            if probe.start in everything and (found := probe.among(folded)):
-                strength = probe.weight * (0.7 if len(everything) > 80 * len(folded) else 1)
-                yield probe, Hit(column, np.array([row for at in found for row in rows[at]]), strength)
+            found = [(column, list(each)) for column, each in groupby(probe.among(folded), owners.__getitem__)]
+            if len(found) > _EVERYWHERE and len(table.records) == 1:
+                continue
+            for column, in_column in found:
+                strength = probe.weight * (0.7 if column.mean_bytes > 80 else 1)
+                yield probe, Hit(column, np.array([row for at in in_column for row in rows[at]]), strength)
 
     def _named_at(self, value: str, folded: str) -> int:
         """Where the request spells out this whole value. "in" does not name Indiana, but "IN" does."""
@@ -117,15 +121,21 @@ class Matcher:
             return -1
         return find_whole(self._question.text, folded)
 
-    def _flags(self, column: Column) -> Iterator[tuple[object, Hit]]:
-        """In "which are archived?" the name of a flag is the condition."""
-        named = [term for term in column.own_terms if term not in FILLER]
-        opposite = any(f"{prefix}{term}" in self._question.weights for prefix in ("un", "in") for term in named)
-        if named and (opposite or all(term in self._question.weights for term in named)):
+    def _in_flags(self, table: Table) -> Iterator[tuple[object, Hit]]:
+        """In "which are archived?" or "out of stock", a field's name is the condition: it is set, or it is not."""
+        asked = self._question.weights
+        opposites = {term[2:] for term in asked if term.startswith(("un", "in")) and len(term) > 5}
+        for column in table.columns if len(table.records) > 1 else ():
+            named = {term for term in column.own_terms if term not in FILLER}
+            opposite = not named.isdisjoint(opposites)
+            if not named or not (opposite or named <= asked.keys()):
+                continue
             wanted = not (self._question.negated or opposite)
-            rows = [row for row, value in zip(column.rows, column.values, strict=True) if value is wanted]
+            if wanted and not set(column.sample) <= {0, 1}:
+                continue
+            rows = [row for row, value in zip(column.rows, column.values, strict=True) if bool(value) is wanted]
             if rows:
-                yield column, Hit(column, np.array(rows), 1.0, f"{column.name} {str(wanted).lower()}")
+                yield column, Hit(column, np.array(rows), 1.0, f"{column.name} {'set' if wanted else 'false or empty'}")
 
     def _compared(self, table: Table, comparison: Comparison) -> Iterator[Hit]:
         is_bound = comparison.operator != "="
@@ -148,28 +158,38 @@ class Matcher:
 
     def _favour_extremes(self, table: Table, matches: Matches) -> None:
         """A superlative ranks the records that match the rest of the request. The overall extreme stays too."""
-        own = matches.scores.copy()
+        if not self._ranked_by or len(table.records) < 2:
+            return
+        own = matches.scores
         in_pool = own >= own.max() - 1.0
-        for extreme in self._question.extremes:
-            about_time = not TIME_WORDS.isdisjoint(term for term, weight in extreme.cue.items() if weight == 0.8)
-            cues = {
-                column: max(cued(column, extreme.cue), 0.6 * (about_time and column.is_date))
-                for column in table.columns
-                if is_measure(column) and column.variety * len(column.sample) > 1
-            }
-            surest = max(cues.values(), default=0.0)
-            columns = sorted((each for each, cue in cues.items() if cue >= 0.8 * surest), key=lambda each: -cues[each])
-            bonus = np.zeros(len(own), np.float32)
-            if about_time and not surest:  # with no time to go by, "first" and "last" mean the order given
-                bonus[np.flatnonzero(in_pool)[:: -extreme.sign][:1]] = _EXTREME_BONUS
-                columns = []
-            for place, column in enumerate(columns[:4]):
+        bonus = np.zeros(len(own), np.float32)
+        for extreme, columns in self._ranked_by:
+            if extreme.in_time and not columns:  # with no time to go by, "first" and "last" mean the order given
+                bonus[np.flatnonzero(in_pool)[:: -extreme.sign][0]] = _EXTREME_BONUS
+            for place, column in enumerate(columns):
+                if column.table is not table:
+                    continue
                 order = np.argsort(-extreme.sign * column.measures, kind="stable")
                 rows = column.row_numbers[order[~np.isnan(column.measures[order])]]
                 pool = rows[in_pool[rows]]
-                fading = 0.04 if surest else 0.5
+                fading = 0.04 if len(columns) == 1 else 0.3
                 earned = _EXTREME_BONUS * 0.93**place / (1 + fading * np.arange(len(pool)))
                 np.maximum.at(bonus, pool, earned.astype(np.float32))
                 bonus[rows[0]] = max(bonus[rows[0]], (own.max() - own[rows[0]]) * 0.5 + 0.8 * _EXTREME_BONUS)
                 matches.measured.append(column)
-            matches.scores = np.maximum(matches.scores, own + bonus)
+        matches.scores += bonus
+
+
+def _ranked_by(extreme: Extreme, tables: list[Table]) -> list[Column]:
+    """The columns that a superlative may be about. If it names none, the extremes of several are kept."""
+    cues = {
+        column: max(cued(column, extreme.cue), 0.6 * (extreme.in_time and column.is_date))
+        for table in tables[1:]
+        for column in table.columns
+        if is_measure(column)
+    }
+    surest = max(cues.values(), default=0.0)
+    if extreme.in_time and not surest:
+        return []
+    likely = (column for column, cue in cues.items() if cue >= 0.85 * surest and (surest or not column.is_date))
+    return sorted(likely, key=lambda column: -cues[column])[:4]

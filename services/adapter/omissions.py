@@ -23,7 +23,7 @@ class Omissions:
         # Ranges are given for one table: the one that the request is about, or else the largest outer one.
         self._main = max(lists, key=self._standing, default=None)
         columns = self._main.columns if self._main else []
-        measures = (column for column in columns if is_measure(column) and column.variety * len(column.sample) > 1)
+        measures = (column for column in columns if is_measure(column))
         # Ten digits or more are a timestamp or an id, whose range says little unless it was asked for.
         measures = (column for column in measures if column.is_date or column.mean_bytes < 10 or column.worth > 1)
         self._measures = sorted(measures, key=lambda column: -column.worth)[:_RANGES]
@@ -53,11 +53,14 @@ class Omissions:
             said.append(f"all {len(self._main.records)} {_noun(self._main)}")
         for first, count in self._ranking.repeats.most_common(1):
             others = self._ranking.repeats.total() - count
-            said.append(f"{count} repeating {place_name(first)}" + (f" and {others} other repeats" if others else ""))
+            said.append(
+                f"{count} or more repeating {one_line(place_name(first), 60)}"
+                + (", and other repeats" if others else "")
+            )
         if tally.fields:
-            said.append(f"{tally.fields} fields")
+            said.append(f"{tally.fields} field" + "s" * (tally.fields > 1))
         if tally.cut_texts:
-            said.append(f"parts of {tally.cut_texts} texts")
+            said.append(f"parts of {tally.cut_texts} texts" if tally.cut_texts > 1 else "part of a text")
         return "; ".join(said)
 
     def _standing(self, table: Table) -> tuple[bool, float, float]:

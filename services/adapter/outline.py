@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from agent_reach.adapter.ranking import Path, Repeat
@@ -108,12 +107,7 @@ def _table(branch: Branch, rows: list[tuple[Key, Cells]], indent: str) -> Iterat
 
 
 def _label(key: Key) -> str:
-    return f"#{key + 1}" if isinstance(key, int) else _key_text(key[:200])
-
-
-@lru_cache(maxsize=1024)
-def _key_text(key: str) -> str:
-    return _text(key)
+    return f"#{key + 1}" if isinstance(key, int) else _text(key)
 
 
 def _text(value: Any) -> str:
@@ -121,7 +115,7 @@ def _text(value: Any) -> str:
     if kind is int:
         return str(value)
     if kind is Repeat:
-        return f"(as {place_name(value.first)})"
+        return f"({'same' if value.is_exact else 'nearly the same'} as {place_name(value.first)})"
     if kind is Excerpt:
         value = str(value)
     return value if type(value) is str and _PLAIN.fullmatch(value) else dump_json(value).decode()

@@ -31,7 +31,8 @@ class Probe:
 
     def confirms(self, folded: str) -> bool:
         if not self._is_word:
-            return (self.is_literal and len(self.term) > 7) or find_whole(folded, self.term) >= 0
+            # A long literal is telling anywhere, and a time of day follows a letter in 2025-01-04T23:00.
+            return (self.is_literal and (len(self.term) > 7 or ":" in self.term)) or find_whole(folded, self.term) >= 0
         at = folded.find(self.start)
         while at >= 0:
             word = _SPELT_WORD.match(folded, at)

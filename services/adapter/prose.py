@@ -29,7 +29,7 @@ _FROM_PREVIOUS, _FROM_NEXT, _FROM_PARAGRAPH, _FROM_HEADING = 0.6, 0.5, 0.35, 0.6
 
 
 class Prose:
-    def __init__(self, text: str, question: Question, *, room_tokens: int, has_header: bool = False) -> None:
+    def __init__(self, text: str, question: Question, *, room_tokens: int) -> None:
         self.text = text
         self.duplicates = 0
         self._question = question
@@ -38,7 +38,7 @@ class Prose:
         self._headings = array("q")
         self._anchors = array("q")  # for each sentence, the heading or header row that it needs, or -1
         self._paragraphs = array("q")
-        self._scores = self._scored(self._laid_out(has_header))
+        self._scores = self._scored(self._laid_out())
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -72,7 +72,7 @@ class Prose:
         expected = 0
         for at in [*sorted(chosen), len(self)]:
             if at != expected:
-                parts.append(GAP + ("\n" if parts and parts[-1].endswith("\n") else " "))
+                parts.append(GAP + ("\n" if self.text[self._starts[at] - 1] == "\n" else " "))
             if at < len(self):
                 parts.append(self.sentence(at))
             expected = at + 1
@@ -83,7 +83,7 @@ class Prose:
         place = bisect_right(self._headings, at)
         return self._headings[place - 1] if place else -1
 
-    def _laid_out(self, has_header: bool) -> list[str]:
+    def _laid_out(self) -> list[str]:
         """Notes the headings, tables and paragraphs, and gives the sentences folded."""
         folded = []
         heading = header = -1
@@ -99,7 +99,7 @@ class Prose:
                     header = -1
                 elif header < 0:
                     header = at
-            self._anchors.append(0 if has_header else max(heading, header))
+            self._anchors.append(max(heading, header))
             self._paragraphs.append(paragraph)
             folded.append(fold(sentence))
             newlines = sentence.count("\n")

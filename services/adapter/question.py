@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from agent_reach.adapter.probes import Probe, fold
-from agent_reach.adapter.vocabulary import FILLER, NEGATIONS, SENSES, SUPERLATIVES
+from agent_reach.adapter.vocabulary import FILLER, NEGATIONS, SENSES, SUPERLATIVES, TIME_WORDS, TROUBLE
 from agent_reach.shared.text import CJK, terms
 
 #: The terms of field names that would answer a word, and how surely.
@@ -22,16 +22,17 @@ _DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ tT]\d\d:\d\d(?::\d\d)?)?"
 _AMOUNT = r"-?\d{1,18}(?:,\d{3}){0,5}(?:\.\d+)?"
 _NUMBER = re.compile(rf"(?<![a-z\d.:/_-]){_AMOUNT}(?![\d_]|[.:/-]\d|[a-z]+\d)")
 _LITERAL = re.compile(r'[a-z\d]++(?:[-_./:@]++[a-z\d]++)+|"([^"]{2,})"|“([^”]{2,})”|[「《]([^」》]{2,})[」》]')
-_LIMIT = rf"\s*[$€£¥]?({_DATE}|{_AMOUNT})"
+_LIMIT = rf"({_DATE}|{_AMOUNT})"
+_THEN_LIMIT = rf"(?: [a-z]{{1,12}}(?= ))? ?[$€£¥]?{_LIMIT}"  # as in "above magnitude 5"
 _BOUNDS = {
-    ">=": rf"(?:at least|no less than|since|between|>=|≥|至少|不少于|不低于){_LIMIT}"
+    ">=": rf"(?:at least|no less than|since|between|>=|≥|至少|不少于|不低于){_THEN_LIMIT}"
     rf"|{_LIMIT}\D{{0,3}}(?:以上|or more)",
-    "<=": rf"(?:at most|no more than|up to|until|between \S+ and|<=|≤|至多|不超过|不高于){_LIMIT}"
+    "<=": rf"(?:at most|no more than|up to|until|between \S+ and|<=|≤|至多|不超过|不高于){_THEN_LIMIT}"
     rf"|{_LIMIT}\D{{0,3}}(?:以下|以内|or less)",
     ">": rf"(?<!no )(?<!不)(?:\b(?:over|above|after|exceed\w*|(?:more|greater|higher|larger|bigger|longer|later|"
-    rf"stronger|slower) than)|>|大于|超过|高于|多于|晚于){_LIMIT}|{_LIMIT} ?[之以]后",
+    rf"stronger|slower) than)|>|大于|超过|高于|多于|晚于){_THEN_LIMIT}|{_LIMIT} ?[之以]后",
     "<": rf"(?<!no )(?<!不)(?:\b(?:under|below|before|(?:less|fewer|lower|smaller|shorter|earlier|cheaper|faster) "
-    rf"than)|<|小于|低于|少于|早于|不到|不足){_LIMIT}|{_LIMIT} ?[之以]前",
+    rf"than)|<|小于|低于|少于|早于|不到|不足){_THEN_LIMIT}|{_LIMIT} ?[之以]前",
 }
 _BOUND_PATTERNS = {operator: re.compile(pattern) for operator, pattern in _BOUNDS.items()}
 _DIGIT = re.compile(r"\d")
@@ -59,6 +60,7 @@ class Comparison:
 @dataclass(frozen=True, slots=True)
 class Extreme:
     sign: int
+    in_time: bool
     cue: Senses
 
 
@@ -83,19 +85,24 @@ class Question:
         asked = terms(request)
         #: What each term is worth. The tool has already seen the arguments, so they say less than the request.
         self.weights = {term: 0.3 for term in terms(" ".join(_said(arguments))[:_READ_CHARS]) if term not in FILLER}
+        # Values are often in English when the request is not, and trouble goes by many names.
+        meant = [term for word in self.words if not word.text.isascii() for term in SENSES.get(word.text, ())]
+        implied = {*meant, *(() if TROUBLE.isdisjoint([*asked, *meant]) else TROUBLE)} - FILLER
         self.weights |= {term: 0.5 if len(term) == 1 else 1.0 for term in asked if term not in FILLER}
         literals = dict.fromkeys(found[found.lastindex or 0] for found in _LITERAL.finditer(self.text))
         # The parts of 1.25 or of a date are not what the request is looking for: the whole is.
         parts = {term for literal in literals if not literal.strip("0123456789-/.:") for term in terms(literal)}
         self.probes = [Probe(literal, 1.5, is_literal=True) for literal in literals]
         self.probes += [Probe(term, 0.2 if term in parts else worth) for term, worth in self.weights.items()]
+        self.probes += [Probe(term, 0.4) for term in sorted(implied - self.weights.keys())]
         self.probes = sorted(self.probes, key=lambda probe: -probe.weight)[:_MOST_PROBES]
         self.negated = not NEGATIONS.isdisjoint(asked)
         self.comparisons = list(islice(self._comparisons(), 16))
         self.extremes = list(islice(self._extremes(), 4))
         #: One entry for each thing that the request may be naming a field by.
         self.concepts = [word.senses for word in {word.text: word for word in self.words}.values() if word.senses]
-        self.concepts += [{term: 1.0} for term in dict.fromkeys(asked) if len(term) == 2 and not term.isascii()]
+        known = {term for senses in self.concepts for term in senses} | FILLER
+        self.concepts += [{term: 1.0} for term in dict.fromkeys(asked) if len(term) > 1 and term not in known]
 
     def cue(self, start: int, end: int) -> Senses:
         """The fields that the words around a value point to, as `from` does in "from LAX"."""
@@ -133,7 +140,7 @@ class Question:
                 near += [(each, lead * 0.9**gap) for gap, each in enumerate(self.words[:at][:-5:-1])]
                 cue = _merged((each, weight) for each, weight in near if each.text not in ("when", "where", "who"))
                 cue |= {term: max(0.8, cue.get(term, 0) + 0.3) for term in implied}
-                yield Extreme(-sign if previous == "least" else sign, cue)
+                yield Extreme(-sign if previous == "least" else sign, implied == TIME_WORDS, cue)
 
 
 def _senses(word: str) -> Senses:

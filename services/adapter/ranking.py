@@ -42,6 +42,7 @@ class Repeat:
     """Stands for a text that is already shown."""
 
     first: Path
+    is_exact: bool
 
 
 #: Values that go in together or not at all.
@@ -66,7 +67,7 @@ class Ranking:
         self.repeats: Counter[Path] = Counter()
         self._question, self._room_tokens = question, room_tokens
         weigh([column for table in self.tables for column in table.columns], question)
-        matcher = Matcher(question)
+        matcher = Matcher(question, self.tables)
         self.matches = {table: matcher.match(table) for table in self.tables}
         self._scores: dict[Table, Scores] = {}
         self.best_worth: dict[Table, float] = {}
@@ -75,7 +76,7 @@ class Ranking:
         self._top = float(self._scores[self.root][0])
         self._identifiers: dict[Table, set[Column]] = {}
         self._boosts: dict[Column, Scores] = {}
-        self._originals = Originals[Path](question.weights)
+        self._originals = Originals[tuple[Path, str]](question.weights)
         self._given: set[Path] = set()
         self._said: set[tuple[Key, Any]] = set()
 
@@ -183,29 +184,29 @@ class Ranking:
     def _value(self, value: Any, place: Path, record: _Record, holder: Any) -> Step:
         if place in self._given:
             return []
-        step = [(place, self._repeat(value, place, record) or value)]
+        step = [(place, self._repeat(value, place) or value)]
         if holder and not holder.keys().isdisjoint(_UNITS) and type(value) in (int, float, str):
             step += [((*place[:-1], unit), holder[unit]) for unit in _UNITS if _is_unit(holder.get(unit), value)]
         return self._with_identity(step, record)
 
     def _sentences(self, text: str, place: Path, record: _Record, priority: float) -> Steps:
-        if repeat := self._repeat(text, place, record):
+        if repeat := self._repeat(text, place):
             yield priority, partial(self._with_identity, [(place, repeat)], record)
             return
         prose = Prose(text, self._question, room_tokens=self._room_tokens // 2)
         spent = 0
         for relevance, numbers in prose.ranked():
-            share = (0.3 + 0.7 * relevance) / (1 + spent / 1200) if spent else 1
+            share = (0.05 + 0.95 * relevance**2) / (1 + spent / 1200) if spent else 1
             yield priority * share, partial(self._with_identity, [(place, Sentences(prose, numbers))], record)
             piece = prose.sentence(numbers[-1])
             is_blob = len(piece) > 100 and piece.isascii() and " " not in piece
             spent += len(piece.encode()) * (200 if is_blob else 1)
 
-    def _repeat(self, value: Any, place: Path, record: _Record) -> Repeat | None:
+    def _repeat(self, value: Any, place: Path) -> Repeat | None:
         if type(value) is not str or not 60 < len(value) < 5000 or (value.isascii() and " " not in value):
             return None
-        first = self._originals.of(value, place)
-        return None if first is None else Repeat(first)
+        first = self._originals.of(value, (place, value))
+        return None if first is None else Repeat(first[0], first[1] == value)
 
     def _with_identity(self, step: Step, record: _Record | None) -> Step:
         while record:

@@ -1,5 +1,7 @@
 """What a body holds, going by its content first and its content type second."""
 
+import csv
+import io
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -20,7 +22,7 @@ _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
 class Form(Enum):
     JSON = auto()
     TEXT = auto()
-    TABLE = auto()  # text whose first line names the columns
+    TABLE = auto()  # CSV or TSV
     HTML = auto()
     BINARY = auto()
 
@@ -56,6 +58,17 @@ def read(body: bytes, content_type: str) -> Reading:
     if _HTML.match(sample) or (media.endswith("html") and "<" in text):
         return Reading(Form.HTML, text, text, caveat)
     return Reading(Form.TABLE if media.endswith(("csv", "tab-separated-values")) else Form.TEXT, text, text, caveat)
+
+
+def records_of(table: str) -> list[dict[str, str]] | None:
+    """The rows of CSV or TSV under the names in its first line, or None if it is not so regular."""
+    delimiter = "\t" if "\t" in table[:_SAMPLE].partition("\n")[0] else ","
+    try:
+        names, *rows = filter(None, csv.reader(io.StringIO(table, newline=""), delimiter=delimiter))
+        records = [dict(zip(names, row, strict=True)) for row in rows]
+    except (csv.Error, ValueError):
+        return None
+    return records if records and len(set(names)) == len(names) > 1 else None
 
 
 def _decoded(body: bytes, content_type: str, *, markup: bool) -> str:

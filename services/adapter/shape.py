@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent_reach.adapter.question import instant
-from agent_reach.shared.text import terms
+from agent_reach.shared.text import split_name, terms
 
 Key = str | int
 T = TypeVar("T")
@@ -42,11 +42,14 @@ def key_terms(key: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _key_terms(key: str) -> tuple[str, ...]:
-    return tuple(terms(key))
+    return tuple(terms(split_name(key)))
 
 
 class Series(list[dict[str, Any]]):
     """Parallel lists, `{"time": [...], "price": [...]}`, as records: no price is kept without its time."""
+
+
+_CONTAINERS = frozenset([dict, list, Series])
 
 
 @dataclass(eq=False)
@@ -66,8 +69,10 @@ class Column:
 
     def __post_init__(self) -> None:
         self.own_terms = key_terms((self.path or self.table.path or ("",))[-1])
-        spaced = self.values[:: len(self.values) // _SAMPLE + 1]
-        self.sample = [value for value in spaced if value is not None and value != ""]
+        present = self.values
+        if None in present or "" in present:
+            present = [value for value in present if value is not None and value != ""]
+        self.sample = present if len(present) <= _SAMPLE else present[:: len(present) // _SAMPLE + 1]
 
     @_Lazy
     def mean_bytes(self) -> float:
@@ -95,7 +100,7 @@ class Column:
         return np.arange(len(self.rows)) if isinstance(self.rows, range) else np.array(self.rows, np.intp)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Shape:
     """What is found at one path of a table's records. Records differ, so it can be several of these."""
 
@@ -137,12 +142,12 @@ class Table:
 
 def with_series(value: Any) -> Any:
     """`value`, with the parallel lists that lie outside any list turned into records."""
-    if not isinstance(value, dict) or len(value) > _MOST_FIELDS:
+    if type(value) is not dict or len(value) > _MOST_FIELDS:
         return value
     lists = list(value.values())
     if len(lists) > 1 and all(_is_flat(each) and len(each) == len(lists[0]) > 8 for each in lists):
         return Series(dict(zip(value, record, strict=True)) for record in zip(*lists, strict=True))
-    return {key: with_series(each) for key, each in value.items()}
+    return {key: with_series(each) if type(each) is dict else each for key, each in value.items()}
 
 
 def tabulate(value: Any) -> Table:
@@ -156,7 +161,7 @@ def _sort(
 ) -> None:
     """File `values`, found at `path` in `rows`, as columns and tables. `header` may name the items of rows below."""
     kinds = set(map(type, values))
-    if kinds.isdisjoint((dict, list, Series)):
+    if kinds.isdisjoint(_CONTAINERS):
         _add_column(table, shape, path, rows, values)
         return
     if kinds == {dict}:
@@ -176,21 +181,23 @@ def _sort(
 
 
 def _sort_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], objects: list[Any]) -> None:
-    fields: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    is_map = _is_map(objects[0])
-    for row, each in zip(rows, objects, strict=True):
-        if is_map := is_map or len(each) > _MOST_FIELDS or len(fields) > _MOST_FIELDS:
-            break
-        for key, value in each.items():
-            column = fields[key]
-            column[0].append(row)
-            column[1].append(value)
-    if is_map:
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    if len(keys) > _MOST_FIELDS or _is_map(objects[0]):
         shape.entries = child = _add_table(table, path, rows, [each.values() for each in objects], ())
         child.keys = [key for each in objects for key in each]
         child.columns.append(Column(child, (), range(len(child.keys)), child.keys, is_key=True))
         return
     header = next((objects[0][key] for key in _HEADERS if _is_flat(objects[0].get(key))), ())
+    fields: dict[str, tuple[Sequence[int], list[Any]]]
+    if sum(map(len, objects)) == len(keys) * len(objects):  # all alike, as is usual
+        fields = {key: (rows, [each[key] for each in objects]) for key in keys}
+    else:
+        present: dict[str, tuple[list[int], list[Any]]] = {key: ([], []) for key in keys}
+        for row, each in zip(rows, objects, strict=True):
+            for key, value in each.items():
+                present[key][0].append(row)
+                present[key][1].append(value)
+        fields = dict(present)
     for key, (field_rows, values) in fields.items():
         shape.fields[key] = inner = Shape()
         _sort(table, inner, (*path, key), field_rows, values, header)
@@ -230,9 +237,10 @@ def _add_table(table: Table, path: tuple[str, ...], rows: Sequence[int], groups:
 def _is_map(value: dict[str, Any]) -> bool:
     """Whether the keys are data, as with records by id or rates by currency."""
     first = list(islice(value.values(), 8))
-    if len(value) > 60 and all(type(each) in (int, float) for each in value.values()):
+    kinds = set(map(type, value.values()))
+    if len(value) > 60 and kinds <= {int, float}:
         return True
-    if len(value) < 5 or not all(type(each) is dict and each for each in value.values()):
+    if len(value) < 5 or kinds != {dict}:
         return False
     return sum(2 * len(each.keys() & first[0].keys()) >= len(each) for each in first) > 0.7 * len(first)
 

@@ -10,7 +10,7 @@ from agent_reach.adapter.omissions import Omissions
 from agent_reach.adapter.outline import outline
 from agent_reach.adapter.prose import Prose
 from agent_reach.adapter.question import Question
-from agent_reach.adapter.ranking import Ranking, Step
+from agent_reach.adapter.ranking import Ranking, Repeat, Step
 from agent_reach.adapter.selection import as_json, select
 from agent_reach.adapter.shape import with_series
 from agent_reach.shared.tokens import count_tokens, count_within
@@ -61,8 +61,9 @@ class Choices(ABC, Generic[T]):
         low, low_tokens, written = 0, empty_tokens, ""
         high = None
         rate, tries = 1.0, 0
-        while room - low_tokens > room // 100:
-            count = max(self._within(self._weights[low] + (room - low_tokens) / rate), low + 1)
+        while not low or low_tokens < 0.97 * room:  # the last few tokens are not worth another try
+            count = self._within(self._weights[low] + (0.99 * room - low_tokens) / rate)
+            count = max(count, low + 1)
             if high is not None:
                 count = min(count, high - 1) if tries < _GUESSES else (low + high) // 2
             if count == low or count > len(self._parts):
@@ -110,12 +111,14 @@ class JsonChoices(Choices[Step]):
         return self._omissions.matching()
 
     def _texts(self, part: Step) -> list[str]:
-        return [str(value) for _, value in part]
+        # Short keys are in the overhead; a very long one can be what makes a part too large.
+        long_keys = [key for path, _ in part for key in path if type(key) is str and len(key) > 100]
+        return ["same as" if type(value) is Repeat else str(value) for _, value in part] + long_keys
 
 
 class TextChoices(Choices[list[int]]):
-    def __init__(self, text: str, question: Question, *, room_tokens: int, has_header: bool = False) -> None:
-        self._prose = Prose(text, question, room_tokens=room_tokens, has_header=has_header)
+    def __init__(self, text: str, question: Question, *, room_tokens: int) -> None:
+        self._prose = Prose(text, question, room_tokens=room_tokens)
         super().__init__((group for _, group in self._prose.ranked()), room_tokens)
 
     def draft(self, count: int) -> Draft:
@@ -130,7 +133,7 @@ class TextChoices(Choices[list[int]]):
         return [self._prose.sentence(at) for at in part]
 
 
-def choices_of(value: Any, question: Question, *, room_tokens: int, has_header: bool = False) -> Choices[Any]:
+def choices_of(value: Any, question: Question, *, room_tokens: int) -> Choices[Any]:
     if isinstance(value, dict | list):
         return JsonChoices(value, question, room_tokens=room_tokens)
-    return TextChoices(str(value), question, room_tokens=room_tokens, has_header=has_header)
+    return TextChoices(str(value), question, room_tokens=room_tokens)

@@ -14,7 +14,7 @@ called named name title 名字 名称 叫 标题 题目: name title subject labe
 say says said wrote written text content 内容 正文 说: body text content message comment
 about mean describe description explain summary 描述 介绍 简介 含义 说明: description summary overview abstract body
 problem issue bug wrong error 问题 错误 故障 报错: issue error problem message
-link url website download 链接 网址 下载: url html href link uri homepage
+link url website browser web download 链接 网址 网页 下载: url html href link uri homepage
 address 地址: address url street
 status state pass succeed fail result outcome finish 状态 结果 成功 失败 通过: status state result conclusion success
 opened created made filed placed added born 创建 建立 发起 下单 注册: created timestamp opened
@@ -53,6 +53,9 @@ ram 内存: memory mem
 late 延误 延迟: delay latency
 customer buyer 客户 顾客: customer client buyer
 version release 版本: version release
+stop cancel abort 取消 停止: cancel stop abort
+again retry 重试 重新: retry rerun restart
+发货: shipped
 用户: user
 订单: order
 商品 产品: product item
@@ -112,6 +115,7 @@ fastest quickest 最快 -: duration latency elapsed ms seconds
 priciest costliest expensive 最贵 +: price cost amount total fee
 cheapest 最便宜 -: price cost amount total fee
 best 最好 最佳 +: rating score stars
+worst +: delay latency severity errors
 worst 最差 -: rating score stars
 popular busiest 最热门 最受欢迎 +: stars stargazers views likes downloads popularity count
 hottest warmest 最热 +: temperature temp
@@ -135,6 +139,7 @@ FILLER = frozenset(
         "的 了 是 在 吗 呢 什 么 什么 哪 些 哪些 谁 请 多少 这 个 这个"
     )
 )
+TROUBLE = frozenset(terms("error fail failure exception fatal panic crash"))
 NEGATIONS = frozenset(terms("no not never none without cannot nor t out 不 没 无 未 非 否"))
 
 
