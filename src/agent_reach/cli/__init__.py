@@ -1,26 +1,79 @@
 """The `reach` command. Its modules import anything heavy inside their functions, so that `--help` is quick."""
 
+import io
+import os
 import sys
+from typing import Any, NoReturn
 
 import click
 
-from agent_reach.cli import serve
+from agent_reach.cli import catalog, dead_letters, demo, eval_context, eval_routing, imports, results, serve, tasks
+from agent_reach.cli.exits import Exit, exit_for_error
+from agent_reach.cli.terminal import complain
 from agent_reach.shared.errors import ReachError
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Reach(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        # Caught here, since click gives both the exit code of an error.
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(Exit.INTERRUPTED)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it once more at exit
+            sys.exit(Exit.PIPE_CLOSED)
+
+
+@click.group(cls=_Reach, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="agent-reach-mesh")
 def reach() -> None:
-    """Agent-Reach: give it a task, and it finds the tool, calls it safely and returns a small result."""
+    """Agent-Reach: give it a task, and it finds the tool, calls it safely and returns a small result.
+
+    New here? Try `reach demo`. Then `reach up` starts a mesh for the other commands to use.
+    """
 
 
-reach.add_command(serve.up)
-reach.add_command(serve.run)
+@reach.group("eval", commands=[eval_routing.routing, eval_context.context])
+def evaluate() -> None:
+    """Measure routing or shrinking on your own data."""
+
+
+for _command in (
+    demo.demo,
+    serve.up,
+    serve.run,
+    tasks.ask,
+    tasks.call,
+    tasks.task,
+    results.more,
+    catalog.search,
+    catalog.catalog,
+    imports.import_,
+    dead_letters.dead_letters,
+):
+    reach.add_command(_command)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a result may hold what the terminal's encoding lacks
     try:
-        reach(prog_name="reach")
+        sys.exit(reach(prog_name="reach", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(Exit.USAGE)
+    except click.UsageError as error:
+        hint = f" (see `{error.ctx.command_path} --help`)" if error.ctx else ""
+        _fail(f"{error.format_message().rstrip('.')}{hint}.", Exit.USAGE)
+    except click.ClickException as error:
+        _fail(error.format_message(), Exit.ERROR)
     except ReachError as error:
-        click.echo(f"error: {error}", err=True)
-        sys.exit(1)
+        _fail(str(error), exit_for_error(error))
+    except click.Abort:
+        sys.exit(Exit.INTERRUPTED)
+
+
+def _fail(message: str, code: Exit) -> NoReturn:
+    complain(message)
+    sys.exit(code)

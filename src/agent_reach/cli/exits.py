@@ -1,0 +1,48 @@
+"""Exit codes. Scripts depend on these numbers."""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from agent_reach.shared.errors import ReachError, Unavailable
+
+if TYPE_CHECKING:
+    from agent_reach.shared.outcome import Outcome
+
+
+class Exit(IntEnum):
+    OK = 0
+    ERROR = 1
+    USAGE = 2
+    NEEDS_INPUT = 3
+    NO_ROUTE = 4
+    DENIED = 5
+    FAILED = 6
+    MAY_HAVE_RUN = 7
+    OPEN = 8
+    UNAVAILABLE = 9
+    INTERRUPTED = 130
+    PIPE_CLOSED = 141
+
+
+#: By an outcome's status or a search's decision.
+_BY_WORD = {
+    **dict.fromkeys(("ok", "empty", "route"), Exit.OK),
+    **dict.fromkeys(("needs_input", "ambiguous"), Exit.NEEDS_INPUT),
+    **dict.fromkeys(("pending", "needs_approval"), Exit.OPEN),
+    "no_route": Exit.NO_ROUTE,
+    "denied": Exit.DENIED,
+}
+
+
+def exit_for(status: str) -> Exit:
+    return _BY_WORD.get(status, Exit.FAILED)
+
+
+def exit_for_outcome(outcome: "Outcome") -> Exit:
+    return Exit.MAY_HAVE_RUN if outcome.error and outcome.error.code == "outcome_unknown" else exit_for(outcome.status)
+
+
+def exit_for_error(error: ReachError) -> Exit:
+    if error.code == "no_outcome":
+        return Exit.MAY_HAVE_RUN
+    return Exit.UNAVAILABLE if isinstance(error, Unavailable) else Exit.ERROR

@@ -1,0 +1,70 @@
+"""Outcomes and rankings as a person reads them."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from agent_reach.cli.exits import Exit, exit_for
+from agent_reach.cli.terminal import dim, inert, line, table, to_json
+
+if TYPE_CHECKING:
+    from agent_reach.shared.outcome import Candidate, Outcome
+
+_COLOURS = {Exit.OK: "green", Exit.NEEDS_INPUT: "yellow", Exit.NO_ROUTE: "yellow", Exit.OPEN: "cyan"}
+_SHORT = 100
+
+
+def status_word(status: str) -> str:
+    return click.style(status, fg=_COLOURS.get(exit_for(status), "red"), bold=True)
+
+
+def candidate_rows(candidates: Sequence["Candidate"]) -> str:
+    return table([(f"{each.score:.2f}", each.name, each.summary) for each in candidates], indent=2)
+
+
+def describe(outcome: "Outcome") -> Iterator[str]:
+    """What happened, and the result or what stands in its way."""
+    arguments = to_json(outcome.arguments, indent=None) if outcome.arguments else ""
+    call = [line(outcome.capability or ""), arguments if len(arguments) <= _SHORT else arguments[:_SHORT] + "…"]
+    code = f"({outcome.error.code})" if outcome.error else ""
+    yield " ".join(filter(None, [status_word(outcome.status), code, *call]))
+    if outcome.status != "ok":
+        yield line(outcome.error.message if outcome.error else outcome.summary)
+    elif isinstance(outcome.result, str):
+        yield inert(outcome.result)
+    else:
+        yield _folded(outcome.result)
+    for each in outcome.missing:
+        example = "" if each.example is None else f", such as {to_json(each.example, indent=None)}"
+        yield f"  {line(each.name)}: {line(each.description).rstrip('.')}{example}"
+    if outcome.candidates:
+        yield "The nearest capabilities:"
+        yield candidate_rows(outcome.candidates)
+
+
+def _folded(value: object) -> str:
+    """JSON in which whatever fits on a line stays on one."""
+    compact = to_json(value, indent=None)
+    if len(compact) <= _SHORT or not isinstance(value, dict | list):
+        return compact
+    if isinstance(value, dict):
+        parts = [f"{to_json(key)}: {_folded(each)}" for key, each in value.items()]
+    else:
+        parts = [_folded(each) for each in value]
+    inside = ",\n".join(parts).replace("\n", "\n  ")
+    return f"{compact[0]}\n  {inside}\n{compact[-1]}"
+
+
+def footer(outcome: "Outcome") -> Iterator[str]:
+    """What it cost, and the commands that go on from here."""
+    task_id = line(outcome.task_id)
+    tokens = f"{outcome.tokens:,} tokens" + (f" from {outcome.raw_tokens:,}" if outcome.truncated else "")
+    source = [f"from {outcome.source}"] if outcome.source not in (None, "live") else []
+    yield dim(", ".join([f"task {task_id}", tokens, *source, f"{outcome.elapsed_ms:,} ms"]))
+    if outcome.truncated and outcome.more:
+        yield dim(f"The whole result: reach more {line(outcome.more)}")
+    if outcome.status == "needs_approval":
+        yield f"To let it run: reach task approve {task_id}"
+    if outcome.status == "pending":
+        yield f"To wait for it: reach task show --wait {task_id}"

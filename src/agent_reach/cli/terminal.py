@@ -1,0 +1,70 @@
+"""Printing. Whatever comes from a tool or a user goes through `inert`, so that it cannot drive the terminal."""
+
+import contextlib
+import json
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import click
+
+# Control characters but tab and newline, and those that reorder a line.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    """`text` with its control characters spelt as JSON spells them, so JSON keeps its meaning too."""
+    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def line(value: object) -> str:
+    return inert(" ".join(str(value).split()))
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def to_json(value: Any, *, indent: int | None = 2) -> str:
+    return inert(json.dumps(value, ensure_ascii=False, indent=indent))
+
+
+def print_json(value: Any) -> None:
+    click.echo(to_json(value))
+
+
+def complain(message: str) -> None:
+    click.echo(f"error: {line(message)}", err=True)
+
+
+def count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def table(rows: Sequence[Sequence[object]], headings: Sequence[str] = (), *, indent: int = 0) -> str:
+    """One line a row. On a terminal, the last column is cut to fit."""
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [[line(cell) for cell in row] for row in ([headings, *rows] if headings else rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)][:-1]
+    room = max(20, shutil.get_terminal_size().columns - indent - sum(widths) - 2 * len(widths))
+    lines = []
+    for *first, last in cells:
+        if sys.stdout.isatty() and cell_len(last) > room:
+            last = set_cell_size(last, room - 1) + "…"
+        lines.append((" " * indent + "  ".join([*map(set_cell_size, first, widths), last])).rstrip())
+    return "\n".join([dim(lines[0]), *lines[1:]] if headings else lines)
+
+
+@contextlib.contextmanager
+def working(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A progress bar on stderr, if that is a terminal. Yields the function that takes done and total."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+        bar = progress.add_task(line(label), total=None)
+        yield lambda done, total: progress.update(bar, completed=done, total=total or None)
