@@ -146,6 +146,7 @@ class Query(Request):
 
     search: Search | None = None
     catalog_offset: int = 0
+    lint: bool = False
     task_id: Id | None = None
     action: Action = "attach"
 
@@ -166,6 +167,8 @@ class Registration(Request):
     remove: list[str] = []
     load: Import | None = None
     origin: str = ""  # what this file declared before, and no longer does, is removed
+    learn: dict[str, Lesson] = {}  # by capability
+    forget: list[str] = []  # ids of lessons
     reembed: bool = False  # bring every stored vector up to the registry's model
 
 

@@ -1,6 +1,17 @@
 """Settings of the connection to Kafka."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
+
+
+class SaslSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    username: str
+    password: SecretStr
 
 
 class KafkaSettings(BaseModel):
@@ -13,3 +24,10 @@ class KafkaSettings(BaseModel):
     session_timeout_s: float = Field(default=6, gt=0)
     max_poll_interval_s: float = Field(default=300, gt=0)
     timeout_s: float = Field(default=8, gt=0, description="How long a connection, publish or commit may take.")
+    sasl: SaslSettings | None = None
+    tls: bool = False
+    tls_ca: Path | None = Field(
+        default=None, description="Certificates to trust instead of the system's; turns TLS on."
+    )
+    tls_cert: Path | None = Field(default=None, description="Our certificate, for mutual TLS; turns TLS on.")
+    tls_key: Path | None = None

@@ -1,4 +1,7 @@
-"""The gateway's HTTP API."""
+"""The gateway's HTTP API: the `routes` of every module here whose name ends in `_routes`."""
+
+import importlib
+import pkgutil
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -6,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from agent_reach.gateway.inbound import catalog_routes, dead_letter_routes, oversight_routes, task_routes
+from agent_reach.gateway import inbound
 from agent_reach.gateway.inbound.authentication import Authentication, audit_refusal
 from agent_reach.gateway.inbound.door import Door
 from agent_reach.gateway.inbound.exchange import door_of
@@ -16,8 +19,9 @@ from agent_reach.shared.web import problem, problem_for
 
 def build_api(door: Door) -> ASGIApp:
     app = FastAPI(title="Agent-Reach", openapi_url=None)
-    for module in (task_routes, oversight_routes, catalog_routes, dead_letter_routes):
-        app.include_router(module.routes)
+    for module in pkgutil.iter_modules(inbound.__path__, f"{inbound.__name__}."):
+        if module.name.endswith("_routes"):
+            app.include_router(importlib.import_module(module.name).routes)
     for kind in (ReachError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _as_problem)
     return Authentication(app, door)
