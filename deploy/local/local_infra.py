@@ -22,6 +22,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
@@ -127,7 +128,8 @@ class Infra:
             raise InfraError(f"Install {' and '.join(missing)} to run Kafka and Redis without Docker.")
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", f"{fetch_jars()}/*"]
+        # The optimising compiler would spend more CPU on a short-lived broker than it ever saved.
+        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{fetch_jars()}/*"]
         self._java.append(f"-Dlog4j2.configurationFile={self.folder}/log4j2.properties")
         (self.folder / "log4j2.properties").write_text(LOG4J)
 
@@ -138,7 +140,8 @@ class Infra:
             "REACH_REDIS": f"redis://127.0.0.1:{redis_port}/0",
         }
         self.redis = self._redis(redis_port)
-        self.brokers = [self._broker(node, properties or {}) for node in range(brokers)]
+        with ThreadPoolExecutor() as formatting:
+            self.brokers = list(formatting.map(lambda node: self._broker(node, properties or {}), range(brokers)))
 
     @property
     def servers(self) -> list[Server]:
