@@ -8,9 +8,10 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer
 from aiokafka import errors as kafka_errors
 from aiokafka.admin import NewTopic
 from faststream.kafka import KafkaBroker
@@ -83,11 +84,12 @@ class KafkaBus:
         return end
 
     async def reader(self, topic: Topic, partition: int = 0) -> Reader:
-        return KafkaReader(await self._consumer(), topic.name, partition, self._bounded)
+        return await KafkaReader(self._consumer, topic.name, partition, self._bounded).open()
 
     async def subscribe(self, topic: Topic, group: str, member: Member) -> Subscription:
         session_ms = int(self._settings.session_timeout_s * 1000)
-        consumer = await self._consumer(
+        connect = partial(
+            self._consumer,
             group_id=group,
             session_timeout_ms=session_ms,
             # Members hear of a rebalance through their heartbeat, and all stand still until the last has.
@@ -95,7 +97,7 @@ class KafkaBus:
             rebalance_timeout_ms=session_ms + 2000,
             max_poll_interval_ms=int(self._settings.max_poll_interval_s * 1000),
         )
-        return KafkaSubscription(consumer, topic.name, member, self._bounded)
+        return await KafkaSubscription(connect, topic.name, member, self._bounded).open()
 
     async def check(self) -> None:
         await self._describe_cluster()
@@ -105,6 +107,13 @@ class KafkaBus:
         await _abandon(self._broker)
 
     async def _connect(self) -> None:
+        # FastStream drops a producer that cannot start, which then logs an error of its own. So we knock first.
+        client = AIOKafkaClient(bootstrap_servers=self._brokers.split(","))
+        try:
+            async with self._bounded():
+                await client.bootstrap()
+        finally:
+            await client.close()
         broker = KafkaBroker(
             self._brokers.split(","),
             acks="all",

@@ -2,17 +2,20 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka import errors as kafka_errors
 
 from agent_reach.shared.bus import Member, Record
 from agent_reach.shared.errors import TooLarge, Unavailable
+from agent_reach.shared.logs import log
 
 FETCH_WAIT_MS = 500
+
+Connect = Callable[[], Awaitable[AIOKafkaConsumer]]
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,25 @@ class Bounded:
 
 
 class _Fetching:
-    def __init__(self, consumer: AIOKafkaConsumer, bounded: Bounded) -> None:
-        self._consumer = consumer
+    _consumer: AIOKafkaConsumer
+
+    def __init__(self, connect: Connect, bounded: Bounded) -> None:
+        self._connect = connect
         self._bounded = bounded
 
+    async def open(self) -> Self:
+        self._consumer = await self._connect()
+        self._take_place()
+        return self
+
+    def _take_place(self) -> None:
+        raise NotImplementedError
+
     async def _fetch(self, limit: int, wait_ms: int = FETCH_WAIT_MS) -> list[Record]:
+        if _has_died(dead := self._consumer):
+            await self.open()
+            log.warning("consumer_replaced")
+            await stop_consumer(dead)
         async with self._bounded():
             batches = await self._consumer.getmany(timeout_ms=wait_ms, max_records=limit)
         return [
@@ -56,10 +73,15 @@ class _Fetching:
 
 
 class KafkaReader(_Fetching):
-    def __init__(self, consumer: AIOKafkaConsumer, topic: str, partition: int, bounded: Bounded) -> None:
-        super().__init__(consumer, bounded)
+    def __init__(self, connect: Connect, topic: str, partition: int, bounded: Bounded) -> None:
+        super().__init__(connect, bounded)
         self._place = TopicPartition(topic, partition)
-        consumer.assign([self._place])
+        self._next: int | None = None
+
+    def _take_place(self) -> None:
+        self._consumer.assign([self._place])
+        if self._next is not None:
+            self.seek(self._next)
 
     async def bounds(self) -> tuple[int, int]:
         async with self._bounded():
@@ -68,18 +90,23 @@ class KafkaReader(_Fetching):
         return start[self._place], end[self._place]
 
     def seek(self, offset: int) -> None:
+        self._next = offset
         self._consumer.seek(self._place, offset)
 
     async def fetch(self) -> list[Record]:
-        return await self._fetch(500)
+        if records := await self._fetch(500):
+            self._next = records[-1].offset + 1
+        return records
 
 
 class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, consumer: AIOKafkaConsumer, topic: str, member: Member, bounded: Bounded) -> None:
-        super().__init__(consumer, bounded)
+    def __init__(self, connect: Connect, topic: str, member: Member, bounded: Bounded) -> None:
+        super().__init__(connect, bounded)
         self._topic = topic
         self._member = member
-        consumer.subscribe([topic], listener=self)
+
+    def _take_place(self) -> None:
+        self._consumer.subscribe([self._topic], listener=self)
 
     async def fetch(self, limit: int) -> list[Record]:
         if limit:
@@ -101,6 +128,16 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
 
     async def on_partitions_assigned(self, assigned: Any) -> None:
         await self._member.assigned()
+
+
+def _has_died(consumer: AIOKafkaConsumer) -> bool:
+    """aiokafka never restarts a background task that an error or a stray cancellation ends, and has no way to ask."""
+    coordinator = consumer._coordinator
+    endless = (consumer._fetcher._fetch_task, getattr(coordinator, "_coordination_task", None))
+    helpers = (getattr(coordinator, name, None) for name in ("_heartbeat_task", "_commit_refresh_task"))
+    return any(task and task.done() for task in endless) or any(
+        task and task.done() and not task.cancelled() and task.exception() for task in helpers
+    )
 
 
 async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
