@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 from agent_reach.shared import wire
@@ -27,7 +28,7 @@ class Attempts:
         self._settler = settler
         self._replica = replica
         self._numbers = itertools.count()
-        self._running: set[str] = set()
+        self._broken: dict[str, float] = {}  # our attempts that ended without reporting, with their deadlines
 
     async def run(
         self,
@@ -44,7 +45,7 @@ class Attempts:
         waits for it to end or die, so that the call's record stays uncommitted for as long as it may be needed.
         """
         holder = f"{self._replica.id}/{next(self._numbers)}"
-        self._running.add(holder)
+        begun: Begun | None = None
         try:
             stopped = asyncio.Event()
             limit: asyncio.Timeout | None = None
@@ -77,8 +78,12 @@ class Attempts:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(begun.deadline + 1 - time.time()):
                     await persist(lambda: report(begun, done))
-        finally:
-            self._running.discard(holder)
+        except BaseException:
+            now = time.time()
+            self._broken = {each: deadline for each, deadline in self._broken.items() if deadline > now}
+            # With no answer from the ledger, it may have made us the holder all the same.
+            self._broken[holder] = begun.deadline if begun else now + call.timeout_s
+            raise
 
     async def _claim(self, call: Call, holder: str, idempotent: bool, service: str) -> Begun | None:
         dead_holder = ""
@@ -92,7 +97,7 @@ class Attempts:
         # Repeated under the same holder, so that an intent whose confirmation was lost is still ours.
         while (begun := await persist(begin)).verdict == "held":
             await asyncio.sleep(RECHECK_S)
-            if not await self._is_running(begun.holder):
+            if await persist(partial(self._is_lost, begun.holder)):
                 dead_holder = begun.holder
         if begun.verdict == "spent":
             cause = "The process that made the call stopped before it reported the result."
@@ -101,6 +106,6 @@ class Attempts:
             )
         return begun if begun.verdict == "ok" else None
 
-    async def _is_running(self, holder: str) -> bool:
-        replica = holder.partition("/")[0]
-        return holder in self._running if replica == self._replica.id else await self._replica.is_alive(replica)
+    async def _is_lost(self, holder: str) -> bool:
+        """An attempt that has reported is not lost: its result may still be on its way to the adapter."""
+        return holder in self._broken or not await self._replica.is_alive(holder.partition("/")[0])

@@ -5,12 +5,15 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
+from agent_reach.shared.errors import Unavailable
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.store import Store
 from agent_reach.shared.task import new_id
 
 BEAT_EVERY_S = 0.5
 LEASE_S = 3
+#: A gap this long between our own beats may be Redis's fault. Peers then get as long again to renew their leases.
+DOUBT_S = LEASE_S / 2
 
 Listener = Callable[[bytes], None]
 
@@ -22,12 +25,23 @@ class Replica:
         self._store = store
         self._ledger = ledger
         self._listeners: dict[str, dict[Listener, float]] = {}
+        self._beat_at = time.monotonic()
+        self._doubt_until = 0.0
 
     async def beat(self) -> None:
         await self._store.call("SET", self._lease(self.id), 1, "EX", LEASE_S)
+        now = time.monotonic()
+        if now > self._beat_at + DOUBT_S:
+            self._doubt_until = now + DOUBT_S
+        self._beat_at = now
 
     async def is_alive(self, replica: str) -> bool:
-        return replica == self.id or bool(await self._store.call("EXISTS", self._lease(replica)))
+        """Raises `Unavailable` for a lease that may have lapsed only because Redis was away."""
+        if replica == self.id or await self._store.call("EXISTS", self._lease(replica)):
+            return True
+        if not self._doubt_until <= time.monotonic() <= self._beat_at + DOUBT_S:
+            raise Unavailable("Redis has only just come back, so it cannot yet tell which replicas are alive.")
+        return False
 
     @contextlib.contextmanager
     def listening(self, task_id: str, listener: Listener) -> Iterator[None]:
