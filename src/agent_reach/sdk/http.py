@@ -105,7 +105,9 @@ class HttpTransport:
         try:
             answer = await persist(post, until=deadline)
         except Unavailable as error:
-            raise NoOutcome.of(task.task_id or "", str(error)) from error
+            # A gateway that was only paused still reads the request, and counts the deadline from then.
+            message = f"{error} It may yet take up task {task.task_id}; attach to it later to learn if it ran."
+            raise NoOutcome(message, task_id=task.task_id or "") from error
         if isinstance(answer, _NeverSent):
             raise Unavailable(str(answer)) from answer
         return answer
