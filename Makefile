@@ -6,11 +6,12 @@ BIN := .venv/bin
 # --frozen: the lock is used as it is, and never rewritten with this machine's registry.
 SYNC = $(UV) sync --frozen --inexact $(if $(filter file,$(origin PYTHON)),,--python $(PYTHON))
 
-.PHONY: help demo test lint format dev
+.PHONY: help demo test chaos lint format dev
 
 help:
 	@echo "make demo     see the mesh at work"
 	@echo "make test     run the tests; ARGS='tests/cli -x' goes to pytest"
+	@echo "make chaos    break a cluster under load and check the promises; ARGS=--short takes a minute"
 	@echo "make lint     check style, types and imports"
 	@echo "make format   fix what can be fixed of the style"
 
@@ -20,6 +21,9 @@ demo: | $(UV)
 
 test: dev
 	$(BIN)/pytest $(ARGS)
+
+chaos: dev
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check

@@ -1,0 +1,1 @@
+"""Tasks through a mesh that is being broken, and a check of its promises. docs/guarantees.md gives the method."""

@@ -1,0 +1,74 @@
+"""Kafka as an operator sees it: whole topics, and consumer groups."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+
+from agent_reach.shared.bus import Bus, Record
+from agent_reach.shared.bus.kafka_consumers import stop_consumer
+from agent_reach.shared.topics import Topic, Topics
+
+#: The service and the topic of each group on a task's way.
+GROUPS = {"router": ("router", "tasks"), "gateway": ("gateway", "calls"), "adapter": ("adapter", "results")}
+REWIND_S = 60
+
+
+class Cluster:
+    def __init__(self, brokers: str, bus: Bus, topics: Topics) -> None:
+        self._brokers = brokers
+        self._bus = bus
+        self._topics = topics
+
+    async def records(self, topic: Topic) -> list[Record]:
+        records: list[Record] = []
+        for partition in range(await self._bus.partitions(topic)):
+            reader = await self._bus.reader(topic, partition)
+            try:
+                position, end = await reader.bounds()
+                reader.seek(position)
+                while position < end:
+                    for record in await reader.fetch():
+                        records.append(record)
+                        position = record.offset + 1
+            finally:
+                await reader.close()
+        return records
+
+    @contextlib.asynccontextmanager
+    async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
+        admin = AIOKafkaAdminClient(bootstrap_servers=self._brokers)
+        try:
+            await admin.start()
+            yield admin
+        finally:
+            await admin.close()
+
+    async def members(self, service: str, topic_name: str) -> int:
+        """How many replicas share the group's partitions; 0 during a rebalance."""
+        async with self.admin() as admin:
+            group = self._topics.group(service, getattr(self._topics, topic_name))
+            described = (await admin.describe_consumer_groups([group]))[0].to_object()["groups"][0]
+        return len(described["members"]) if described["state"] == "Stable" else 0
+
+    async def rewind(self, service: str, topic_name: str, records: int) -> None:
+        """Move the group back on every partition, as soon as it is empty."""
+        topic = getattr(self._topics, topic_name)
+        places = [TopicPartition(topic.name, number) for number in range(await self._bus.partitions(topic))]
+        group = self._topics.group(service, topic)
+        async with asyncio.timeout(REWIND_S):
+            while True:
+                consumer = AIOKafkaConsumer(bootstrap_servers=self._brokers, group_id=group, enable_auto_commit=False)
+                try:
+                    await consumer.start()
+                    consumer.assign(places)
+                    back = {place: max(0, (await consumer.committed(place) or 0) - records) for place in places}
+                    await consumer.commit(back)
+                    return
+                except KafkaError:
+                    await asyncio.sleep(0.3)
+                finally:
+                    await stop_consumer(consumer)
