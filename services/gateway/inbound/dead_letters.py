@@ -129,7 +129,9 @@ def _letter(record: Record) -> DeadLetter:
 
 
 def _visible(door: Door, letter: DeadLetter) -> bool:
-    return letter.principal in (None, door.principal)
+    if letter.principal is None:  # the record may be anybody's
+        return door.runtime.access.may(door.caller, "operate")
+    return letter.principal == door.principal
 
 
 def _words(letter: DeadLetter) -> list[str]:
