@@ -20,7 +20,8 @@ import httpx
 
 REACH = str(Path(sys.executable).with_name("reach"))
 CATALOG = Path(__file__).resolve().parents[1] / "examples" / "catalog.yaml"
-ENV = {name: value for name, value in os.environ.items() if not name.startswith("REACH_")}
+# Without bytecode, every run would compile every module, which an installed program does once.
+ENV = {name: value for name, value in os.environ.items() if not name.startswith(("REACH_", "PYTHONDONTWRITEBYTECODE"))}
 RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
