@@ -7,7 +7,18 @@ from typing import Any, NoReturn
 
 import click
 
-from agent_reach.cli import catalog, dead_letters, demo, eval_context, eval_routing, imports, results, serve, tasks
+from agent_reach.cli import (
+    access,
+    catalog,
+    dead_letters,
+    demo,
+    eval_context,
+    eval_routing,
+    imports,
+    results,
+    serve,
+    tasks,
+)
 from agent_reach.cli.exits import Exit, exit_for_error
 from agent_reach.cli.terminal import complain
 from agent_reach.shared.errors import ReachError
@@ -51,6 +62,10 @@ for _command in (
     catalog.catalog,
     imports.import_,
     dead_letters.dead_letters,
+    access.approvals,
+    access.audit,
+    access.keys,
+    access.acls,
 ):
     reach.add_command(_command)
 

@@ -15,7 +15,9 @@ SERVICES = ("registry", "router", "gateway", "adapter")
 DEFAULT_DATA = Path(".reach")
 
 _path = click.Path(path_type=Path)
-_config = click.option("--config", type=_path, metavar="FILE", envvar="REACH_CONFIG", help="A YAML file of settings.")
+config_option = click.option(
+    "--config", type=_path, metavar="FILE", envvar="REACH_CONFIG", help="A YAML file of settings."
+)
 _catalog = click.option("--catalog", type=_path, multiple=True, help="A catalog file, or a folder of them.")
 _host = click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 _ports = click.IntRange(0, 65535)
@@ -23,7 +25,7 @@ _ports = click.IntRange(0, 65535)
 
 @click.command()
 @_catalog
-@_config
+@config_option
 @click.option(
     "--data", type=_path, metavar="DIR", help=f"Where an embedded mesh keeps its data.  [default: {DEFAULT_DATA}]"
 )
@@ -41,7 +43,7 @@ def up(config: Path | None, **flags: Any) -> None:
 @click.command()
 @click.argument("service", type=click.Choice(SERVICES))
 @_catalog
-@_config
+@config_option
 @click.option("--port", type=_ports, metavar="N", help="[default: gateway 8400, then 8401 to 8403]")
 @_host
 def run(service: str, config: Path | None, **flags: Any) -> None:
