@@ -7,7 +7,7 @@ failed, and cost ten times what our own loop does.
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,7 @@ from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.topics import Topic
 
 _RECORD_OVERHEAD_BYTES = 4096
+_BROKER_PICKS = 10
 
 
 def topic_config(topic: Topic) -> dict[str, str]:
@@ -172,15 +173,21 @@ class KafkaBus:
     async def _describe(self, topics: Sequence[Topic]) -> list[Topic]:
         """Note how many partitions each topic has, and return those that do not exist."""
         # Asking for topics by name would have a broker with auto-creation make them with its own defaults.
-        async with self._bounded():
-            described = await self._broker.config.admin_client.describe_topics()
+        described = await self._ask_any_broker(self._broker.config.admin_client.describe_topics)
         found = {each["topic"]: len(each["partitions"]) for each in described if not each["error_code"]}
         self._partitions.update({topic.name: found[topic.name] for topic in topics if found.get(topic.name)})
         return [topic for topic in topics if topic.name not in self._partitions]
 
     async def _describe_cluster(self) -> Any:
+        return await self._ask_any_broker(self._broker.config.admin_client.describe_cluster)
+
+    async def _ask_any_broker(self, ask: Callable[[], Awaitable[Any]]) -> Any:
+        # The admin client picks a broker at random, and a dead one stays listed for some seconds.
         async with self._bounded():
-            return await self._broker.config.admin_client.describe_cluster()
+            for _ in range(_BROKER_PICKS - 1):
+                with contextlib.suppress(kafka_errors.NodeNotReadyError, kafka_errors.KafkaConnectionError):
+                    return await ask()
+            return await ask()
 
     async def _create(self, topics: Sequence[Topic]) -> None:
         replication = self._settings.replication or min(3, len((await self._describe_cluster())["brokers"]))
