@@ -81,11 +81,12 @@ class Body(BaseModel):
 
 
 class Credential(BaseModel):
-    """A credential that the API says it wants. Never the secret itself."""
+    """A credential that the API wants. Never the secret itself."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    scheme: str = Field(description="Its name in the API's description.")
+    scheme: str = Field(default="", description="Its name in the API's description, which a secret can answer.")
+    secret: str | None = Field(default=None, description="The name of one of the gateway's secrets.")
     kind: Literal["api_key", "bearer", "basic", "oauth2", "openid", "other"]
     to: Literal["header", "query", "cookie"] | None = None
     name: str | None = None
@@ -102,7 +103,31 @@ class _Endpoint(BaseModel):
         return False
 
 
-class HttpEndpoint(_Endpoint):
+class WebEndpoint(_Endpoint):
+    """Any endpoint that is reached over HTTP."""
+
+    auth: Credential | None = Field(default=None, description="The credential to send. It goes before `security`.")
+    security: list[list[Credential]] | None = Field(default=None, description="Any one list is enough, in full.")
+
+    @field_validator("auth")
+    @classmethod
+    def _auth_is_complete(cls, auth: Credential | None) -> Credential | None:
+        if auth is None:
+            return None
+        if not auth.secret:
+            raise ValueError('"secret" must name one of the secrets in the gateway\'s settings')
+        if auth.kind == "other":
+            raise ValueError('"kind" must be bearer, api_key, basic or oauth2')
+        if auth.kind == "api_key" and not auth.name:
+            raise ValueError('an API key needs the "name" of its header, query parameter or cookie')
+        if auth.name and auth.to != "query":
+            _check_header_name(auth.name)
+        if auth.token_url:
+            check_url(auth.token_url)
+        return auth
+
+
+class HttpEndpoint(WebEndpoint):
     type: Literal["http"]
     method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] = "GET"
     url: str
@@ -110,7 +135,6 @@ class HttpEndpoint(_Endpoint):
     arguments: dict[str, Placement] | None = None
     rest: Literal["query", "body"] | None = Field(default=None, description="Where all other arguments go.")
     body: Body | None = None
-    security: list[list[Credential]] | None = Field(default=None, description="Any one list is enough, in full.")
 
     @property
     def url_fields(self) -> tuple[str, ...]:

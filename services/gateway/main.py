@@ -4,20 +4,25 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from agent_reach.gateway.inbound.door import Door
-from agent_reach.gateway.outbound.handlers import SERVICE, Caller
-from agent_reach.gateway.outbound.http import HttpConnector
+from agent_reach.gateway.outbound.connectors import Connectors
+from agent_reach.gateway.outbound.errand import Outbound
+from agent_reach.gateway.outbound.gate import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
+from agent_reach.gateway.outbound.handlers import Caller
+from agent_reach.gateway.outbound.trail import SERVICE
+from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.requests import Requests
 from agent_reach.shared.runtime import Runtime
 
-#: A call mostly waits, so many fit at once, and a few that hang take up little of the room.
-CALLS_AT_ONCE = 2000
+#: More than may wait for a turn, so that there is always room for a call to a tool that is free.
+CALLS_AT_ONCE = WAITING_AT_ONCE + 10_000
 
 
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[Door]:
-    http = HttpConnector(runtime.settings.gateway)
-    caller = Caller(runtime, http)
+    connectors, gate, loops = Connectors(runtime), Gate(runtime.store), Background()
+    caller = Caller(Outbound(runtime, connectors, gate))
+    loops.spawn(repeat("renew the leases of running calls", gate.renew, every_s=RENEW_EVERY_S))
     try:
         async with (
             runtime.consume(SERVICE, runtime.topics.replies, caller.on_reply, window=256),
@@ -26,4 +31,6 @@ async def running(runtime: Runtime) -> AsyncIterator[Door]:
         ):
             yield Door(runtime, Requests(runtime.post.send, answers, runtime.topics))
     finally:
-        await http.close()
+        await loops.cancel()
+        await gate.close()
+        await connectors.close()

@@ -1,12 +1,16 @@
 """Settings of the gateway."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from agent_reach.shared.egress import EgressSettings
+from agent_reach.shared.policy import Quota, Rules
+from agent_reach.shared.secrets import Secret
 
 
-class GatewaySettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class GatewaySettings(Rules):
+    """Its `Rules` are the defaults for every capability."""
 
-    connect_timeout_s: float = Field(default=3, gt=0)
-    connections: int = Field(default=200, ge=1, description="To each host.")
-    keepalive_s: float = Field(default=30, gt=0)
     approval_expiry_s: float = Field(default=15 * 60, gt=0)
+    quotas: dict[str, Quota] = Field(default={}, description='By principal, over all capabilities. "*" is any other.')
+    egress: EgressSettings = EgressSettings()
+    secrets: dict[str, Secret] = {}

@@ -1,8 +1,20 @@
-"""What any way of calling a tool gives back."""
+"""What a way of calling tools must do. Limits, the breaker, retries, fallback and redaction are done around it."""
 
+import hashlib
+import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal, Protocol
 
+from agent_reach.shared import wire
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.messages import Call, CatalogEntry
 from agent_reach.shared.outcome import Code
+from agent_reach.shared.policy import Rules
+from agent_reach.shared.principal import LOCAL
+
+#: `tool`: it is unwell, which the breaker counts. `caller`: it works and said no, so nothing else is tried.
+Blame = Literal["tool", "caller", "neither"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,3 +30,52 @@ class Failure:
     sent: bool = True  # False only if the request provably never left
     conclusive: bool = False  # the tool answered, and its answer says whether the call took effect
     transient: bool = False  # the same call might work later
+    blame: Blame = "tool"
+    retry_after_s: float | None = None
+
+    @classmethod
+    def unsent(cls, code: Code, message: str, *, transient: bool = False, blame: Blame = "neither") -> "Failure":
+        return cls(code, message, sent=False, transient=transient, blame=blame)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A task's call to one capability: the one that it was routed to, or a fallback."""
+
+    call: Call
+    entry: CatalogEntry
+    rules: Rules
+    record_bytes: int = 0  # what it takes up of the consumer's window
+
+    @property
+    def capability(self) -> Capability:
+        return self.entry.capability
+
+    @property
+    def name(self) -> str:
+        return self.entry.capability.name
+
+    @property
+    def idempotent(self) -> bool:
+        return bool(self.entry.capability.idempotent)
+
+    @property
+    def downstream_key(self) -> str:
+        """The same for every attempt, and never the same for two principals."""
+        key = self.call.idempotency_key or self.call.task_id
+        if self.call.principal == LOCAL and re.fullmatch(r"[!-~]+", key):
+            return key
+        return hashlib.sha256(wire.dump_json([self.call.principal, key])).hexdigest()[:32]
+
+
+#: Makes one attempt, and never a second by itself unless the job is idempotent. It is cancelled at the deadline.
+Send = Callable[[], Awaitable[Raw | Failure]]
+
+
+class Connector(Protocol):
+    """Built once, from a `connectors.Toolkit`, when its endpoint type is first called."""
+
+    def prepare(self, job: Job) -> Send:
+        """Do what needs no I/O, before any intent is recorded. May raise `InvalidInput` or `SecretUnusable`."""
+
+    async def close(self) -> None: ...

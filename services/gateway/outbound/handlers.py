@@ -1,52 +1,56 @@
 """Runs calls: checks that each may run, makes it or hands it to a provider, and passes on what came back."""
 
+import contextlib
 import time
 from functools import partial
 
-from agent_reach.gateway.outbound.connector import Failure, Raw
+from agent_reach.gateway.outbound.connector import Failure, Job, Raw
+from agent_reach.gateway.outbound.equivalents import Equivalents
+from agent_reach.gateway.outbound.errand import Answered, Errand, Failed, Outbound
 from agent_reach.gateway.outbound.failures import refusal_for
-from agent_reach.gateway.outbound.http import HttpConnector
-from agent_reach.gateway.outbound.http_request import build_request
 from agent_reach.gateway.outbound.permissions import violated_constraint
+from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.shared import limits, wire
 from agent_reach.shared.bus import Record
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.endpoints import HttpEndpoint
-from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.frame import waiting_outcome
 from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import Begun
 from agent_reach.shared.messages import Call, Reply, Result
-from agent_reach.shared.outcome import Code, Refusal, Status
+from agent_reach.shared.outcome import Code, Refusal, Source, Status
 from agent_reach.shared.results import new_handle
-from agent_reach.shared.runtime import Runtime
 from agent_reach.shared.settling import about, elapsed_ms, encode_outcome
 
-SERVICE = "gateway"
 #: Leaves room for base64 and the call itself in a record that travels inline.
 INLINE_RESULT_BYTES = limits.INLINE_BYTES // 2
 
 
 class Caller:
-    def __init__(self, runtime: Runtime, http: HttpConnector) -> None:
-        self._runtime = runtime
-        self._http = http
+    def __init__(self, outbound: Outbound) -> None:
+        self._outbound = outbound
+        self._runtime = outbound.runtime
+        self._equivalents = Equivalents(outbound.runtime)
 
-    async def on_call(self, _record: Record, body: bytes) -> None:
-        call = wire.decode(Call, body)
-        await self._runtime.catalog.reach(call.catalog_offset)
-        capability = self._runtime.catalog.get(call.capability)
-        if capability is None:
+    async def on_call(self, record: Record, body: bytes) -> None:
+        call, runtime = wire.decode(Call, body), self._runtime
+        await runtime.catalog.reach(call.catalog_offset)
+        entry = runtime.catalog.entries.get(call.capability)
+        if entry is None:
             await self._refuse(call, Refusal.of(Code.UNKNOWN_CAPABILITY, f"{call.capability} has just been removed."))
+            return
+        capability = entry.capability
+        if not runtime.access.allows(call.caller, capability):
+            await self._refuse(call, Refusal.of(Code.FORBIDDEN, f"{call.principal} may not call {call.capability}."))
         elif refusal := violated_constraint(capability, call.arguments):
             await self._refuse(call, refusal)
-        elif capability.access == "full" and not await self._approved(call):
-            return
-        elif isinstance(capability.endpoint, HttpEndpoint):
-            await self._call_http(call, capability, capability.endpoint)
-        else:
-            topic = self._runtime.topics.agent(capability.name)
-            await self._runtime.post.send(topic, call.task_id, body, wait_s=call.timeout_s)
+        elif (capability.access != "full" or await self._approved(call)) and (deadline := await self._deadline(call)):
+            rules = runtime.settings.gateway.under(capability.policy, capability.timeout_s)
+            job = Job(call, entry, rules, len(record.value or b""))
+            with contextlib.closing(Errand(self._outbound, job, deadline)) as errand:
+                if isinstance(capability.endpoint, ProviderEndpoint):
+                    await self._delegate(job, errand, body)
+                else:
+                    await self._call(job, errand)
 
     async def on_reply(self, _record: Record, body: bytes) -> None:
         reply = wire.decode(Reply, body)
@@ -80,35 +84,70 @@ class Caller:
             await self._runtime.settler.announce(entry)
         return bool(entry and entry.approved and entry.call() == call)
 
-    async def _call_http(self, call: Call, capability: Capability, endpoint: HttpEndpoint) -> None:
-        try:
-            request = build_request(endpoint, call.arguments)
-        except InvalidInput as error:
-            await self._refuse(call, Refusal.of(Code.INVALID_ARGUMENT, str(error)))
-            return
-        idempotent = bool(capability.idempotent)
-        await self._runtime.attempts.run(
-            call,
-            lambda _begun: self._http.send(request, call.capability),
-            partial(self._report, call, idempotent),
-            idempotent=idempotent,
-            service=SERVICE,
-        )
+    async def _deadline(self, call: Call) -> float | None:
+        """None if the task has ended or is overdue. Only an approval moves it from where the call says it is."""
+        if call.access != "full" and (deadline := call.admitted_at + call.timeout_s) > time.time():
+            return deadline
+        entry = await self._runtime.ledger.get(call.task_id)
+        return entry.deadline if entry and entry.state == "open" and entry.deadline > time.time() else None
 
-    async def _report(self, call: Call, idempotent: bool, begun: Begun, answer: Raw | Failure) -> None:
-        if isinstance(answer, Raw):
-            await self._pass_on(call, begun.version, answer, [step(SERVICE, "call_finished", bytes=len(answer.body))])
+    async def _delegate(self, job: Job, errand: Errand, body: bytes) -> None:
+        runtime, call = self._runtime, job.call
+        if job.capability.fallback:
+            await runtime.presence.refresh()
+            if not runtime.presence.available(job.capability):
+                absent = Failure.unsent(Code.UNAVAILABLE, f"{job.name} has no provider running.", transient=True)
+                await errand.skip_first(absent)
+                await self._call(job, errand)
+                return
+        if failure := await errand.admit_delegation():
+            await self._refuse(call, refusal_for(failure, idempotent=job.idempotent))
         else:
-            refusal = refusal_for(answer, idempotent=idempotent)
-            steps = [step(SERVICE, "settled", status=Status.FAILED, code=refusal.error.code)]
-            await self._runtime.settler.fail(call, begun.version, refusal, steps, uncalled=not answer.sent)
+            await runtime.post.send(runtime.topics.agent(job.name), call.task_id, body, wait_s=call.timeout_s)
 
-    async def _pass_on(self, call: Call, version: int, raw: Raw, steps: list[Step]) -> None:
+    async def _call(self, job: Job, errand: Errand) -> None:
+        runtime, call = self._runtime, job.call
+        if not await errand.line_up():
+            entry = await runtime.ledger.get(call.task_id)
+            if entry is None or entry.settled:
+                return
+            if not entry.called:
+                refusal = about(call, await self._refusal(job, errand, errand.failed))
+                await runtime.settler.refuse(entry, refusal, SERVICE)
+                return
+            # An earlier attempt has the task. It must be seen to end or die before we can speak for it.
+        report = partial(self._report, job, errand)
+        await runtime.attempts.run(call, lambda _: errand.run(), report, idempotent=job.idempotent, service=SERVICE)
+
+    async def _report(self, job: Job, errand: Errand, begun: Begun, end: Answered | Failed) -> None:
+        if isinstance(end, Answered):
+            await self._pass_on(end.job.call, begun.version, end.raw, end.steps, end.source)
+        else:
+            refusal = await self._refusal(job, errand, end)
+            steps = [step(SERVICE, "settled", status=refusal.error.code.status, code=refusal.error.code)]
+            await self._runtime.settler.fail(end.job.call, begun.version, refusal, steps, uncalled=not errand.sent)
+
+    async def _refusal(self, job: Job, errand: Errand, end: Failed) -> Refusal:
+        refusal = refusal_for(end.failure, idempotent=errand.is_harmless_twice(end.job))
+        # Where the call may have run, to name another way of making it would invite a second effect.
+        if refusal.error.code in (Code.OUTCOME_UNKNOWN, Code.TOO_LARGE, Code.INVALID_ARGUMENT):
+            return refusal
+        candidates = await self._equivalents.of(job.entry, job.call.caller, tried=errand.tried)
+        return refusal.model_copy(update={"candidates": candidates})
+
+    async def _pass_on(self, call: Call, version: int, raw: Raw, steps: list[Step], source: Source = "live") -> None:
         more, inline = new_handle(), len(raw.body) <= INLINE_RESULT_BYTES
         if not inline:
             await self._runtime.results.put(more, raw.body, principal=call.principal, content_type=raw.content_type)
-        body = raw.body if inline else None
-        result = Result(call=call, version=version, more=more, body=body, content_type=raw.content_type, steps=steps)
+        result = Result(
+            call=call,
+            version=version,
+            more=more,
+            body=raw.body if inline else None,
+            content_type=raw.content_type,
+            source=source,
+            steps=steps,
+        )
         await self._runtime.post.send(self._runtime.topics.results, call.task_id, result, wait_s=call.timeout_s)
 
     async def _refuse(self, call: Call, refusal: Refusal) -> None:
