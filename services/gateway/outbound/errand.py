@@ -142,7 +142,8 @@ class Errand:
         said_no = failure.blame == "caller" and (failure.sent or job is self._first)
         if said_no or (failure.sent and not self.is_harmless_twice(job)):
             self._decisive = failed
-        if said_no and failure.sent and last_good.is_kept(self._first):
+        denied = failure.sent and (said_no or (job is self._first and failure.code == Code.UPSTREAM_AUTH))
+        if denied and last_good.is_kept(self._first):
             with contextlib.suppress(Unavailable):  # what the tool now denies must not come back in an outage
                 await last_good.forget(self._runtime.store, self._first)
 
@@ -225,7 +226,7 @@ class Errand:
                     answer = await send()
         finally:
             took_s = time.time() - began
-            health = health_shown_by(answer) if answer else _health_if_cut_short(job, took_s)
+            health = health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
             told = self._gate.hand_back(turn, health)
             result = "cut_short" if answer is None else "ok" if isinstance(answer, Raw) else answer.code
             metrics.ATTEMPTS.labels(job.name, result).inc()
@@ -257,10 +258,11 @@ class Errand:
         return None
 
 
-def _health_if_cut_short(job: Job, took_s: float) -> Health:
-    """A tool that hangs is unwell. But one impatient caller must not open the breaker for everybody."""
+def _health_if_cut_short(job: Job, began: float, end_by: float) -> Health:
+    """A tool that hangs is unwell. But a caller that cancels or is impatient must not open the breaker for all."""
     usual_s = min(job.rules.read_timeout_s, job.capability.timeout_s or DEFAULT_TIMEOUT_S)
-    return "unwell" if took_s >= usual_s / 2 else "unknown"
+    ran_out = time.time() >= end_by - 0.05
+    return "unwell" if ran_out and end_by - began >= usual_s / 2 else "unknown"
 
 
 def _ms_since(began: float) -> float:

@@ -24,7 +24,7 @@ from agent_reach.shared.store import Store
 from agent_reach.shared.task import new_id
 
 #: How long the turns of a replica that was killed stay taken.
-LEASE_S = 5
+LEASE_MS = 5000
 RENEW_EVERY_S = 1
 #: How soon we notice that another replica has handed a turn back.
 POLL_S = 0.05
@@ -125,7 +125,7 @@ class Gate:
 
     async def renew(self) -> None:
         renewals = [
-            self._store.run(gate_scripts.RENEW, [self._key(name, "leases")], LEASE_S * 1000, *line.tickets)
+            self._store.run(gate_scripts.RENEW, [self._key(name, "leases")], LEASE_MS, *line.tickets)
             for name, line in self._lines.items()
             if line.tickets
         ]
@@ -164,7 +164,7 @@ class Gate:
         if line.busy >= rules.connections or line.busy_bytes > LINE_BYTES:
             return Wait("connection")
         gap_ms = 1000 / rules.rate_per_s if rules.rate_per_s else 0
-        arguments = (ticket, LEASE_S * 1000, rules.concurrency, gap_ms, _burst(job))
+        arguments = (ticket, LEASE_MS, rules.concurrency, gap_ms, _burst(job))
         line.occupy(job, 1)
         try:
             verdict, number = await self._store.run(gate_scripts.TAKE, self._keys(job), *arguments)
