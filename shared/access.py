@@ -17,6 +17,8 @@ class Access:
 
     def allows(self, principal: Principal, capability: Capability) -> bool:
         """Whether the principal may see and call the capability."""
+        if capability.name in principal.ancestors:
+            return False
         if principal.name == LOCAL and not principal.via:
             return True
         return all(

@@ -22,8 +22,8 @@ def for_service(topics: Topics, service: str, user: str, *, create_topics: bool)
         "registry": ([t.registrations, t.answers], [t.catalog, t.registrations, t.answers]),
         "router": ([t.tasks, t.queries], [t.calls, t.answers]),
         "gateway": (
-            [t.calls, t.replies, t.answers, t.dead_letters, t.audit, t.route_failures],
-            [t.tasks, t.calls, t.results, t.queries, t.registrations],
+            [t.calls, t.replies, t.claims, t.answers, t.dead_letters, t.audit, t.route_failures],
+            [t.tasks, t.calls, t.results, t.queries, t.registrations, t.replies, t.answers],
         ),
         "adapter": ([t.results], []),
     }[service]
@@ -43,7 +43,7 @@ def for_principal(topics: Topics, principal: str, user: str, *, registers: bool,
     t = topics
     own = [t.own(t.outcomes, principal), t.own(t.answers, principal)]
     served = [t.agent(name) for name in provides]
-    writes = [t.tasks, t.queries, *([t.registrations] if registers else []), *([t.replies] if served else [])]
+    writes = [t.tasks, t.queries, *([t.registrations] if registers else []), *([t.replies, t.claims] if served else [])]
     groups = [Acl(user, "Read", "group", t.group("provider", topic)) for topic in served]
     return _on(user, "Read", [*own, *served]) + _on(user, "Write", writes) + groups
 

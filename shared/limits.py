@@ -12,6 +12,9 @@ NESTING = 100
 INLINE_BYTES = 256 * KB  # a larger body travels by reference
 RECORD_BYTES = 4 * MB  # what our topics accept
 
+DELEGATION_DEPTH = 5
+CHILDREN = 128  # of one task
+
 MIN_BUDGET_TOKENS = 50
 MAX_BUDGET_TOKENS = 100_000
 MAX_TIMEOUT_S = 12 * 3600

@@ -66,6 +66,7 @@ class RouteFailed(Message):
     """On `route-failures`: somebody asked for what nothing provides."""
 
     task_id: str
+    principal: str = LOCAL
     at: float
     code: str
     message: str
@@ -89,6 +90,7 @@ class DeadLetter(Message):
     reason: str
     message: str
     principal: str | None = None
+    caller: Principal | None = None
     task_id: str | None = None
     task: Task | None = None
     origin: Origin | None = None

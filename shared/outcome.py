@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Status(StrEnum):
@@ -84,6 +84,14 @@ class Candidate(Frozen):
     parameters: dict[str, Any] | None = None
 
 
+class Progress(Frozen):
+    """What a provider said while it worked. `number` rises with each report on a task."""
+
+    number: int = 0
+    message: str = Field(default="", max_length=1000)
+    fraction: float | None = Field(default=None, ge=0, le=1)
+
+
 class Refusal(Frozen):
     """Why a task ends without a result."""
 
@@ -117,6 +125,7 @@ class Outcome(Frozen):
     missing: list[Missing] = []
     candidates: list[Candidate] = []
     expires_in_s: float | None = None  # while the task is open: the time left until its deadline
+    progress: list[Progress] = []  # while the task is open: the latest reports
 
     @property
     def final(self) -> bool:

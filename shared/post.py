@@ -24,8 +24,8 @@ def is_parked(record: Record) -> bool:
 
 class Post:
     def __init__(self, bus: Bus, store: Store, topics: Topics, *, authenticated: bool) -> None:
-        # Outsiders write to these too. Being parked, where they cannot write, shows that a request is ours.
-        self._always_parked = (topics.queries, topics.registrations) if authenticated else ()
+        # Outsiders write to these too. Being parked, where they cannot write, shows that a message is ours.
+        self._always_parked = (topics.queries, topics.registrations, topics.replies) if authenticated else ()
         self._bus = bus
         self._store = store
         self._topics = topics

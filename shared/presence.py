@@ -7,7 +7,6 @@ from agent_reach.shared.capability import Capability
 from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.store import Script, Store
 
-RENEW_EVERY_S = 2
 LEASE_S = 10
 
 _RENEW = Script("""
@@ -34,9 +33,12 @@ class Presence:
         leases = await self._store.call("ZRANGEBYSCORE", self._key, time.time(), "+inf")
         self._served = {lease.decode().partition(" ")[0] for lease in leases}
 
+    def serves(self, name: str) -> bool:
+        return name in self._served
+
     def available(self, capability: Capability) -> bool:
         """As of the last `refresh`."""
-        return not isinstance(capability.endpoint, ProviderEndpoint) or capability.name in self._served
+        return not isinstance(capability.endpoint, ProviderEndpoint) or self.serves(capability.name)
 
 
 def _leases(provider: str, capabilities: Collection[str]) -> list[str]:

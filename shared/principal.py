@@ -9,8 +9,10 @@ LOCAL = "local"
 class Principal(Frozen):
     name: str
     roles: tuple[str, ...] = ()
-    #: The agents that passed the work on. Each must have the right too, so delegating never gains one.
+    #: Those on whose behalf it acts. Each must have the right too, so delegating never gains one.
     via: tuple["Principal", ...] = ()
+    #: The capabilities that wait on this work. None of them may be given it, or a task could go round for ever.
+    ancestors: tuple[str, ...] = ()
 
 
 OPERATOR = Principal(name=LOCAL)

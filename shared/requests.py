@@ -10,6 +10,7 @@ from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.errors import Unavailable
 from agent_reach.shared.messages import Answer, Query, Receipt, Registration, Request
 from agent_reach.shared.outcome import Ranking
+from agent_reach.shared.providing import ProviderRequest
 from agent_reach.shared.task import Search, new_id
 from agent_reach.shared.topics import Topic, Topics
 
@@ -40,6 +41,10 @@ class Requests:
     async def query(self, *, patience_s: float = PATIENCE_S, **fields: Any) -> Any:
         request = Query(**self._address(patience_s), **fields)
         return await self._ask(self._topics.queries, request, "router", patience_s, None)
+
+    async def of_gateway(self, *, patience_s: float = PATIENCE_S, **fields: Any) -> Any:
+        request = ProviderRequest(**self._address(patience_s), **fields)
+        return await self._ask(self._topics.claims, request, "gateway", patience_s, None)
 
     def _address(self, patience_s: float) -> dict[str, Any]:
         return {"id": new_id(), "reply_partition": self._answers.partition, "expires_at": time.time() + patience_s}

@@ -46,7 +46,8 @@ def outcome_so_far(entry: Entry) -> Outcome:
         budget_tokens=entry.budget_tokens,
         elapsed_ms=elapsed_ms(entry.admitted_at),
     )
-    return waiting.model_copy(update={"expires_in_s": round(max(0, entry.deadline - time.time()), 3)})
+    left_s = round(max(0, entry.deadline - time.time()), 3)
+    return waiting.model_copy(update={"expires_in_s": left_s, "progress": entry.progress()})
 
 
 def about(call: Call | None, refusal: Refusal) -> Refusal:
@@ -149,6 +150,7 @@ class Settler:
         if entry is None:
             return
         if entry.outcome_json:
+            await self.cancel_orphans(entry, entry.children)
             await self._auditor.task(entry)
             asked = [(key, partition, entry.principal) for key, partition in kafka_addresses(entry.watchers)]
             if entry.letter_json:
@@ -156,6 +158,16 @@ class Settler:
             addresses = asked or [(entry.task_id, None, LOCAL)]
             await asyncio.gather(*(self.notify(entry.outcome_json, *address) for address in addresses))
         await self._ledger.announced(entry.task_id, entry)
+
+    async def cancel_orphans(self, parent: Entry, children: Sequence[str]) -> None:
+        """Cancel the children of a task that has ended without a result. One that succeeded may leave them running."""
+
+        async def cancel(child: str) -> None:
+            cause = f"The task that delegated this one, {parent.task_id}, has ended."
+            await self.announce(await self.interrupt(child, Code.CANCELLED, cause, "gateway"))
+
+        if children and parent.state == "final" and wire.decode(Outcome, parent.outcome_json).error:
+            await asyncio.gather(*map(cancel, children))
 
     async def notify(self, outcome: bytes, key: str, partition: int | None, principal: str) -> None:
         topic = self._topics.own(self._topics.outcomes, principal)
@@ -194,6 +206,7 @@ class Settler:
         task = letter.task
         event = RouteFailed(
             task_id=entry.task_id,
+            principal=entry.principal,
             at=letter.at,
             code=letter.reason,
             message=letter.message,
@@ -217,6 +230,7 @@ def _unroutable(entry: Entry, refusal: Refusal, service: str, task: Task | None,
         reason=refusal.error.code,
         message=refusal.error.message,
         principal=entry.principal,
+        caller=entry.caller,
         task_id=entry.task_id,
         task=task,
         origin=origin,

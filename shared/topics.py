@@ -23,6 +23,7 @@ class Topics:
         self.tasks = Topic(f"{prefix}tasks")
         self.calls = Topic(f"{prefix}calls")
         self.replies = Topic(f"{prefix}replies")
+        self.claims = Topic(f"{prefix}claims")
         self.results = Topic(f"{prefix}results")
         self.outcomes = Topic(f"{prefix}outcomes")
         self.queries = Topic(f"{prefix}queries")

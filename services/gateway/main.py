@@ -9,6 +9,8 @@ from agent_reach.gateway.outbound.errand import Outbound
 from agent_reach.gateway.outbound.gate import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
 from agent_reach.gateway.outbound.handlers import Caller
 from agent_reach.gateway.outbound.trail import SERVICE
+from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher
+from agent_reach.gateway.providers.handlers import ProviderRecords
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.requests import Requests
@@ -21,15 +23,20 @@ CALLS_AT_ONCE = WAITING_AT_ONCE + 10_000
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[Door]:
     connectors, gate, loops = Connectors(runtime), Gate(runtime.store), Background()
-    caller = Caller(Outbound(runtime, connectors, gate))
+    topics, dispatcher = runtime.topics, Dispatcher(runtime)
+    caller = Caller(Outbound(runtime, connectors, gate), dispatcher)
+    loops.spawn(repeat("look after providers' calls", dispatcher.sweep, every_s=SWEEP_EVERY_S))
     loops.spawn(repeat("renew the leases of running calls", gate.renew, every_s=RENEW_EVERY_S))
     try:
-        async with (
-            runtime.consume(SERVICE, runtime.topics.replies, caller.on_reply, window=256),
-            runtime.consume(SERVICE, runtime.topics.calls, caller.on_call, window=CALLS_AT_ONCE),
-            Inbox.open(runtime.bus, runtime.topics.answers) as answers,
-        ):
-            yield Door(runtime, Requests(runtime.post.send, answers, runtime.topics))
+        async with Inbox.open(runtime.bus, topics.answers) as answers:
+            door = Door(runtime, Requests(runtime.post.send, answers, topics))
+            providers = ProviderRecords(door, dispatcher, caller.deliver)
+            async with (
+                runtime.consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up),
+                runtime.consume(SERVICE, topics.claims, providers.on_request, window=256, give_up=providers.give_up),
+                runtime.consume(SERVICE, topics.calls, caller.on_call, window=CALLS_AT_ONCE),
+            ):
+                yield door
     finally:
         await loops.cancel()
         await gate.close()

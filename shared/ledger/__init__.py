@@ -7,11 +7,12 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from agent_reach.shared import wire
+from agent_reach.shared import limits, wire
 from agent_reach.shared.errors import Conflict
 from agent_reach.shared.ledger import scripts
 from agent_reach.shared.ledger.entry import Begun, Entry
 from agent_reach.shared.messages import Call
+from agent_reach.shared.outcome import Progress
 from agent_reach.shared.principal import Principal
 from agent_reach.shared.store import Argument, Script, Store
 from agent_reach.shared.task import Task
@@ -58,7 +59,7 @@ class Ledger:
         retention_s = max(self._retention_s, KEY_RETENTION_S) if task.idempotency_key else self._retention_s
         fingerprint, principal = task.fingerprint, caller.name
         rights = wire.dump_json(caller) if caller.roles or caller.via else b""
-        fields = (principal, fingerprint, at, deadline, task.budget_tokens, watcher, rights)
+        fields = (principal, fingerprint, at, deadline, task.budget_tokens, watcher, rights, int(bool(task.timeout_s)))
         verdict, entry = await self._run(scripts.ADMIT, task_id, steps, *fields, retention_s=retention_s)
         if verdict == b"conflict":
             raise Conflict(f"The id {task_id} belongs to a task that asks for something else.", field="task_id")
@@ -101,6 +102,19 @@ class Ledger:
         arguments = (*self._common(task_id, steps, self._retention_s), holder, dead_holder, int(not idempotent))
         verdict, version, deadline, current = await self._store.run(scripts.BEGIN, self._keys(task_id), *arguments)
         return Begun(verdict.decode(), int(version), float(deadline), current.decode())
+
+    async def note(self, task_id: str, added: Step) -> None:
+        """Add a step to the trace of a task that is open."""
+        await self._run(scripts.NOTE, task_id, [added])
+
+    async def adopt(self, parent_id: str, version: int, child_id: str, steps: list[Step]) -> str:
+        """Make a task the child of one that is running. Returns `ok`, `full` or `closed`."""
+        return (await self._run(scripts.ADOPT, parent_id, steps, child_id, version, limits.CHILDREN))[0].decode()
+
+    async def report(self, task_id: str, version: int, reports: list[Progress], *, deadline: float) -> Entry | None:
+        """Add progress, and move the deadline out to `deadline`, unless the task's caller set its timeout."""
+        lines = b"".join(wire.dump_json(each) + b"\n" for each in reports)
+        return (await self._run(scripts.REPORT, task_id, [], version, reports[-1].number, lines, deadline))[1]
 
     async def settle(
         self,

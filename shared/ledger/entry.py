@@ -6,6 +6,7 @@ from typing import Literal, cast
 
 from agent_reach.shared import wire
 from agent_reach.shared.messages import Call
+from agent_reach.shared.outcome import Progress
 from agent_reach.shared.principal import LOCAL, OPERATOR, Principal
 
 State = Literal["open", "approval", "final", "alias"]
@@ -47,6 +48,8 @@ class Entry:
     alias: str  # the task that holds this one's idempotency key
     caller_json: bytes
     access: str
+    children: list[str]
+    progress_lines: bytes
 
     @classmethod
     def parse(cls, task_id: str, fields: Sequence[bytes | None]) -> "Entry | None":
@@ -55,7 +58,7 @@ class Entry:
             return None
         values = [field or b"" for field in fields]
         state, principal, fingerprint, admitted_at, deadline, budget, version, holder, intent, called = values[:10]
-        approved, call, outcome, letter, watchers, alias, caller, access = values[10:]
+        approved, call, outcome, letter, watchers, alias, caller, access, children, progress = values[10:]
         return cls(
             task_id,
             cast(State, state.decode()),
@@ -76,6 +79,8 @@ class Entry:
             alias.decode(),
             caller,
             access.decode() or "read",
+            children.decode().split(),
+            progress,
         )
 
     @property
@@ -87,6 +92,9 @@ class Entry:
         if self.caller_json:
             return wire.decode(Principal, self.caller_json)
         return OPERATOR if self.principal == LOCAL else Principal(name=self.principal)
+
+    def progress(self) -> list[Progress]:
+        return [wire.decode(Progress, line) for line in self.progress_lines.splitlines()]
 
     def call(self) -> Call | None:
         return wire.decode(Call, self.call_json) if self.call_json else None

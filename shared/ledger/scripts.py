@@ -29,6 +29,8 @@ FIELDS = (
     "alias",
     "caller",
     "access",
+    "children",
+    "progress",
 )
 
 _PRELUDE = f"""
@@ -81,10 +83,10 @@ def _script(body: str) -> Script:
 
 
 ADMIT = _script("""
-local principal, fingerprint, admitted_at, deadline, budget, watcher, caller = unpack(ARGV, 6)
+local principal, fingerprint, admitted_at, deadline, budget, watcher, caller, fixed = unpack(ARGV, 6)
 if state == '' then
   set('state', 'open', 'principal', principal, 'fingerprint', fingerprint, 'admitted_at', admitted_at,
-      'budget_tokens', budget, 'version', 0, 'caller', caller, 'trace', step)
+      'budget_tokens', budget, 'version', 0, 'caller', caller, 'fixed', fixed, 'trace', step)
   due(deadline)
 elseif get('principal') ~= principal or get('fingerprint') ~= fingerprint then
   return answer('conflict')
@@ -148,6 +150,37 @@ if current ~= holder then
   end
 end
 return {verdict, get('version'), get('deadline'), current}
+""")
+
+NOTE = _script("""
+if state == 'open' and not string.find(get('trace'), step, 1, true) then trace() end
+return {'ok', ''}
+""")
+
+ADOPT = _script("""
+local child, version, most = ARGV[6] .. ' ', ARGV[7], tonumber(ARGV[8])
+local children = get('children')
+if state ~= 'open' or get('version') ~= version then return answer('closed') end
+if not string.find(' ' .. children, ' ' .. child, 1, true) then
+  if select(2, string.gsub(children, ' ', '')) >= most then return answer('full') end
+  set('children', children .. child)
+  trace()
+end
+return answer('ok')
+""")
+
+REPORT = _script("""
+local version, number, lines, deadline = unpack(ARGV, 6)
+local fresh = tonumber(number) > (tonumber(get('reported')) or 0)
+if state == 'open' and get('version') == version and fresh and not expired() then
+  local progress = get('progress') .. lines
+  if #progress > 16384 then progress = string.sub(progress, string.find(progress, '\\n', -12288, true) + 1) end
+  set('reported', number, 'progress', progress)
+  if get('fixed') ~= '1' and tonumber(deadline) > tonumber(get('deadline')) then due(deadline) end
+  id = 'progress/' .. id
+  signal('')
+end
+return answer('ok')
 """)
 
 SETTLE = _script("""

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agent_reach.mesh import Mesh
+    from agent_reach.sdk.context import TaskContext
     from agent_reach.sdk.handle import TaskHandle
     from agent_reach.sdk.registry import Registry
     from agent_reach.sdk.transport import NoOutcome
     from agent_reach.shared.capability import Capability
     from agent_reach.shared.errors import Conflict, Forbidden, InvalidInput, NotFound, ReachError, TooLarge, Unavailable
     from agent_reach.shared.frame import join_contexts
-    from agent_reach.shared.outcome import Code, Outcome, Ranking, Status
+    from agent_reach.shared.outcome import Code, Outcome, Progress, Ranking, Status
 
 __all__ = [
     "Capability",
@@ -23,10 +24,12 @@ __all__ = [
     "NoOutcome",
     "NotFound",
     "Outcome",
+    "Progress",
     "Ranking",
     "ReachError",
     "Registry",
     "Status",
+    "TaskContext",
     "TaskHandle",
     "TooLarge",
     "Unavailable",

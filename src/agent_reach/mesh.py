@@ -3,21 +3,27 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
+from agent_reach.sdk import context
+from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.handle import TaskHandle
 from agent_reach.sdk.registry import Registry
 from agent_reach.sdk.transport import Transport
 from agent_reach.shared import limits, wire
+from agent_reach.shared.background import persist
 from agent_reach.shared.capability import Capability, CatalogFile
 from agent_reach.shared.errors import InvalidInput, ReachError, TooLarge
-from agent_reach.shared.outcome import Outcome, Ranking
-from agent_reach.shared.task import Search, Task, new_id
+from agent_reach.shared.messages import RouteFailed
+from agent_reach.shared.outcome import Outcome, Ranking, Status
+from agent_reach.shared.providing import Delegation
+from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Search, Task, new_id
 
 if TYPE_CHECKING:
-    from agent_reach.shared.runtime import Runtime
+    from agent_reach.sdk.links import Link
 
 StrPath = str | os.PathLike[str]
 
@@ -31,37 +37,58 @@ class TaskOptions(TypedDict, total=False):
     budget_tokens: int
 
 
+class Subtask(TaskOptions, total=False):
+    text: str
+    capability: str
+    arguments: Mapping[str, Any]
+
+
+#: What to do about `no_route`: call this capability with the same text, or this function with the outcome.
+Otherwise = str | Callable[[Outcome], Awaitable[Outcome]]
+Opener = Callable[[contextlib.AsyncExitStack], Awaitable[tuple[Transport, "Link"]]]
+
+
 class Mesh:
     """A client of the mesh, used as `async with Mesh.connect(...) as mesh`.
 
     A task that fails is an `Outcome`. Only malformed input and a mesh that cannot be reached raise, as `ReachError`.
+    A task that is started from inside a function which this mesh serves is a child of that function's task.
     """
 
-    def __init__(self, opener: Callable[["Mesh", contextlib.AsyncExitStack], Awaitable[Transport]]) -> None:
+    def __init__(self, opener: Opener, registry: Registry | None = None) -> None:
         self._opener = opener
+        self._registry = registry
         self._stack = contextlib.AsyncExitStack()
-        self._open: Transport | None = None
-        self._runtime: Runtime | None = None
+        self._open: tuple[Transport, Link] | None = None
 
     @classmethod
-    def connect(cls, url: str = "http://127.0.0.1:8400", *, prefix: str | None = None) -> Self:
-        """Use a running mesh, at a gateway's URL or at `kafka://host:port,...`. `prefix` is that of its topics."""
+    def connect(
+        cls, url: str = "http://127.0.0.1:8400", *, api_key: str | None = None, prefix: str | None = None
+    ) -> Self:
+        """Use a running mesh, at a gateway's URL or at `kafka://host:port,...`. `prefix` is that of its topics.
+
+        `api_key` defaults to REACH_API_KEY. Over HTTP it may also be an OIDC access token.
+        """
         scheme, _, address = url.partition("://")
         if scheme not in ("http", "https", "kafka") or not address:
             raise InvalidInput(f'"{url}" should start with http://, https:// or kafka://.', field="url")
+        api_key = api_key or os.environ.get("REACH_API_KEY")
 
-        async def over_http(_mesh: Mesh, stack: contextlib.AsyncExitStack) -> Transport:
+        async def over_http(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
             from agent_reach.sdk.http import HttpTransport
+            from agent_reach.sdk.links import HttpLink
 
-            return await stack.enter_async_context(HttpTransport.open(url))
+            transport = await stack.enter_async_context(HttpTransport.open(url))
+            return transport, HttpLink(transport.request)
 
-        async def over_kafka(_mesh: Mesh, stack: contextlib.AsyncExitStack) -> Transport:
+        async def over_kafka(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
             from agent_reach.sdk.kafka import KafkaTransport
             from agent_reach.shared.settings import read_settings
 
             settings = read_settings(None, kafka=address.rstrip("/"), **({} if prefix is None else {"prefix": prefix}))
             opening = KafkaTransport.open(settings.kafka or "", settings.prefix, settings.kafka_options)
-            return await stack.enter_async_context(opening)
+            transport = await stack.enter_async_context(opening)
+            return transport, None
 
         return cls(over_kafka if scheme == "kafka" else over_http)
 
@@ -78,37 +105,40 @@ class Mesh:
         files = [catalog] if isinstance(catalog, str | os.PathLike) else list(catalog)
         given = {name: value for name, value in {"catalog": files, "data": data}.items() if value}
 
-        async def in_process(mesh: Mesh, stack: contextlib.AsyncExitStack) -> Transport:
+        async def in_process(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
             from agent_reach import host
-            from agent_reach.sdk.provider import providing
+            from agent_reach.gateway.providers.desk import Desk
             from agent_reach.shared.settings import load_settings
 
             settings = load_settings(Path(config) if config else None, kafka=None, redis=None, **given)
             node = await stack.enter_async_context(host.start(settings))
             assert node.door is not None  # the gateway is among the four
-            mesh._runtime = node.runtime
-            await stack.enter_async_context(providing(node.runtime, node.door, registry or Registry()))
-            return node.door
+            return node.door, Desk(node.door)
 
-        return cls(in_process)
+        return cls(in_process, registry)
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:
-            self._open = await self._opener(self, stack)
+            stack.callback(setattr, self, "_open", None)
+            self._open = await self._opener(stack)
+            if self._registry:
+                await stack.enter_async_context(self.serving(self._registry))
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        try:
-            await self._stack.aclose()
-        finally:
-            self._open = self._runtime = None
+        await self._stack.aclose()
 
     async def ask(
-        self, text: str, *, arguments: Mapping[str, Any] | None = None, **options: Unpack[TaskOptions]
+        self,
+        text: str,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        otherwise: Otherwise | None = None,
+        **options: Unpack[TaskOptions],
     ) -> Outcome:
         """Have the mesh find and call whatever can do what `text` says."""
-        return await self._transport.run(_task(text, None, arguments, options))
+        return await self._run(_task(text, None, arguments, options), otherwise)
 
     async def call(
         self,
@@ -116,10 +146,35 @@ class Mesh:
         arguments: Mapping[str, Any] | None = None,
         *,
         text: str | None = None,
+        otherwise: Otherwise | None = None,
         **options: Unpack[TaskOptions],
     ) -> Outcome:
         """Call a capability by name. `text` says what the result is wanted for, which guides what is kept of it."""
-        return await self._transport.run(_task(text, capability, arguments, options))
+        return await self._run(_task(text, capability, arguments, options), otherwise)
+
+    async def gather(self, *subtasks: str | Subtask, **options: Unpack[TaskOptions]) -> list[Outcome]:
+        """Run tasks at once, each given as its text or its fields. One that misses `timeout_s` is `timed_out`."""
+        fields = [{**options, **({"text": each} if isinstance(each, str) else each)} for each in subtasks]
+        return await asyncio.gather(*(self._run(task, None) for task in [_task(None, None, None, f) for f in fields]))
+
+    async def broadcast(
+        self,
+        tag: str,
+        text: str | None = None,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        timeout_s: float | None = None,
+        budget_tokens: int = DEFAULT_BUDGET_TOKENS,
+    ) -> dict[str, Outcome]:
+        """Give one task to every available capability that has `tag`, and return their outcomes by name."""
+        names = [each.name for each in (await self.search(tag, limit=100, tags=[tag])).candidates]
+        if len(names) == 100:
+            raise TooLarge(f'A broadcast reaches fewer than 100 capabilities, and "{tag}" has more.', field="tag")
+        if parent := self._parent:
+            names = [name for name in names if name != parent.capability]
+        options = {"timeout_s": timeout_s, "budget_tokens": budget_tokens}
+        outcomes = await asyncio.gather(*(self._run(_task(text, name, arguments, options), None) for name in names))
+        return dict(zip(names, outcomes, strict=True))
 
     async def submit(
         self,
@@ -130,11 +185,15 @@ class Mesh:
         **options: Unpack[TaskOptions],
     ) -> TaskHandle:
         """Return as soon as the mesh has accepted the task."""
-        return self.attach(await self._transport.submit(_task(text, capability, arguments, options)))
+        return await self._submit(_task(text, capability, arguments, options))
 
     def attach(self, task_id: str) -> TaskHandle:
         """The handle of a task that any process submitted."""
         return TaskHandle(self._transport, task_id)
+
+    def route_failures(self) -> AbstractAsyncContextManager[AsyncIterator[RouteFailed]]:
+        """`async with mesh.route_failures() as failures` gives an event for each task that finds no route from then on."""
+        return self._transport.route_failures()
 
     async def search(self, text: str, *, limit: int = 5, tags: Sequence[str] = ()) -> Ranking:
         """Rank the capabilities for a request, without calling any."""
@@ -145,23 +204,52 @@ class Mesh:
         listed = wire.validate(CatalogFile, {"capabilities": list(capabilities)})
         await self._transport.register(capabilities=[each.as_json() for each in listed.capabilities])
 
-    async def serve(self, registry: Registry) -> None:
-        """Provide the registry's functions until cancelled."""
-        from agent_reach.sdk.provider import providing
-
-        if self._runtime is None:
-            raise ReachError("Only an embedded mesh can serve functions.")
-        async with providing(self._runtime, self._transport, registry):
+    async def serve(self, registry: Registry, *, drain_s: float = 20) -> None:
+        """Provide the registry's functions until cancelled. Running calls then get `drain_s` to finish."""
+        async with self.serving(registry, drain_s=drain_s):
             await asyncio.Event().wait()
+
+    def serving(self, registry: Registry, *, drain_s: float = 20) -> AbstractAsyncContextManager[None]:
+        """`serve` for the length of an `async with`, which starts once the functions are routable."""
+        from agent_reach.sdk.provider import Provider
+
+        return Provider(self._connection[1], registry, self).running(self._transport, drain_s=drain_s)
+
+    async def _run(self, task: Task, otherwise: Otherwise | None) -> Outcome:
+        outcome = await (await self._submit(task)).outcome() if self._parent else await self._transport.run(task)
+        if otherwise is None or outcome.status != Status.NO_ROUTE:
+            return outcome
+        if isinstance(otherwise, str):
+            return await self._run(task.model_copy(update={"task_id": new_id(), "capability": otherwise}), None)
+        return await otherwise(outcome)
+
+    async def _submit(self, task: Task) -> TaskHandle:
+        if (parent := self._parent) is None:
+            return self.attach(await self._transport.submit(task))
+        delegation = Delegation(parent=parent.task_id, version=parent.version, task=task)
+        # The parent's own deadline ends the waiting.
+        child = await persist(lambda: self._connection[1].delegate(delegation))
+        return TaskHandle(self._transport, child.task_id, child.refusal)
+
+    @property
+    def _parent(self) -> TaskContext | None:
+        task = context.serving.get()
+        return task if task and task.mesh is self else None
 
     @property
     def _transport(self) -> Transport:
+        return self._connection[0]
+
+    @property
+    def _connection(self) -> tuple[Transport, "Link"]:
         if self._open is None:
             raise ReachError("The mesh is not open; use it inside `async with`.")
         return self._open
 
 
-def _task(text: str | None, capability: str | None, arguments: Mapping[str, Any] | None, options: TaskOptions) -> Task:
+def _task(
+    text: str | None, capability: str | None, arguments: Mapping[str, Any] | None, options: Mapping[str, Any]
+) -> Task:
     # Through JSON, so that dates and models become what a tool will get, and every transport refuses the same input.
     fields = {"text": text, "capability": capability, "arguments": arguments and dict(arguments), **options}
     encoded = wire.dump_json({"task_id": new_id(), **fields})

@@ -56,6 +56,7 @@ class Deployment:
         self.cluster = cluster
         self.prefix = unique("t") + "."
         quick = {"REACH_KAFKA_OPTIONS__PARTITIONS": "2", "REACH_KAFKA_OPTIONS__SESSION_TIMEOUT_S": "3"}
+        quick["REACH_GATEWAY__RATE_PER_S"] = "0"
         self.env = clean_env(**{"REACH_PREFIX": self.prefix, **quick, **(cluster or {}), **env})
         self.processes = {name: [] for name in (*SERVICES, "up")}
 

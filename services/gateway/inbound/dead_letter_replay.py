@@ -4,6 +4,7 @@ An idempotency key makes concurrent replays one task. But a letter outlives that
 its keys at a restart, so each replay also leaves a note that lasts longer than the letter does.
 """
 
+import dataclasses
 import time
 
 from agent_reach.gateway.inbound import dead_letters
@@ -67,6 +68,8 @@ async def replay(door: Door, letter_id: int) -> str:
     Raises `Conflict` if the letter holds no task, or one that may have run.
     """
     letter = await dead_letters.find(door, letter_id)
+    if letter.caller and letter.principal != door.principal:
+        door = dataclasses.replace(door, caller=letter.caller)  # an operator's replay lends the task no rights
     task = letter.task or await _task_in_record(door, letter_id, letter)
     key = task.idempotency_key or f"replay-{dead_letters.identity(letter)}"
     notes = Notes(door)

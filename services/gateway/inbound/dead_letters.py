@@ -129,9 +129,7 @@ def _letter(record: Record) -> DeadLetter:
 
 
 def _visible(door: Door, letter: DeadLetter) -> bool:
-    if letter.principal is None:  # the record may be anybody's
-        return door.runtime.access.may(door.caller, "operate")
-    return letter.principal == door.principal
+    return letter.principal == door.principal or door.runtime.access.may(door.caller, "operate")
 
 
 def _words(letter: DeadLetter) -> list[str]:

@@ -3,19 +3,20 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from agent_reach.shared import control, wire
 from agent_reach.shared.background import persist
+from agent_reach.shared.bus.follow import following
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import NotFound, Unavailable
 from agent_reach.shared.ledger import KeyConflict, Step, step
 from agent_reach.shared.ledger.entry import Entry, replica_watcher
-from agent_reach.shared.messages import Action, Receipt
-from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
+from agent_reach.shared.messages import Action, Receipt, RouteFailed
+from agent_reach.shared.outcome import Code, Outcome, Progress, Ranking, Refusal
 from agent_reach.shared.principal import OPERATOR, Principal
 from agent_reach.shared.requests import OnProgress, Requests
 from agent_reach.shared.results import Page
@@ -38,9 +39,9 @@ class Door:
     def principal(self) -> str:
         return self.caller.name
 
-    async def submit(self, task: Task) -> str:
+    async def submit(self, task: Task, *, parent: str | None = None) -> str:
         """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key."""
-        return (await self._admit(task.task_id or new_id(), task, watcher="")).task_id
+        return (await self._admit(task.task_id or new_id(), task, watcher="", parent=parent)).task_id
 
     async def run(self, task: Task, *, wait_s: float | None = None) -> Outcome:
         """Submit a task and wait until it is final or needs approval, or for `wait_s` at most."""
@@ -59,6 +60,42 @@ class Door:
             if entry.task_id == task_id:
                 return await self._wait(entry, signals, wait_s, final=final)
         return await self.outcome(entry.task_id, wait_s=wait_s, final=final)
+
+    async def progress(self, task_id: str) -> AsyncIterator[Progress]:
+        """What the task's provider has reported, and goes on to report, until the task is final."""
+        replica, changed, seen = self.runtime.replica, asyncio.Event(), 0
+        task_id = (await control.find(self.runtime, task_id, self.caller)).task_id
+
+        def wake(_: bytes) -> None:
+            changed.set()
+
+        with replica.listening(task_id, wake), replica.listening(f"progress/{task_id}", wake):
+            while True:
+                changed.clear()
+                entry = await control.find(self.runtime, task_id, self.caller, watcher=replica_watcher(replica.id))
+                for report in entry.progress():
+                    if report.number > seen:
+                        seen = report.number
+                        yield report
+                if entry.settled:
+                    return
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(1):
+                        await changed.wait()
+
+    @contextlib.asynccontextmanager
+    async def route_failures(self) -> AsyncIterator[AsyncIterator[RouteFailed]]:
+        """The route failures from now on: the caller's own, or for an operator everybody's."""
+        sees_all = self.runtime.access.may(self.caller, "operate")
+        async with following(self.runtime.bus, self.runtime.topics.route_failures) as records:
+
+            async def failures() -> AsyncIterator[RouteFailed]:
+                while True:
+                    failure = wire.decode(RouteFailed, (await records.get()).value or b"")
+                    if sees_all or failure.principal == self.principal:
+                        yield failure
+
+            yield failures()
 
     async def act(self, task_id: str, action: Action) -> Outcome:
         entry = await control.find(self.runtime, task_id, self.caller)
@@ -89,9 +126,9 @@ class Door:
             return capability
         raise NotFound(f'There is no capability named "{name}".')
 
-    async def _admit(self, task_id: str, task: Task, *, watcher: str) -> Entry:
+    async def _admit(self, task_id: str, task: Task, *, watcher: str, parent: str | None = None) -> Entry:
         runtime, now = self.runtime, time.time()
-        replayed = {"replay_of": task.replay_of} if task.replay_of else {}
+        links = {name: value for name, value in (("replay_of", task.replay_of), ("parent", parent)) if value}
         try:
             entry = await runtime.ledger.admit(
                 task_id,
@@ -100,7 +137,7 @@ class Door:
                 at=now,
                 deadline=now + runtime.catalog.timeout_for(task),
                 watcher=watcher,
-                steps=[step(SERVICE, "admitted", **replayed)],
+                steps=[step(SERVICE, "admitted", **links)],
             )
         except KeyConflict as conflict:
             refusal = Refusal.of(Code.INVALID_TASK, str(conflict))

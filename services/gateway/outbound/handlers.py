@@ -10,6 +10,7 @@ from agent_reach.gateway.outbound.errand import Answered, Errand, Failed, Outbou
 from agent_reach.gateway.outbound.failures import refusal_for
 from agent_reach.gateway.outbound.permissions import violated_constraint
 from agent_reach.gateway.outbound.trail import SERVICE
+from agent_reach.gateway.providers.dispatch import Dispatcher
 from agent_reach.shared import limits, wire
 from agent_reach.shared.bus import Record
 from agent_reach.shared.endpoints import ProviderEndpoint
@@ -26,7 +27,8 @@ INLINE_RESULT_BYTES = limits.INLINE_BYTES // 2
 
 
 class Caller:
-    def __init__(self, outbound: Outbound) -> None:
+    def __init__(self, outbound: Outbound, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
         self._outbound = outbound
         self._runtime = outbound.runtime
         self._equivalents = Equivalents(outbound.runtime)
@@ -52,12 +54,12 @@ class Caller:
                 else:
                     await self._call(job, errand)
 
-    async def on_reply(self, _record: Record, body: bytes) -> None:
-        reply = wire.decode(Reply, body)
+    async def deliver(self, reply: Reply) -> bool:
+        """Pass on what a provider sent. Returns False if the task has ended, or a later attempt has it."""
         entry = await self._runtime.ledger.get(reply.task_id)
         call = entry.call() if entry and entry.version == reply.version and entry.called else None
         if call is None:
-            return  # the task has ended, or a later attempt has it
+            return False
         steps = [step(SERVICE, "provider_replied")]
         if reply.error:
             await self._runtime.settler.fail(call, reply.version, Refusal(error=reply.error), steps)
@@ -65,6 +67,7 @@ class Caller:
             await self._pass_on(call, reply.version, Raw(reply.result.encode(), "text/plain; charset=utf-8"), steps)
         else:
             await self._pass_on(call, reply.version, Raw(wire.dump_json(reply.result), "application/json"), steps)
+        return True
 
     async def _approved(self, call: Call) -> bool:
         """Unless the call has been approved, leave it waiting. Approving it sends it here again."""
@@ -103,7 +106,7 @@ class Caller:
         if failure := await errand.admit_delegation():
             await self._refuse(call, refusal_for(failure, idempotent=job.idempotent))
         else:
-            await runtime.post.send(runtime.topics.agent(job.name), call.task_id, body, wait_s=call.timeout_s)
+            await self._dispatcher.offer(job.name, call.task_id, body)
 
     async def _call(self, job: Job, errand: Errand) -> None:
         runtime, call = self._runtime, job.call

@@ -1,13 +1,17 @@
 """Python functions as capabilities."""
 
 import asyncio
+import contextvars
 import inspect
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 
+from agent_reach.sdk.context import TaskContext
 from agent_reach.shared import wire
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import InvalidInput
@@ -20,6 +24,7 @@ class Function:
     capability: Capability
     function: Callable[..., Any]
     arguments: type[BaseModel]
+    context_parameters: list[str]
     concurrency: int
 
     def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -28,10 +33,11 @@ class Function:
         named = {field.alias or name: getattr(parsed, name) for name, field in self.arguments.model_fields.items()}
         return named | (parsed.model_extra or {})
 
-    async def run(self, bound: dict[str, Any]) -> Any:
+    async def run(self, bound: dict[str, Any], task: TaskContext, threads: Executor) -> Any:
+        work = partial(self.function, **bound, **dict.fromkeys(self.context_parameters, task))
         if inspect.iscoroutinefunction(self.function):
-            return await self.function(**bound)
-        result = await asyncio.to_thread(self.function, **bound)
+            return await work()
+        result = await asyncio.get_running_loop().run_in_executor(threads, contextvars.copy_context().run, work)
         return await result if inspect.isawaitable(result) else result
 
 
@@ -44,6 +50,9 @@ class Registry:
     def __iter__(self) -> Iterator[Function]:
         return iter(self._functions.values())
 
+    def __len__(self) -> int:
+        return len(self._functions)
+
     @overload
     def register(self, function: F, /, *, concurrency: int = 32, **fields: Any) -> F: ...
 
@@ -54,11 +63,14 @@ class Registry:
         """Declare a function, sync or async, as a capability. `fields` are those of a capability in a catalog file.
 
         `name` defaults to the function's, `parameters` to a schema of its type hints, `description` to its docstring
-        and `summary` to the first line of that. At most `concurrency` calls run at once in each provider.
+        and `summary` to the first line of that. At most `concurrency` calls run at once in each provider. A
+        parameter of the type `TaskContext` is no argument: it receives the task that is being served.
         """
 
         def declare(function: F) -> F:
-            arguments = _arguments_model(function)
+            hints = get_type_hints(function, include_extras=True)
+            wanting_context = [name for name, hint in hints.items() if hint is TaskContext and name != "return"]
+            arguments = _arguments_model(function, hints)
             description = fields.get("description") or inspect.getdoc(function) or ""
             defaults = {
                 "name": getattr(function, "__name__", ""),
@@ -78,14 +90,13 @@ class Registry:
             capability = wire.validate(Capability, declared)
             if capability.name in self._functions:
                 raise InvalidInput(f'"{capability.name}" is registered twice.', field="name")
-            self._functions[capability.name] = Function(capability, function, arguments, concurrency)
+            self._functions[capability.name] = Function(capability, function, arguments, wanting_context, concurrency)
             return function
 
         return declare if function is None else declare(function)
 
 
-def _arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
-    hints = get_type_hints(function, include_extras=True)
+def _arguments_model(function: Callable[..., Any], hints: dict[str, Any]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     takes_any = False
     for number, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
@@ -93,6 +104,8 @@ def _arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
             raise InvalidInput(f'Arguments are passed by name, so "{name}" cannot be positional only.', field=name)
         if parameter.kind == parameter.VAR_KEYWORD:
             takes_any = True
+            continue
+        if hints.get(name) is TaskContext:
             continue
         default = ... if parameter.default is parameter.empty else parameter.default
         # Under an alias, because a parameter may be called `schema` or `_id`, and a pydantic field may not.

@@ -1,10 +1,12 @@
 """What `Mesh` needs from a way of reaching the mesh."""
 
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.messages import Action
-from agent_reach.shared.outcome import Outcome, Ranking
+from agent_reach.shared.messages import Action, RouteFailed
+from agent_reach.shared.outcome import Outcome, Progress, Ranking
 from agent_reach.shared.task import Search, Task
 
 #: A running mesh has an outcome within a second of the deadline. The rest is for its way to us.
@@ -19,6 +21,10 @@ class Transport(Protocol):
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome: ...
 
     async def act(self, task_id: str, action: Action) -> Outcome: ...
+
+    def progress(self, task_id: str) -> AsyncIterator[Progress]: ...
+
+    def route_failures(self) -> AbstractAsyncContextManager[AsyncIterator[RouteFailed]]: ...
 
     async def search(self, search: Search) -> Ranking: ...
 

@@ -1,0 +1,68 @@
+"""What providers send on Kafka."""
+
+import dataclasses
+import time
+from collections.abc import Awaitable, Callable
+
+from agent_reach.gateway.inbound.door import SERVICE, Door
+from agent_reach.gateway.providers.desk import Desk
+from agent_reach.gateway.providers.dispatch import Dispatcher
+from agent_reach.shared import wire
+from agent_reach.shared.bus import Record
+from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError
+from agent_reach.shared.messages import Reply
+from agent_reach.shared.poison import Poison
+from agent_reach.shared.post import is_parked
+from agent_reach.shared.principal import Principal
+from agent_reach.shared.providing import ProviderRequest
+
+
+class ProviderRecords:
+    def __init__(self, door: Door, dispatcher: Dispatcher, deliver: Callable[[Reply], Awaitable[bool]]) -> None:
+        self._door = door
+        self._runtime = door.runtime
+        self._dispatcher = dispatcher
+        self._deliver = deliver
+
+    async def on_request(self, record: Record, body: bytes) -> None:
+        request = await self._runtime.identity.request(ProviderRequest, record, body)
+        # Nobody waits for the answer to an old claim, and the calls that it took would be lost.
+        if request.expires_at and request.expires_at < time.time() + 1:
+            return
+        desk = self._desk(request.caller)
+        answer: object
+        try:
+            if request.claim:
+                answer = await desk.claim(request.claim)
+            elif request.heartbeat:
+                answer = await desk.heartbeat(request.heartbeat)
+            elif request.delegation:
+                answer = await desk.delegate(request.delegation)
+            else:
+                raise InvalidInput('A provider\'s request needs "claim", "heartbeat" or "delegation".')
+        except ReachError as error:
+            if isinstance(error, Forbidden):
+                await self._runtime.auditor.refused(error, record.topic, request.caller.name)
+            answer = error
+        await self._runtime.post.answer(request, answer)
+
+    async def on_reply(self, record: Record, body: bytes) -> None:
+        if self._runtime.identity.keyring and not is_parked(record):
+            caller, body = self._runtime.identity.signer(record, body)
+            reply = wire.decode(Reply, body)
+            if not await self._desk(caller).held(reply.task_id, reply.version):
+                return
+        else:
+            reply = wire.decode(Reply, body)
+        if await self._deliver(reply):
+            await self._dispatcher.answered(reply.task_id)
+
+    async def give_up(self, record: Record, error: ReachError) -> None:
+        """A record's key proves nothing, so one that is unreadable or unsigned must not end the task that it names."""
+        if isinstance(error, Poison):
+            await self._runtime.fail_task_of(SERVICE, record, error)
+        elif isinstance(error, Forbidden) and record.topic == self._runtime.topics.replies.name:
+            await self._runtime.auditor.refused(error, record.topic)
+
+    def _desk(self, caller: Principal) -> Desk:
+        return Desk(dataclasses.replace(self._door, caller=caller))

@@ -1,0 +1,40 @@
+"""The task that a provider's function is serving."""
+
+import contextvars
+import itertools
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from agent_reach.shared import wire
+from agent_reach.shared.outcome import Progress
+from agent_reach.shared.providing import Job
+
+
+class TaskContext:
+    """Give a registered function a parameter of this type to receive it."""
+
+    def __init__(self, job: Job, mesh: Any, on_report: Callable[[], object]) -> None:
+        self.mesh = mesh  #: the `Mesh` that serves it; tasks that are started on it are this one's children
+        self.task_id = job.task_id
+        self.capability = job.capability
+        self.text = job.text  #: the request in words, if there was one
+        self.principal = job.principal
+        self.session = job.session
+        self.idempotency_key = job.idempotency_key
+        #: True once nobody waits for the result. An async function is cancelled; a sync one should look here.
+        self.cancelled = False
+        self.version = job.version
+        self.unsent: deque[Progress] = deque(maxlen=100)
+        self._numbers = itertools.count(1)
+        self._on_report = on_report
+
+    def progress(self, message: str = "", fraction: float | None = None) -> None:
+        """Tell the caller how the work is going, from any thread. It also starts the task's timeout afresh."""
+        report = {"number": next(self._numbers), "message": message[:1000], "fraction": fraction}
+        self.unsent.append(wire.validate(Progress, report))
+        self._on_report()
+
+
+#: Set while a function runs, so that the tasks that it starts become children of its own.
+serving: contextvars.ContextVar[TaskContext | None] = contextvars.ContextVar("serving", default=None)
