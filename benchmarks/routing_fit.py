@@ -46,7 +46,7 @@ async def observe(embedder, tools, valid, foreign, weight):
     rows = []
     for queries, share in ((valid, 1 - OUT_OF_SCOPE), (foreign, OUT_OF_SCOPE)):
         for query in queries:
-            found = await engine.shortlist(rewrite(query.text), tags=(), usable=lambda _: True, limit=1)
+            found = await engine.finder.shortlist(rewrite(query.text), tags=(), usable=lambda _: True, limit=1)
             features = np.outer([1 - found.unread, found.unread], found.evidence).ravel()
             right = found.matches[0].capability.name in query.expect
             rows.append((features, weight * share / len(queries), right, queries is valid))

@@ -7,9 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agent_reach.shared.access import Access
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.embedding import Embedder, Vectors, normalised
+from agent_reach.shared.messages import CatalogEntry, Lesson
 from agent_reach.shared.parameters import parameters_of, required_of
+from agent_reach.shared.principal import Principal
 from agent_reach.shared.rewrite import STOP_WORDS
 from agent_reach.shared.text import split_name, terms
 
@@ -58,6 +61,22 @@ def _views(capability: Capability) -> list[tuple[str, float]]:
         *((each, 1.2) for each in _examples(capability)),
     ]
     return [(text[:_MAX_CHARS], weight) for text, weight in views]
+
+
+def taught(capability: Capability, lessons: Sequence[Lesson]) -> Capability:
+    """The capability with its lessons among its examples."""
+    if not lessons:
+        return capability
+    return capability.model_copy(update={"examples": [*capability.examples, *(each.text for each in lessons)]})
+
+
+def lesson_id(query: str) -> str:
+    """The same for the same rewritten request, so that feedback which is repeated or corrected replaces itself."""
+    return hashlib.sha256(query.casefold().strip(" .?!。").encode()).hexdigest()[:16]
+
+
+def may_teach(access: Access, caller: Principal, entry: CatalogEntry) -> bool:
+    return access.may(caller, "operate") or (entry.registrant == caller.name and access.may(caller, "register"))
 
 
 def card_terms(capability: Capability) -> list[str]:

@@ -32,12 +32,17 @@ def clip(text: str) -> str:
     return text if len(text) <= _HEAD_CHARS + _TAIL_CHARS else f"{text[:_HEAD_CHARS]} {text[-_TAIL_CHARS:]}"
 
 
+def plain(text: str) -> str:
+    """`text` on one line, in ordinary widths and of bounded length."""
+    text = clip(" ".join(unicodedata.normalize("NFKC", clip(text.strip())).split()))
+    return text.encode(errors="replace").decode()  # a lone surrogate cannot be written to a trace
+
+
 def rewrite(text: str) -> str:
-    """`text` without greetings and politeness, and of bounded length. A request that is all filler is left whole."""
-    plain = clip(" ".join(unicodedata.normalize("NFKC", clip(text.strip())).split()))
-    plain = plain.encode(errors="replace").decode()  # a lone surrogate cannot be written to a trace
-    rewritten = " ".join(_FILLER.sub(" ", plain).split()).lstrip(",.! ")
-    return rewritten if any(map(str.isalnum, rewritten)) else plain
+    """`plain(text)` without greetings and politeness. A request that is all filler is left whole."""
+    text = plain(text)
+    rewritten = " ".join(_FILLER.sub(" ", text).split()).lstrip(",.! ")
+    return rewritten if any(map(str.isalnum, rewritten)) else text
 
 
 def is_stop(term: str) -> bool:

@@ -57,4 +57,5 @@ def check_rights(
 def differs(new: CatalogEntry, old: CatalogEntry | None) -> bool:
     if old is None:
         return True
-    return (new.origin, new.vector, new.capability.as_json()) != (old.origin, old.vector, old.capability.as_json())
+    stored = (old.origin, old.vector, old.learned, old.capability.as_json())
+    return (new.origin, new.vector, new.learned, new.capability.as_json()) != stored

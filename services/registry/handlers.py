@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_reach.registry.changes import check_rights, differs, removed_by, wanted_by
+from agent_reach.registry.lessons import relearned
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
 from agent_reach.shared.capability import Capability
-from agent_reach.shared.cards import embed_capability, is_current
+from agent_reach.shared.cards import embed_capability, is_current, taught
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.errors import Forbidden, ReachError, Unavailable
 from agent_reach.shared.logs import log
-from agent_reach.shared.messages import CatalogEntry, Receipt, Registration
+from agent_reach.shared.messages import CatalogEntry, Lesson, Receipt, Registration
 from agent_reach.shared.runtime import Runtime
 
 PROGRESS_EVERY_S = 0.5
@@ -60,7 +61,7 @@ class Registrar:
         await self._runtime.post.answer(registration, answer)
 
     def is_stale(self, entry: CatalogEntry) -> bool:
-        return not is_current(entry.vector, self._embedder.model, entry.capability)
+        return not is_current(entry.vector, self._embedder.model, taught(entry.capability, entry.learned))
 
     async def _report(self, registration: Registration, progress: _Progress) -> None:
         await asyncio.sleep(PROGRESS_EVERY_S)
@@ -68,7 +69,11 @@ class Registrar:
 
     async def _apply(self, registration: Registration, progress: _Progress) -> Receipt:
         access = self._runtime.access
-        access.require(registration.caller, "register")
+        only_teaches = (registration.learn or registration.forget) and not (
+            registration.capabilities or registration.load or registration.remove or registration.origin
+        )
+        if not only_teaches:  # who may teach depends on the capability
+            access.require(registration.caller, "register")
         wanted = await asyncio.to_thread(wanted_by, registration)
         check_rights(registration, wanted, self._catalog.entries, access)
         progress.total = len(wanted.capabilities)
@@ -85,10 +90,19 @@ class Registrar:
             current = self._catalog.entries
             check_rights(registration, wanted, current, access)  # again: another may have taken a name meanwhile
             removed = removed_by(registration, wanted, current)
-            changed = [entry for entry in entries if differs(entry, current.get(entry.capability.name))]
+            written = {entry.capability.name: entry for entry in entries}
             if registration.reembed:
-                stale = [entry for entry in current.values() if self.is_stale(entry)]
-                changed += [await self._entry(each.capability, each.origin, registration) for each in stale]
+                written = {name: entry for name, entry in current.items() if self.is_stale(entry)} | written
+            lessons = relearned(registration, current, access)
+            written = {name: current[name] for name in lessons if name not in removed} | written
+            changed = []
+            for name, entry in written.items():
+                old = current.get(name)
+                # Read here, since feedback may have come in while the registration was being embedded.
+                learned = lessons.get(name, old.learned if old else [])
+                if entry is old or learned != entry.learned:
+                    entry = await self._with_lessons(entry, learned, registration)
+                changed += [entry] if differs(entry, old) else []
             records: list[tuple[str, bytes | None]] = [(name, None) for name in removed]
             records += [(entry.capability.name, wire.dump_json(entry)) for entry in changed]
             if records:
@@ -105,12 +119,16 @@ class Registrar:
 
     async def _entry(self, capability: Capability, origin: str, registration: Registration) -> CatalogEntry:
         old = self._catalog.entries.get(capability.name)
-        if old and is_current(old.vector, self._embedder.model, capability):
-            vector = old.vector
-        else:
-            vector = await embed_capability(self._embedder, capability)
         # An operator who corrects a capability does not take it from its owner.
         owner = old.registrant if old and not origin else registration.caller.name
-        return CatalogEntry(
-            capability=capability, origin=origin, registrant=owner, change=registration.id, vector=vector
-        )
+        vector = old.vector if old else b""
+        entry = CatalogEntry(capability=capability, origin=origin, registrant=owner, change="", vector=vector)
+        return await self._with_lessons(entry, old.learned if old else [], registration)
+
+    async def _with_lessons(self, entry: CatalogEntry, learned: list[Lesson], by: Registration) -> CatalogEntry:
+        """The entry as `by` writes it, embedded again only if its card or the model has changed."""
+        entry = entry.model_copy(update={"learned": learned, "change": by.id})
+        if not self.is_stale(entry):
+            return entry
+        vector = await embed_capability(self._embedder, taught(entry.capability, learned))
+        return entry.model_copy(update={"vector": vector})

@@ -16,7 +16,7 @@ def as_candidates(matches: Sequence[Match]) -> list[Candidate]:
 
 
 def with_schemas(matches: Sequence[Match]) -> list[Candidate]:
-    return [_candidate(each, _bounded(each.capability.parameters)) for each in matches]
+    return [_candidate(each, bounded(each.capability.parameters, SCHEMA_BYTES)) for each in matches]
 
 
 def _candidate(match: Match, parameters: Schema | None) -> Candidate:
@@ -24,14 +24,14 @@ def _candidate(match: Match, parameters: Schema | None) -> Candidate:
     return Candidate(name=name, summary=summary, score=round(match.score, 4), parameters=parameters)
 
 
-def _bounded(schema: Schema) -> Schema:
+def bounded(schema: Schema, size: int) -> Schema:
     """The schema itself if it is small, else an outline of as many parameters as fit, the required ones first."""
-    if len(dump_json(schema)) <= SCHEMA_BYTES:
+    if len(dump_json(schema)) <= size:
         return schema
     required = set(required_of(schema))
     outline: Schema = {"type": "object", "$comment": "Shortened: the capability's definition has the whole schema."}
     outline |= {"properties": {}, "required": []}
-    room = SCHEMA_BYTES - len(dump_json(outline))
+    room = size - len(dump_json(outline))
     for name, field in sorted(parameters_of(schema).items(), key=lambda item: item[0] not in required):
         brief: Schema = {key: field[key] for key in ("type", "format", "pattern", "enum") if key in field}
         brief = {key: value for key, value in brief.items() if len(dump_json(value)) <= 200}

@@ -11,10 +11,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agent_reach.router.engine import Engine, Route
+from agent_reach.router.decision import DECISIONS, Route
+from agent_reach.router.engine import Engine
+from agent_reach.router.similarity import Shortlist
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.task import Search, Task
+from agent_reach.shared.task import Task
 from agent_reach.shared.wire import parse_json, validate
 
 T = TypeVar("T")
@@ -26,6 +28,7 @@ class Query(BaseModel):
     text: str = Field(pattern=r"\S")
     expect: list[str]  # every acceptable capability; none if the request should be refused
     tags: list[str] = []
+    source: str | None = None
     arguments: dict[str, Any] | None = None
     accept: dict[str, list[Any]] = {}  # every acceptable value of an argument
     missing: list[str] = []  # required, and not in the text
@@ -40,6 +43,7 @@ class Trial:
     called: bool
     arguments: dict[str, Any]
     seconds: float
+    found: Shortlist | None
 
     @property
     def right(self) -> bool:
@@ -123,14 +127,17 @@ def _read_lines(path: Path, build: Callable[[dict[str, Any]], T]) -> list[T]:
 
 
 async def attempt(engine: Engine, query: Query) -> Trial:
-    ranking = await engine.search(Search(text=query.text, tags=query.tags), usable=lambda _: True)
-    task = Task(text=query.text, tags=query.tags)
+    task = Task(text=query.text, tags=query.tags, source=query.source)
     started = time.perf_counter()
     decision = await engine.decide(task, usable=lambda _: True)
     seconds = time.perf_counter() - started
-    ranked = [each.name for each in ranking.candidates]
+    choice = decision.choice
+    ranked = [each.capability.name for each in choice.matches]
+    # The default capability catches a refusal; it does not make the request one that the catalog serves.
+    caught = choice.tier == "default" and choice.best.name not in query.expect
+    verdict = "no_route" if caught else DECISIONS[choice.reason]
     called, arguments = isinstance(decision.verdict, Route), decision.verdict.arguments or {}
-    return Trial(query, ranked, ranking.decision, decision.trace["tier"], called, arguments, seconds)
+    return Trial(query, ranked, verdict, choice.tier, called, arguments, seconds, choice.found)
 
 
 def report(trials: Sequence[Trial], tools: int) -> Report:
@@ -143,19 +150,19 @@ def report(trials: Sequence[Trial], tools: int) -> Report:
     return Report(
         tools=tools,
         queries=len(trials),
-        top_1=_share(each.right for each in valid),
-        recall_at_5=_share(not set(each.ranked).isdisjoint(each.query.expect) for each in valid),
-        valid={name: _share(each.decision == name for each in valid) for name in decisions},
-        routed_right=_share(each.right for each in valid if each.decision == "route"),
-        out_of_scope={name: _share(each.decision == name for each in out_of_scope) for name in decisions},
-        called_despite_missing=_share(each.called for each in trials if each.query.missing),
-        arguments_right=_share(
+        top_1=share(each.right for each in valid),
+        recall_at_5=share(not set(each.ranked).isdisjoint(each.query.expect) for each in valid),
+        valid={name: share(each.decision == name for each in valid) for name in decisions},
+        routed_right=share(each.right for each in valid if each.decision == "route"),
+        out_of_scope={name: share(each.decision == name for each in out_of_scope) for name in decisions},
+        called_despite_missing=share(each.called for each in trials if each.query.missing),
+        arguments_right=share(
             is_accepted(each.query, name, value)
             for each in valid
             if each.right and each.query.arguments is not None
             for name, value in each.arguments.items()
         ),
-        tiers={tier: _share(each.tier == tier for each in trials) for tier in sorted({each.tier for each in trials})},
+        tiers={tier: share(each.tier == tier for each in trials) for tier in sorted({each.tier for each in trials})},
         median_ms=round(statistics.median(milliseconds), 2),
         p95_ms=round(milliseconds[int(len(milliseconds) * 0.95)], 2),
         confusions=[
@@ -170,7 +177,7 @@ def is_accepted(query: Query, name: str, value: Any) -> bool:
     return any(value == each or str(value).casefold() == str(each).casefold() for each in accepted)
 
 
-def _share(flags: Iterable[bool]) -> Share:
+def share(flags: Iterable[bool]) -> Share:
     counts = Counter(flags)
     total = counts.total()
     return Share(count=counts[True], of=total, percent=round(100 * counts[True] / total, 1) if total else None)

@@ -110,7 +110,7 @@ def extract(capability: Capability, text: str, given: dict[str, Any], *, by_name
             found.setdefault(slot.name, text.strip())
             break
     # What we read wrongly must not be blamed on the caller, who is asked for it instead.
-    return _valid_part(capability, found) | given
+    return valid_part(capability, found) | given
 
 
 def _slots(root: Schema) -> list[_Slot]:
@@ -284,7 +284,7 @@ def _is_query_language(slot: _Slot, capability: Capability) -> bool:
     return bool(_QUERY_LANGUAGE.search(about))
 
 
-def _valid_part(capability: Capability, found: dict[str, Any]) -> dict[str, Any]:
+def valid_part(capability: Capability, found: dict[str, Any]) -> dict[str, Any]:
     if not found:
         return found
     try:

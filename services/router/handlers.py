@@ -2,15 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 
 from agent_reach.router.admission import SERVICE, admit, read_task
+from agent_reach.router.decision import Decision, Route
 from agent_reach.router.engine import Engine
+from agent_reach.router.lint import Findings, lint
+from agent_reach.router.loops import LoopGuard, hand_off
+from agent_reach.router.misses import Misses, miss_in
+from agent_reach.router.sessions import Sessions, Turn
+from agent_reach.router.similarity import Usable
 from agent_reach.shared import control
 from agent_reach.shared.bus import Record
-from agent_reach.shared.capability import Capability
+from agent_reach.shared.cards import may_teach
 from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError, Unavailable
-from agent_reach.shared.ledger import step
+from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
 from agent_reach.shared.messages import Call, CatalogEntry, Query
 from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
@@ -24,10 +31,14 @@ class Router:
     def __init__(self, runtime: Runtime, engine: Engine) -> None:
         self._runtime = runtime
         self._engine = engine
+        self._sessions = Sessions(runtime.store, idle_s=runtime.settings.routing.session_idle_s)
+        self._loops = LoopGuard(runtime.store, runtime.ledger, runtime.settings.routing)
+        self._misses = Misses(runtime.store, retention_s=runtime.settings.retention_s)
 
     async def on_catalog(self, changes: Mapping[str, CatalogEntry | None]) -> None:
         upserts = [(entry.capability, entry.vector) for entry in changes.values() if entry]
-        await self._engine.update(upserts, [name for name, entry in changes.items() if entry is None])
+        lessons = {name: entry.learned for name, entry in changes.items() if entry and entry.learned}
+        await self._engine.update(upserts, [name for name, entry in changes.items() if entry is None], lessons)
         # A provider takes its lease before it registers, so it is routable as soon as it is in the catalog.
         await self._runtime.presence.refresh()
 
@@ -48,7 +59,7 @@ class Router:
         query = await self._runtime.identity.request(Query, record, body)
         if query.expires_at and query.expires_at < time.time():
             return
-        answer: Ranking | Outcome | ReachError
+        answer: Ranking | Findings | Outcome | ReachError
         try:
             answer = await self._answer(query)
         except ReachError as error:
@@ -68,38 +79,83 @@ class Router:
             return None
         if named and not runtime.presence.available(named):
             await runtime.presence.refresh()  # its provider may have come back a moment ago
-        decision = await self._engine.decide(task, usable=self._usable_by(caller))
-        steps = [step(SERVICE, "decided", **decision.trace)]
-        if isinstance(decision.verdict, Refusal):
-            origin = origin_of(record)
-            await runtime.settler.refuse(entry, decision.verdict, SERVICE, task=task, origin=origin, steps=steps)
+        usable = self._usable_by(caller)
+        decision = await self._decide(task, entry, usable)
+        verdict, steps = decision.verdict, [step(SERVICE, "decided", **decision.trace)]
+        if task.session and isinstance(verdict, Route):
+            verdict = await self._guarded(entry, task.session, verdict, decision.text, usable, steps)
+        if isinstance(verdict, Refusal):
+            if miss := miss_in(decision, caller.name):
+                await self._misses.add(miss)
+            await runtime.settler.refuse(entry, verdict, SERVICE, task=task, origin=origin_of(record), steps=steps)
             return None
         call = Call(
             task_id=entry.task_id,
             principal=entry.principal,
             caller=caller,
-            access=decision.verdict.capability.access,
-            capability=decision.verdict.capability.name,
-            arguments=decision.verdict.arguments,
-            text=task.text or "",
+            access=verdict.capability.access,
+            capability=verdict.capability.name,
+            arguments=verdict.arguments,
+            text=decision.text,
             session=task.session,
             idempotency_key=task.idempotency_key,
             budget_tokens=entry.budget_tokens,
             admitted_at=entry.admitted_at,
-            timeout_s=runtime.catalog.timeout_for(task, decision.verdict.capability),
+            timeout_s=runtime.catalog.timeout_for(task, verdict.capability),
             catalog_offset=runtime.catalog.offset,
         )
         return await runtime.ledger.route(call, steps)
 
-    def _usable_by(self, caller: Principal) -> Callable[[Capability], bool]:
+    async def _decide(self, task: Task, entry: Entry, usable: Usable) -> Decision:
+        """The session learns of the decision before the caller does, so that a follow-up finds it on any replica."""
+        decide = partial(self._engine.decide, task, usable=usable, principal=entry.principal, deadline=entry.deadline)
+        if not task.session:
+            return await decide()
+        while True:
+            session = await self._sessions.before(entry.task_id, entry.caller, task.session)
+            decision = await decide(session=session)
+            turn = Turn.of(entry.task_id, task, decision, session.waiting if decision.resumes else None)
+            if await self._sessions.add(turn, entry.caller, task.session, resumes=decision.resumes):
+                return decision
+
+    async def _guarded(
+        self, entry: Entry, session: str, route: Route, text: str, usable: Usable, steps: list[Step]
+    ) -> Route | Refusal:
+        loop = await self._loops.check(entry, session, route, text)
+        if loop is None:
+            return route
+        helper = self._runtime.catalog.get(self._runtime.settings.routing.loop_handoff or "")
+        if helper and helper.name != route.capability.name and usable(helper):
+            handed = await asyncio.to_thread(hand_off, helper, loop, session, text)
+            if handed and await self._loops.may_hand_off(entry, session, route, text):
+                steps.append(step(SERVICE, "handed_off", loop=route.capability.name, to=helper.name))
+                return handed
+        return loop
+
+    async def _lint(self, caller: Principal) -> Findings:
+        """Of what the caller may see. Others' requests are quoted only to an operator."""
+        access, finder = self._runtime.access, self._engine.finder
+        entries = [each for each in finder.index.entries.values() if access.allows(caller, each.capability)]
+        catalog = self._runtime.catalog.entries
+        lessons = {name: each.learned for name, each in catalog.items() if may_teach(access, caller, each)}
+        operates = access.may(caller, "operate")
+        misses = [each for each in await self._misses.latest() if operates or each.principal == caller.name]
+        return await asyncio.to_thread(lint, entries, finder.scale, lessons, misses)
+
+    def _usable_by(self, caller: Principal) -> Usable:
+        """The one place that says what a caller's task may reach: every tier and the hand-off ask this."""
         access, presence = self._runtime.access, self._runtime.presence
         return lambda capability: presence.available(capability) and access.allows(caller, capability)
 
-    async def _answer(self, query: Query) -> Ranking | Outcome:
+    async def _answer(self, query: Query) -> Ranking | Findings | Outcome:
         runtime = self._runtime
         if query.search:
             await runtime.catalog.reach(query.catalog_offset)
-            return await self._engine.search(query.search, usable=self._usable_by(query.caller))
+            usable = self._usable_by(query.caller)
+            return await self._engine.search(query.search, usable=usable, principal=query.caller.name)
+        if query.lint:
+            await runtime.catalog.reach(query.catalog_offset)
+            return await self._lint(query.caller)
         if query.task_id is None:
             raise InvalidInput('A query needs "search" or "task_id".')
         watcher = kafka_watcher(query.task_id, query.reply_partition)

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +39,6 @@ class Index:
         self.capabilities = [each.capability for each in self.entries.values()]
         self.keywords = BM25([each.terms for each in self.entries.values()])
         self.log_required = np.log([max(each.required, 1) for each in self.entries.values()], dtype=np.float32)
-        self._vectors = vectors_of([each.packed for each in self.entries.values()])
         self._tagged: dict[str, list[int]] = defaultdict(list)
         for row, capability in enumerate(self.capabilities):
             for tag in capability.tags:
@@ -47,9 +47,9 @@ class Index:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def cosines(self, query: Vectors) -> Vectors:
-        # Not `@`: BLAS would spread this over threads that then spin, for a product that takes under a millisecond.
-        return np.vecdot(self._vectors, query)  # type: ignore[no-any-return]
+    @cached_property
+    def matrix(self) -> Vectors:
+        return vectors_of([each.packed for each in self.entries.values()])
 
     def tagged(self, tags: Sequence[str]) -> NDArray[np.bool_]:
         """Which capabilities have any of `tags`."""

@@ -1,12 +1,15 @@
 """Wires the router."""
 
+import asyncio
 import contextlib
+import importlib
 from collections.abc import AsyncIterator
 from functools import partial
 
 from agent_reach.router.admission import SERVICE, give_up
 from agent_reach.router.engine import Engine
 from agent_reach.router.handlers import Router
+from agent_reach.router.vectors import NumpyVectors, VectorStore
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.runtime import Runtime
@@ -14,7 +17,28 @@ from agent_reach.shared.runtime import Runtime
 
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
-    router = Router(runtime, Engine(embedder, runtime.settings.routing))
+    async with (
+        _vectors(runtime, embedder) as vectors,
+        contextlib.aclosing(Engine(embedder, runtime.settings.routing, vectors)) as engine,
+        _serving(runtime, Router(runtime, engine)),
+    ):
+        yield
+
+
+@contextlib.asynccontextmanager
+async def _vectors(runtime: Runtime, embedder: Embedder) -> AsyncIterator[VectorStore]:
+    settings = runtime.settings
+    if not settings.qdrant:
+        yield NumpyVectors()
+        return
+    qdrant = await asyncio.to_thread(importlib.import_module, "agent_reach.router.qdrant")
+    vectors = qdrant.QdrantVectors.connect(settings.qdrant, prefix=settings.prefix, model=embedder.model)
+    async with contextlib.aclosing(vectors):
+        yield vectors
+
+
+@contextlib.asynccontextmanager
+async def _serving(runtime: Runtime, router: Router) -> AsyncIterator[None]:
     await runtime.catalog.follow(router.on_catalog)
     loops = Background()
     loops.spawn(repeat("look for providers", runtime.presence.refresh, every_s=1))

@@ -40,6 +40,7 @@ _is_cjk = re.compile(f"[{CJK}]").match
 class Match:
     capability: Capability
     score: float
+    why: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,7 @@ class Shortlist:
     margin: float = 0.0  # of the best over the second
     size: int = 0  # how many capabilities were in question
     displaced: bool = False  # whether a capability that cannot be used fits clearly better
+    rows: Sequence[int] = ()  # the cards whose scores all this rests on
 
     @property
     def confidence(self) -> float:
@@ -66,12 +68,12 @@ class Shortlist:
 class _Scored:
     """One request against every card."""
 
-    def __init__(self, index: Index, scale: Scale, query: str, vector: Vectors) -> None:
+    def __init__(self, index: Index, scale: Scale, query: str, cosines: Vectors) -> None:
         self.index = index
         asked = dict.fromkeys(terms(query))
         self.blind = not scale.reads_chinese
         self.unread = self.blind * _cjk_share(asked)
-        self.meaning = scale(index.cosines(vector))
+        self.meaning = scale(cosines)
         self.rarity: dict[str, float] = {}  # of each keyword
         self.familiar = 0.0
         self.keyword_scores = np.zeros(len(index), np.float32)
@@ -116,17 +118,23 @@ class _Scored:
             examples=math.log1p(min(len(best.examples), 10)),
             length=math.log1p(len(self.rarity)),
         )
-        matches = [Match(self.index.capabilities[row], score) for row, score in zip(rows[:limit], scores, strict=False)]
+        matches = [self._match(row, score) for row, score in zip(rows[:limit], scores, strict=False)]
         # Needing fewer arguments orders two look-alikes, but does not tell them apart.
         fits = self.fits[rows[:_RIVALS]]
         margin = float(fits[0] - fits[1:].max(initial=-np.inf))
-        return Shortlist(matches, evidence, self.unread, margin, size)
+        return Shortlist(matches, evidence, self.unread, margin, size, rows=rows)
+
+    def _match(self, row: int, score: float) -> Match:
+        capability = self.index.capabilities[row]
+        shared = self.rarity.keys() & self.index.entries[capability.name].terms
+        rarest = sorted(shared, key=lambda term: (len(term) == 1, -self.rarity[term], term))[:4]
+        return Match(capability, score, f"meaning {self.meaning[row]:.2f}; keywords: {', '.join(rarest) or 'none'}")
 
 
 def shortlist(
-    index: Index, scale: Scale, query: str, vector: Vectors, *, tags: Sequence[str], usable: Usable, limit: int
+    index: Index, scale: Scale, query: str, cosines: Vectors, *, tags: Sequence[str], usable: Usable, limit: int
 ) -> Shortlist:
-    scored = _Scored(index, scale, query, vector)
+    scored = _Scored(index, scale, query, cosines)
     size = len(index)
     if tags:
         tagged = index.tagged(tags)
@@ -145,7 +153,8 @@ def shortlist(
     found = scored.shortlist(rows, size, limit)
     # With the right tool down, the runner-up leads the rest, and would look like a sure match.
     behind = not rows or scored.scores[ranked[0]] - scored.scores[rows[0]] > _DISPLACED_BY
-    return replace(found, displaced=bool(behind and scored.shortlist(ranked, size, 1).relevance > 0.5))
+    displaced = bool(behind and scored.shortlist(ranked, size, 1).relevance > 0.5)
+    return replace(found, displaced=displaced, rows=list({*rows, *ranked}))
 
 
 def _cjk_share(asked: Collection[str]) -> float:

@@ -1,8 +1,10 @@
 """Settings of the embedder and the router."""
 
-from typing import Annotated, Any, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, model_validator
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -41,6 +43,39 @@ class LlmSettings(BaseModel):
     extra_body: dict[str, Any] = Field(default={}, description="Added to each request; null takes a field out.")
 
 
+class Rule(BaseModel):
+    """Sends a task to `capability` if every condition that is stated holds."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tag: str | None = None
+    source: str | None = None
+    principal: str | None = None
+    pattern: str | None = Field(default=None, min_length=1, description="A regular expression, in any case.")
+    capability: str
+    arguments: dict[str, Any] = {}
+    intent: str | None = Field(default=None, description="A label for the trace.")
+
+    def matches(self, text: str) -> bool:
+        return self.pattern is None or self._search.isinstance_python(text)
+
+    @cached_property
+    def _search(self) -> SchemaValidator:
+        # Rust's engine takes linear time, whatever a caller writes.
+        return SchemaValidator(core_schema.str_schema(pattern=f"(?i){self.pattern}", regex_engine="rust-regex"))
+
+    @model_validator(mode="after")
+    def _can_match(self) -> Self:
+        if (self.tag, self.source, self.principal, self.pattern) == (None,) * 4:
+            raise ValueError('a rule needs a "tag", "source", "principal" or "pattern"')
+        try:
+            self.matches("")
+        except SchemaError as error:
+            cause = str(error).rpartition("error: ")[2].strip()
+            raise ValueError(f'its "pattern" cannot be used: {cause}') from error
+        return self
+
+
 class RoutingSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -51,4 +86,15 @@ class RoutingSettings(BaseModel):
     min_relevance: float = Field(
         default=0.2, ge=0, le=1, description="Refuse when the catalog is less likely than this to hold an answer."
     )
+    rules: list[Rule] = []
+    default_capability: str | None = Field(default=None, description="Takes the requests that nothing matches.")
+
     llm: LlmSettings | None = None
+    larger_llm: LlmSettings | None = Field(default=None, description="Asked when `llm` fails or picks nothing.")
+    llm_rewrites: bool = Field(default=True, description="Have `llm` reword a request that fits nothing well.")
+    llm_may_write: bool = Field(default=False, description="Let an LLM choose, and fill in, a call that writes.")
+
+    session_idle_s: int = Field(default=1800, ge=1, description="How long a session outlives its last task.")
+    loop_limit: int = Field(default=4, ge=0, description="Runs of one call without progress; 0 allows any.")
+    loop_window_s: int = Field(default=600, ge=1, description="How long a call counts towards a loop.")
+    loop_handoff: str | None = Field(default=None, description="Called once, in place of the call that loops.")

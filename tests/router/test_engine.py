@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from agent_reach.router.candidates import SCHEMA_BYTES
-from agent_reach.router.engine import Route
+from agent_reach.router.decision import Route
 from agent_reach.shared.cards import card_digest, embed_capability
 from agent_reach.shared.embedding import normalised
 from agent_reach.shared.errors import Unavailable

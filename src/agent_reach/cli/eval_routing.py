@@ -5,8 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from agent_reach.cli.serve import config_option
+from agent_reach.cli.terminal import inert, print_json
+
 if TYPE_CHECKING:
-    from agent_reach.router.evaluation import Report, Share
+    from agent_reach.router.evaluation import Report, Share, Trial
+    from agent_reach.router.fitting import Fit
     from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 
 _PROBABILITY = click.FloatRange(0, 1)
@@ -14,12 +18,23 @@ _PROBABILITY = click.FloatRange(0, 1)
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@config_option
 @click.option("--model", help="The embedding model, as in the setting embedding.model.")
 @click.option("--min-confidence", type=_PROBABILITY, help="Try another routing.min_confidence.")
 @click.option("--min-relevance", type=_PROBABILITY, help="Try another routing.min_relevance.")
+@click.option("--fit", "fitting", is_flag=True, help="Find the confidence settings that suit these requests.")
+@click.option("--precision", type=_PROBABILITY, default=0.9, show_default=True, help="For --fit: right, of routed.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def routing(folder: Path, model: str | None, as_json: bool, **thresholds: float | None) -> None:
-    """Measure routing on the labelled requests in DIR. No tool is called.
+def routing(
+    folder: Path,
+    config: Path | None,
+    model: str | None,
+    fitting: bool,
+    precision: float,
+    as_json: bool,
+    **tried: float | None,
+) -> None:
+    """Measure routing on the labelled requests in DIR. No tool is called, but a configured LLM is.
 
     \b
     DIR/tools.jsonl    {"name", "description", "parameters", "examples"}, or whole capabilities
@@ -27,24 +42,32 @@ def routing(folder: Path, model: str | None, as_json: bool, **thresholds: float 
     """
     import asyncio
 
+    from agent_reach.router.evaluation import report
+    from agent_reach.router.fitting import fit
     from agent_reach.shared.errors import ReachError
-    from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+    from agent_reach.shared.settings import read_settings
 
-    embedding = EmbeddingSettings(model=model) if model else EmbeddingSettings()
-    settings = RoutingSettings.model_validate({name: value for name, value in thresholds.items() if value is not None})
+    thresholds = {name: value for name, value in tried.items() if value is not None}
     try:
-        report = asyncio.run(_evaluate(folder, embedding, settings))
+        settings = read_settings(config, routing=thresholds, embedding={"model": model} if model else {})
+        trials, tools = asyncio.run(_evaluate(folder, settings.embedding, settings.routing))
+        fitted = fit(trials, settings.routing, precision) if fitting else None
     except ReachError as error:
         raise click.ClickException(str(error)) from error
-    click.echo(report.model_dump_json(indent=2) if as_json else _readable(report))
+    if as_json:
+        print_json(report(trials, tools).model_dump() | ({"fit": fitted.model_dump()} if fitted else {}))
+    else:
+        click.echo(inert(_readable(report(trials, tools)) + (_advice(fitted) if fitted else "")))
 
 
-async def _evaluate(folder: Path, embedding: "EmbeddingSettings", settings: "RoutingSettings") -> "Report":
+async def _evaluate(
+    folder: Path, embedding: "EmbeddingSettings", settings: "RoutingSettings"
+) -> tuple[list["Trial"], int]:
     from rich.console import Console
     from rich.progress import Progress
 
     from agent_reach.router.engine import Engine
-    from agent_reach.router.evaluation import attempt, read_set, report
+    from agent_reach.router.evaluation import attempt, read_set
     from agent_reach.shared.cards import embed_capability
     from agent_reach.shared.embedding import load_embedder
 
@@ -56,7 +79,23 @@ async def _evaluate(folder: Path, embedding: "EmbeddingSettings", settings: "Rou
         cards = progress.track(tools, description="Embedding tools")
         await engine.update([(tool, await embed_capability(embedder, tool)) for tool in cards], [])
         trials = [await attempt(engine, query) for query in progress.track(queries, description="Routing requests")]
-    return report(trials, len(tools))
+    await engine.aclose()
+    return trials, len(tools)
+
+
+def _advice(fit: "Fit") -> str:
+    titles = {
+        "routed": "valid requests routed",
+        "routed_right": "right, of all those routed",
+        "refused": "valid requests refused",
+        "out_of_scope_refused": "out of scope, refused",
+    }
+    lines = ["", "", f"{'Fitted to every other request. On the rest:':<44}{'now':>7}{'fitted':>8}"]
+    for name, title in titles.items():
+        shares = (getattr(fit.before, name), getattr(fit.after, name))
+        lines.append(f"  {title:<41}" + "".join(f"{each.percent:7.1f}%" if each.of else f"{'-':>8}" for each in shares))
+    settings = ["routing:", f"  min_confidence: {fit.min_confidence}", f"  min_relevance: {fit.min_relevance}"]
+    return "\n".join([*lines, "", "For the config file:", *settings])
 
 
 def _readable(report: "Report") -> str:
