@@ -166,7 +166,7 @@ def join_contexts(outcomes: Sequence[Outcome], *, budget_tokens: int) -> str:
     """
     if budget_tokens < limits.MIN_BUDGET_TOKENS:
         raise InvalidInput(f"budget_tokens must be at least {limits.MIN_BUDGET_TOKENS}.", field="budget_tokens")
-    parts = [_reopened(outcome, priority) for priority, outcome in enumerate(outcomes, 1)]
+    parts = [reopened(outcome, priority) for priority, outcome in enumerate(outcomes, 1)]
     sizes = [count_tokens(frame.around(body)) + 1 for frame, body in parts]
     floors = [min(size, limits.MIN_BUDGET_TOKENS) for size in sizes]
 
@@ -227,7 +227,7 @@ def _candidate_line(candidate: Candidate, detail: int) -> str:
     return f"{line} - {one_line(candidate.summary, 80 * detail)}" if detail else line
 
 
-def _reopened(outcome: Outcome, priority: int) -> tuple[Frame, str]:
+def reopened(outcome: Outcome, priority: int = 0) -> tuple[Frame, str]:
     """The frame and the body of an outcome's block."""
     tag, _, body = outcome.context.removesuffix(_CLOSE).partition("\n")
     said = dict(re.findall(r' (\w+)="([^"]*)"', tag))

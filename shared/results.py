@@ -8,6 +8,8 @@ from agent_reach.shared.errors import NotFound
 from agent_reach.shared.store import Store
 
 PAGE_BYTES = 1 * limits.MB
+#: The content type of `[{id, text, score}]`, best first, which keeps that shape however it is cut.
+PASSAGES = "application/vnd.agent-reach.passages+json"
 
 
 def new_handle() -> str:

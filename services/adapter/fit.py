@@ -1,18 +1,20 @@
 """A raw result in, what fits the budget out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from agent_reach.adapter import profiles
-from agent_reach.adapter.markup import text_of
 from agent_reach.adapter.outline import written
+from agent_reach.adapter.passages import fit_passages, is_passages
 from agent_reach.adapter.question import Question
 from agent_reach.adapter.reading import Form, media_type, read, records_of
 from agent_reach.adapter.shrink import Choices, choices_of
 from agent_reach.shared.errors import TooLarge
 from agent_reach.shared.frame import ANSWER_FROM_IT, NOTHING_FOUND, Frame, one_line
+from agent_reach.shared.markup import text_of
 from agent_reach.shared.outcome import Status
 from agent_reach.shared.profile import OutputProfile
 from agent_reach.shared.tokens import count_tokens, count_within
@@ -30,6 +32,9 @@ class Fitted:
     raw_tokens: int
     truncated: bool
 
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
 
 def fit(
     body: bytes,
@@ -41,10 +46,12 @@ def fit(
     profile: OutputProfile,
     budget_tokens: int,
     more: str,
+    summaries: Mapping[tuple[str, int], str] | None = None,
 ) -> Fitted:
     """The part of `body` that best answers `request`, with a context of at most `budget_tokens`.
 
     Any body gives an answer. The context names `more` only if something was left out. Safe to call from any thread.
+    `summaries` are a model's, by the text and size that they stand for.
     """
     reading = read(body, content_type)
     raw_tokens = count_tokens(reading.text)
@@ -65,14 +72,21 @@ def fit(
 
     cut = ""
     if isinstance(value, dict | list) and profiles.reshapes(profile):
-        value = profiles.apply(profile, value, request, arguments)
+        value = profiles.apply(profile, value, request, arguments, lambda *field: (summaries or {}).get(field))
         if value != reading.value:
             cut = "what the output profile cuts" if value else "everything: the output profile keeps none of it"
+            cut += "; long texts are a model's summary" if summaries else ""
     summary = profiles.filled(profile, reading.value) if profile.summary else _described(value)
     frame = Frame(Status.OK, capability, summary=f"{reading.caveat} {summary}".strip(), note=ANSWER_FROM_IT)
     frame = replace(frame, omitted=cut, more=more) if cut else frame
     if context := _whole(frame, value, budget_tokens):
         return fitted(frame, value, context, truncated=bool(cut))
+
+    if is_passages(value, content_type):
+        kept, context = fit_passages(
+            replace(frame, more=more), value, Question(str(arguments.get("query") or request), {}), budget_tokens
+        )
+        return fitted(frame, kept, context, truncated=True)
 
     caveat = reading.caveat
     if reading.form is Form.TABLE:

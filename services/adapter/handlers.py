@@ -1,41 +1,49 @@
 """Settles a task with its result, fitted to the budget."""
 
 import asyncio
-import contextlib
-import dataclasses
 import time
+from functools import partial
 
 from agent_reach.adapter.fit import Fitted, fit
-from agent_reach.shared import limits, wire
+from agent_reach.adapter.recollection import shown_once
+from agent_reach.adapter.summaries import long_texts, summaries_of
+from agent_reach.adapter.workers import WorkerDied, Workers
+from agent_reach.shared import wire
 from agent_reach.shared.bus import Record
 from agent_reach.shared.ledger import step
-from agent_reach.shared.messages import Result
-from agent_reach.shared.outcome import Outcome
+from agent_reach.shared.llm import Llm
+from agent_reach.shared.messages import Call, Result
+from agent_reach.shared.outcome import Code, Outcome
 from agent_reach.shared.profile import OutputProfile
 from agent_reach.shared.runtime import Runtime
 from agent_reach.shared.settling import elapsed_ms
 
 SERVICE = "adapter"
-#: A larger result is fitted in a thread, so that it does not hold up the small ones.
-ON_LOOP_BYTES = 8 * limits.KB
 
 
 class Adapter:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, workers: Workers, llm: Llm | None) -> None:
+        self._llm = llm
         self._runtime = runtime
-        self._stored_at_once = asyncio.Semaphore(2)  # each may take many times its 16 MB
+        self._workers = workers
 
     async def on_result(self, _record: Record, body: bytes) -> None:
         result = wire.decode(Result, body)
-        call = result.call
-        await self._runtime.catalog.reach(call.catalog_offset)
+        call, runtime = result.call, self._runtime
+        await runtime.catalog.reach(call.catalog_offset)
         began = time.perf_counter()
-        async with self._stored_at_once if result.body is None else contextlib.nullcontext():
-            fitted = await self._fit(result)
-        if fitted.truncated and result.body is not None:
-            await self._runtime.results.put(
-                result.more, result.body, principal=call.principal, content_type=result.content_type
+        if (deadline := await self._deadline(call)) <= time.time():
+            return  # a sweeper speaks for expired work
+        try:
+            async with asyncio.timeout(deadline - time.time()):
+                fitted = await self._fit(result, deadline)
+        except TimeoutError:
+            return
+        except WorkerDied as error:
+            await runtime.settler.announce(
+                await runtime.settler.interrupt(call.task_id, Code.INTERNAL_ERROR, str(error), SERVICE)
             )
+            return
         outcome = Outcome(
             task_id=call.task_id,
             capability=call.capability,
@@ -43,32 +51,50 @@ class Adapter:
             more=result.more if fitted.truncated else None,
             source=result.source,
             elapsed_ms=elapsed_ms(call.admitted_at),
-            **{field.name: getattr(fitted, field.name) for field in dataclasses.fields(fitted)},
+            **fitted.fields(),
         )
-        took_ms = round((time.perf_counter() - began) * 1000, 1)
-        sizes = {"raw_tokens": fitted.raw_tokens, "tokens": fitted.tokens}
-        closing = step(SERVICE, "settled", status=outcome.status, summary=outcome.summary, ms=took_ms, **sizes)
-        await self._runtime.settler.finish(result.version, outcome, [*result.steps, closing])
-
-    async def _fit(self, result: Result) -> Fitted:
-        call, results = result.call, self._runtime.results
-        raw = result.body
-        if raw is None:
-            raw = await results.read(
-                result.more, 0, (await results.describe(result.more, principal=call.principal)).size
+        outcome = await shown_once(runtime, result, outcome)
+        if outcome.truncated and result.body is not None:
+            await runtime.results.put(
+                result.more, result.body, principal=call.principal, content_type=result.content_type
             )
-        capability = self._runtime.catalog.get(call.capability)
+        took_ms = round((time.perf_counter() - began) * 1000, 1)
+        sizes = {"raw_tokens": outcome.raw_tokens, "tokens": outcome.tokens}
+        closing = step(SERVICE, "settled", status=outcome.status, summary=outcome.summary, ms=took_ms, **sizes)
+        await runtime.settler.finish(result.version, outcome, [*result.steps, closing])
 
-        def work() -> Fitted:
-            return fit(
+    async def _deadline(self, call: Call) -> float:
+        """Only an approval moves a deadline, so most calls need no look at the ledger."""
+        deadline = call.admitted_at + call.timeout_s
+        if call.access != "full" and deadline > time.time():
+            return deadline
+        entry = await self._runtime.ledger.get(call.task_id)
+        return entry.deadline if entry and not entry.settled else 0
+
+    async def _fit(self, result: Result, deadline: float) -> Fitted:
+        call, results, raw = result.call, self._runtime.results, result.body
+        size = (await results.describe(result.more, principal=call.principal)).size if raw is None else len(raw)
+        capability = self._runtime.catalog.get(call.capability)
+        profile = capability.output if capability else OutputProfile()
+        run, cost = self._workers.run, size + len(call.text)
+        async with self._workers.turn(size):
+            raw = await results.read(result.more, 0, size) if raw is None else raw
+            summaries = None
+            if self._llm and profile.summarise:
+                texts = await run(
+                    partial(long_texts, raw, result.content_type, profile, call.text, call.arguments), cost
+                )
+                summaries = await summaries_of(self._llm, texts, call.text, deadline=deadline)
+            work = partial(
+                fit,
                 raw,
+                summaries=summaries,
                 content_type=result.content_type,
                 capability=call.capability,
                 request=call.text,
                 arguments=call.arguments,
-                profile=capability.output if capability else OutputProfile(),
+                profile=profile,
                 budget_tokens=call.budget_tokens,
                 more=result.more,
             )
-
-        return work() if len(raw) + len(call.text) <= ON_LOOP_BYTES else await asyncio.to_thread(work)
+            return await run(work, cost)

@@ -1,7 +1,7 @@
 """Applying a capability's `output` profile to a JSON value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -23,18 +23,22 @@ class _Rule(NamedTuple):
 
 
 _Rules = frozenset[_Rule]
+#: Given a text and a number of tokens, its summary, or None to have sentences picked from it.
+Summariser = Callable[[str, int], str | None]
 
 
 def reshapes(profile: OutputProfile) -> bool:
     return bool(profile.keep or profile.drop or profile.compress or profile.summarise)
 
 
-def apply(profile: OutputProfile, value: Any, request: str, arguments: dict[str, Any]) -> Any:
+def apply(
+    profile: OutputProfile, value: Any, request: str, arguments: dict[str, Any], summariser: Summariser | None = None
+) -> Any:
     rules = [_Rule(steps_of(path), "keep") for path in profile.keep]
     rules += [_Rule(steps_of(path), "drop") for path in profile.drop]
     rules += [_Rule(steps_of(path), "compress", tokens) for path, tokens in profile.compress.items()]
     rules += [_Rule(steps_of(path), "summarise", tokens) for path, tokens in profile.summarise.items()]
-    kept = _Walk(request, arguments).through(value, frozenset(rules), kept=not profile.keep)
+    kept = _Walk(request, arguments, summariser).through(value, frozenset(rules), kept=not profile.keep)
     return type(value)() if kept is _GONE else kept
 
 
@@ -56,8 +60,8 @@ def filled(profile: OutputProfile, value: Any) -> str:
 
 
 class _Walk:
-    def __init__(self, request: str, arguments: dict[str, Any]) -> None:
-        self._request, self._arguments = request, arguments
+    def __init__(self, request: str, arguments: dict[str, Any], summariser: Summariser | None) -> None:
+        self._request, self._arguments, self._summariser = request, arguments, summariser
         self._question: Question | None = None
         self._moves: dict[tuple[_Rules, str], tuple[_Rules, dict[str, int]]] = {}
 
@@ -84,6 +88,8 @@ class _Walk:
     def _summarised(self, value: Any, tokens: int) -> Any:
         if not isinstance(value, str | dict | list) or _fits(value, tokens):
             return value
+        if isinstance(value, str) and self._summariser and (summary := self._summariser(value, tokens)):
+            return summary
         question = self._question = self._question or Question(self._request, self._arguments)
         choices = choices_of(value, question, room_tokens=tokens)
         count, _ = choices.fill(lambda count: written(choices.result(count)))

@@ -129,7 +129,7 @@ class Prose:
 def _starts(text: str, *, longest: int) -> Iterator[int]:
     """Where each sentence starts. One of over `longest` bytes is split at a pause."""
     start = 0
-    for end in _ends(text):
+    for end in sentence_ends(text):
         while start < end:
             yield start
             if end - start <= longest // 4 or end - start <= (room := _chars_in(text, start, longest)):
@@ -143,7 +143,7 @@ def _chars_in(text: str, start: int, size: int) -> int:
     return len(text[start : start + size].encode()[:size].decode(errors="ignore"))
 
 
-def _ends(text: str) -> Iterator[int]:
+def sentence_ends(text: str) -> Iterator[int]:
     for found in _BREAK.finditer(text):
         at = found.start()
         if text[at] != "." or not _ABBREVIATION.search(text, max(0, at - 4), at):

@@ -41,7 +41,7 @@ def media_type(content_type: str) -> str:
 
 def read(body: bytes, content_type: str) -> Reading:
     media = media_type(content_type)
-    text = _decoded(body, content_type, markup=media.endswith(("html", "xml")))
+    text = decoded(body, content_type)
     if not text or text.isspace():
         return Reading(Form.JSON, text, None)
     caveat = "Some bytes were not text in the declared charset." if "\ufffd" in text else ""
@@ -52,10 +52,9 @@ def read(body: bytes, content_type: str) -> Reading:
             caveat = f"JSON nested more than {limits.NESTING} levels deep, read as text."
         except InvalidInput:
             caveat = "Not valid JSON, read as text." if "json" in media else caveat
-    sample = text[:_SAMPLE]
-    if sample.startswith("%PDF-") or len(_NOT_TEXT.findall(sample)) > 1 + len(sample) // 20:
+    if is_binary(text):
         return Reading(Form.BINARY, "", None)
-    if _HTML.match(sample) or (media.endswith("html") and "<" in text):
+    if _HTML.match(text[:_SAMPLE]) or (media.endswith("html") and "<" in text):
         return Reading(Form.HTML, text, text, caveat)
     return Reading(Form.TABLE if media.endswith(("csv", "tab-separated-values")) else Form.TEXT, text, text, caveat)
 
@@ -71,10 +70,19 @@ def records_of(table: str) -> list[dict[str, str]] | None:
     return records if records and len(set(names)) == len(names) > 1 else None
 
 
-def _decoded(body: bytes, content_type: str, *, markup: bool) -> str:
-    encoding, bom = read_bom(body)
+def charset_of(body: bytes, content_type: str) -> str:
+    markup = media_type(content_type).endswith(("html", "xml"))
     declared = http_content_type_encoding(content_type) or (html_body_declared_encoding(body) if markup else None)
-    return to_unicode(body.removeprefix(bom or b""), encoding or declared or "utf-8")
+    return read_bom(body)[0] or declared or "utf-8"
+
+
+def decoded(body: bytes, content_type: str) -> str:
+    return to_unicode(body.removeprefix(read_bom(body)[1] or b""), charset_of(body, content_type))
+
+
+def is_binary(text: str) -> bool:
+    sample = text[:_SAMPLE]
+    return sample.startswith("%PDF-") or len(_NOT_TEXT.findall(sample)) > 1 + len(sample) // 20
 
 
 def _parsed(text: str, media: str) -> Any:

@@ -13,7 +13,7 @@ from agent_reach.adapter.question import Question
 from agent_reach.adapter.ranking import Ranking, Repeat, Step
 from agent_reach.adapter.selection import as_json, select
 from agent_reach.adapter.shape import with_series
-from agent_reach.shared.tokens import count_tokens, count_within
+from agent_reach.shared.tokens import count_tokens, count_within, shorten
 
 T = TypeVar("T")
 
@@ -137,3 +137,10 @@ def choices_of(value: Any, question: Question, *, room_tokens: int) -> Choices[A
     if isinstance(value, dict | list):
         return JsonChoices(value, question, room_tokens=room_tokens)
     return TextChoices(str(value), question, room_tokens=room_tokens)
+
+
+def excerpt_of(text: str, question: Question, tokens: int) -> str:
+    if count_within(text, tokens) is not None:
+        return text
+    choices = TextChoices(text, question, room_tokens=tokens)
+    return choices.fill(choices.result)[1] or shorten(text, tokens)

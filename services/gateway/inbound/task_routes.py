@@ -1,4 +1,4 @@
-"""HTTP routes for tasks and their results."""
+"""HTTP routes for tasks."""
 
 from typing import Annotated, Literal
 
@@ -43,19 +43,3 @@ async def act_on_task(request: Request, task_id: str, action: Literal["approve",
 @routes.post("/search")
 async def search(request: Request) -> Response:
     return json_response(await door_of(request).search(await read_model(request, Search, limits.TASK_BYTES)))
-
-
-@routes.get("/results/{more}")
-async def get_result(request: Request, more: str, offset: Annotated[int, Query(ge=0)] = 0) -> Response:
-    page = await door_of(request).read_more(more, offset=offset)
-    printable = page.content_type and page.content_type.isascii() and page.content_type.isprintable()
-    headers = {
-        "content-type": page.content_type if printable else "application/octet-stream",
-        # A tool's HTML must not run as a page of ours.
-        "content-security-policy": "sandbox; default-src 'none'",
-        "x-content-type-options": "nosniff",
-        "reach-total-bytes": str(page.size),
-    }
-    if page.next_offset is not None:
-        headers["link"] = f'</v1/results/{more}?offset={page.next_offset}>; rel="next"'
-    return Response(page.body, headers=headers)

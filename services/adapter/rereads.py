@@ -1,0 +1,78 @@
+"""Answers requests to read a kept result again."""
+
+import asyncio
+import time
+from functools import partial
+
+from agent_reach.adapter.fit import fit
+from agent_reach.adapter.pages import BYTES_PER_TOKEN, page_of
+from agent_reach.adapter.reading import charset_of, decoded, is_binary
+from agent_reach.adapter.workers import Workers
+from agent_reach.shared import limits, wire
+from agent_reach.shared.bus import Record
+from agent_reach.shared.errors import ReachError, TooLarge
+from agent_reach.shared.profile import OutputProfile
+from agent_reach.shared.rereading import Excerpt, Reread, Wanted
+from agent_reach.shared.runtime import Runtime
+
+_HEAD_BYTES = 16 * limits.KB
+
+
+class Rereader:
+    def __init__(self, runtime: Runtime, workers: Workers) -> None:
+        self._results = runtime.results
+        self._post = runtime.post
+        self._workers = workers
+
+    async def on_reread(self, _record: Record, body: bytes) -> None:
+        request = wire.decode(Reread, body)
+        if (left_s := (request.expires_at or 0) - time.time()) <= 0:
+            return
+        answer: Excerpt | ReachError
+        try:
+            async with asyncio.timeout(left_s):
+                answer = await self._excerpt(request.wanted, request.caller.name)
+        except TimeoutError:
+            return
+        except ReachError as error:
+            answer = error
+        try:
+            await self._post.answer(request, answer)
+        except TooLarge:
+            await self._post.answer(request, TooLarge("The excerpt is too large to send; lower budget_tokens."))
+
+    async def _excerpt(self, wanted: Wanted, principal: str) -> Excerpt:
+        stored = await self._results.describe(wanted.more, principal=principal)
+        read, run = partial(self._results.read, wanted.more), self._workers.run
+        head = await read(0, _HEAD_BYTES)
+        paged = not wanted.question and not is_binary(decoded(head, stored.content_type))
+        if paged and charset_of(head, stored.content_type) == "utf-8":
+            window = await read(wanted.offset, min(_window_end(wanted), stored.size))
+            return await run(partial(page_of, window, stored.size, wanted), min(len(window), limits.MB))
+        async with self._workers.turn(stored.size):
+            body = await read(0, stored.size)
+            return await run(partial(_recoded_page if paged else _ranked, body, stored.content_type, wanted), len(body))
+
+
+def _window_end(wanted: Wanted) -> int:
+    return wanted.offset + wanted.budget_tokens * BYTES_PER_TOKEN
+
+
+def _recoded_page(body: bytes, content_type: str, wanted: Wanted) -> Excerpt:
+    text = decoded(body, content_type).encode()
+    return page_of(text[wanted.offset : _window_end(wanted)], len(text), wanted)
+
+
+def _ranked(body: bytes, content_type: str, wanted: Wanted) -> Excerpt:
+    """No output profile applies: what it cut may be just what is asked for now."""
+    fitted = fit(
+        body,
+        content_type=content_type,
+        capability="",
+        request=wanted.question,
+        arguments={},
+        profile=OutputProfile(),
+        budget_tokens=wanted.budget_tokens,
+        more=wanted.more,
+    )
+    return Excerpt(more=wanted.more, **fitted.fields())

@@ -1,0 +1,71 @@
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from functools import partial
+
+import pytest
+
+from agent_reach.adapter.workers import IN_THREAD_BYTES, WorkerDied, Workers
+from tests.support.deployment import clean_env
+
+LARGE = IN_THREAD_BYTES + 1
+
+UNGUARDED = """
+import asyncio
+from agent_reach import Mesh, Registry
+
+print("started")
+registry = Registry()
+
+@registry.register(name="orders.all", summary="List every order")
+def orders() -> list[dict]:
+    return [{"id": f"AB{100000 + n}", "note": "x" * 300} for n in range(4000)]
+
+async def main():
+    async with Mesh.embedded(registry) as mesh:
+        outcome = await mesh.call("orders.all", text="order AB103999", timeout_s=60)
+        print(outcome.status, "AB103999" in outcome.context.partition("\\n")[2])
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+async def workers():
+    yield (made := Workers())
+    await made.close()
+
+
+async def test_only_large_work_leaves_the_process_and_a_death_fails_only_its_own(workers):
+    assert await workers.run(os.getpid, IN_THREAD_BYTES) == os.getpid()
+
+    dying, living = workers.run(partial(os._exit, 9), LARGE), workers.run(os.getpid, LARGE)
+    died, pid = await asyncio.gather(dying, living, return_exceptions=True)
+
+    assert isinstance(died, WorkerDied) and "code 9" in str(died)
+    assert await workers.run(os.getpid, LARGE) == pid != os.getpid()
+
+
+async def test_work_whose_time_is_up_ends_with_its_process(workers):
+    pid = await workers.run(os.getpid, LARGE)
+
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(workers.run(partial(time.sleep, 100), LARGE), 0.1)
+
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
+async def test_smaller_results_do_not_wait_for_large_ones(workers):
+    async with asyncio.timeout(10), workers.turn(LARGE), workers.turn(LARGE), workers.turn(IN_THREAD_BYTES):
+        assert await workers.run(lambda: "done", 100) == "done"
+
+
+def test_a_program_with_no_main_guard_gets_a_large_result_and_runs_once(tmp_path):
+    (tmp_path / "program.py").write_text(UNGUARDED)
+
+    ran = subprocess.run([sys.executable, "program.py"], cwd=tmp_path, env=clean_env(), capture_output=True, text=True)
+
+    assert ran.stdout == "started\nok True\n", ran.stderr
