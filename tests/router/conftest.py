@@ -4,16 +4,20 @@ from agent_reach.router.engine import Engine
 from agent_reach.shared.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 
+_VECTORS = {}
+
 
 class Recording:
-    """The real default model, noting what it is asked to embed."""
+    """The real default model, noting what it is asked to embed. Tests share its answers, to be quick."""
 
     def __init__(self, embedder):
         self.model, self._embedder, self.texts = embedder.model, embedder, []
 
     async def embed(self, texts):
         self.texts += texts
-        return await self._embedder.embed(texts)
+        if (key := tuple(texts)) not in _VECTORS:
+            _VECTORS[key] = await self._embedder.embed(texts)
+        return _VECTORS[key]
 
 
 @pytest.fixture
@@ -22,10 +26,15 @@ async def embedder():
 
 
 @pytest.fixture
-def engine_with(embedder):
+async def engine_with(embedder):
+    engines = []
+
     async def build(*tools, embedder=embedder, **settings):
         engine = Engine(embedder, RoutingSettings(**settings))
         await engine.update([(tool, None) for tool in tools], [])
+        engines.append(engine)
         return engine
 
-    return build
+    yield build
+    for engine in engines:
+        await engine.aclose()

@@ -50,3 +50,18 @@ def test_a_bad_row_is_named_with_its_line(tmp_path, row, cause):
     assert result.exit_code == 1
     assert "queries.jsonl, line 2" in result.stderr
     assert cause in result.stderr
+
+
+def test_the_config_file_is_read_and_each_tier_has_its_share(tmp_path):
+    config = tmp_path / "reach.yaml"
+    config.write_text("routing: {rules: [{pattern: 天气, capability: Weather___Rain}]}", encoding="utf-8")
+    tiers = json.loads(run(tmp_path, QUERIES, "--json", "--config", str(config)).stdout)["tiers"]
+    assert {tier: share["count"] for tier, share in tiers.items()} == {"rule": 1, "similarity": 4}
+
+
+def test_fitting_loosens_a_threshold_that_routes_nothing(tmp_path):
+    options = ("--fit", "--min-confidence", "1")
+    fit = json.loads(run(tmp_path, QUERIES[:3] * 14, *options, "--json").stdout)["fit"]
+    assert (fit["before"]["routed"]["count"], fit["after"]["routed_right"]["percent"]) == (0, 100)
+    assert f"min_confidence: {fit['min_confidence']}" in run(tmp_path, QUERIES[:3] * 14, *options).stdout
+    assert "needs 40 requests" in run(tmp_path, QUERIES, *options).stderr

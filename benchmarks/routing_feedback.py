@@ -1,0 +1,44 @@
+"""What feedback on every other request does for the rest: python benchmarks/routing_feedback.py DATA/routing/toole"""
+
+import asyncio
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from agent_reach.router.engine import Engine
+from agent_reach.router.evaluation import attempt, read_set, report
+from agent_reach.shared.cards import lesson_id
+from agent_reach.shared.embedding import load_embedder
+from agent_reach.shared.messages import Lesson
+from agent_reach.shared.rewrite import rewrite
+from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+
+
+async def main(folder, embedder=None):
+    tools, queries = read_set(folder)
+    engine = Engine(embedder or await load_embedder(EmbeddingSettings()), RoutingSettings())
+    valid, foreign = [each for each in queries if each.expect], [each for each in queries if not each.expect]
+
+    async def measure(taught, asked):
+        lessons = defaultdict(list)
+        for query in taught:
+            text = rewrite(query.text)
+            lessons[query.expect[0]].append(Lesson(id=lesson_id(text), text=text, principal="benchmark", at=0))
+        await engine.update([(tool, None) for tool in tools], [], lessons)
+        return [await attempt(engine, query) for query in asked]
+
+    results = defaultdict(list)
+    for taught, asked in ((valid[::2], valid[1::2]), (valid[1::2], valid[::2])):  # each half teaches the other
+        wrong = [each.query for each in await measure([], taught) if not each.right]
+        for title, some in (("None", []), ("On the requests ranked wrongly", wrong), ("On every request", taught)):
+            results[title] += await measure(some, asked + foreign)
+    print("| Feedback | Wrong tool first | Routed | Right, of those routed | Out of scope, routed |")
+    print("|---" * 5 + "|")
+    for title, trials in results.items():
+        found = report(trials, len(tools))
+        shares = (found.valid["route"], found.routed_right, found.out_of_scope["route"])
+        print(f"| {title} | {100 - found.top_1.percent:.1f}% |", " | ".join(f"{each.percent}%" for each in shares), "|")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(Path(sys.argv[1])))
