@@ -7,7 +7,8 @@ import jsonschema_rs
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared import limits
-from agent_reach.shared.endpoints import Endpoint, HttpEndpoint
+from agent_reach.shared.endpoints import HttpEndpoint
+from agent_reach.shared.kinds import Endpoint
 from agent_reach.shared.policy import Policy
 from agent_reach.shared.profile import OutputProfile
 from agent_reach.shared.schemas import Schema, compile_schema

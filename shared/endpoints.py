@@ -1,7 +1,7 @@
-"""Where a capability lives: one model for each kind of endpoint."""
+"""Where a capability lives: what endpoints have in common, and the two basic kinds. `kinds` has the rest."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
@@ -94,7 +94,7 @@ class Credential(BaseModel):
     scopes: list[str] | None = None
 
 
-class _Endpoint(BaseModel):
+class BaseEndpoint(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @property
@@ -102,8 +102,13 @@ class _Endpoint(BaseModel):
         """Whether a call is known to have no effect, which makes it idempotent by default."""
         return False
 
+    @property
+    def starts_process(self) -> bool:
+        """If so, only the operator's own files may declare it."""
+        return False
 
-class WebEndpoint(_Endpoint):
+
+class WebEndpoint(BaseEndpoint):
     """Any endpoint that is reached over HTTP."""
 
     auth: Credential | None = Field(default=None, description="The credential to send. It goes before `security`.")
@@ -194,10 +199,7 @@ class HttpEndpoint(WebEndpoint):
         return self
 
 
-class ProviderEndpoint(_Endpoint):
+class ProviderEndpoint(BaseEndpoint):
     """Served by the providers that subscribe to the capability's topic."""
 
     type: Literal["provider"]
-
-
-Endpoint = Annotated[HttpEndpoint | ProviderEndpoint, Field(discriminator="type")]

@@ -3,7 +3,9 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from agent_reach.gateway import triggers
 from agent_reach.gateway.inbound.door import Door
+from agent_reach.gateway.knowledge.library import Library
 from agent_reach.gateway.outbound.connectors import Connectors
 from agent_reach.gateway.outbound.errand import Outbound
 from agent_reach.gateway.outbound.gate import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
@@ -28,13 +30,14 @@ async def running(runtime: Runtime) -> AsyncIterator[Door]:
     loops.spawn(repeat("look after providers' calls", dispatcher.sweep, every_s=SWEEP_EVERY_S))
     loops.spawn(repeat("renew the leases of running calls", gate.renew, every_s=RENEW_EVERY_S))
     try:
-        async with Inbox.open(runtime.bus, topics.answers) as answers:
+        async with Inbox.open(runtime.bus, topics.answers) as answers, Library.open(runtime):
             door = Door(runtime, Requests(runtime.post.send, answers, topics))
             providers = ProviderRecords(door, dispatcher, caller.deliver)
             async with (
                 runtime.consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up),
                 runtime.consume(SERVICE, topics.claims, providers.on_request, window=256, give_up=providers.give_up),
                 runtime.consume(SERVICE, topics.calls, caller.on_call, window=CALLS_AT_ONCE),
+                triggers.running(door),
             ):
                 yield door
     finally:

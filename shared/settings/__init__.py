@@ -11,8 +11,10 @@ from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.files import load_file
 from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
+from agent_reach.shared.settings.doors import DoorSettings
 from agent_reach.shared.settings.gateway import GatewaySettings
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+from agent_reach.shared.settings.triggers import Trigger
 
 DAY_S = 24 * 3600
 
@@ -39,6 +41,8 @@ class Settings(BaseModel):
     embedding: EmbeddingSettings = EmbeddingSettings()
     routing: RoutingSettings = RoutingSettings()
     gateway: GatewaySettings = GatewaySettings()
+    triggers: list[Trigger] = []
+    doors: DoorSettings = DoorSettings()
 
     @field_validator("kafka")
     @classmethod

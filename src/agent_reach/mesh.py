@@ -192,7 +192,7 @@ class Mesh:
         return TaskHandle(self._transport, task_id)
 
     def route_failures(self) -> AbstractAsyncContextManager[AsyncIterator[RouteFailed]]:
-        """`async with mesh.route_failures() as failures` gives an event for each task that finds no route from then on."""
+        """`async with mesh.route_failures() as failures` gives each task that finds no route from then on."""
         return self._transport.route_failures()
 
     async def search(self, text: str, *, limit: int = 5, tags: Sequence[str] = ()) -> Ranking:

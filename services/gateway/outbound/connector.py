@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from agent_reach.shared import wire
 from agent_reach.shared.capability import Capability
@@ -12,6 +12,7 @@ from agent_reach.shared.messages import Call, CatalogEntry
 from agent_reach.shared.outcome import Code
 from agent_reach.shared.policy import Rules
 from agent_reach.shared.principal import LOCAL
+from agent_reach.shared.sources import Source
 
 #: `tool`: it is unwell, which the breaker counts. `caller`: it works and said no, so nothing else is tried.
 Blame = Literal["tool", "caller", "neither"]
@@ -79,3 +80,17 @@ class Connector(Protocol):
         """Do what needs no I/O, before any intent is recorded. May raise `InvalidInput` or `SecretUnusable`."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Describer(Protocol):
+    """A connector whose servers can say what they offer."""
+
+    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+        """The document that the source's importer reads. `job` holds the registrant and the credential to use."""
+
+
+@runtime_checkable
+class Prober(Protocol):
+    async def probe(self, job: Job) -> Failure | None:
+        """Check that the job's capability could be called, with its real credentials and without any effect."""

@@ -18,6 +18,14 @@ from agent_reach.shared.secrets import Secrets, SecretUnusable
 #: Each is imported when it is first needed.
 CONNECTORS = {
     "http": "agent_reach.gateway.outbound.http:HttpConnector",
+    "knowledge": "agent_reach.gateway.knowledge.connector:KnowledgeConnector",
+    "mcp": "agent_reach.gateway.outbound.kinds.mcp:McpConnector",
+    "a2a": "agent_reach.gateway.outbound.kinds.a2a:A2aConnector",
+    "command": "agent_reach.gateway.outbound.kinds.command:CommandConnector",
+    "graphql": "agent_reach.gateway.outbound.kinds.graphql:GraphqlConnector",
+    "soap": "agent_reach.gateway.outbound.kinds.soap:SoapConnector",
+    "sql": "agent_reach.gateway.outbound.kinds.sql:SqlConnector",
+    "kafka": "agent_reach.gateway.outbound.kinds.kafka:KafkaConnector",
 }
 
 

@@ -1,0 +1,1 @@
+"""One importer for each type of source: `load(source, document) -> Imported`, pure and synchronous."""
