@@ -8,6 +8,7 @@ from agent_reach.shared import limits
 from agent_reach.shared.endpoints import HEADER_NAME
 
 _WEEK_S = 7 * 24 * 3600
+LONGEST_CACHE_S = 3600
 
 Seconds = Annotated[float, Field(gt=0, le=limits.MAX_TIMEOUT_S)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -18,6 +19,7 @@ Share = Annotated[float, Field(ge=0.01, le=1)]
 Rate = Annotated[float, Field(ge=0, le=1_000_000)]
 Queue = Annotated[int, Field(ge=0, le=20_000)]
 Age = Annotated[int, Field(ge=0, le=_WEEK_S)]
+CacheAge = Annotated[int, Field(ge=0, le=LONGEST_CACHE_S)]
 HeaderOrNone = Annotated[str, Field(pattern=f"^({HEADER_NAME.pattern})?$")]
 
 
@@ -51,6 +53,8 @@ class Policy(BaseModel):
     queue: Queue | None = None
     quota: Quota | None = None
     stale_s: Age | None = None
+    cache_s: CacheAge | None = None
+    share_reads: bool | None = None
     idempotency_header: HeaderOrNone | None = None
 
 
@@ -75,6 +79,8 @@ class Rules(BaseModel):
     queue: Queue = Field(default=5000, description="Calls that may wait for a turn in one replica.")
     quota: Quota | None = Field(default=None, description="For each principal, on this capability.")
     stale_s: Age = Field(default=0, description="How old a last good result may be; 0 keeps none.")
+    cache_s: CacheAge = Field(default=60, description="How long a session is served a read again; 0 never is.")
+    share_reads: bool = Field(default=True, description="Whether a principal's identical reads in flight share a call.")
     idempotency_header: HeaderOrNone = Field(default="Idempotency-Key", description="Empty sends none.")
 
     def under(self, policy: Policy | None, timeout_s: float | None) -> "Rules":

@@ -7,7 +7,7 @@ from functools import partial
 from agent_reach.adapter.fit import Fitted, fit
 from agent_reach.adapter.recollection import shown_once
 from agent_reach.adapter.summaries import long_texts, summaries_of
-from agent_reach.adapter.workers import WorkerDied, Workers
+from agent_reach.adapter.workers import ON_LOOP_BYTES, WorkerDied, Workers
 from agent_reach.shared import wire
 from agent_reach.shared.bus import Record
 from agent_reach.shared.ledger import step
@@ -32,10 +32,11 @@ class Adapter:
         call, runtime = result.call, self._runtime
         await runtime.catalog.reach(call.catalog_offset)
         began = time.perf_counter()
-        if (deadline := await self._deadline(call)) <= time.time():
+        quick = result.body is not None and len(result.body) <= ON_LOOP_BYTES
+        if (deadline := await self._deadline(call, exact=not quick)) <= time.time():
             return  # a sweeper speaks for expired work
         try:
-            async with asyncio.timeout(deadline - time.time()):
+            async with asyncio.timeout(None if quick else deadline - time.time()):
                 fitted = await self._fit(result, deadline)
         except TimeoutError:
             return
@@ -63,10 +64,10 @@ class Adapter:
         closing = step(SERVICE, "settled", status=outcome.status, summary=outcome.summary, ms=took_ms, **sizes)
         await runtime.settler.finish(result.version, outcome, [*result.steps, closing])
 
-    async def _deadline(self, call: Call) -> float:
-        """Only an approval moves a deadline, so most calls need no look at the ledger."""
+    async def _deadline(self, call: Call, *, exact: bool) -> float:
+        """An approval or a provider can put a deadline off, so the call only says how early it may be."""
         deadline = call.admitted_at + call.timeout_s
-        if call.access != "full" and deadline > time.time():
+        if not exact and deadline > time.time():
             return deadline
         entry = await self._runtime.ledger.get(call.task_id)
         return entry.deadline if entry and not entry.settled else 0

@@ -1,14 +1,17 @@
 """Runs calls: checks that each may run, makes it or hands it to a provider, and passes on what came back."""
 
+import asyncio
 import contextlib
 import time
 from functools import partial
 
+from agent_reach.gateway.outbound import writes
 from agent_reach.gateway.outbound.connector import Failure, Job, Raw
 from agent_reach.gateway.outbound.equivalents import Equivalents
 from agent_reach.gateway.outbound.errand import Answered, Errand, Failed, Outbound
 from agent_reach.gateway.outbound.failures import refusal_for
 from agent_reach.gateway.outbound.permissions import violated_constraint
+from agent_reach.gateway.outbound.reuse import Reuse, Reused
 from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.gateway.providers.dispatch import Dispatcher
 from agent_reach.shared import limits, wire
@@ -17,10 +20,11 @@ from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.frame import waiting_outcome
 from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import Begun
-from agent_reach.shared.messages import Call, Reply, Result
-from agent_reach.shared.outcome import Code, Refusal, Source, Status
+from agent_reach.shared.messages import Call, CatalogEntry, Reply, Result
+from agent_reach.shared.outcome import Code, Error, Refusal, Source, Status
 from agent_reach.shared.results import new_handle
 from agent_reach.shared.settling import about, elapsed_ms, encode_outcome
+from agent_reach.shared.spending import note_step
 
 #: Leaves room for base64 and the call itself in a record that travels inline.
 INLINE_RESULT_BYTES = limits.INLINE_BYTES // 2
@@ -32,9 +36,11 @@ class Caller:
         self._outbound = outbound
         self._runtime = outbound.runtime
         self._equivalents = Equivalents(outbound.runtime)
+        self._reuse = Reuse(outbound.runtime)
 
     async def on_call(self, record: Record, body: bytes) -> None:
         call, runtime = wire.decode(Call, body), self._runtime
+        await note_step(runtime, call.task_id, principal=call.principal, session=call.session)
         await runtime.catalog.reach(call.catalog_offset)
         entry = runtime.catalog.entries.get(call.capability)
         if entry is None:
@@ -46,8 +52,11 @@ class Caller:
         elif refusal := violated_constraint(capability, call.arguments):
             await self._refuse(call, refusal)
         elif (capability.access != "full" or await self._approved(call)) and (deadline := await self._deadline(call)):
-            rules = runtime.settings.gateway.under(capability.policy, capability.timeout_s)
-            job = Job(call, entry, rules, len(record.value or b""))
+            job = self._job(call, entry, len(record.value or b""))
+            if writes.may_write(capability):
+                await writes.began(runtime.store, call, deadline)
+            elif await self._reused(job, deadline):
+                return
             with contextlib.closing(Errand(self._outbound, job, deadline)) as errand:
                 if isinstance(capability.endpoint, ProviderEndpoint):
                     await self._delegate(job, errand, body)
@@ -61,12 +70,45 @@ class Caller:
         if call is None:
             return False
         steps = [step(SERVICE, "provider_replied")]
+        listed = self._runtime.catalog.entries.get(call.capability)
+        if (not listed or writes.may_write(listed.capability)) and not _is_unknown(reply.error):
+            await writes.ended(self._runtime.store, call)
         if reply.error:
             await self._runtime.settler.fail(call, reply.version, Refusal(error=reply.error), steps)
-        elif isinstance(reply.result, str):
-            await self._pass_on(call, reply.version, Raw(reply.result.encode(), "text/plain; charset=utf-8"), steps)
+            return True
+        if isinstance(reply.result, str):
+            raw = Raw(reply.result.encode(), "text/plain; charset=utf-8")
         else:
-            await self._pass_on(call, reply.version, Raw(wire.dump_json(reply.result), "application/json"), steps)
+            raw = Raw(wire.dump_json(reply.result), "application/json")
+        if listed:
+            await self._reuse.offer(self._job(call, listed), raw, call.capability, "live")
+        await self._pass_on(call, reply.version, raw, steps)
+        return True
+
+    def _job(self, call: Call, entry: CatalogEntry, record_bytes: int = 0) -> Job:
+        rules = self._runtime.settings.gateway.under(entry.capability.policy, entry.capability.timeout_s)
+        return Job(call, entry, rules, record_bytes)
+
+    async def _reused(self, job: Job, deadline: float) -> bool:
+        """Whether the read needs no call of its own."""
+        try:
+            answer = await self._reuse.answer(job, deadline)
+        except TimeoutError:
+            return True  # a sweeper speaks for expired work
+        if answer is None:
+            return False
+
+        async def report(begun: Begun, end: Reused | Refusal) -> None:
+            if isinstance(end, Reused):
+                call = job.call.model_copy(update={"capability": end.capability})
+                await self._pass_on(call, begun.version, end.raw, [end.step], end.source)
+            else:
+                steps = [step(SERVICE, "shared_call"), _settled(end)]
+                await self._runtime.settler.fail(job.call, begun.version, end, steps)
+
+        # Claimed like any call, so that a redelivery cannot answer for an attempt that is still running.
+        attempts = self._runtime.attempts
+        await attempts.run(job.call, lambda _: asyncio.sleep(0, answer), report, idempotent=True, service=SERVICE)
         return True
 
     async def _approved(self, call: Call) -> bool:
@@ -124,10 +166,16 @@ class Caller:
 
     async def _report(self, job: Job, errand: Errand, begun: Begun, end: Answered | Failed) -> None:
         if isinstance(end, Answered):
+            if writes.may_write(job.capability):
+                await writes.ended(self._runtime.store, job.call)
+            await self._reuse.offer(job, end.raw, end.job.name, end.source)
             await self._pass_on(end.job.call, begun.version, end.raw, end.steps, end.source)
         else:
             refusal = await self._refusal(job, errand, end)
-            steps = [step(SERVICE, "settled", status=refusal.error.code.status, code=refusal.error.code)]
+            # An idempotent write that got no answer may be repeated, but it may also still land.
+            if writes.may_write(job.capability) and (end.failure.conclusive or not errand.sent):
+                await writes.ended(self._runtime.store, job.call)
+            steps = [_settled(refusal)]
             await self._runtime.settler.fail(end.job.call, begun.version, refusal, steps, uncalled=not errand.sent)
 
     async def _refusal(self, job: Job, errand: Errand, end: Failed) -> Refusal:
@@ -157,3 +205,11 @@ class Caller:
         entry = await self._runtime.ledger.get(call.task_id)
         if entry and not entry.settled:
             await self._runtime.settler.refuse(entry, about(call, refusal), SERVICE)
+
+
+def _settled(refusal: Refusal) -> Step:
+    return step(SERVICE, "settled", status=refusal.error.code.status, code=refusal.error.code)
+
+
+def _is_unknown(error: Error | None) -> bool:
+    return bool(error and error.code == Code.OUTCOME_UNKNOWN)

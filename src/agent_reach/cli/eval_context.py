@@ -77,7 +77,7 @@ def context(directory: Path, budget: int, misses: bool, as_json: bool) -> None:
         click.echo("\n".join(_table(report, budget, misses=misses)))
 
 
-def _rows(path: Path) -> Iterator[dict[str, Any]]:
+def json_lines(path: Path) -> Iterator[dict[str, Any]]:
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
             if line.strip():
@@ -93,11 +93,11 @@ def _cases(path: Path, top: Path) -> Iterator[Case]:
 
     @cache
     def documents() -> dict[str, bytes]:
-        texts = {row["id"]: row["text"] for row in _rows(folder / "paragraphs.jsonl")}
-        rows = _rows(folder / "documents.jsonl")
+        texts = {row["id"]: row["text"] for row in json_lines(folder / "paragraphs.jsonl")}
+        rows = json_lines(folder / "documents.jsonl")
         return {row["id"]: "\n\n".join(texts[each] for each in row["paragraphs"]).encode() for row in rows}
 
-    for number, row in enumerate(_rows(path), 1):
+    for number, row in enumerate(json_lines(path), 1):
         try:
             name, kind = str(row.get("id", number)), row.get("kind", "")
             if "document" in row:

@@ -1,0 +1,39 @@
+"""Serves the calls of capabilities whose endpoint is `knowledge`."""
+
+from functools import partial
+
+from agent_reach.gateway.knowledge.library import library_of
+from agent_reach.gateway.outbound.connector import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors import Toolkit
+from agent_reach.shared import wire
+from agent_reach.shared.errors import InvalidInput, Unavailable
+from agent_reach.shared.kinds.knowledge import KnowledgeEndpoint
+from agent_reach.shared.knowledge import NAMESPACE
+from agent_reach.shared.outcome import Code
+from agent_reach.shared.results import PASSAGES
+
+
+class KnowledgeConnector:
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._library = library_of(toolkit.runtime)
+
+    def prepare(self, job: Job) -> Send:
+        endpoint, query = job.capability.endpoint, job.call.arguments.get("query")
+        assert isinstance(endpoint, KnowledgeEndpoint)
+        # The name decides the collection, so that a grant of one capability can never read another's documents.
+        if not job.name.startswith(NAMESPACE):
+            raise InvalidInput(f"{job.name} searches knowledge, so it must be named {NAMESPACE}COLLECTION.")
+        if not isinstance(query, str):
+            raise InvalidInput(f'{job.name} needs the text "query".')
+        return partial(self._search, job.name.removeprefix(NAMESPACE), query, endpoint)
+
+    async def close(self) -> None:
+        """The library is the gateway's to close."""
+
+    async def _search(self, collection: str, query: str, endpoint: KnowledgeEndpoint) -> Raw | Failure:
+        try:
+            index = await self._library.index(collection)
+            hits = await index.search(query, limit=endpoint.limit, min_score=endpoint.min_score)
+        except Unavailable as error:
+            return Failure(Code.UNREACHABLE, str(error), conclusive=True, transient=True)
+        return Raw(wire.dump_json(hits), PASSAGES)
