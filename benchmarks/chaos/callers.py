@@ -75,18 +75,19 @@ async def drive(
 
 async def _call(errand: Errand, doors: Doors, seen: Observed) -> None:
     task = errand.task
-    assert task.task_id and task.arguments
+    assert task.task_id and task.arguments and task.timeout_s
     seen.sent.append(Sent(task.task_id, task.arguments["operation"], write=task.capability == WRITE))
     await asyncio.sleep(errand.after_s)
     door = doors(errand.door)
     try:
         if errand.cancel_after_s is None:
-            seen.told.append((task.task_id, await door.run(task)))
+            # The SDK waits for as long as the mesh says "pending", which without a sweeper is for ever.
+            seen.told.append((task.task_id, await asyncio.wait_for(door.run(task), 2 * task.timeout_s + 3)))
             return
         task_id = await door.submit(task)
         seen.acknowledged.add(task.task_id)
         await asyncio.sleep(errand.cancel_after_s)
         with contextlib.suppress(ReachError):  # a cancellation that fails leaves the task to end by itself
             seen.told.append((task.task_id, await doors(errand.cancel_door).act(task_id, "cancel")))
-    except ReachError as error:
+    except (ReachError, TimeoutError) as error:
         seen.errors[type(error).__name__] += 1

@@ -18,6 +18,8 @@ from deploy.local.local_infra import Infra, Server
 TARGETS = ("gateway", "router", "adapter", "gateway", "registry", "router", "gateway", "adapter")
 REWOUND = ("gateway", "router", "adapter")
 REWIND_RECORDS = 200
+#: On a slow machine, more restarts at once would only starve each other.
+AT_ONCE = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Saboteur:
         self._infra = infra
         self._seen = seen
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._room = asyncio.Semaphore(AT_ONCE)
+        self._servers_up = asyncio.Lock()
 
     async def run(self, faults: Sequence[Fault]) -> None:
         """Returns once the last fault has been undone."""
@@ -62,7 +66,7 @@ class Saboteur:
 
     async def _inflict(self, fault: Fault) -> None:
         await asyncio.sleep(fault.at_s)
-        async with self._turns[fault.target]:
+        async with self._turns[fault.target], self._room:
             print(time.strftime("%X"), fault.kind, fault.target, file=sys.stderr)
             self._seen.faults[await getattr(self, f"_{fault.kind}")(fault)] += 1
 
@@ -96,7 +100,7 @@ class Saboteur:
     async def _rewind(self, fault: Fault) -> str:
         # Kafka moves the offsets of an empty group only, so its members are frozen until it has dropped them.
         members = self._fleet.ready(fault.target)
-        async with self._turns["servers"]:
+        async with self._servers_up:
             for member in members:
                 member.signal(signal.SIGSTOP)
             await self._cluster.rewind(*GROUPS[fault.target], REWIND_RECORDS)
@@ -117,9 +121,10 @@ class Saboteur:
         return "only broker killed" if len(brokers) == 1 else "broker of three killed"
 
     async def _restart(self, server: Server, down_s: float) -> None:
-        began = time.time()
-        server.stop()
-        await asyncio.sleep(down_s)
-        server.start()
-        await asyncio.to_thread(server.wait_ready)
+        async with self._servers_up:
+            began = time.time()
+            server.stop()
+            await asyncio.sleep(down_s)
+            server.start()
+            await asyncio.to_thread(server.wait_ready)
         self._seen.outages.append((began, time.time()))

@@ -12,7 +12,7 @@ from deploy.local.local_infra import free_ports
 
 ROOT = Path(__file__).parents[2]
 START_TRIES = 20
-START_S = 120
+START_S = 300
 STOP_S = 60
 
 

@@ -156,5 +156,6 @@ async def _held(ledger: Ledger, task_id: str) -> Held | None:
     entry = await ledger.watch(task_id, "", principal=LOCAL)
     if entry is None or entry.state != "final":
         return Held(None, entry.deadline) if entry else None
-    settled_at = (await ledger.trace(entry.task_id))[-1]["at"]
-    return Held(wire.decode(Outcome, entry.outcome_json), entry.deadline, settled_at)
+    steps = await ledger.trace(entry.task_id)
+    # A task that waited on Kafka for a router may be past its deadline before it is accepted.
+    return Held(wire.decode(Outcome, entry.outcome_json), max(entry.deadline, steps[0]["at"]), steps[-1]["at"])

@@ -26,7 +26,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
-START_TIMEOUT_S = 120
+START_TIMEOUT_S = 300
 
 LOG4J = """\
 rootLogger.level=WARN
