@@ -1,0 +1,23 @@
+"""A2A over JSON-RPC. Nothing outlives a request, so any replica serves any, and there is nothing to shut down."""
+
+from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
+from google.protobuf.json_format import MessageToDict
+from starlette.requests import Request
+from starlette.responses import Response
+
+from agent_reach.gateway.inbound.a2a.card import card_of
+from agent_reach.gateway.inbound.a2a.handler import Handler
+from agent_reach.gateway.inbound.exchange import door_of
+from agent_reach.shared.web import json_response
+
+
+async def answer(request: Request, _body: bytes) -> Response:
+    return await JsonRpcDispatcher(Handler(door_of(request))).handle_requests(request)
+
+
+async def card(request: Request, _body: bytes) -> Response:
+    door = door_of(request)
+    settings = door.runtime.settings
+    base = (settings.doors.public_url or str(request.base_url)).rstrip("/")
+    shown = card_of(door.capabilities(), f"{base}/a2a", secured=settings.auth.enabled)
+    return json_response(MessageToDict(shown), headers={"cache-control": "private, max-age=60"})

@@ -1,0 +1,118 @@
+"""A2A messages as tasks, and outcomes as A2A tasks."""
+
+import contextlib
+from typing import Any
+
+from a2a import types as a2a
+from a2a.utils.errors import ContentTypeNotSupportedError
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
+
+from agent_reach.gateway.inbound.structured import structured
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.outcome import Code, Outcome, Status
+from agent_reach.shared.parameters import parameters_of
+
+_STATES = {
+    Status.PENDING: a2a.TaskState.TASK_STATE_WORKING,
+    # Not input-required: nothing that the caller sends can approve it.
+    Status.NEEDS_APPROVAL: a2a.TaskState.TASK_STATE_AUTH_REQUIRED,
+    Status.OK: a2a.TaskState.TASK_STATE_COMPLETED,
+    Status.EMPTY: a2a.TaskState.TASK_STATE_COMPLETED,
+    Status.NEEDS_INPUT: a2a.TaskState.TASK_STATE_INPUT_REQUIRED,
+    Status.NO_ROUTE: a2a.TaskState.TASK_STATE_REJECTED,
+    Status.DENIED: a2a.TaskState.TASK_STATE_REJECTED,
+    Status.FAILED: a2a.TaskState.TASK_STATE_FAILED,
+    Status.TIMED_OUT: a2a.TaskState.TASK_STATE_FAILED,
+    Status.CANCELLED: a2a.TaskState.TASK_STATE_CANCELED,
+}
+_OPTIONS = ("capability", "tags", "timeout_s", "budget_tokens")
+#: Protobuf holds every number as a double, which rounds integers from here on.
+_EXACT = 2**53
+#: Protobuf parsers stop at 100 nested messages, and the envelope takes some.
+_DEPTH = 80
+
+
+def fields_of(request: a2a.SendMessageRequest) -> dict[str, Any]:
+    """The fields of the task that a message asks for."""
+    metadata = MessageToDict(request.metadata) | MessageToDict(request.message.metadata)
+    fields = {name: metadata[name] for name in _OPTIONS if name in metadata}
+    texts: list[str] = []
+    arguments: dict[str, Any] = {}
+    for part in request.message.parts:
+        if part.HasField("text"):
+            texts.append(part.text)
+        elif part.HasField("data") and isinstance(data := MessageToDict(part.data), dict):
+            if data.keys() <= {"capability", "arguments"}:
+                fields |= {"capability": data["capability"]} if "capability" in data else {}
+                data = data.get("arguments") or {}
+            if not isinstance(data, dict):
+                raise InvalidInput('"arguments" should be an object.')
+            arguments |= data
+        else:
+            raise ContentTypeNotSupportedError(message="A part must be text, or data that is a JSON object.")
+    if _rounded(arguments):
+        raise InvalidInput(f"A2A rounds numbers of {_EXACT:,} or more; send such a value as a string.")
+    return fields | {"text": "\n".join(texts) or None, "arguments": _with_integers(arguments)}
+
+
+def following(asked: Outcome, capability: Capability | None, fields: dict[str, Any], *, latest: bool) -> dict[str, Any]:
+    """`fields` of a reply, completed with what the task that `asked` for it had settled: `capability`, if any.
+
+    The router reads words such as "Paris" or "the second" as a reply to its session's `latest` question. So they are
+    left to it only if that is this one.
+    """
+    text = (fields["text"] or "").strip()
+    if not fields.get("capability") and any(each.name == text for each in asked.candidates):
+        fields = fields | {"capability": text, "text": None}
+    # A capability that was only suggested is not called unless the reply picks it.
+    settled = asked.error is not None and asked.error.code != Code.AMBIGUOUS
+    if capability is None or fields.get("capability", capability.name if settled else None) != capability.name:
+        return fields if latest else fields | {"session": None}
+    if latest and not (fields["arguments"] or "capability" in fields) and _wants_any_word(asked, capability):
+        return fields
+    kept = dict(asked.arguments or {})
+    for error in capability.validator.iter_errors(asked.arguments or {}):
+        for name in error.instance_path[:1] or getattr(error.kind, "unexpected", []):
+            kept.pop(str(name), None)
+    return fields | {"capability": capability.name, "arguments": kept | fields["arguments"]}
+
+
+def _wants_any_word(asked: Outcome, capability: Capability) -> bool:
+    """Whether a read lacks just one string, which has no shape by which it could be found in a sentence."""
+    if len(asked.missing) != 1 or capability.access != "read":
+        return False
+    schema = parameters_of(capability.parameters).get(asked.missing[0].name, {})
+    return schema.get("type") == "string" and schema.keys().isdisjoint(("pattern", "enum", "format"))
+
+
+def task_of(task_id: str, context_id: str, outcome: Outcome) -> a2a.Task:
+    task = a2a.Task(id=task_id, context_id=context_id, status=a2a.TaskStatus(state=_STATES[outcome.status]))
+    task.metadata.update({"task_id": outcome.task_id, "status": outcome.status.value})
+    parts = [a2a.Part(text=outcome.context, media_type="text/plain")]
+    if not _rounded(data := structured(outcome)):
+        with contextlib.suppress(ParseError):
+            part = {"data": data, "mediaType": "application/json"}
+            parts.append(ParseDict(part, a2a.Part(), max_recursion_depth=_DEPTH))
+    if outcome.status in (Status.OK, Status.EMPTY):
+        task.artifacts.append(a2a.Artifact(artifact_id=outcome.task_id, name=outcome.capability, parts=parts))
+    else:
+        said = a2a.Message(message_id=f"{outcome.task_id}:{outcome.status}", role=a2a.Role.ROLE_AGENT, parts=parts)
+        said.task_id, said.context_id = task_id, context_id
+        task.status.message.CopyFrom(said)
+    return task
+
+
+def _rounded(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_rounded, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float) and abs(value) >= _EXACT
+
+
+def _with_integers(value: Any) -> Any:
+    """A tool that was sent 5 must not get 5.0."""
+    if isinstance(value, dict):
+        return {name: _with_integers(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

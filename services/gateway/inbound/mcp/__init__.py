@@ -1,0 +1,1 @@
+"""The mesh as an MCP server: four fixed tools in place of the whole catalog."""

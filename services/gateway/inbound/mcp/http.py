@@ -1,0 +1,44 @@
+"""MCP over HTTP. Nothing outlives a request, so any replica serves any, and there is nothing to shut down."""
+
+import contextlib
+from typing import Any
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agent_reach.gateway.inbound.exchange import door_of
+from agent_reach.gateway.inbound.mcp import cancelling
+from agent_reach.gateway.inbound.mcp.server import server_for
+from agent_reach.shared import wire
+from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.task import new_id
+
+_SESSION = "mcp-session-id"
+
+
+async def answer(request: Request, body: bytes) -> ASGIApp:
+    door, client = door_of(request), request.headers.get(_SESSION)
+    sent: Any = None
+    with contextlib.suppress(InvalidInput):  # the library words the error as JSON-RPC
+        sent = wire.parse_json(body)
+    greeting = False
+    match sent:
+        case {"method": "initialize"}:
+            greeting = True
+        case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as request_id}} if client:
+            await cancelling.cancel(door, client, request_id)
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def naming_the_client(message: Message) -> None:
+            # Every client counts its requests from the same number. This id tells them apart, and is stored nowhere.
+            if message["type"] == "http.response.start" and message["status"] == 200:
+                MutableHeaders(scope=message)[_SESSION] = new_id()
+            await send(message)
+
+        manager = StreamableHTTPSessionManager(server_for(door, client), stateless=True)
+        async with manager.run():
+            await manager.handle_request(scope, receive, naming_the_client if greeting else send)
+
+    return serve

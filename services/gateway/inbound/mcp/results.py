@@ -1,0 +1,93 @@
+"""What the tools return. Text and structured content share one budget."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mcp.types import CallToolResult, TextContent
+
+from agent_reach.gateway.inbound.structured import structured
+from agent_reach.shared import limits, wire
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.errors import ReachError
+from agent_reach.shared.frame import Frame, join_contexts, one_line
+from agent_reach.shared.functions import UNREMARKABLE, error_block, schema_within
+from agent_reach.shared.outcome import Outcome, Status
+from agent_reach.shared.rereading import Excerpt
+from agent_reach.shared.tokens import count_tokens, count_within
+
+META_KEY = "agent-reach/outcome"
+
+_REPEAT = (
+    "Not run again: this repeats an earlier call. To run it again, use call_capability with a new idempotency_key."
+)
+_ADVICE = {
+    "route": "The first fits best. Call it with call_capability.",
+    "ambiguous": "Choose one that fits, if any does, and call it with call_capability.",
+    "no_route": "None of these seems to fit. Rephrase, or tell the user that no tool does this.",
+}
+
+
+def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False) -> CallToolResult:
+    preface = f"{_REPEAT}\n" if repeated else ""
+    text = preface + outcome.context
+    if count_within(text, budget_tokens) is None:  # the task was made under another budget, or the preface is too much
+        room = budget_tokens - count_tokens(preface) - 1
+        short = room < limits.MIN_BUDGET_TOKENS and repeated
+        block = Frame(outcome.status).around("") if short else None
+        text = preface + (block or join_contexts([outcome], budget_tokens=max(room, limits.MIN_BUDGET_TOKENS)))
+    data = structured(outcome) | ({"repeated": _REPEAT} if repeated else {})
+    fits = count_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text)) is not None
+    meta = {"task_id": outcome.task_id, "status": outcome.status, "more": outcome.more, "repeated": repeated}
+    return _result(text, meta, data=data if fits else None, failed=outcome.status not in UNREMARKABLE)
+
+
+def of_excerpt(excerpt: Excerpt) -> CallToolResult:
+    return _result(excerpt.context, excerpt.model_dump(mode="json", include={"status", "more", "next_offset"}))
+
+
+def of_error(error: ReachError) -> CallToolResult:
+    return _result(error_block(error), {"status": Status.FAILED, "code": error.code}, failed=True)
+
+
+def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens: int) -> CallToolResult:
+    """A line of JSON for each. The better ones get their schemas first, and whatever is left out is stated."""
+
+    def block(lines: Sequence[str], *, whole: bool) -> str:
+        omitted = "" if whole else "some candidates or schemas; find one by its name, or raise budget_tokens"
+        status = Status.OK if candidates else Status.EMPTY
+        return Frame(status, omitted=omitted, note=_ADVICE[decision]).around("\n".join(lines))
+
+    def fits(lines: Sequence[str]) -> bool:
+        return count_within(block(lines, whole=False), budget_tokens) is not None
+
+    lines: list[str] = []
+    whole = True
+    for capability in candidates:
+        forms = (_line(capability, size) for size in (budget_tokens * 4, budget_tokens * 2, budget_tokens, 0))
+        line, complete = next((form for form in forms if fits([*lines, form[0]])), ("", False))
+        whole &= complete
+        if not line:
+            break
+        lines.append(line)
+    text = block(lines, whole=whole)
+    if count_within(text, budget_tokens) is None:
+        text = Frame(Status.OK, omitted="all; raise budget_tokens").around("")
+    return _result(text, {"decision": decision, "candidates": [each.name for each in candidates[: len(lines)]]})
+
+
+def _line(capability: Capability, schema_bytes: int) -> tuple[str, bool]:
+    """The line, and whether it holds the whole schema."""
+    fields: dict[str, Any] = {"name": capability.name, "summary": one_line(capability.summary)}
+    if capability.access != "read":
+        fields["effect"] = "writes, after a person's approval" if capability.access == "full" else "writes"
+    if schema_bytes:
+        fields["parameters"] = schema_within(capability.parameters, schema_bytes)
+        if capability.constraints:
+            fields["constraints"] = schema_within(capability.constraints, schema_bytes)
+    return wire.dump_json(fields).decode(), fields.get("parameters") is capability.parameters
+
+
+def _result(text: str, meta: dict[str, Any], *, data: Any = None, failed: bool = False) -> CallToolResult:
+    content = TextContent(text=text)
+    optional = {} if data is None else {"structured_content": data}
+    return CallToolResult(content=[content], is_error=failed, _meta={META_KEY: meta}, **optional)

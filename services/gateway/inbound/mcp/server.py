@@ -1,0 +1,130 @@
+"""An MCP server for one caller's door. It holds no state, so one can be made for each request."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.types import INVALID_PARAMS, CallToolRequestParams, CallToolResult, ListToolsResult
+
+from agent_reach.gateway.inbound.door import Door
+from agent_reach.gateway.inbound.mcp import cancelling, results, tools
+from agent_reach.gateway.inbound.mcp.repeats import once
+from agent_reach.gateway.inbound.result_routes import reread
+from agent_reach.shared import limits, wire
+from agent_reach.shared.errors import NotFound, ReachError, TooLarge
+from agent_reach.shared.frame import one_line
+from agent_reach.shared.functions import function_name
+from agent_reach.shared.outcome import Outcome, Status
+from agent_reach.shared.task import Search, Task
+
+Context = ServerRequestContext[Any]
+
+PROGRESS_EVERY_S = 1
+_VERSION = version("agent-reach-mesh")
+
+
+def server_of(
+    list_tools: Callable[[Context, Any], Awaitable[ListToolsResult]],
+    call_tool: Callable[[Context, CallToolRequestParams], Awaitable[CallToolResult]],
+) -> Server[Any]:
+    about: dict[str, Any] = {"version": _VERSION, "title": "Agent-Reach", "instructions": tools.INSTRUCTIONS}
+    return Server("agent-reach", on_list_tools=list_tools, on_call_tool=call_tool, **about)
+
+
+def server_for(door: Door, client: str | None = None) -> Server[Any]:
+    """`client` sets apart the request ids of one whose cancel notifications may go to another replica."""
+    handlers = _Handlers(door, client)
+    return server_of(handlers.list_tools, handlers.call_tool)
+
+
+class _Handlers:
+    def __init__(self, door: Door, client: str | None) -> None:
+        self._door = door
+        self._client = client
+        self._pinned = {function_name(name): name for name in door.runtime.settings.doors.pinned}
+
+    async def list_tools(self, _context: Context, _params: Any) -> ListToolsResult:
+        listed = list(tools.FIXED)
+        for name in self._pinned.values():
+            with contextlib.suppress(NotFound):
+                listed.append(tools.pinned_tool(self._door.capability(name)))
+        return ListToolsResult(tools=listed)
+
+    async def call_tool(self, context: Context, params: CallToolRequestParams) -> CallToolResult:
+        try:
+            # Standard input has no limits of its own.
+            if len(encoded := wire.dump_json(params.arguments or {})) > limits.TASK_BYTES:
+                raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
+            return await self._dispatch(context, params.name, wire.parse_json(encoded))
+        except ReachError as error:
+            return results.of_error(error)
+
+    async def _dispatch(self, context: Context, tool: str, given: dict[str, Any]) -> CallToolResult:
+        match tool:
+            case "find_capabilities":
+                return await self._find(wire.validate(tools.Find, given))
+            case "read_more":
+                return await self._read_more(wire.validate(tools.ReadMore, given))
+            case "ask":
+                fields = dict(wire.validate(tools.Ask, given))
+            case "call_capability":
+                fields = dict(wire.validate(tools.Call, given))
+                fields["capability"] = fields.pop("name")
+            case _ if tool in self._pinned:
+                fields = {"capability": self._pinned[tool], "arguments": given}
+            case _:
+                message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
+                raise MCPError(INVALID_PARAMS, message)
+        task = wire.validate(Task, fields | {"source": "mcp"})
+        outcome, repeated = await once(self._door, task, partial(self._run, context))
+        return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
+
+    async def _find(self, find: tools.Find) -> CallToolResult:
+        try:
+            decision, found = "route", [self._door.capability(find.text)]
+        except NotFound:
+            ranking = await self._door.search(Search(text=find.text, limit=find.limit, tags=find.tags))
+            held = (self._door.runtime.catalog.get(each.name) for each in ranking.candidates)
+            decision, found = ranking.decision, [each for each in held if each]
+        return await asyncio.to_thread(results.of_candidates, decision, found, find.budget_tokens)
+
+    async def _read_more(self, wanted: tools.ReadMore) -> CallToolResult:
+        try:
+            return results.of_excerpt(await reread(self._door, **dict(wanted)))
+        except NotFound:
+            with contextlib.suppress(NotFound):
+                return results.of_outcome(await self._door.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
+            raise
+
+    async def _run(self, context: Context, task: Task) -> Outcome:
+        door = self._door
+        # Shielded, so that a task is never left half admitted, with nobody to cancel it.
+        admission = asyncio.create_task(door.submit(task))
+        try:
+            task_id = await asyncio.shield(admission)
+            if self._client and task_id == task.task_id:
+                timeout_s = door.runtime.catalog.timeout_for(task)
+                door.runtime.background.spawn(
+                    cancelling.track(door, self._client, context.request_id, task_id, timeout_s)
+                )
+            wait_s = PROGRESS_EVERY_S if "progress_token" in (context.meta or {}) else None
+            while (outcome := await door.outcome(task_id, wait_s=wait_s)).status == Status.PENDING:
+                entry = await door.runtime.ledger.get(task_id)
+                said = [report.message for report in entry.progress() if report.message] if entry else []
+                await context.session.report_progress(
+                    outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1]
+                )
+            return outcome
+        except asyncio.CancelledError:
+            door.runtime.background.spawn(self._abandon(admission, task))
+            raise
+
+    async def _abandon(self, admission: Awaitable[str], task: Task) -> None:
+        # A repeat only watches the task of an earlier request.
+        if (task_id := await admission) == task.task_id:
+            await self._door.act(task_id, "cancel")

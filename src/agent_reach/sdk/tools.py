@@ -1,0 +1,80 @@
+"""Function calling: offer a model the few capabilities that fit a request, and run the calls that it makes."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from agent_reach.shared import wire
+from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.functions import Format, ToolCall, definition, error_block, function_name
+from agent_reach.shared.outcome import Outcome, Ranking, Status
+from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, new_id
+
+
+class Reach(Protocol):
+    """The part of `Mesh` that a toolbox uses."""
+
+    async def search(self, text: str, *, limit: int, tags: Sequence[str], schemas: bool) -> Ranking: ...
+
+    async def call(
+        self,
+        capability: str,
+        arguments: Mapping[str, Any],
+        *,
+        session: str | None = ...,
+        budget_tokens: int = ...,
+        idempotency_key: str | None = ...,
+    ) -> Outcome: ...
+
+
+class Toolbox:
+    """The tools of one conversation. A model can call only those that have been offered to it."""
+
+    def __init__(self, mesh: Reach, *, session: str | None = None, budget_tokens: int = DEFAULT_BUDGET_TOKENS) -> None:
+        self._mesh = mesh
+        self._session = session
+        self._budget_tokens = budget_tokens
+        self._id = new_id()
+        self._offered: dict[str, str] = {}
+
+    async def definitions(
+        self, text: str, *, format: Format = "openai", limit: int = 5, tags: Sequence[str] = ()
+    ) -> list[dict[str, Any]]:
+        """The best candidates for a request, as the `tools` of a model API."""
+        if format not in ("openai", "openai-responses", "anthropic"):
+            raise InvalidInput(f'format is openai, openai-responses or anthropic, not "{format}".', field="format")
+        ranking = await self._mesh.search(text, limit=limit, tags=tags, schemas=True)
+        self._offered |= {function_name(each.name): each.name for each in ranking.candidates}
+        return [definition(each, format) for each in ranking.candidates]
+
+    async def execute(self, call: Mapping[str, Any] | BaseModel) -> dict[str, Any]:
+        """Run a tool call as a model API returned it, and return the message to append.
+
+        A model's mistake is answered, not raised. Executing one call twice runs it once.
+        """
+        read = ToolCall.read(call.model_dump() if isinstance(call, BaseModel) else call)
+        return read.answer(*await self._run(read))
+
+    async def run(self, name: str, arguments: str | Mapping[str, Any], *, call_id: str) -> str:
+        """Like `execute`, for a framework that builds the message itself: returns its text."""
+        return (await self._run(ToolCall("openai", call_id, name, arguments)))[0]
+
+    async def _run(self, call: ToolCall) -> tuple[str, Status]:
+        try:
+            if call.name not in self._offered:
+                raise InvalidInput(f'No tool named "{call.name}" was offered.')
+            arguments = call.arguments()
+            # Some servers number a turn's calls from 0, so an id alone does not name one.
+            key = hashlib.sha256(wire.dump_json([self._id, call.id, call.name, arguments])).hexdigest()
+            outcome = await self._mesh.call(
+                self._offered[call.name],
+                arguments,
+                session=self._session,
+                budget_tokens=self._budget_tokens,
+                idempotency_key=key,
+            )
+        except InvalidInput as error:
+            return error_block(error), Status.FAILED
+        return outcome.context, outcome.status
