@@ -15,11 +15,13 @@ from aiokafka import AIOKafkaClient, AIOKafkaConsumer
 from aiokafka import errors as kafka_errors
 from aiokafka.admin import NewTopic
 from faststream.kafka import KafkaBroker
+from faststream.kafka.security import parse_security
 
 from agent_reach.shared import limits
 from agent_reach.shared.background import Background, persist
 from agent_reach.shared.bus import Member, Reader, Subscription
 from agent_reach.shared.bus.kafka_consumers import Bounded, KafkaReader, KafkaSubscription, stop_consumer
+from agent_reach.shared.bus.kafka_security import security_for
 from agent_reach.shared.errors import InvalidInput, Unavailable
 from agent_reach.shared.logs import log
 from agent_reach.shared.settings.cluster import KafkaSettings
@@ -46,6 +48,7 @@ class KafkaBus:
     def __init__(self, brokers: str, settings: KafkaSettings) -> None:
         self._brokers = brokers
         self._settings = settings
+        self._security = security_for(settings)
         self._bounded = Bounded(brokers, settings.timeout_s)
         self._partitions: dict[str, int] = {}
         self._replacing = Background()
@@ -109,7 +112,7 @@ class KafkaBus:
 
     async def _connect(self) -> None:
         # FastStream drops a producer that cannot start, which then logs an error of its own. So we knock first.
-        client = AIOKafkaClient(bootstrap_servers=self._brokers.split(","))
+        client = AIOKafkaClient(bootstrap_servers=self._brokers.split(","), **parse_security(self._security))
         try:
             async with self._bounded():
                 await client.bootstrap()
@@ -117,6 +120,7 @@ class KafkaBus:
             await client.close()
         broker = KafkaBroker(
             self._brokers.split(","),
+            security=self._security,
             acks="all",
             enable_idempotence=True,
             max_batch_size=128 * limits.KB,

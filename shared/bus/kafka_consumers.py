@@ -35,7 +35,8 @@ class Bounded:
         except TimeoutError as error:
             raise Unavailable(f"Kafka at {self.brokers} did not answer within {self.timeout_s:g} s.") from error
         except (kafka_errors.KafkaConnectionError, OSError) as error:
-            raise Unavailable(f"Kafka at {self.brokers} cannot be reached; check that it runs.") from error
+            advice = "check that it runs, and any TLS settings and credentials"
+            raise Unavailable(f"Kafka at {self.brokers} cannot be reached; {advice}.") from error
         except (kafka_errors.KafkaError, kafka_errors.IllegalStateError) as error:
             raise Unavailable(f"Kafka at {self.brokers} refused the request: {error}") from error
 

@@ -78,7 +78,7 @@ class Mesh:
             from agent_reach.sdk.http import HttpTransport
             from agent_reach.sdk.links import HttpLink
 
-            transport = await stack.enter_async_context(HttpTransport.open(url))
+            transport = await stack.enter_async_context(HttpTransport.open(url, api_key))
             return transport, HttpLink(transport.request)
 
         async def over_kafka(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
@@ -86,9 +86,9 @@ class Mesh:
             from agent_reach.shared.settings import read_settings
 
             settings = read_settings(None, kafka=address.rstrip("/"), **({} if prefix is None else {"prefix": prefix}))
-            opening = KafkaTransport.open(settings.kafka or "", settings.prefix, settings.kafka_options)
+            opening = KafkaTransport.open(settings.kafka or "", settings.prefix, settings.kafka_options, api_key)
             transport = await stack.enter_async_context(opening)
-            return transport, None
+            return transport, transport.link
 
         return cls(over_kafka if scheme == "kafka" else over_http)
 

@@ -1,25 +1,27 @@
 """The mesh through its gateway's HTTP API."""
 
-import asyncio
 import contextlib
+import io
+import os
 import time
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
 
 from agent_reach.sdk.transport import GRACE_S, NoOutcome
-from agent_reach.shared import wire
+from agent_reach.shared import limits, wire
 from agent_reach.shared.background import persist
 from agent_reach.shared.errors import InvalidInput, NotFound, ReachError, Unavailable
-from agent_reach.shared.messages import Action, Problem
-from agent_reach.shared.outcome import Outcome, Ranking, Status
+from agent_reach.shared.messages import Action, Problem, RouteFailed
+from agent_reach.shared.outcome import Outcome, Progress, Ranking, Status
 from agent_reach.shared.requests import PATIENCE_S
 from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Search, Task
 
 POLL_S = 20  # short enough for a proxy's idle limit
 REGISTER_S = 600
+_JSON = "application/json"
 
 
 class _NeverSent(Unavailable):
@@ -33,9 +35,13 @@ class HttpTransport:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, url: str) -> AsyncIterator["HttpTransport"]:
+    async def open(cls, url: str, api_key: str | None = None) -> AsyncIterator[Self]:
+        token = (api_key or os.environ.get("REACH_API_KEY", "")).strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InvalidInput("The API key holds a character that no key has.", field="api_key")
+        headers = {"authorization": f"Bearer {token}"} if token else {}
         # No limit: a task that queued here would be spending its time before the mesh knew of it.
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers) as session:
             yield cls(session, url)
 
     async def submit(self, task: Task) -> str:
@@ -54,6 +60,31 @@ class HttpTransport:
     async def act(self, task_id: str, action: Action) -> Outcome:
         return Outcome.model_validate(await self.request("POST", f"/v1/tasks/{quote(task_id, safe='')}/{action}"))
 
+    async def progress(self, task_id: str) -> AsyncIterator[Progress]:
+        seen = 0
+        while True:
+            with contextlib.suppress(Unavailable):  # another replica can take the stream up
+                async with self.stream("GET", f"/v1/tasks/{quote(task_id, safe='')}/events") as response:
+                    async for name, data in _events(response):
+                        if name == b"outcome":
+                            return
+                        if (report := wire.decode(Progress, data)).number > seen:
+                            seen = report.number
+                            yield report
+            await self.outcome(task_id, wait_s=0.5)  # raises if the mesh has gone
+
+    @contextlib.asynccontextmanager
+    async def route_failures(self) -> AsyncIterator[AsyncIterator[RouteFailed]]:
+        async def failures() -> AsyncGenerator[Any, None]:
+            async with self.stream("GET", "/v1/route-failures") as response:
+                async for name, data in _events(response):
+                    yield None if name == b"listening" else wire.decode(RouteFailed, data)
+            raise Unavailable(f"The mesh at {self._url} has ended the stream.")
+
+        async with contextlib.aclosing(failures()) as events:
+            await anext(events)  # from here on the gateway is listening
+            yield events
+
     async def search(self, search: Search) -> Ranking:
         return Ranking.model_validate(await self.request("POST", "/v1/search", search))
 
@@ -64,26 +95,32 @@ class HttpTransport:
         self, method: str, path: str, body: Any = None, *, query: Any = None, timeout_s: float = PATIENCE_S + GRACE_S
     ) -> Any:
         """Send JSON and return the JSON answer. Raises the `ReachError` that the gateway reports."""
-        data = None if body is None else wire.dump_json(body)
-        headers = {"content-type": "application/json"}
+        data = None if body is None else aiohttp.BytesIOPayload(io.BytesIO(wire.dump_json(body)), content_type=_JSON)
+        limit = aiohttp.ClientTimeout(total=max(timeout_s, 0.001), ceil_threshold=float("inf"))
+        async with self.stream(method, path, data=data, params=query, timeout=limit) as response:
+            if response.content_type != _JSON:
+                raise ReachError(f"{self._url} answered, but not as a gateway does.")
+            return wire.load_json(await response.read())
+
+    @contextlib.asynccontextmanager
+    async def stream(self, method: str, path: str, **sending: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful answer, still to be read. Unless `sending` has a timeout, only silence is limited."""
+        silence = aiohttp.ClientTimeout(sock_connect=PATIENCE_S, sock_read=PATIENCE_S + GRACE_S)
+        sending = {"timeout": silence, "read_bufsize": limits.RECORD_BYTES, "allow_redirects": False} | sending
         try:
-            async with (
-                asyncio.timeout(timeout_s),
-                self._session.request(method, self._url + path, data=data, params=query, headers=headers) as response,
-            ):
-                content = await response.read()
+            async with self._session.request(method, self._url + path, **sending) as response:
+                if response.content_type == "application/problem+json":
+                    raise wire.decode(Problem, await response.read()).as_exception()
+                if response.status >= 300:
+                    kind = Unavailable if response.status >= 500 else ReachError
+                    raise kind(f"{self._url} answered HTTP {response.status}, and not as a gateway does.")
+                yield response
         except aiohttp.InvalidURL as error:
             raise InvalidInput(f"{self._url} is not a usable URL.") from error
         except aiohttp.ClientConnectorError as error:
             raise _NeverSent(f"No mesh answers at {self._url}; start one with `reach up`.") from error
         except (TimeoutError, aiohttp.ClientError) as error:
             raise Unavailable(f"The mesh at {self._url} stopped answering.") from error
-        if response.content_type == "application/problem+json":
-            raise wire.decode(Problem, content).as_exception()
-        if response.status >= 300 or response.content_type != "application/json":
-            kind = Unavailable if response.status >= 500 else ReachError
-            raise kind(f"{self._url} answered HTTP {response.status}, and not as a gateway does.")
-        return wire.load_json(content)
 
     async def _post_task(self, task: Task, query: dict[str, Any]) -> Any:
         deadline = time.time() + (task.timeout_s or DEFAULT_TIMEOUT_S)
@@ -131,3 +168,14 @@ class HttpTransport:
             return Outcome.model_validate(await persist(poll, until=give_up_at))
         except (Unavailable, NotFound) as error:
             raise NoOutcome.of(outcome.task_id, str(error)) from error
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[bytes, bytes]]:
+    """The name and data of the gateway's server-sent events, whose data is always one line."""
+    name = b""
+    async for line in response.content:
+        field, _, value = line.rstrip().partition(b": ")
+        if field == b"event":
+            name = value
+        elif field == b"data":
+            yield name, value

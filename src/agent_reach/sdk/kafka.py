@@ -6,40 +6,55 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
+from agent_reach.sdk.links import KafkaLink
 from agent_reach.sdk.transport import GRACE_S, NoOutcome
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, persist
 from agent_reach.shared.bus import Bus
+from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.errors import Conflict, NotFound, Unavailable
-from agent_reach.shared.messages import Action
-from agent_reach.shared.outcome import Code, Outcome, Ranking, Status
-from agent_reach.shared.requests import PATIENCE_S, Requests
+from agent_reach.shared.keys import ApiKey
+from agent_reach.shared.messages import Action, RouteFailed
+from agent_reach.shared.outcome import Code, Outcome, Progress, Ranking, Status
+from agent_reach.shared.principal import LOCAL
+from agent_reach.shared.requests import PATIENCE_S, Requests, Send
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Search, Task
-from agent_reach.shared.topics import Topics
+from agent_reach.shared.topics import Topic, Topics
+
+PROGRESS_EVERY_S = 0.25
 
 
 class KafkaTransport:
-    def __init__(self, bus: Bus, topics: Topics, outcomes: Inbox, requests: Requests) -> None:
+    def __init__(self, bus: Bus, send: Send, topics: Topics, outcomes: Inbox, answers: Inbox) -> None:
         self._bus = bus
+        self._send = send
         self._topics = topics
         self._outcomes = outcomes
-        self._requests = requests
+        self._requests = Requests(send, answers, topics)
         self._catalog_offset = 0
+        self.link = KafkaLink(bus, send, topics, self._requests)
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, brokers: str, prefix: str, settings: KafkaSettings) -> AsyncIterator["KafkaTransport"]:
-        topics = Topics(prefix)
+    async def open(
+        cls, brokers: str, prefix: str, settings: KafkaSettings, api_key: str | None = None
+    ) -> AsyncIterator["KafkaTransport"]:
+        topics, key = Topics(prefix), ApiKey(api_key) if api_key else None
+        principal = key.principal if key else LOCAL
         bus = await KafkaBus.connect(brokers, settings)
+
+        async def send(topic: Topic, record_key: str, body: bytes) -> None:
+            await bus.publish(topic, record_key, key.sign(topic.name, body) if key else body)
+
         try:
             async with (
-                Inbox.open(bus, topics.outcomes) as outcomes,
-                Inbox.open(bus, topics.answers, outcomes.partition) as answers,
+                Inbox.open(bus, topics.own(topics.outcomes, principal)) as outcomes,
+                Inbox.open(bus, topics.own(topics.answers, principal), outcomes.partition) as answers,
             ):
-                yield cls(bus, topics, outcomes, Requests(bus.publish, answers, topics))
+                yield cls(bus, send, topics, outcomes, answers)
         finally:
             await bus.close()
 
@@ -67,6 +82,26 @@ class KafkaTransport:
     async def act(self, task_id: str, action: Action, *, patience_s: float = PATIENCE_S) -> Outcome:
         return Outcome.model_validate(await self._requests.query(task_id=task_id, action=action, patience_s=patience_s))
 
+    async def progress(self, task_id: str) -> AsyncIterator[Progress]:
+        seen = 0
+        with self._outcomes.expecting(task_id) as notices:
+            while not (outcome := await self.act(task_id, "attach")).final:
+                for report in outcome.progress:
+                    if report.number > seen:
+                        seen = report.number
+                        yield report
+                await _next(notices, time.time() + PROGRESS_EVERY_S)
+
+    @contextlib.asynccontextmanager
+    async def route_failures(self) -> AsyncIterator[AsyncIterator[RouteFailed]]:
+        async with following(self._bus, self._topics.route_failures) as records:
+
+            async def failures() -> AsyncIterator[RouteFailed]:
+                while True:
+                    yield wire.decode(RouteFailed, (await records.get()).value or b"")
+
+            yield failures()
+
     async def search(self, search: Search) -> Ranking:
         return await self._requests.search(search, catalog_offset=self._catalog_offset)
 
@@ -80,7 +115,7 @@ class KafkaTransport:
         body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
         try:
             async with asyncio.timeout(deadline - time.time()):
-                await persist(lambda: self._bus.publish(self._topics.tasks, task.task_id or "", body))
+                await persist(lambda: self._send(self._topics.tasks, task.task_id or "", body))
         except TimeoutError:
             message = f"Kafka did not confirm task {task.task_id} in time; attach to it later to learn if it ran."
             raise NoOutcome(message, task_id=task.task_id or "") from None
