@@ -10,9 +10,13 @@ registry = Registry()
 STEM, EFFECTS = os.environ["STEM"], Path(os.environ["EFFECTS"])
 
 
-async def work(kind, number, hold):
+def note(kind, number):
     with EFFECTS.open("a") as effects:
         effects.write(f"{kind} {number} {os.getpid()}\n")
+
+
+async def work(kind, number, hold):
+    note(kind, number)
     while hold and not EFFECTS.with_suffix(".go").exists():  # noqa: ASYNC110
         await asyncio.sleep(0.02)
     return {"number": number, "pid": os.getpid()}
