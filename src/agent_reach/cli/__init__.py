@@ -13,11 +13,17 @@ from agent_reach.cli import (
     dead_letters,
     demo,
     eval_context,
+    eval_knowledge,
     eval_routing,
+    feedback,
     imports,
+    knowledge,
+    lint,
+    mcp,
     provide,
     results,
     serve,
+    sessions,
     tasks,
 )
 from agent_reach.cli.exits import Exit, exit_for_error
@@ -46,9 +52,9 @@ def reach() -> None:
     """
 
 
-@reach.group("eval", commands=[eval_routing.routing, eval_context.context])
+@reach.group("eval", commands=[eval_routing.routing, eval_context.context, eval_knowledge.knowledge])
 def evaluate() -> None:
-    """Measure routing or shrinking on your own data."""
+    """Measure routing, shrinking or retrieval on your own data."""
 
 
 for _command in (
@@ -64,12 +70,17 @@ for _command in (
     catalog.catalog,
     imports.import_,
     dead_letters.dead_letters,
+    knowledge.knowledge,
+    feedback.feedback,
+    sessions.session,
+    mcp.mcp,
     access.approvals,
     access.audit,
     access.keys,
     access.acls,
 ):
     reach.add_command(_command)
+catalog.catalog.add_command(lint.lint)
 
 
 def main() -> None:
