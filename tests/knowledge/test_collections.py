@@ -25,6 +25,12 @@ DOCUMENTS = [
 
 
 @pytest.fixture
+def deployment(embedded):
+    """What differs on a cluster has a test of its own."""
+    return embedded
+
+
+@pytest.fixture
 async def collection(api):
     name = unique("handbook")
     assert (await api.put(f"/v1/knowledge/{name}", json={"documents": DOCUMENTS})).status_code == 200
@@ -105,6 +111,8 @@ async def test_another_replica_sees_old_documents_and_at_once_each_new_write(clu
 
         await api.put(f"/{name}", json={"documents": DOCUMENTS})
         assert await found() == ["it/vpn"]
+        async with httpx.AsyncClient(base_url=clustered.url, timeout=60) as door:
+            assert (await ask(door, name, "wireguard"))["result"][0]["id"] == "it/vpn"
         await api.put(f"/{name}", json={"documents": [{"id": "it/vpn", "text": "Lunch is at noon."}]})
         assert await found() == []
         await api.delete(f"/{name}")

@@ -87,7 +87,8 @@ def _counts(collection: str, index: Index) -> dict[str, Any]:
 
 
 async def _existing(door: Door, collection: str) -> Index:
-    await door.runtime.catalog.catch_up()
+    if not door.runtime.catalog.get(capability_name(collection)):
+        await door.runtime.catalog.catch_up()  # another replica may have just made it
     capability = door.runtime.catalog.get(capability_name(collection))
     if not (capability and _is_collection(capability) and door.runtime.access.allows(door.caller, capability)):
         raise NotFound(f'There is no collection named "{collection}".')
@@ -114,5 +115,6 @@ async def _describe(door: Door, collection: str, summary: str | None) -> dict[st
         passages = [passage for _, each in sorted(index.documents.items()) for passage in each.passages]
         current = door.runtime.catalog.get(capability_name(collection))
         fields = await asyncio.to_thread(capability_for, collection, passages, current=current, summary=summary)
-        await door.register(capabilities=[fields])
+        if not current or fields != current.as_json():
+            await door.register(capabilities=[fields])
     return _counts(collection, index)
