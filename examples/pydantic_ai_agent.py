@@ -10,8 +10,7 @@ from typing import Any
 from pydantic_ai import Agent, RunContext, Tool
 from pydantic_ai.models import Model
 
-from agent_reach import Mesh
-from agent_reach.sdk.tools import Toolbox
+from agent_reach import Mesh, Toolbox
 
 
 async def answer(mesh: Mesh, model: Model | str, question: str) -> str:

@@ -60,4 +60,5 @@ class Search(BaseModel):
 
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     limit: int = Field(default=5, ge=1, le=100)
+    schemas: bool = Field(default=False, description="Whether candidates come with their `parameters`.")
     tags: list[Label] = Field(default=[], max_length=100)

@@ -17,6 +17,7 @@ from agent_reach.shared import control
 from agent_reach.shared.bus import Record
 from agent_reach.shared.cards import may_teach
 from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError, Unavailable
+from agent_reach.shared.functions import SCHEMA_BYTES, schema_within
 from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
 from agent_reach.shared.messages import Call, CatalogEntry, Query
@@ -147,12 +148,21 @@ class Router:
         access, presence = self._runtime.access, self._runtime.presence
         return lambda capability: presence.available(capability) and access.allows(caller, capability)
 
+    def _with_schemas(self, ranking: Ranking) -> Ranking:
+        candidates = [
+            each.model_copy(update={"parameters": schema_within(capability.parameters, SCHEMA_BYTES)})
+            for each in ranking.candidates
+            if (capability := self._runtime.catalog.get(each.name))
+        ]
+        return ranking.model_copy(update={"candidates": candidates})
+
     async def _answer(self, query: Query) -> Ranking | Findings | Outcome:
         runtime = self._runtime
         if query.search:
             await runtime.catalog.reach(query.catalog_offset)
             usable = self._usable_by(query.caller)
-            return await self._engine.search(query.search, usable=usable, principal=query.caller.name)
+            ranking = await self._engine.search(query.search, usable=usable, principal=query.caller.name)
+            return self._with_schemas(ranking) if query.search.schemas else ranking
         if query.lint:
             await runtime.catalog.reach(query.catalog_offset)
             return await self._lint(query.caller)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from agent_reach.sdk.context import TaskContext
     from agent_reach.sdk.handle import TaskHandle
     from agent_reach.sdk.registry import Registry
+    from agent_reach.sdk.tools import Toolbox
     from agent_reach.sdk.transport import NoOutcome
     from agent_reach.shared.capability import Capability
     from agent_reach.shared.errors import Conflict, Forbidden, InvalidInput, NotFound, ReachError, TooLarge, Unavailable
@@ -32,12 +33,13 @@ __all__ = [
     "TaskContext",
     "TaskHandle",
     "TooLarge",
+    "Toolbox",
     "Unavailable",
     "join_contexts",
 ]
 
 # Searched in this order, and on first use, so that `reach --help` imports none of them.
-_HOMES = ("shared.errors", "shared.outcome", "sdk.transport", "mesh", "shared.frame")
+_HOMES = ("shared.errors", "shared.outcome", "sdk.transport", "mesh", "shared.frame", "sdk.tools")
 
 
 def __getattr__(name: str) -> Any:

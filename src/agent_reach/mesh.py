@@ -195,9 +195,11 @@ class Mesh:
         """`async with mesh.route_failures() as failures` gives each task that finds no route from then on."""
         return self._transport.route_failures()
 
-    async def search(self, text: str, *, limit: int = 5, tags: Sequence[str] = ()) -> Ranking:
-        """Rank the capabilities for a request, without calling any."""
-        return await self._transport.search(wire.validate(Search, {"text": text, "limit": limit, "tags": tags}))
+    async def search(self, text: str, *, limit: int = 5, tags: Sequence[str] = (), schemas: bool = False) -> Ranking:
+        """Rank the capabilities for a request, without calling any. `schemas` adds their `parameters`."""
+        return await self._transport.search(
+            wire.validate(Search, {"text": text, "limit": limit, "tags": tags, "schemas": schemas})
+        )
 
     async def register(self, *capabilities: Capability | Mapping[str, Any]) -> None:
         """Add or replace capabilities, all or none, and return once they are routable."""

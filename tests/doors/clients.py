@@ -9,7 +9,6 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from agent_reach import Mesh
-from agent_reach.shared.outcome import Ranking
 
 ORDER = {
     "type": "object",
@@ -48,16 +47,12 @@ async def a2a_client(url, key=None, *, streaming=False):
         yield await create_client(url, ClientConfig(streaming=streaming, httpx_client=session))
 
 
-class Described:
-    """A mesh whose searches bring schemas from the gateway's catalog, and keep to one tag."""
+class Tagged:
+    """A mesh whose searches keep to one tag."""
 
-    def __init__(self, mesh: Mesh, url, tags):
+    def __init__(self, mesh: Mesh, tags):
         self.call = mesh.call
-        self._mesh, self._url, self._tags = mesh, url, tags
+        self._mesh, self._tags = mesh, tags
 
     async def search(self, text, *, limit, tags, schemas):
-        ranking, candidates = await self._mesh.search(text, limit=limit, tags=self._tags), []
-        for each in ranking.candidates:
-            parameters = (await http("GET", f"{self._url}/v1/capabilities/{each.name}")).json()["parameters"]
-            candidates.append(each.model_copy(update={"parameters": parameters}))
-        return Ranking(decision=ranking.decision, candidates=candidates)
+        return await self._mesh.search(text, limit=limit, tags=self._tags, schemas=schemas)

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from agent_reach import Mesh
-from agent_reach.sdk.tools import Toolbox
+from agent_reach import Mesh, Toolbox
 from agent_reach.shared.functions import definition, function_name, schema_within
 from agent_reach.shared.outcome import Candidate
 from agent_reach.shared.schemas import compile_schema
 from agent_reach.shared.wire import dump_json
-from tests.doors.clients import ORDER, Described, http, register
+from tests.doors.clients import ORDER, Tagged, http, register
 from tests.support import unique
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -34,7 +33,7 @@ def call_in(format, name, arguments=ARGUMENTS, id="call_1"):
 @pytest.fixture
 async def described(deployment, orders):
     async with Mesh.connect(deployment.url) as mesh:
-        yield Described(mesh, deployment.url, orders["tags"])
+        yield Tagged(mesh, orders["tags"])
 
 
 def test_function_names_are_valid_and_never_collide():

@@ -126,23 +126,28 @@ class Door:
             return capability
         raise NotFound(f'There is no capability named "{name}".')
 
-    async def _admit(self, task_id: str, task: Task, *, watcher: str, parent: str | None = None) -> Entry:
+    async def record(self, task_id: str, task: Task, *, watcher: str = "", **labels: Any) -> Entry:
+        """Put a task in the ledger, with `labels` on its first step. Submitting it afterwards sets it going."""
         runtime, now = self.runtime, time.time()
-        links = {name: value for name, value in (("replay_of", task.replay_of), ("parent", parent)) if value}
         try:
-            entry = await runtime.ledger.admit(
+            return await runtime.ledger.admit(
                 task_id,
                 task,
                 caller=self.caller,
                 at=now,
                 deadline=now + runtime.catalog.timeout_for(task),
                 watcher=watcher,
-                steps=[step(SERVICE, "admitted", **links)],
+                steps=[step(SERVICE, "admitted", **labels)],
             )
         except KeyConflict as conflict:
             refusal = Refusal.of(Code.INVALID_TASK, str(conflict))
             runtime.background.spawn(runtime.settler.refuse(conflict.entry, refusal, SERVICE))
             raise
+
+    async def _admit(self, task_id: str, task: Task, *, watcher: str, parent: str | None = None) -> Entry:
+        runtime, now = self.runtime, time.time()
+        links = {name: value for name, value in (("replay_of", task.replay_of), ("parent", parent)) if value}
+        entry = await self.record(task_id, task, watcher=watcher, **links)
         # A repeat is published too: the door that admitted it first may have died before it could.
         if entry.state == "open" and not entry.call_json:
             sealed = {"task_id": entry.task_id, "admitted": True, "catalog_offset": runtime.catalog.offset}

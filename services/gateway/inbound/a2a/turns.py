@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_reach.gateway.inbound.a2a.messages import following
-from agent_reach.gateway.inbound.door import SERVICE, Door
+from agent_reach.gateway.inbound.door import Door
 from agent_reach.shared import wire
 from agent_reach.shared.errors import Conflict, InvalidInput, NotFound
-from agent_reach.shared.ledger import step
 from agent_reach.shared.outcome import Outcome, Status
 from agent_reach.shared.task import Task
 
@@ -116,16 +115,8 @@ async def _admit(
     task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
     options = task.model_dump(include={"tags", "timeout_s", "budget_tokens"}, exclude_defaults=True)
     said = {"message": _digest(message_id), "context_id": context_id, "options": options, "latest": latest}
-    entry = await runtime.ledger.admit(
-        task_id,
-        task,
-        caller=door.caller,
-        at=now,
-        deadline=now + runtime.catalog.timeout_for(task),
-        watcher="",
-        steps=[step(SERVICE, "admitted", door="a2a", **said)],
-    )
-    if entry.admitted_at == now and task.session:
+    entry = await door.record(task_id, task, door="a2a", **said)
+    if entry.admitted_at >= now and task.session:
         await runtime.store.call(
             "SET", _newest_key(door, context_id), task_id, "EX", runtime.settings.routing.session_idle_s
         )
