@@ -1,9 +1,18 @@
-"""Every Prometheus metric that we export."""
+"""The Prometheus metrics that every service exports. No label takes its values from what callers send."""
 
 from prometheus_client import Counter, Gauge, Histogram
 
+_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 12, 30, 120)
+
 OUTCOMES = Counter("reach_outcomes", "Tasks that this process settled.", ["status"])
-TASK_SECONDS = Histogram("reach_task_seconds", "From a task's admission to its outcome.")
+FAILURES = Counter("reach_failures", "Tasks that ended without an answer, by where it went wrong.", ["class"])
+RESULTS = Counter("reach_results", "Results by where they came from: live, cache, fallback or stale.", ["source"])
+TOKENS = Counter("reach_tokens", "Tokens of results: raw as the tools sent them, and kept.", ["kind"])
+DECISIONS = Counter("reach_routing_decisions", "Tasks by the tier that decided them.", ["tier"])
+TASK_SECONDS = Histogram("reach_task_seconds", "From a task's admission to its outcome.", buckets=_BUCKETS_S)
 LATENESS_SECONDS = Histogram("reach_deadline_lateness_seconds", "From a missed deadline to its outcome.")
 DEAD_LETTERS = Counter("reach_dead_letters", "Records that this process sent to dead letters.", ["reason"])
+STAGE_SECONDS = Histogram("reach_stage_seconds", "What serving a record took.", ["group"], buckets=_BUCKETS_S)
+QUEUE_SECONDS = Histogram("reach_queue_seconds", "What a record waited on its topic.", ["group"], buckets=_BUCKETS_S)
 IN_FLIGHT = Gauge("reach_in_flight", "Records that this process is working on.", ["group"])
+LAG = Gauge("reach_consumer_lag", "Records on this process's partitions that it has not yet fetched.", ["group"])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from agent_reach.shared import sweeper
 from agent_reach.shared.access import Access
+from agent_reach.shared.activity import FLUSH_EVERY_S, Activity
 from agent_reach.shared.attempts import Attempts
 from agent_reach.shared.audit import Auditor
 from agent_reach.shared.background import Background, repeat
@@ -55,7 +56,7 @@ def id_in_key(record: Record) -> str | None:
 
 
 class Runtime:
-    def __init__(self, settings: Settings, bus: Bus, store: Store, catalog: Catalog) -> None:
+    def __init__(self, settings: Settings, bus: Bus, store: Store, catalog: Catalog, name: str = "mesh") -> None:
         self.settings = settings
         self.topics = Topics(settings.prefix)
         self.bus = bus
@@ -66,7 +67,8 @@ class Runtime:
         self.post = Post(bus, store, self.topics, authenticated=settings.auth.enabled)
         self.auditor = Auditor(bus, store, self.topics)
         self.identity = Identity(_keyring(settings), self.post, self.auditor)
-        self.settler = Settler(self.ledger, bus, self.post, self.auditor, self.topics)
+        self.activity = Activity(store, self.replica.id, name)
+        self.settler = Settler(self.ledger, bus, self.post, self.auditor, self.activity, self.topics)
         self.attempts = Attempts(self.ledger, self.settler, self.replica)
         self.results = Results(store, retention_s=settings.result_retention_s)
         self.presence = Presence(store)
@@ -83,7 +85,9 @@ class Runtime:
             store, bus = await _connect(settings, stack)
             topics = Topics(settings.prefix)
             await bus.ensure(topics.fixed)
-            runtime = cls(settings, bus, store, await stack.enter_async_context(Catalog.open(bus, topics.catalog)))
+            runtime = cls(
+                settings, bus, store, await stack.enter_async_context(Catalog.open(bus, topics.catalog)), name
+            )
             loops = Background()
             stack.push_async_callback(runtime.background.cancel)
             stack.push_async_callback(runtime.background.wait, min(2, settings.drain_s))
@@ -136,6 +140,7 @@ class Runtime:
         sweep = sweeper.Sweeper(self.ledger, self.settler, self.background, name)
         await self.replica.beat()
         loops.spawn(repeat("renew our lease", self.replica.beat, every_s=BEAT_EVERY_S))
+        loops.spawn(repeat("report activity", self.activity.flush, every_s=FLUSH_EVERY_S))
         loops.spawn(repeat("listen for outcomes", self.replica.listen))
         loops.spawn(repeat("look up outcomes", self.replica.catch_up, every_s=1))
         loops.spawn(repeat("sweep deadlines", sweep.sweep_deadlines, every_s=sweeper.DEADLINES_EVERY_S))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from agent_reach.shared import limits, metrics, wire
+from agent_reach.shared.activity import Activity
 from agent_reach.shared.audit import Auditor
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.errors import TooLarge
@@ -72,7 +73,10 @@ def deadline_cause(entry: Entry) -> str:
 
 
 class Settler:
-    def __init__(self, ledger: Ledger, bus: Bus, post: Post, auditor: Auditor, topics: Topics) -> None:
+    def __init__(
+        self, ledger: Ledger, bus: Bus, post: Post, auditor: Auditor, activity: Activity, topics: Topics
+    ) -> None:
+        self._activity = activity
         self._auditor = auditor
         self._ledger = ledger
         self._bus = bus
@@ -194,8 +198,9 @@ class Settler:
         won, entry = await self._ledger.settle(
             outcome.task_id, version, encoded, steps, letter=letter, uncalled=uncalled, interrupt=interrupt
         )
-        if not won:
+        if not (won and entry):
             return None
+        self._activity.note(entry, outcome)
         metrics.OUTCOMES.labels(outcome.status).inc()
         metrics.TASK_SECONDS.observe(outcome.elapsed_ms / 1000)
         log.debug("task_settled", task_id=outcome.task_id, status=outcome.status, capability=outcome.capability)
