@@ -1,0 +1,64 @@
+"""What the GraphQL and SOAP importers share: named operations become capabilities, or are skipped with a reason."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from agent_reach.registry.openapi import Imported
+from agent_reach.registry.openapi.names import LONGEST_NAMESPACE, is_valid
+from agent_reach.shared import limits
+from agent_reach.shared.capability import Capability
+from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.frame import one_line
+from agent_reach.shared.sources import Source
+from agent_reach.shared.text import split_name
+from agent_reach.shared.wire import validate
+
+#: Gives a capability's fields but its name. Raises `ValueError` or `InvalidInput` if it cannot.
+Draft = Callable[[], dict[str, Any]]
+
+
+def imported(source: Source, operations: Iterable[tuple[str, Draft]]) -> Imported:
+    if not is_valid(source.namespace) or len(source.namespace) > LONGEST_NAMESPACE:
+        raise InvalidInput(f"A namespace is 1 to {LONGEST_NAMESPACE} of A-Z a-z 0-9 _ . and -.", field="namespace")
+    capabilities, skipped = [], []
+    for operation, draft in operations:
+        try:
+            capability = validate(Capability, {"name": _name(source.namespace, operation), **draft()})
+            if len(capability.model_dump_json(exclude_none=True).encode()) > limits.CAPABILITY_BYTES:
+                raise ValueError(f"its definition is over {limits.CAPABILITY_BYTES // limits.MB} MB")
+            capabilities.append(capability)
+        except (ValueError, InvalidInput) as error:
+            skipped.append((operation, str(error)))
+    if not capabilities and not skipped:
+        raise InvalidInput("The description offers no operation.", field="document")
+    return Imported(capabilities, skipped)
+
+
+def wording(name: str, written: str | None, *, verb: str = "") -> dict[str, str]:
+    """The summary and description. The name is put into words as well, since many authors write nothing."""
+    written = (written or "").replace("\r\n", "\n").strip()
+    title = f"{verb} {split_name(name)}".strip().capitalize() or name
+    opening = one_line(written.partition("\n\n")[0], 300)
+    return {"summary": f"{title}. {opening}" if opening else title, "description": written[:20_000]}
+
+
+def object_schema(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    return schema | ({"required": required} if required else {})
+
+
+def or_null(schema: dict[str, Any]) -> dict[str, Any]:
+    if "$ref" in schema or "enum" in schema:
+        return {"anyOf": [schema, {"type": "null"}]}
+    if "type" not in schema:
+        return schema
+    return schema | {"type": [*(schema["type"] if isinstance(schema["type"], list) else [schema["type"]]), "null"]}
+
+
+def _name(namespace: str, operation: str) -> str:
+    name = f"{namespace}.{operation}"
+    if is_valid(name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '', name)[:119]}_{hashlib.sha256(operation.encode()).hexdigest()[:8]}"
