@@ -1,9 +1,63 @@
+"""Triggers. Every replica runs all of them, and a task's id, made from its tick or record, makes it one task."""
+
+import asyncio
 import contextlib
+import dataclasses
+from collections import Counter
 from collections.abc import AsyncIterator
+from functools import partial
 
 from agent_reach.gateway.inbound.door import Door
+from agent_reach.gateway.triggers import records, ticks
+from agent_reach.gateway.triggers.marks import Mark
+from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.kinds.kafka import is_reserved
+from agent_reach.shared.principal import LOCAL, Principal
+from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.settings.triggers import Trigger
+
+CATALOG_WAIT_S = 30
 
 
 @contextlib.asynccontextmanager
 async def running(door: Door) -> AsyncIterator[None]:
-    yield
+    """Raises `InvalidInput` if a trigger could never work."""
+    triggers, loops = door.runtime.settings.triggers, Background()
+    uses = Counter(trigger.name for trigger in triggers)
+    for trigger in triggers:
+        if objection := "is defined twice" if uses[trigger.name] > 1 else _objection(trigger, door.runtime):
+            raise InvalidInput(f'The trigger "{trigger.name}" {objection}.', field="triggers")
+    for trigger in triggers:
+        await Mark(door.runtime.store, trigger).read()  # whatever comes once the gateway is ready counts
+    for trigger in triggers:
+        caller = Principal(name=trigger.principal or LOCAL, roles=tuple(trigger.roles))
+        loops.spawn(_run(dataclasses.replace(door, caller=caller), trigger))
+    try:
+        yield
+    finally:
+        await loops.cancel()
+
+
+def _objection(trigger: Trigger, runtime: Runtime) -> str | None:
+    if runtime.settings.auth.enabled and not trigger.principal:
+        return 'needs a "principal" and "roles", since authentication is on'
+    if unknown := set(trigger.roles) - runtime.access.roles.keys():
+        return f'has the role "{min(unknown)}", which is not in auth.roles'
+    if trigger.topic and not runtime.settings.clustered:
+        return "reads a Kafka topic, and this mesh runs embedded"
+    if trigger.topic and is_reserved(trigger.topic, runtime.topics):
+        return f"reads {trigger.topic}, which belongs to the mesh or to Kafka itself"
+    if trigger.max_age_s > runtime.settings.retention_s:
+        return "has a max_age_s over retention_s, after which the mesh no longer knows which tasks it has created"
+    return None
+
+
+async def _run(door: Door, trigger: Trigger) -> None:
+    # The registry may start after us, and a task for a capability that it has yet to load would be spent for nothing.
+    for _ in range(CATALOG_WAIT_S * 10):
+        entries = door.runtime.catalog.entries
+        if trigger.task.capability in entries if trigger.task.capability else entries:
+            break
+        await asyncio.sleep(0.1)
+    await repeat(f"trigger {trigger.name}", partial(ticks.follow if trigger.cron else records.follow, door, trigger))

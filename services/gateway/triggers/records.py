@@ -1,0 +1,89 @@
+"""Tasks from the records of a Kafka topic."""
+
+import asyncio
+import contextlib
+import time
+from functools import partial
+from typing import Any
+
+from agent_reach.gateway.inbound.door import SERVICE, Door
+from agent_reach.gateway.triggers.marks import Mark
+from agent_reach.gateway.triggers.tasks import EVENTS, task_for
+from agent_reach.shared import wire
+from agent_reach.shared.bus import Record
+from agent_reach.shared.bus.consumer import Consumer
+from agent_reach.shared.errors import Conflict, InvalidInput, NotFound, TooLarge, Unavailable
+from agent_reach.shared.logs import log
+from agent_reach.shared.messages import DeadLetter
+from agent_reach.shared.runtime import origin_of
+from agent_reach.shared.settings.triggers import Trigger
+from agent_reach.shared.task import Task
+from agent_reach.shared.topics import Topic
+
+RENEW_MARK_EVERY_S = 3600
+
+
+async def follow(door: Door, trigger: Trigger) -> None:
+    runtime, topic, mark = door.runtime, Topic(trigger.topic or ""), Mark(door.runtime.store, trigger)
+    since = await mark.read()
+    await runtime.bus.partitions(topic)  # subscribing to a missing topic could create it
+    # Not `runtime.consume`, which would take an outsider's key for a task's id, and its value for a parked body.
+    group = f"{runtime.topics.prefix}{SERVICE}.trigger.{trigger.name}"
+    consumer = Consumer(group, partial(_serve, door, trigger, since), window=trigger.concurrency)
+    async with consumer.running(runtime.bus, topic, drain_s=0):
+        while True:
+            await asyncio.sleep(RENEW_MARK_EVERY_S)
+            with contextlib.suppress(Unavailable):
+                await mark.read()
+
+
+def task_of(trigger: Trigger, record: Record) -> Task:
+    """Raises `InvalidInput`."""
+    facts = {"value": _value(record.value or b"")}
+    with contextlib.suppress(UnicodeDecodeError):  # a binary key matters only to a template that names it
+        facts |= {} if record.key is None else {"key": record.key.decode()}
+    # With the time, since a topic that is deleted and made again uses its offsets again.
+    place = f"{record.partition}:{record.offset}:{round(record.appended_at * 1000)}"
+    return task_for(trigger, place, record.appended_at, **facts)
+
+
+def _value(value: bytes) -> Any:
+    try:
+        return wire.parse_json(value)
+    except TooLarge:
+        raise
+    except InvalidInput:
+        try:
+            return value.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InvalidInput("The record is neither JSON nor UTF-8 text.") from None
+
+
+async def _serve(door: Door, trigger: Trigger, since: float, record: Record, _inherited: bool) -> None:
+    if record.value is None or record.appended_at < int(since * 1000) / 1000:
+        EVENTS.labels(trigger.name, "ignored").inc()
+        return
+    try:
+        task = task_of(trigger, record)
+        is_old = time.time() - record.appended_at > trigger.max_age_s
+        if is_old and not await door.runtime.ledger.get(task.task_id or ""):
+            raise InvalidInput(f"The record is older than max_age_s, {trigger.max_age_s:g} s.")
+        # Waiting for the outcome is what keeps a burst of records from flooding the tool.
+        outcome = await door.run(task)
+    except (Conflict, NotFound) as error:  # a replica with other settings was first, or the task has expired since
+        log.warning("trigger_task_exists", trigger=trigger.name, reason=str(error))
+    except (InvalidInput, ValueError, OverflowError) as error:  # the last two: a time that no calendar has
+        letter = DeadLetter(
+            at=time.time(),
+            service=SERVICE,
+            reason="trigger_skipped",
+            message=f'The trigger "{trigger.name}" skipped a record. {error}'[:2000],
+            origin=origin_of(record),
+            original=record.value,
+            original_bytes=len(record.value),
+        )
+        await door.runtime.post.dead_letter(letter)
+        EVENTS.labels(trigger.name, "skipped").inc()
+    else:
+        log.info("trigger_fired", trigger=trigger.name, task_id=outcome.task_id, status=outcome.status)
+        EVENTS.labels(trigger.name, "submitted").inc()
