@@ -42,6 +42,7 @@ class Job(Frozen):
     session: str | None
     idempotency_key: str | None
     expires_in_s: float
+    traceparent: str | None = None
 
 
 class Claimed(Frozen):

@@ -31,25 +31,25 @@ class Requests:
         self, *, on_progress: OnProgress | None = None, patience_s: float = PATIENCE_S, **change: Any
     ) -> Receipt:
         """`change` holds the fields of a `Registration`."""
-        request = Registration(**self._address(patience_s), **change)
-        body = await self._ask(self._topics.registrations, request, "registry", patience_s, on_progress)
+        request = Registration(**self.address(patience_s), **change)
+        body = await self.ask(self._topics.registrations, request, "registry", patience_s, on_progress)
         return Receipt.model_validate(body)
 
     async def search(self, search: Search, **fields: Any) -> Ranking:
         return Ranking.model_validate(await self.query(search=search, **fields))
 
     async def query(self, *, patience_s: float = PATIENCE_S, **fields: Any) -> Any:
-        request = Query(**self._address(patience_s), **fields)
-        return await self._ask(self._topics.queries, request, "router", patience_s, None)
+        request = Query(**self.address(patience_s), **fields)
+        return await self.ask(self._topics.queries, request, "router", patience_s, None)
 
     async def of_gateway(self, *, patience_s: float = PATIENCE_S, **fields: Any) -> Any:
-        request = ProviderRequest(**self._address(patience_s), **fields)
-        return await self._ask(self._topics.claims, request, "gateway", patience_s, None)
+        request = ProviderRequest(**self.address(patience_s), **fields)
+        return await self.ask(self._topics.claims, request, "gateway", patience_s, None)
 
-    def _address(self, patience_s: float) -> dict[str, Any]:
+    def address(self, patience_s: float) -> dict[str, Any]:
         return {"id": new_id(), "reply_partition": self._answers.partition, "expires_at": time.time() + patience_s}
 
-    async def _ask(
+    async def ask(
         self, topic: Topic, request: Request, who: str, patience_s: float, on_progress: OnProgress | None
     ) -> Any:
         with self._answers.expecting(request.id) as answers:

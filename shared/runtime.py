@@ -5,11 +5,11 @@ import contextlib
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent_reach.shared import sweeper
+from agent_reach.shared import sweeper, tracing
 from agent_reach.shared.access import Access
 from agent_reach.shared.activity import FLUSH_EVERY_S, Activity
 from agent_reach.shared.attempts import Attempts
@@ -81,6 +81,7 @@ class Runtime:
     @contextlib.asynccontextmanager
     async def open(cls, settings: Settings, name: str) -> AsyncIterator["Runtime"]:
         """Connect, read the catalog and start sweeping. Raises `Unavailable` if Kafka or Redis cannot be reached."""
+        tracing.start(name)
         async with contextlib.AsyncExitStack() as stack:
             store, bus = await _connect(settings, stack)
             topics = Topics(settings.prefix)
@@ -127,7 +128,8 @@ class Runtime:
     async def _handle(self, handle: Handler, record: Record) -> None:
         for tries in range(1, HANDLER_TRIES + 1):
             try:
-                await handle(record, await self.post.open(record))
+                with self._span(record):
+                    await handle(record, await self.post.open(record))
                 return
             except ReachError:
                 raise
@@ -135,6 +137,14 @@ class Runtime:
                 log.exception("handler_failed", topic=record.topic, partition=record.partition, offset=record.offset)
                 if tries == HANDLER_TRIES:
                     raise Poison(f"Serving it raised {type(error).__name__} {tries} times.") from error
+
+    def _span(self, record: Record) -> AbstractContextManager[object]:
+        # A provider's heartbeats belong to no trace, and would each start one.
+        if not tracing.is_on() or (record.traceparent is None and record.topic == self.topics.claims.name):
+            return contextlib.nullcontext()
+        return tracing.span(
+            f"process {record.topic}", "consumer", parent=record.traceparent, key=id_in_key(record) or ""
+        )
 
     async def _start_loops(self, loops: Background, name: str) -> None:
         sweep = sweeper.Sweeper(self.ledger, self.settler, self.background, name)

@@ -12,12 +12,12 @@ from agent_reach.shared.errors import TooLarge
 from agent_reach.shared.frame import refusal_outcome, waiting_outcome
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.entry import Entry, kafka_addresses
-from agent_reach.shared.logs import log
 from agent_reach.shared.messages import Call, DeadLetter, Origin, RouteFailed
 from agent_reach.shared.outcome import Code, Outcome, Refusal, Status
 from agent_reach.shared.post import Post
 from agent_reach.shared.principal import LOCAL
 from agent_reach.shared.task import Task
+from agent_reach.shared.timeline import failure_class, observe
 from agent_reach.shared.topics import Topics
 
 #: Larger arguments are not repeated in an outcome, which has to fit in a record whatever the task was.
@@ -195,15 +195,15 @@ class Settler:
     ) -> Entry | None:
         """The settled entry if ours is the outcome that stands, else None."""
         encoded = encode_outcome(outcome)
+        if failure := failure_class(outcome):
+            steps = [each | {"failure_class": failure} if each["event"] == "settled" else each for each in steps]
         won, entry = await self._ledger.settle(
             outcome.task_id, version, encoded, steps, letter=letter, uncalled=uncalled, interrupt=interrupt
         )
         if not (won and entry):
             return None
         self._activity.note(entry, outcome)
-        metrics.OUTCOMES.labels(outcome.status).inc()
-        metrics.TASK_SECONDS.observe(outcome.elapsed_ms / 1000)
-        log.debug("task_settled", task_id=outcome.task_id, status=outcome.status, capability=outcome.capability)
+        observe(outcome, entry.principal)
         return entry
 
     async def _report_unroutable(self, entry: Entry) -> None:

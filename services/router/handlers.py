@@ -13,7 +13,7 @@ from agent_reach.router.loops import LoopGuard, hand_off
 from agent_reach.router.misses import Misses, miss_in
 from agent_reach.router.sessions import Sessions, Turn
 from agent_reach.router.similarity import Usable
-from agent_reach.shared import control
+from agent_reach.shared import control, metrics
 from agent_reach.shared.bus import Record
 from agent_reach.shared.cards import may_teach
 from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError, Unavailable
@@ -25,7 +25,9 @@ from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
 from agent_reach.shared.principal import Principal
 from agent_reach.shared.runtime import Runtime, origin_of
 from agent_reach.shared.settling import outcome_so_far
+from agent_reach.shared.spending import note_step
 from agent_reach.shared.task import Task
+from agent_reach.shared.timeline import masked, without
 
 
 class Router:
@@ -82,12 +84,13 @@ class Router:
             await runtime.presence.refresh()  # its provider may have come back a moment ago
         usable = self._usable_by(caller)
         decision = await self._decide(task, entry, usable)
-        verdict, steps = decision.verdict, [step(SERVICE, "decided", **decision.trace)]
+        verdict, steps = decision.verdict, [self._step_for(decision)]
         if task.session and isinstance(verdict, Route):
             verdict = await self._guarded(entry, task.session, verdict, decision.text, usable, steps)
         if isinstance(verdict, Refusal):
             if miss := miss_in(decision, caller.name):
                 await self._misses.add(miss)
+            await note_step(runtime, entry.task_id, principal=entry.principal, session=task.session)
             await runtime.settler.refuse(entry, verdict, SERVICE, task=task, origin=origin_of(record), steps=steps)
             return None
         call = Call(
@@ -106,6 +109,18 @@ class Router:
             catalog_offset=runtime.catalog.offset,
         )
         return await runtime.ledger.route(call, steps)
+
+    def _step_for(self, decision: Decision) -> Step:
+        verdict, said = decision.verdict, decision.trace
+        metrics.DECISIONS.labels(said["tier"]).inc()
+        chosen = (
+            verdict.capability if isinstance(verdict, Route) else self._runtime.catalog.get(verdict.capability or "")
+        )
+        if chosen:
+            arguments, hidden = masked(verdict.arguments or {}, chosen.parameters)
+            said = {name: without(value, hidden) if name == "query" else value for name, value in said.items()}
+            said |= {"capability": chosen.name, "arguments": arguments}
+        return step(SERVICE, "decided", **said)
 
     async def _decide(self, task: Task, entry: Entry, usable: Usable) -> Decision:
         """The session learns of the decision before the caller does, so that a follow-up finds it on any replica."""

@@ -15,6 +15,7 @@ class Record:
     key: bytes | None
     value: bytes | None
     appended_at: float
+    traceparent: str | None = None  # of the span that published it
 
 
 class Reader(Protocol):
@@ -45,6 +46,9 @@ class Subscription(Protocol):
 
     async def fetch(self, limit: int) -> list[Record]:
         """Up to `limit` records, or none after a short wait. A limit of 0 keeps the place without taking any."""
+
+    async def lag(self) -> int:
+        """How many records on our partitions we have not yet fetched."""
 
     async def commit(self, next_offsets: Mapping[int, int]) -> None: ...
 

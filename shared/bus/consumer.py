@@ -15,6 +15,7 @@ from agent_reach.shared.topics import Topic
 
 COMMIT_EVERY_S = 0.25
 JOIN_S = 60
+LAG_EVERY_S = 5
 WINDOW_BYTES = 32 * limits.MB
 # The whole group stands still while one member drains, so slow work is not waited for. It goes on, and the ledger
 # keeps the partition's next owner from starting it again.
@@ -33,6 +34,7 @@ class Consumer:
         self._group = group
         self._serve = serve
         self._window = window
+        self._queued, self._served = metrics.QUEUE_SECONDS.labels(group), metrics.STAGE_SECONDS.labels(group)
         self._in_flight = 0
         self._in_flight_bytes = 0
         self._room = asyncio.Event()
@@ -49,6 +51,7 @@ class Consumer:
         loops = Background()
         loops.spawn(repeat(f"fetch {topic.name}", self._fetch))
         loops.spawn(repeat(f"commit {topic.name}", self._commit, every_s=COMMIT_EVERY_S))
+        loops.spawn(repeat(f"measure the lag on {topic.name}", self._measure_lag, every_s=LAG_EVERY_S))
         try:
             yield self
         finally:
@@ -99,14 +102,22 @@ class Consumer:
 
     async def _work(self, record: Record, progress: Progress) -> None:
         inherited = record.appended_at <= self._assigned_at
+        began = time.time()
+        self._queued.observe(max(0, began - record.appended_at))
         try:
             await persist(lambda: self._serve(record, inherited))
+            self._served.observe(time.time() - began)
             progress.finish(record.offset)
         finally:
             self._in_flight -= 1
             self._in_flight_bytes -= len(record.value or b"")
             if self._free:
                 self._room.set()
+
+    async def _measure_lag(self) -> None:
+        gauge = metrics.LAG.labels(self._group)
+        with contextlib.suppress(Unavailable):  # as during any rebalance
+            gauge.set(await self._subscription.lag())
 
     async def _commit(self) -> None:
         moved = {number: (each, each.safe) for number, each in self._progress.items() if each.safe != each.committed}

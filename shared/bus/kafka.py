@@ -17,7 +17,7 @@ from aiokafka.admin import NewTopic
 from faststream.kafka import KafkaBroker
 from faststream.kafka.security import parse_security
 
-from agent_reach.shared import limits
+from agent_reach.shared import limits, tracing
 from agent_reach.shared.background import Background, persist
 from agent_reach.shared.bus import Member, Reader, Subscription
 from agent_reach.shared.bus.kafka_consumers import Bounded, KafkaReader, KafkaSubscription, stop_consumer
@@ -139,11 +139,18 @@ class KafkaBus:
 
     async def _send(self, topic: Topic, records: Sequence[tuple[str, bytes | None]], partition: int | None) -> int:
         broker = self._broker
+        headers = {tracing.HEADER: parent} if (parent := tracing.current()) else None
         try:
             async with self._bounded():
                 sent = [
                     await broker.publish(
-                        value, topic.name, key=key.encode(), partition=partition, correlation_id=key, no_confirm=True
+                        value,
+                        topic.name,
+                        key=key.encode(),
+                        partition=partition,
+                        headers=headers,
+                        correlation_id=key,
+                        no_confirm=True,
                     )
                     for key, value in records
                 ]

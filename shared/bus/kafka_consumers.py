@@ -9,6 +9,7 @@ from typing import Any, Self
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka import errors as kafka_errors
 
+from agent_reach.shared import tracing
 from agent_reach.shared.bus import Member, Record
 from agent_reach.shared.errors import TooLarge, Unavailable
 from agent_reach.shared.logs import log
@@ -64,7 +65,9 @@ class _Fetching:
         async with self._bounded():
             batches = await self._consumer.getmany(timeout_ms=wait_ms, max_records=limit)
         return [
-            Record(each.topic, each.partition, each.offset, each.key, each.value, each.timestamp / 1000)
+            Record(
+                each.topic, each.partition, each.offset, each.key, each.value, each.timestamp / 1000, _traceparent(each)
+            )
             for batch in batches.values()
             for each in batch
         ]
@@ -117,6 +120,14 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
         self._consumer.pause(*self._consumer.assignment())
         return await self._fetch(1, wait_ms=0)
 
+    async def lag(self) -> int:
+        if not (owned := list(self._consumer.assignment())):
+            return 0
+        # Asked of the broker: what fetching tells us goes stale while we are paused, which is when it matters.
+        async with self._bounded():
+            ends = await self._consumer.end_offsets(owned)
+            return sum([max(0, ends[place] - await self._consumer.position(place)) for place in owned])
+
     async def commit(self, next_offsets: Mapping[int, int]) -> None:
         owned = self._consumer.assignment()
         offsets = {place: next_offsets[place.partition] for place in owned if place.partition in next_offsets}
@@ -129,6 +140,12 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
 
     async def on_partitions_assigned(self, assigned: Any) -> None:
         await self._member.assigned()
+
+
+def _traceparent(record: Any) -> str | None:
+    if not tracing.is_on():
+        return None
+    return next((value.decode("latin-1") for name, value in record.headers if name == tracing.HEADER and value), None)
 
 
 def _has_died(consumer: AIOKafkaConsumer) -> bool:

@@ -84,6 +84,9 @@ class _Subscription:
             await self._member.assigned()
         return await self._reader.fetch(limit) if limit else []
 
+    async def lag(self) -> int:
+        return self._partition.log.end - self._reader.position if self._reader else 0
+
     async def commit(self, next_offsets: Mapping[int, int]) -> None:
         self._group.committed = next_offsets.get(0, self._group.committed)
 

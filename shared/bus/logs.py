@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from agent_reach.shared import tracing
 from agent_reach.shared.bus import Record
 from agent_reach.shared.errors import InvalidInput, Unavailable
 from agent_reach.shared.topics import Topic
@@ -43,7 +44,7 @@ class MemoryLog:
 
     def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
         for key, value in records:
-            self._records[self.end] = Record(self._topic, 0, self.end, key, value, time.time())
+            self._records[self.end] = Record(self._topic, 0, self.end, key, value, time.time(), tracing.current())
             self.end += 1
 
     def read(self, offset: int, limit: int) -> list[Record]:

@@ -21,6 +21,8 @@ class Rig:
     @classmethod
     @contextlib.asynccontextmanager
     async def running(cls, services=host.SERVICES, **settings):
+        # These tests count calls, so identical ones must not be merged.
+        settings["gateway"] = {"share_reads": False, **settings.get("gateway", {})}
         async with host.start(Settings.model_validate({"drain_s": 0, **settings}), services) as node:
             yield cls(node.door)
 

@@ -4,7 +4,8 @@ import pytest
 
 from agent_reach import Registry
 from agent_reach.gateway.outbound import connectors
-from agent_reach.sdk.provider import providing
+from agent_reach.gateway.providers.desk import Desk
+from agent_reach.sdk.provider import Provider
 from tests.gateway.rig import Rig, ending, hang, nobody_listens, statuses
 from tests.support import unique
 
@@ -123,7 +124,7 @@ async def test_a_provider_is_rate_limited_and_has_a_fallback_once_it_has_gone(ri
     async def agent() -> str:
         return "agent"
 
-    async with providing(rig.runtime, rig.door, registry):
+    async with Provider(Desk(rig.door), registry, None).running(rig.door, drain_s=0):
         changes = {"access": "full", "fallback": [spare["name"]], "policy": {"rate_per_s": 0.01}}
         await rig.register(spare, capability := rig.door.capability(name).as_json() | changes)
         held = [(await rig.call(capability)).task_id for _ in range(3)]  # routed, and not yet delegated

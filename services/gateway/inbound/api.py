@@ -5,6 +5,7 @@ import pkgutil
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.telemetry import TelemetryConfig
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
@@ -16,9 +17,17 @@ from agent_reach.gateway.inbound.exchange import door_of
 from agent_reach.shared.errors import ReachError
 from agent_reach.shared.web import problem, problem_for
 
+#: A span for each request, except a provider's endless polling.
+_TELEMETRY: TelemetryConfig = {
+    "metrics": False,
+    "logs": False,
+    "operation_spans": False,
+    "exclude": lambda scope: scope["path"] in ("/v1/providers/claim", "/v1/providers/heartbeat"),
+}
+
 
 def build_api(door: Door) -> ASGIApp:
-    app = FastAPI(title="Agent-Reach", openapi_url=None)
+    app = FastAPI(title="Agent-Reach", openapi_url=None, telemetry=_TELEMETRY)
     for module in pkgutil.iter_modules(inbound.__path__, f"{inbound.__name__}."):
         if module.name.endswith("_routes"):
             app.include_router(importlib.import_module(module.name).routes)

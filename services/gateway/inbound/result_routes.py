@@ -27,8 +27,8 @@ async def reread(
     await door.runtime.results.describe(more, principal=door.principal)
     topic = rereads(door.runtime.topics)
     await door.runtime.bus.ensure([topic])
-    request = Reread(**requests._address(_PATIENCE_S), caller=door.caller, wanted=wanted)
-    return Excerpt.model_validate(await requests._ask(topic, request, "adapter", _PATIENCE_S, None))
+    request = Reread(**requests.address(_PATIENCE_S), caller=door.caller, wanted=wanted)
+    return Excerpt.model_validate(await requests.ask(topic, request, "adapter", _PATIENCE_S, None))
 
 
 @routes.get("/results/{more}")

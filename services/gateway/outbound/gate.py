@@ -180,6 +180,8 @@ class Gate:
         if reason in _OBSTACLES:
             return Wait(reason, pause_s or POLL_S)
         metrics.TURNED_AWAY.labels(job.name, "breaker").inc()
+        if reason == "open":
+            _show_open(job.name, pause_s)
         state = "keeps failing" if reason == "open" else "is recovering and takes only some calls"
         message = f"{job.name} {state}, so it was not called. Try again in {math.ceil(pause_s)} s."
         return Failure.unsent(Code.CIRCUIT_OPEN, message, transient=True)
@@ -191,6 +193,7 @@ class Gate:
         with contextlib.suppress(Unavailable):  # the lease then runs out by itself
             if change := (await self._store.run(gate_scripts.HAND_BACK, self._keys(job), *arguments)).decode():
                 metrics.BREAKER_CHANGES.labels(job.name, change).inc()
+                _show_open(job.name, rules.breaker_open_s if change == "opened" else 0)
                 (log.warning if change == "opened" else log.info)(f"breaker_{change}", capability=job.name)
 
     def _count(self, line: _Line, job: Job, calls: int) -> None:
@@ -214,3 +217,8 @@ def _turned_away(job: Job, reason: str) -> Failure:
     metrics.TURNED_AWAY.labels(job.name, reason).inc()
     message = f"{job.name} {_OBSTACLES[reason]}, and no turn would come in time, so it was not called."
     return Failure.unsent(Code.RATE_LIMITED, message, transient=True)
+
+
+def _show_open(capability: str, for_s: float) -> None:
+    until = time.monotonic() + for_s
+    metrics.BREAKER_OPEN.labels(capability).set_function(lambda: time.monotonic() < until)

@@ -13,5 +13,6 @@ WAITING = Gauge("reach_calls_waiting", "Calls that wait for a turn in this proce
 TURNED_AWAY = Counter("reach_calls_turned_away", "Calls that got no turn.", ["capability", "reason"])
 RETRIES = Counter("reach_call_retries", "Retries made, or denied by the budget.", ["capability", "result"])
 BREAKER_CHANGES = Counter("reach_breaker_changes", "Breakers that this process moved.", ["capability", "change"])
+BREAKER_OPEN = Gauge("reach_breaker_open", "1 while a breaker is open, as this process last saw it.", ["capability"])
 STAND_INS = Counter("reach_call_stand_ins", "Results from a fallback, or stale.", ["capability", "source"])
 TOKEN_REQUESTS = Counter("reach_oauth_token_requests", "Requests for an OAuth2 token.", ["result"])

@@ -13,7 +13,7 @@ from httpx_aiohttp import AiohttpTransport
 from agent_reach.gateway.outbound.connector import Failure, Job, Raw, Send
 from agent_reach.gateway.outbound.credentials import Credentials
 from agent_reach.gateway.outbound.http_failures import status_failure, transport_failure
-from agent_reach.shared import limits
+from agent_reach.shared import limits, tracing
 from agent_reach.shared.egress import Egress
 from agent_reach.shared.egress_session import guarded_session
 from agent_reach.shared.outcome import Code
@@ -95,9 +95,12 @@ class Sender:
             self._transports[rules.keepalive_s] = AiohttpTransport(client=session, verify=False)
         request.extensions["timeout"] = {"connect": rules.connect_timeout_s, "read": rules.read_timeout_s}
         try:
-            response = await self._transports[rules.keepalive_s].handle_async_request(request)
-            async with contextlib.aclosing(response):
-                return await read(response)
+            with tracing.span(f"call {job.name}", "client", capability=job.name):
+                if parent := tracing.current():
+                    request.headers[tracing.HEADER] = parent
+                response = await self._transports[rules.keepalive_s].handle_async_request(request)
+                async with contextlib.aclosing(response):
+                    return await read(response)
         except (httpx.RequestError, aiohttp.ClientError) as error:
             return transport_failure(error, job.name, rules)
 

@@ -7,8 +7,9 @@ import time
 
 from agent_reach.gateway.inbound.door import SERVICE, Door
 from agent_reach.gateway.providers.board import Board
+from agent_reach.gateway.providers.dispatch import traceparent_of
 from agent_reach.gateway.providers.lineage import child_principal, child_task, refusal_of
-from agent_reach.shared import limits
+from agent_reach.shared import limits, tracing
 from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.errors import Forbidden
 from agent_reach.shared.frame import refusal_outcome
@@ -105,7 +106,8 @@ class Desk:
             return _refused(child_id, delegation, refusal)
         task = child_task(delegation.task, child, call, left_s=parent.deadline - time.time())
         door = dataclasses.replace(self._door, caller=child)
-        task_id = await door.submit(task.model_copy(update={"task_id": child_id}), parent=parent.task_id)
+        with tracing.span("delegate", "internal", parent=await traceparent_of(runtime, parent.task_id)):
+            task_id = await door.submit(task.model_copy(update={"task_id": child_id}), parent=parent.task_id)
         # The parent may have been cancelled just before there was a child to find.
         if parent := await runtime.ledger.get(parent.task_id):
             await runtime.settler.cancel_orphans(parent, [child_id])
@@ -141,7 +143,10 @@ class Desk:
             )
             if begun.verdict == "ok":
                 shown = call.model_dump(include=set(Job.model_fields))
-                return Job(**shown, version=begun.version, expires_in_s=begun.deadline - time.time())
+                parent = await traceparent_of(self._runtime, task_id)
+                return Job(
+                    **shown, traceparent=parent, version=begun.version, expires_in_s=begun.deadline - time.time()
+                )
         await self._board.release(task_id)
         return None
 

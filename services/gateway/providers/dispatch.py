@@ -7,6 +7,8 @@ from prometheus_client import Gauge
 
 from agent_reach.gateway.inbound.door import SERVICE
 from agent_reach.gateway.providers.board import Board
+from agent_reach.shared import tracing
+from agent_reach.shared.ledger import step
 from agent_reach.shared.outcome import Code
 from agent_reach.shared.runtime import Runtime
 
@@ -27,6 +29,8 @@ class Dispatcher:
 
     async def offer(self, capability: str, task_id: str, call: bytes, *, lost: bool = False) -> None:
         """Safe to repeat. The record is what wakes the providers that subscribe on Kafka."""
+        if parent := tracing.current():  # the claim comes from the board, not from the record
+            await self._runtime.ledger.note(task_id, step(SERVICE, "offered", traceparent=parent))
         if await self._board.enqueue(capability, task_id, lost=lost):
             await self._runtime.post.send(self._runtime.topics.agent(capability), task_id, call)
 
@@ -64,3 +68,9 @@ class Dispatcher:
         settled = await self._runtime.settler.interrupt(task_id, code, cause, SERVICE)
         self._runtime.background.spawn(self._runtime.settler.announce(settled))
         await self._board.release(task_id)
+
+
+async def traceparent_of(runtime: Runtime, task_id: str) -> str | None:
+    """The span in which a task was offered to providers."""
+    steps = await runtime.ledger.trace(task_id) if tracing.is_on() else []
+    return next((each["traceparent"] for each in steps if each["event"] == "offered"), None)

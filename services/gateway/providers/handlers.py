@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 from agent_reach.gateway.inbound.door import SERVICE, Door
 from agent_reach.gateway.providers.desk import Desk
-from agent_reach.gateway.providers.dispatch import Dispatcher
-from agent_reach.shared import wire
+from agent_reach.gateway.providers.dispatch import Dispatcher, traceparent_of
+from agent_reach.shared import tracing, wire
 from agent_reach.shared.bus import Record
 from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError
 from agent_reach.shared.messages import Reply
@@ -54,8 +54,9 @@ class ProviderRecords:
                 return
         else:
             reply = wire.decode(Reply, body)
-        if await self._deliver(reply):
-            await self._dispatcher.answered(reply.task_id)
+        with tracing.span("reply", "internal", parent=await traceparent_of(self._runtime, reply.task_id)):
+            if await self._deliver(reply):
+                await self._dispatcher.answered(reply.task_id)
 
     async def give_up(self, record: Record, error: ReachError) -> None:
         """A record's key proves nothing, so one that is unreadable or unsigned must not end the task that it names."""

@@ -25,6 +25,7 @@ from agent_reach.cli import (
     serve,
     sessions,
     tasks,
+    trace,
 )
 from agent_reach.cli.exits import Exit, exit_for_error
 from agent_reach.cli.terminal import complain
@@ -65,6 +66,7 @@ for _command in (
     tasks.ask,
     tasks.call,
     tasks.task,
+    trace.trace,
     results.more,
     catalog.search,
     catalog.catalog,

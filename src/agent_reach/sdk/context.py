@@ -20,6 +20,7 @@ class TaskContext:
         self.capability = job.capability
         self.text = job.text  #: the request in words, if there was one
         self.principal = job.principal
+        self.traceparent = job.traceparent  #: to continue the task's OpenTelemetry trace
         self.session = job.session
         self.idempotency_key = job.idempotency_key
         #: True once nobody waits for the result. An async function is cancelled; a sync one should look here.
