@@ -6,14 +6,16 @@ BIN := .venv/bin
 # --frozen: the lock is used as it is, and never rewritten with this machine's registry.
 SYNC = $(UV) sync --frozen --inexact $(if $(filter file,$(origin PYTHON)),,--python $(PYTHON))
 
-.PHONY: help demo test chaos lint format dev
+.PHONY: help demo test chaos bench lint format spec dev
 
 help:
 	@echo "make demo     see the mesh at work"
 	@echo "make test     run the tests; ARGS='tests/cli -x' goes to pytest"
 	@echo "make chaos    break a cluster under load and check the promises; ARGS=--short takes a minute"
+	@echo "make bench    measure what a task costs, beside a bare Kafka relay"
 	@echo "make lint     check style, types and imports"
 	@echo "make format   fix what can be fixed of the style"
+	@echo "make spec     rewrite docs/spec from the code"
 
 demo: | $(UV)
 	@$(SYNC) --no-dev
@@ -25,6 +27,9 @@ test: dev
 chaos: dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
+bench: dev
+	$(BIN)/python -m benchmarks.overhead $(ARGS)
+
 lint: dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -34,6 +39,9 @@ lint: dev
 format: dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+spec: dev
+	for kind in openapi asyncapi; do $(BIN)/reach spec $$kind > docs/spec/$$kind.json; done
 
 dev: | $(UV)
 	@$(SYNC)

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from operator import attrgetter
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -27,13 +28,19 @@ _TELEMETRY: TelemetryConfig = {
 
 
 def build_api(door: Door) -> ASGIApp:
-    app = FastAPI(title="Agent-Reach", openapi_url=None, telemetry=_TELEMETRY)
+    return Authentication(routed_app(), door)
+
+
+def routed_app() -> FastAPI:
+    app = FastAPI(
+        title="Agent-Reach", openapi_url=None, telemetry=_TELEMETRY, generate_unique_id_function=attrgetter("name")
+    )
     for module in pkgutil.iter_modules(inbound.__path__, f"{inbound.__name__}."):
         if module.name.endswith("_routes"):
             app.include_router(importlib.import_module(module.name).routes)
     for kind in (ReachError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _as_problem)
-    return Authentication(app, door)
+    return app
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

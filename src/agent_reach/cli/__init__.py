@@ -24,6 +24,7 @@ from agent_reach.cli import (
     results,
     serve,
     sessions,
+    spec,
     tasks,
     trace,
 )
@@ -80,6 +81,7 @@ for _command in (
     access.audit,
     access.keys,
     access.acls,
+    spec.spec,
 ):
     reach.add_command(_command)
 catalog.catalog.add_command(lint.lint)

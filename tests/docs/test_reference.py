@@ -1,0 +1,84 @@
+"""The reference keeps up with the code."""
+
+import inspect
+import json
+import re
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from faststream.specification.asyncapi.v3_0_0.schema import ApplicationSchema
+from openapi_spec_validator import validate
+from pydantic import BaseModel
+
+from agent_reach.cli import reach
+from agent_reach.gateway.inbound.api import routed_app
+from agent_reach.shared.settings import Settings
+from agent_reach.shared.topics import Topics
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+
+
+def stored(kind):
+    return json.loads((ROOT / "docs" / "spec" / f"{kind}.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("kind", ["openapi", "asyncapi"])
+def test_the_stored_description_is_what_the_code_gives(kind):
+    printed = CliRunner().invoke(reach, ["spec", kind], env={"REACH_PREFIX": None}, catch_exceptions=False).stdout
+
+    assert json.loads(printed) == stored(kind), "run `make spec`"
+
+
+def test_the_openapi_description_is_valid_and_has_every_body():
+    validate(described := stored("openapi"))
+    operations = {each["operationId"]: each for path in described["paths"].values() for each in path.values()}
+    routed_app()  # imports them
+    modules = [module for name, module in sys.modules.items() if name.endswith("_routes")]
+    reading = [
+        name
+        for module in modules
+        for name, function in vars(module).items()
+        if name in operations
+        and inspect.isfunction(function)
+        and re.search(r"read_(model|body)\(", inspect.getsource(function))
+    ]
+
+    assert len(reading) > 10 and [name for name in reading if "requestBody" not in operations[name]] == []
+
+
+def test_the_asyncapi_description_is_valid_and_has_every_topic():
+    ApplicationSchema.model_validate(described := stored("asyncapi"))
+
+    assert {topic.name for topic in Topics("reach.").fixed} <= {
+        each["address"] for each in described["channels"].values()
+    }
+
+
+def settings_in(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield name
+            yield from settings_in(field.annotation)
+    for argument in typing.get_args(annotation):
+        yield from settings_in(argument)
+
+
+def test_every_setting_and_command_is_in_the_manual():
+    assert [name for name in settings_in(Settings) if not re.search(rf"\b{name}\b", MANUAL)] == []
+    assert [name for name in reach.commands if f"reach {name}" not in (ROOT / "docs" / "cli.md").read_text()] == []
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    ]
+
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [page.name for page in PAGES[2:] if (PAGES[0], f"docs/{page.name}") not in links] == []
