@@ -1,0 +1,1 @@
+"""What the mesh costs for each task, beside the least that four Kafka hops and one HTTP call can cost."""
