@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+import hiredis
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
@@ -30,6 +31,14 @@ class Script:
         self.sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
+class _Pool(BlockingConnectionPool):
+    def make_connection(self) -> Any:
+        # redis-py's asyncio client reads with hiredis but writes in Python, which was a fifth of what a task cost.
+        connection = super().make_connection()  # type: ignore[no-untyped-call]
+        connection.pack_commands = lambda commands: [b"".join(map(hiredis.pack_command, commands))]
+        return connection
+
+
 class Store:
     def __init__(self, client: Redis, *, prefix: str, address: str) -> None:
         self.client = client
@@ -42,7 +51,7 @@ class Store:
     @classmethod
     def remote(cls, url: str, *, prefix: str) -> "Store":
         try:
-            pool = BlockingConnectionPool.from_url(
+            pool = _Pool.from_url(
                 url,
                 max_connections=16,
                 socket_timeout=TIMEOUT_S,
