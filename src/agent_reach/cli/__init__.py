@@ -20,6 +20,7 @@ from agent_reach.cli import (
     knowledge,
     lint,
     mcp,
+    mcp_servers,
     provide,
     results,
     serve,
@@ -85,6 +86,7 @@ for _command in (
 ):
     reach.add_command(_command)
 catalog.catalog.add_command(lint.lint)
+imports.import_.add_command(mcp_servers.mcp_servers)
 
 
 def main() -> None:
