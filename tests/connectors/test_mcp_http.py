@@ -114,7 +114,9 @@ async def test_a_probe_uses_the_real_credentials(rig, tools):
     assert (await probe(rig, anonymous)).code == "upstream_auth"
 
 
-@pytest.mark.parametrize(("port", "code"), [(UNUSED_PORT, "forbidden"), (EVERYTHING_PORT, "unreachable")])
+@pytest.mark.parametrize(
+    ("port", "code"), [(UNUSED_PORT, "forbidden"), (EVERYTHING_PORT, "unreachable")], ids=["forbidden", "unreachable"]
+)
 async def test_a_write_that_is_refused_egress_or_finds_no_server_is_known_not_to_have_run(rig, port, code):
     endpoint = {"type": "mcp", "tool": "x", "url": f"http://127.0.0.1:{port}/mcp"}
     await rig.register(capability := {"name": code, "summary": "x", "endpoint": endpoint, **WRITE})
