@@ -129,6 +129,7 @@ class CatalogEntry(Message):
     origin: str = ""  # the file that declares it, if one does
     registrant: str = LOCAL
     learned: list[Lesson] = []
+    disabled: bool = False  # never a candidate, and unavailable by name
     change: str  # the registration that wrote it
     vector: Binary
 
