@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Collection
+import importlib
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from agent_reach.shared.settings import Settings
 
 if TYPE_CHECKING:
     from agent_reach.gateway.inbound.door import Door
+    from agent_reach.shared.embedding import Embedder
 
 SERVICES = ("registry", "router", "gateway", "adapter")
 
@@ -22,21 +24,23 @@ class Node:
 
 
 @contextlib.asynccontextmanager
-async def start(settings: Settings, services: Collection[str] = SERVICES) -> AsyncIterator[Node]:
-    """Yields once the services are ready, and drains them afterwards. A service is imported only where it runs."""
+async def start(
+    settings: Settings, services: Collection[str] = SERVICES, *, meanwhile: Callable[[], None] | None = None
+) -> AsyncIterator[Node]:
+    """Yields once the services are ready, and drains them afterwards. A service is imported only where it runs.
+
+    `meanwhile` may block: it runs while the model loads, before any consumer group could miss our heartbeats.
+    """
     # Whatever can fail without a trace comes first, so that a failed start has changed nothing.
     files = {}
     if "registry" in services:
         from agent_reach.registry.files import read_catalogs
 
         files = read_catalogs(settings.catalog)
+    embedder = await _load(settings, services, meanwhile)
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         runtime = await enter(Runtime.open(settings, next(iter(services)) if len(services) == 1 else "mesh"))
-        if "registry" in services or "router" in services:
-            from agent_reach.shared.embedding import load_embedder
-
-            embedder = await load_embedder(settings.embedding)
 
         # They stop in the opposite order, so each has drained before the one that it feeds.
         door = None
@@ -48,13 +52,34 @@ async def start(settings: Settings, services: Collection[str] = SERVICES) -> Asy
             from agent_reach.gateway import main as gateway
 
             door = await enter(gateway.running(runtime))
-        if "router" in services:
+        if embedder and "router" in services:
             from agent_reach.router import main as router
 
             await enter(router.running(runtime, embedder))
-        if "registry" in services:
+        if embedder and "registry" in services:
             from agent_reach.registry import main as registry
 
             await enter(registry.running(runtime, embedder, files))
         await asyncio.gather(*(consumer.wait_until_joined() for consumer in runtime.consumers))
         yield Node(runtime, door)
+
+
+async def _load(
+    settings: Settings, services: Collection[str], meanwhile: Callable[[], None] | None
+) -> "Embedder | None":
+    """Import the services while another thread loads the model, if they need one."""
+    loading = None
+    if "registry" in services or "router" in services:
+        from agent_reach.shared.embedding import load_embedder
+
+        loading = asyncio.create_task(load_embedder(settings.embedding))
+    try:
+        await asyncio.sleep(0)  # starts that thread
+        for name in services:
+            importlib.import_module(f"agent_reach.{name}.main")
+        if meanwhile:
+            meanwhile()
+        return await loading if loading else None
+    finally:
+        if loading:
+            loading.cancel()

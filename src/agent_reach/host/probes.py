@@ -11,6 +11,7 @@ from agent_reach.shared.runtime import Runtime
 from agent_reach.shared.web import json_response, problem_for
 
 CHECK_S = 2
+CATALOG_S = 3  # asking where the catalog ends queues behind the reader's own waits, for up to a second
 
 
 class Probes:
@@ -19,6 +20,7 @@ class Probes:
     def __init__(self) -> None:
         self.runtime: Runtime | None = None
         self.api: ASGIApp | None = None
+        self.draining = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app: ASGIApp
@@ -38,11 +40,17 @@ class Probes:
     async def _readiness(self) -> Response:
         if self.runtime is None:
             return problem_for(Unavailable("The service is still starting."))
+        if self.draining:
+            return problem_for(Unavailable("The service is draining."))
+        late = f"Kafka or Redis did not answer within {CHECK_S} s."
         try:
             async with asyncio.timeout(CHECK_S):
                 await self.runtime.check()
+            late = f"The service did not reach the end of the catalog within {CATALOG_S} s."
+            async with asyncio.timeout(CATALOG_S):
+                await self.runtime.catalog.catch_up()
         except TimeoutError:
-            return problem_for(Unavailable(f"Kafka or Redis did not answer within {CHECK_S} s."))
+            return problem_for(Unavailable(late))
         except Unavailable as error:
             return problem_for(error)
         return json_response({"status": "ready"})

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import gc
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
@@ -10,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator
 import uvicorn
 
 from agent_reach.host import Node, start
+from agent_reach.host.draining import Drainable
 from agent_reach.host.probes import Probes
 from agent_reach.shared.errors import InvalidInput, Unavailable
 from agent_reach.shared.logs import log
@@ -39,28 +41,33 @@ async def serving(settings: Settings, services: Collection[str]) -> AsyncIterato
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,  # longer than clients keep theirs, so that they close first
-            timeout_graceful_shutdown=int(settings.drain_s),
+            timeout_graceful_shutdown=1,  # the drain is over by then
         )
         host, port = listener.getsockname()[:2]
         server = _Server(config)
         answering = asyncio.create_task(server.serve([listener]))
 
-        async def stop_answering() -> None:
-            server.should_exit = True
-            await asyncio.shield(answering)
-
         try:
-            async with start(settings, services) as node:
+            async with start(settings, services, meanwhile=_import_api if "gateway" in services else None) as node:
+                api = None
                 if node.door:
                     from agent_reach.gateway.inbound.api import build_api
 
-                    probes.api = build_api(node.door)
+                    probes.api = api = Drainable(build_api(node.door))
                 probes.runtime = node.runtime
                 yield node, f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-                await stop_answering()  # callers who are waiting still get their outcomes
+                probes.draining = True  # the port stays open, so that probes and scrapes are answered to the end
+                if api:
+                    await api.drain(settings.drain_s)
         finally:
-            server.force_exit = True
-            await stop_answering()
+            server.should_exit = server.force_exit = True
+            await asyncio.shield(answering)
+
+
+def _import_api() -> None:
+    from agent_reach.gateway.inbound.api import routed_app
+
+    routed_app()  # imports every module of routes
 
 
 async def run_until_signal(settings: Settings, services: Collection[str], on_ready: Callable[[str], None]) -> None:
@@ -68,7 +75,12 @@ async def run_until_signal(settings: Settings, services: Collection[str], on_rea
     ready, stopping = asyncio.Event(), asyncio.Event()
 
     async def serve() -> None:
+        # What a start allocates lives as long as the process, so collecting it, then or later, is wasted time.
+        usual = gc.get_threshold()
+        gc.set_threshold(100_000)
         async with serving(settings, services) as (_, url):
+            gc.freeze()
+            gc.set_threshold(*usual)
             ready.set()
             on_ready(url)
             await stopping.wait()
