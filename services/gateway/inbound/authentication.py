@@ -5,6 +5,7 @@ import dataclasses
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from agent_reach.gateway.inbound.console_files import FILES, file_response
 from agent_reach.gateway.inbound.door import Door
 from agent_reach.gateway.inbound.local_only import foreign_header
 from agent_reach.shared.errors import Forbidden, ReachError, Unauthenticated
@@ -36,6 +37,10 @@ class Authentication:
             self._oidc = Oidc(settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A browser cannot send a key before it has the page that asks for one.
+        if self._keyring is not None and scope.get("method") == "GET" and (file := FILES.get(scope["path"])):
+            await file_response(file)(scope, receive, send)
+            return
         try:
             scope["door"] = await self._door_for(Headers(scope=scope))
         except ReachError as error:

@@ -1,0 +1,58 @@
+"""HTTP routes for the console: its files, and what it reads that the public API does not offer."""
+
+import asyncio
+from typing import Annotated, get_args
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from agent_reach.gateway.inbound import dead_letters
+from agent_reach.gateway.inbound.console_files import FILES, file_response
+from agent_reach.gateway.inbound.console_wishes import wishes
+from agent_reach.gateway.inbound.door import Door
+from agent_reach.gateway.inbound.exchange import door_of
+from agent_reach.shared.activity import BUCKET_S, KEPT_S
+from agent_reach.shared.settings.auth import Right
+from agent_reach.shared.web import json_response
+
+routes = APIRouter(include_in_schema=False)
+
+LETTERS_GROUPED = 1000
+
+
+@routes.get("/")
+@routes.get("/console/{name}")
+async def get_console_file(request: Request) -> Response:
+    if file := FILES.get(f"/console/{name}" if (name := request.path_params.get("name")) else "/"):
+        return file_response(file)
+    raise HTTPException(404)
+
+
+@routes.get("/console/api/me")
+async def get_me(request: Request) -> Response:
+    door = door_of(request)
+    rights = [right for right in get_args(Right) if door.runtime.access.may(door.caller, right)]
+    return json_response({"name": door.principal, "may": rights, "auth": door.runtime.settings.auth.enabled})
+
+
+@routes.get("/console/api/flows")
+async def list_flows(request: Request, last_s: Annotated[int, Query(ge=BUCKET_S, le=KEPT_S)] = 300) -> Response:
+    door = door_of(request)
+    flows = await door.runtime.activity.flows(last_s=last_s)
+    return json_response({"flows": [vars(flow) for flow in flows if _sees(door, flow.principal)]})
+
+
+@routes.get("/console/api/recent")
+async def list_recent(request: Request) -> Response:
+    door = door_of(request)
+    tasks = await door.runtime.activity.recent()
+    return json_response({"tasks": [task for task in tasks if _sees(door, task["principal"])]})
+
+
+@routes.get("/console/api/wishes")
+async def list_wishes(request: Request) -> Response:
+    letters = await dead_letters.page(door_of(request), dead_letters.Filters(), limit=LETTERS_GROUPED)
+    return json_response({"wishes": await asyncio.to_thread(wishes, letters)})
+
+
+def _sees(door: Door, principal: str) -> bool:
+    return principal == door.principal or door.runtime.access.may(door.caller, "operate")
