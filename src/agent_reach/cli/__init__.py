@@ -21,6 +21,7 @@ from agent_reach.cli import (
     lint,
     mcp,
     mcp_servers,
+    operations,
     provide,
     results,
     serve,
@@ -83,6 +84,9 @@ for _command in (
     access.keys,
     access.acls,
     spec.spec,
+    operations.doctor,
+    operations.topics,
+    operations.status,
 ):
     reach.add_command(_command)
 catalog.catalog.add_command(lint.lint)
