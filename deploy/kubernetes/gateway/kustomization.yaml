@@ -1,0 +1,4 @@
+resources: [../service]
+nameSuffix: -gateway
+labels:
+  - {pairs: {app.kubernetes.io/component: gateway}, includeSelectors: true}
