@@ -18,14 +18,15 @@ from agent_reach.shared.text import split_name, terms
 
 _STAMP_BYTES = 8
 _MAX_CHARS = 700  # of one embedded text
-_MAX_KEYWORD_CHARS = 2000  # of the prose, and of the parameters
+MAX_KEYWORD_CHARS = 2000  # of the prose, and of the parameters
+MAX_ENUM_VALUES = 30
 _MAX_CLAUSES = 8
 _MAX_EXAMPLES = 100
 _CLAUSE_END = re.compile(r"(?<=[.!?,;])\s+|(?<=[。！？；])|\n+")
 
 
 def _prose(capability: Capability) -> str:
-    summary, description = capability.summary, capability.description[:_MAX_KEYWORD_CHARS].strip()
+    summary, description = capability.summary, capability.description[:MAX_KEYWORD_CHARS].strip()
     return description if description.startswith(summary) else f"{summary}\n{description}".strip()
 
 
@@ -35,9 +36,9 @@ def _parameter_text(capability: Capability) -> str:
     fields = sorted(parameters_of(capability.parameters).items(), key=lambda item: (item[0] not in required, item[0]))
     lines = []
     for name, field in fields[:50]:
-        values = " ".join(map(str, field.get("enum", [])[:30]))
+        values = " ".join(map(str, field.get("enum", [])[:MAX_ENUM_VALUES]))
         lines.append(f"{split_name(name)}: {str(field.get('description', ''))[:300]} {values}")
-    return "; ".join(line.strip(" :") for line in lines)[:_MAX_KEYWORD_CHARS]
+    return "; ".join(line.strip(" :") for line in lines)[:MAX_KEYWORD_CHARS]
 
 
 def _examples(capability: Capability) -> list[str]:

@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, repeat
-from agent_reach.shared.bus import Bus, Reader
+from agent_reach.shared.bus import Bus, Reader, Record
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.logs import log
 from agent_reach.shared.messages import CatalogEntry
+from agent_reach.shared.outlines import WHOLE_BYTES, outline_of
 from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Task
 from agent_reach.shared.topics import Topic
 
@@ -19,7 +20,8 @@ Follower = Callable[[Mapping[str, CatalogEntry | None]], Awaitable[None]]
 
 
 class Catalog:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, *, outlined: bool = False) -> None:
+        self._outlined = outlined
         self.entries: dict[str, CatalogEntry] = {}
         self.offset = 0  # every record before this one has been applied, by the followers too
         self.last_change = ""
@@ -29,10 +31,10 @@ class Catalog:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, bus: Bus, topic: Topic) -> AsyncIterator["Catalog"]:
-        """Yields once the view has read to the end."""
+    async def open(cls, bus: Bus, topic: Topic, *, outlined: bool = False) -> AsyncIterator["Catalog"]:
+        """Yields once the view has read to the end. An `outlined` one holds only the outlines of large capabilities."""
         reader, loop = await bus.reader(topic), Background()
-        catalog = cls(reader)
+        catalog = cls(reader, outlined=outlined)
         loop.spawn(repeat("follow the catalog", catalog._read))
         try:
             await catalog.catch_up()
@@ -73,6 +75,15 @@ class Catalog:
         async with self._applied:
             await self._applied.wait_for(lambda: self.offset >= offset)
 
+    def _entry_in(self, record: Record) -> CatalogEntry | None:
+        if not record.value:
+            return None
+        entry = wire.decode(CatalogEntry, record.value)
+        if self._outlined and len(record.value) > WHOLE_BYTES:
+            outline = outline_of(entry.capability, change=entry.change, offset=record.offset)
+            return entry.model_copy(update={"capability": outline})
+        return entry
+
     async def _read(self) -> None:
         records = await self._reader.fetch()
         if not records:
@@ -81,7 +92,7 @@ class Catalog:
         for record in records:
             name = (record.key or b"").decode(errors="replace")
             try:
-                changes[name] = wire.decode(CatalogEntry, record.value) if record.value else None
+                changes[name] = self._entry_in(record)
             except InvalidInput as error:
                 log.error("catalog_record_unreadable", capability=name, offset=record.offset, reason=str(error))
         async with self._applied:

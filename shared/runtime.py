@@ -71,7 +71,7 @@ class Runtime:
         self.settler = Settler(self.ledger, bus, self.post, self.auditor, self.activity, self.topics)
         self.attempts = Attempts(self.ledger, self.settler, self.replica)
         self.results = Results(store, retention_s=settings.result_retention_s)
-        self.presence = Presence(store)
+        self.presence = Presence(store, catalog)
         self.access = Access(settings.auth.roles)
         self.background = Background()  # short work that gets a moment to finish at shutdown
         self.consumers: list[Consumer] = []
@@ -86,9 +86,9 @@ class Runtime:
             store, bus = await _connect(settings, stack)
             topics = Topics(settings.prefix)
             await bus.ensure(topics.fixed)
-            runtime = cls(
-                settings, bus, store, await stack.enter_async_context(Catalog.open(bus, topics.catalog)), name
-            )
+            # The registry compares definitions and the gateway lists and calls them, so those two hold them whole.
+            view = Catalog.open(bus, topics.catalog, outlined=name in ("router", "adapter"))
+            runtime = cls(settings, bus, store, await stack.enter_async_context(view), name)
             loops = Background()
             stack.push_async_callback(runtime.background.cancel)
             stack.push_async_callback(runtime.background.wait, min(2, settings.drain_s))

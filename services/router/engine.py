@@ -3,14 +3,14 @@
 import asyncio
 import difflib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_reach.router.arbiter import Arbiter, Consultation
 from agent_reach.router.arguments import check
 from agent_reach.router.candidates import as_candidates
-from agent_reach.router.decision import Choice, Decision, Route, judge, led_by, refusal_for, unless_it_writes
+from agent_reach.router.decision import DECISIONS, Choice, Decision, Route, judge, led_by, refusal_for, unless_it_writes
 from agent_reach.router.extraction import extract
 from agent_reach.router.finder import Finder, Upsert
 from agent_reach.router.followups import answer_in, pick_in
@@ -51,8 +51,20 @@ class _Case:
         return self.task.arguments or {}
 
 
+async def _as_it_is(capability: Capability) -> Capability:
+    return capability
+
+
 class Engine:
-    def __init__(self, embedder: Embedder, settings: RoutingSettings, vectors: VectorStore | None = None) -> None:
+    def __init__(
+        self,
+        embedder: Embedder,
+        settings: RoutingSettings,
+        vectors: VectorStore | None = None,
+        whole: Callable[[Capability], Awaitable[Capability]] = _as_it_is,
+    ) -> None:
+        """The finder may hold outlines. `whole` gives the definition, which is needed to read arguments."""
+        self.whole = whole
         self.finder = Finder(embedder, vectors or NumpyVectors())
         self._settings = settings
         models = [Llm(each) for each in (settings.llm, settings.larger_llm) if each]
@@ -102,6 +114,7 @@ class Engine:
     async def _by_name(self, case: _Case, name: str, waiting: Turn | None) -> Decision:
         capability = self.finder.get(name)
         if capability and case.usable(capability):
+            capability = await self.whole(capability)
             choice = Choice("name", "clear_match", led_by(capability, "named by the task"))
             if waiting and name in (waiting.capability, *waiting.candidates):
                 own = await _arguments(capability, case.text, case.given, whole=True)
@@ -132,7 +145,7 @@ class Engine:
     async def _by_words(self, case: _Case, principal: str, session: Session) -> Decision:
         task, waiting = case.task, session.waiting
         if rule := rule_for(self._settings.rules, task, principal):
-            choice = by_rule(rule, self.finder.get, case.usable)
+            choice = await self._defined(by_rule(rule, self.finder.get, case.usable))
             # A rule for a whole source or principal also matches the reply to its own question.
             ours = waiting and waiting.capability == rule.capability and waiting.asks != Code.AMBIGUOUS
             if waiting and ours and choice.matches and (resumed := await self._follow_up(case, waiting, choice)):
@@ -142,7 +155,7 @@ class Engine:
         choice = await self._match(rewrite(case.text), task.tags, case.usable, _NEAREST)
         if waiting and (resumed := await self._follow_up(case, waiting, choice)):
             return resumed
-        remembered = self._usable(session.chosen_for(task), case)
+        remembered = await self._usable(session.chosen_for(task), case)
         if remembered and remembered.access == "read" and choice.tier != "feedback":
             plan = led_by(remembered, "chosen for the same request earlier in the session", choice.matches)
             choice = replace(choice, tier="session", reason="clear_match", matches=plan)
@@ -175,6 +188,7 @@ class Engine:
                 choice = Choice("llm", reason if reason == "unavailable" else "weak_match", found.matches, found)
         if choice.reason in ("no_match", "unavailable"):
             return choice
+        choice = await self._defined(choice)
         pick = await arbiter.choose(case.talk, [each.capability for each in choice.matches])
         if pick is None:
             return choice
@@ -185,7 +199,7 @@ class Engine:
         return replace(choice, tier="llm", reason=reason, matches=plan, arguments=pick.arguments)
 
     async def _by_default(self, case: _Case, choice: Choice) -> Decision | None:
-        default = self._usable(self._settings.default_capability, case)
+        default = await self._usable(self._settings.default_capability, case)
         if not default or default.access != "read" or not _has_a_tag(default, case.task.tags):
             return None
         arguments = await _arguments(default, case.text, case.given, whole=True)
@@ -195,9 +209,9 @@ class Engine:
 
     async def _follow_up(self, case: _Case, waiting: Turn, alone: Choice) -> Decision | None:
         """The waiting task, taken further by this one. `alone` is what this one would mean by itself."""
-        capability = self._usable(waiting.capability, case)
+        capability = await self._usable(waiting.capability, case)
         if waiting.asks == Code.AMBIGUOUS:
-            offered = [self._usable(name, case) for name in waiting.candidates]
+            offered = [await self._usable(name, case) for name in waiting.candidates]
             if not (picked := pick_in(case.text, offered, capability)):
                 return None
             choice = Choice("session", "clear_match", led_by(picked, "picked from an earlier task's candidates"))
@@ -220,7 +234,9 @@ class Engine:
 
     async def _conclude(self, case: _Case, choice: Choice, *, whole: bool) -> Decision:
         if choice.reason == "clear_match":
-            return await self._call(case, choice, whole=whole)
+            return await self._call(case, await self._defined(choice, 1), whole=whole)
+        if DECISIONS[choice.reason] == "ambiguous":  # the refusal shows the candidates' schemas
+            choice = await self._defined(choice)
         found = await _arguments(choice.best, case.text, case.given, whole=False) if choice.reason == "writes" else {}
         return Decision(refusal_for(choice, case.task.tags, choice.arguments | found), choice, case.text)
 
@@ -242,9 +258,14 @@ class Engine:
             refusal = check(capability, arguments)
         return refusal or Route(capability, arguments)
 
-    def _usable(self, name: str | None, case: _Case) -> Capability | None:
+    async def _defined(self, choice: Choice, first: int | None = None) -> Choice:
+        """With the whole definitions of its matches, or of the `first` few."""
+        defined = [replace(each, capability=await self.whole(each.capability)) for each in choice.matches[:first]]
+        return replace(choice, matches=defined + choice.matches[len(defined) :])
+
+    async def _usable(self, name: str | None, case: _Case) -> Capability | None:
         capability = self.finder.get(name)
-        return capability if capability and case.usable(capability) else None
+        return await self.whole(capability) if capability and case.usable(capability) else None
 
 
 def _has_a_tag(capability: Capability, tags: Sequence[str]) -> bool:

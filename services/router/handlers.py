@@ -15,6 +15,7 @@ from agent_reach.router.sessions import Sessions, Turn
 from agent_reach.router.similarity import Usable
 from agent_reach.shared import control, metrics
 from agent_reach.shared.bus import Record
+from agent_reach.shared.capability import Capability
 from agent_reach.shared.cards import may_teach
 from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError, Unavailable
 from agent_reach.shared.functions import SCHEMA_BYTES, schema_within
@@ -22,6 +23,7 @@ from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
 from agent_reach.shared.messages import Call, CatalogEntry, Query
 from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
+from agent_reach.shared.presence import has_stand_in
 from agent_reach.shared.principal import Principal
 from agent_reach.shared.runtime import Runtime, origin_of
 from agent_reach.shared.settling import outcome_so_far
@@ -82,12 +84,14 @@ class Router:
             return None
         if named and not runtime.presence.available(named):
             await runtime.presence.refresh()  # its provider may have come back a moment ago
-        usable = self._usable_by(caller)
+        usable = self._usable_by(caller, named)
         decision = await self._decide(task, entry, usable)
-        verdict, steps = decision.verdict, [self._step_for(decision)]
+        verdict, steps = decision.verdict, [await self._step_for(decision)]
         if task.session and isinstance(verdict, Route):
             verdict = await self._guarded(entry, task.session, verdict, decision.text, usable, steps)
         if isinstance(verdict, Refusal):
+            if named and verdict.error.code == Code.UNAVAILABLE:
+                verdict = verdict.model_copy(update={"error": runtime.presence.explain(named)})
             if miss := miss_in(decision, caller.name):
                 await self._misses.add(miss)
             await note_step(runtime, entry.task_id, principal=entry.principal, session=task.session)
@@ -110,12 +114,10 @@ class Router:
         )
         return await runtime.ledger.route(call, steps)
 
-    def _step_for(self, decision: Decision) -> Step:
+    async def _step_for(self, decision: Decision) -> Step:
         verdict, said = decision.verdict, decision.trace
         metrics.DECISIONS.labels(said["tier"]).inc()
-        chosen = (
-            verdict.capability if isinstance(verdict, Route) else self._runtime.catalog.get(verdict.capability or "")
-        )
+        chosen = verdict.capability if isinstance(verdict, Route) else await self._definition(verdict.capability)
         if chosen:
             arguments, hidden = masked(verdict.arguments or {}, chosen.parameters)
             said = {name: without(value, hidden) if name == "query" else value for name, value in said.items()}
@@ -140,7 +142,7 @@ class Router:
         loop = await self._loops.check(entry, session, route, text)
         if loop is None:
             return route
-        helper = self._runtime.catalog.get(self._runtime.settings.routing.loop_handoff or "")
+        helper = await self._definition(self._runtime.settings.routing.loop_handoff)
         if helper and helper.name != route.capability.name and usable(helper):
             handed = await asyncio.to_thread(hand_off, helper, loop, session, text)
             if handed and await self._loops.may_hand_off(entry, session, route, text):
@@ -158,16 +160,22 @@ class Router:
         misses = [each for each in await self._misses.latest() if operates or each.principal == caller.name]
         return await asyncio.to_thread(lint, entries, finder.scale, lessons, misses)
 
-    def _usable_by(self, caller: Principal) -> Usable:
+    def _usable_by(self, caller: Principal, named: Capability | None = None) -> Usable:
         """The one place that says what a caller's task may reach: every tier and the hand-off ask this."""
         access, presence = self._runtime.access, self._runtime.presence
-        return lambda capability: presence.available(capability) and access.allows(caller, capability)
+        ailing = named and presence.absence(named) == "unhealthy"
+        excused = named.name if named and ailing and has_stand_in(named, self._runtime.settings.gateway) else None
+        return lambda each: (each.name == excused or presence.available(each)) and access.allows(caller, each)
 
-    def _with_schemas(self, ranking: Ranking) -> Ranking:
+    async def _definition(self, name: str | None) -> Capability | None:
+        capability = self._runtime.catalog.get(name or "")
+        return await self._engine.whole(capability) if capability else None
+
+    async def _with_schemas(self, ranking: Ranking) -> Ranking:
         candidates = [
             each.model_copy(update={"parameters": schema_within(capability.parameters, SCHEMA_BYTES)})
             for each in ranking.candidates
-            if (capability := self._runtime.catalog.get(each.name))
+            if (capability := await self._definition(each.name))
         ]
         return ranking.model_copy(update={"candidates": candidates})
 
@@ -177,7 +185,7 @@ class Router:
             await runtime.catalog.reach(query.catalog_offset)
             usable = self._usable_by(query.caller)
             ranking = await self._engine.search(query.search, usable=usable, principal=query.caller.name)
-            return self._with_schemas(ranking) if query.search.schemas else ranking
+            return await self._with_schemas(ranking) if query.search.schemas else ranking
         if query.lint:
             await runtime.catalog.reach(query.catalog_offset)
             return await self._lint(query.caller)

@@ -11,15 +11,18 @@ from agent_reach.router.engine import Engine
 from agent_reach.router.handlers import Router
 from agent_reach.router.vectors import NumpyVectors, VectorStore
 from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.definitions import Definitions
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.runtime import Runtime
 
 
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
+    definitions = Definitions(runtime.bus, runtime.topics.catalog, runtime.store)
     async with (
+        contextlib.aclosing(definitions),
         _vectors(runtime, embedder) as vectors,
-        contextlib.aclosing(Engine(embedder, runtime.settings.routing, vectors)) as engine,
+        contextlib.aclosing(Engine(embedder, runtime.settings.routing, vectors, definitions.whole)) as engine,
         _serving(runtime, Router(runtime, engine)),
     ):
         yield

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from agent_reach.router.engine import Engine
@@ -15,6 +17,7 @@ class Recording:
 
     async def embed(self, texts):
         self.texts += texts
+        await asyncio.sleep(0)  # as the real one does, it lets other work run
         if (key := tuple(texts)) not in _VECTORS:
             _VECTORS[key] = await self._embedder.embed(texts)
         return _VECTORS[key]
