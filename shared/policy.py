@@ -1,6 +1,6 @@
 """How the gateway treats a capability's calls. A capability's `policy` overrides the gateway's defaults."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -21,6 +21,8 @@ Queue = Annotated[int, Field(ge=0, le=20_000)]
 Age = Annotated[int, Field(ge=0, le=_WEEK_S)]
 CacheAge = Annotated[int, Field(ge=0, le=LONGEST_CACHE_S)]
 HeaderOrNone = Annotated[str, Field(pattern=f"^({HEADER_NAME.pattern})?$")]
+Probing = Literal["called", "always", "never"]
+HealthPath = Annotated[str, Field(max_length=1000, pattern=r"^(/[!-\"$-z|~]*)?$")]
 
 
 class Quota(BaseModel):
@@ -56,6 +58,9 @@ class Policy(BaseModel):
     cache_s: CacheAge | None = None
     share_reads: bool | None = None
     idempotency_header: HeaderOrNone | None = None
+    probe: Probing | None = None
+    probe_every_s: float | None = Field(default=None, ge=1, le=3600)
+    health_path: HealthPath | None = None
 
 
 class Rules(BaseModel):
@@ -82,6 +87,9 @@ class Rules(BaseModel):
     cache_s: CacheAge = Field(default=60, description="How long a session is served a read again; 0 never is.")
     share_reads: bool = Field(default=True, description="Whether a principal's identical reads in flight share a call.")
     idempotency_header: HeaderOrNone = Field(default="Idempotency-Key", description="Empty sends none.")
+    probe: Probing = Field(default="called", description="`called` probes a server only once calls have gone to it.")
+    probe_every_s: float = Field(default=30, ge=0.1, le=3600)
+    health_path: HealthPath = Field(default="", description="What a probe of an HTTP tool gets, called or not.")
 
     def under(self, policy: Policy | None, timeout_s: float | None) -> "Rules":
         """These rules for a capability with that `policy` and `timeout_s`."""

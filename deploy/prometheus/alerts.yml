@@ -50,6 +50,13 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations: {summary: "The breaker of {{ $labels.capability }} is open."}
+      # One alert, since a server's capabilities fall ill together.
+      - alert: ReachCapabilitiesUnhealthy
+        expr: |
+          count(max by (capability) (reach_capability_unhealthy)) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "The health probes of {{ $value }} capabilities fail."}
       - alert: ReachCallsTurnedAway
         expr: |
           sum by (capability, reason) (rate(reach_calls_turned_away_total{reason!="breaker"}[5m])) > 0.1

@@ -142,3 +142,13 @@ async def test_a_timeline_links_its_children_and_errors_say_why(page, sign_in, s
     await page.route("**/api/recent", lambda route: route.abort())
     await page.goto("/#/tasks")
     await expect(page.get_by_role("alert")).to_contain_text("did not answer")
+
+
+async def test_the_catalog_shows_health(page, sign_in, send, tool):
+    up = tool.capability({}, name="shown.up", policy={"health_path": "/shown.up"})
+    unserved = {"name": "shown.unserved", "summary": "Help at the desk", "endpoint": {"type": "provider"}}
+    await send("root", "PUT /v1/capabilities", capabilities=[up, unserved])
+    await sign_in("ann", "catalog?q=shown.")
+
+    await expect(page.locator("tr", has_text="shown.up").locator(".badge")).to_have_text("healthy")
+    await expect(page.locator("tr", has_text="shown.unserved").locator(".badge")).to_have_text("no provider")

@@ -21,6 +21,7 @@ tests:
       - {series: 'reach_dead_letters_total{reason="poison"}', values: _x25 1x14}
       - {series: 'reach_breaker_open{capability="c"}', values: 1x40}
       - {series: 'reach_call_attempts_total{capability="c"}', values: 0+2x40}
+      - {series: 'reach_capability_unhealthy{capability="c"}', values: 1x40}
       - {series: 'reach_calls_turned_away_total{capability="c",reason="rate"}', values: 0+60x40}
       - {series: 'reach_provider_backlog{capability="c"}', values: 101x40}
     promql_expr_test:
@@ -34,6 +35,7 @@ tests:
           - {labels: '{alertname="ReachQueueSlow",group="g"}', value: 1}
           - {labels: '{alertname="ReachDeadLetters",reason="poison"}', value: 1}
           - {labels: '{alertname="ReachBreakerOpen",capability="c"}', value: 1}
+          - {labels: '{alertname="ReachCapabilitiesUnhealthy"}', value: 1}
           - {labels: '{alertname="ReachCallsTurnedAway",capability="c",reason="rate"}', value: 1}
           - {labels: '{alertname="ReachProvidersBehind",capability="c"}', value: 1}
           - {labels: '{alertname="ReachManyUnrouted"}', value: 1}

@@ -31,6 +31,7 @@ SCALERS = list(yaml.safe_load_all((DEPLOY / "kubernetes/autoscaling.yaml").read_
 QUIET_PANELS = {
     "Dead letters since each start",
     "Open breakers",
+    "Unhealthy capabilities",
     "Calls that wait for a turn",
     "Calls turned away",
     "Calls that wait for a provider",

@@ -34,6 +34,13 @@ async def get_me(request: Request) -> Response:
     return json_response({"name": door.principal, "may": rights, "auth": door.runtime.settings.auth.enabled})
 
 
+@routes.get("/console/api/health")
+async def list_health(request: Request) -> Response:
+    door = door_of(request)
+    states = await door.runtime.presence.states()
+    return json_response({"health": {each.name: states.get(each.name) for each in door.capabilities()}})
+
+
 @routes.get("/console/api/flows")
 async def list_flows(request: Request, last_s: Annotated[int, Query(ge=BUCKET_S, le=KEPT_S)] = 300) -> Response:
     door = door_of(request)

@@ -34,6 +34,7 @@ class Equivalents:
             Candidate(name=other.name, summary=other.summary, score=score)
             for each, score in sorted(scores.items(), key=lambda item: -item[1])
             if each not in tried and (other := catalog.get(each)) and self._runtime.access.allows(caller, other)
+            if self._runtime.presence.absence(other) not in ("disabled", "unhealthy")
         ]
         return candidates[:SHOWN]
 

@@ -21,6 +21,7 @@ from agent_reach.shared.background import persist
 from agent_reach.shared.errors import Unavailable
 from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.outcome import Code, Source
+from agent_reach.shared.presence import has_stand_in
 from agent_reach.shared.runtime import Runtime
 from agent_reach.shared.task import DEFAULT_TIMEOUT_S
 
@@ -38,6 +39,8 @@ class Outbound:
     connectors: Connectors
     gate: Gate
     retry_budgets: defaultdict[str, RetryBudget] = field(default_factory=lambda: defaultdict(RetryBudget))
+    #: By capability, its latest attempt and whether that was answered, until `probing` takes note.
+    called: dict[str, tuple[Job, bool]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,8 @@ class Errand:
             call = job.call.model_copy(update={"capability": other.name})
             rules = self._runtime.settings.gateway.under(other.policy, other.timeout_s)
             objection = fallback.objection(job.capability, other, call.arguments)
+            if (absence := self._runtime.presence.absence(other)) in ("disabled", "unhealthy"):
+                objection = f"it is {absence}"
             self._ahead.append((Job(call, entry, rules, job.record_bytes), objection))
         self._failed: list[Failed] = []
         self._decisive: Failed | None = None
@@ -84,7 +89,7 @@ class Errand:
                 continue
             if job is not self._first:
                 await self._note("fallback", capability=job.name, after=self._failed[-1].failure.code)
-            send = self._outbound.connectors.prepare(job)
+            send = self._absent(job) or self._outbound.connectors.prepare(job)
             turn = send if isinstance(send, Failure) else await self._first_turn(job)
             if isinstance(turn, Failure):
                 await self._give_up_on(job, turn)
@@ -111,7 +116,7 @@ class Errand:
 
     async def admit_delegation(self) -> Failure | None:
         """For a provider, which makes its own attempt: wait for a turn, and spend it at once."""
-        turn = await self._first_turn(self._first)
+        turn = self._absent(self._first) or await self._first_turn(self._first)
         if isinstance(turn, Failure):
             return turn
         self._gate.hand_back(turn, "unknown")
@@ -136,6 +141,17 @@ class Errand:
         first, *others = self._failed
         also = "".join(f" Its fallback {each.job.name} failed too ({each.failure.code})." for each in others)
         return Failed(first.job, replace(first.failure, message=first.failure.message + also))
+
+    def _absent(self, job: Job) -> Failure | None:
+        """The router lets a call come this far if it has a stand-in, or was disabled only after it was routed."""
+        presence = self._runtime.presence
+        absence = presence.absence(job.capability)
+        # Refused credentials are no outage, and only a real call can tell whether a stale result must be withheld.
+        down = absence == "unhealthy" and presence.ailment(job.name) != Code.UPSTREAM_AUTH
+        if absence == "disabled" or (down and has_stand_in(job.capability, self._runtime.settings.gateway)):
+            error = presence.explain(job.capability)
+            return Failure.unsent(error.code, error.message, transient=down, blame="neither" if down else "caller")
+        return None
 
     async def _give_up_on(self, job: Job, failure: Failure) -> None:
         self._failed.append(failed := Failed(job, failure))
@@ -228,6 +244,7 @@ class Errand:
             took_s = time.time() - began
             health = health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
             told = self._gate.hand_back(turn, health)
+            self._outbound.called[job.name] = job, health == "well"
             result = "cut_short" if answer is None else "ok" if isinstance(answer, Raw) else answer.code
             metrics.ATTEMPTS.labels(job.name, result).inc()
             metrics.ATTEMPT_SECONDS.labels(job.name).observe(took_s)

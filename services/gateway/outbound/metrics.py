@@ -16,3 +16,7 @@ BREAKER_CHANGES = Counter("reach_breaker_changes", "Breakers that this process m
 BREAKER_OPEN = Gauge("reach_breaker_open", "1 while a breaker is open, as this process last saw it.", ["capability"])
 STAND_INS = Counter("reach_call_stand_ins", "Results from a fallback, or stale.", ["capability", "source"])
 TOKEN_REQUESTS = Counter("reach_oauth_token_requests", "Requests for an OAuth2 token.", ["result"])
+PROBES = Counter("reach_probes", "Health probes, by what they showed.", ["result"])
+UNHEALTHY = Gauge(
+    "reach_capability_unhealthy", "1 while a capability is unhealthy, and absent otherwise.", ["capability"]
+)

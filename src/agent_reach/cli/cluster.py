@@ -37,7 +37,7 @@ def consumed_topics(topics: Topics) -> dict[str, list[Topic]]:
     return {
         "registry": [topics.registrations],
         "router": [topics.tasks, topics.queries],
-        "gateway": [topics.calls, topics.replies, topics.claims],
+        "gateway": [topics.calls, topics.replies, topics.claims, topics.probes],
         "adapter": [topics.results, rereads(topics)],
     }
 

@@ -3,9 +3,12 @@ import { h, href } from "./dom.js";
 import { badge, capabilityLink, card, count, empty, facts, heading, json, live, matching, muted } from "./parts.js";
 import { noMatch, pagedTable, searchBox, words } from "./parts.js";
 
-const REFRESH_MS = 15_000;
+const REFRESH_MS = 5000;
 
-const health = (each) => (each.disabled ? "disabled" : (each.health ?? "unknown"));
+async function load() {
+  const [{ capabilities }, { health }] = await Promise.all([get("v1/capabilities"), get("console/api/health")]);
+  return { capabilities: capabilities.map((each) => ({ ...each, health: health[each.name] ?? "unknown" })) };
+}
 
 export function catalog({ query, signal }) {
   const rows = pagedTable({
@@ -13,16 +16,16 @@ export function catalog({ query, signal }) {
     Summary: (each) => [each.summary, each.tags.map((tag) => h("span.tag", {}, tag))],
     Kind: (each) => muted(each.kind),
     Access: (each) => muted(words(each.access)),
-    Health: (each) => badge(health(each)),
+    Health: (each) => badge(each.health),
   });
   const size = h("span", {}, "What the mesh can do");
   function draw({ capabilities }) {
     size.textContent = `${count(capabilities.length, "capability", "capabilities")} that you may call`;
-    const fields = (each) => [each.name, each.summary, each.kind, words(each.access), words(health(each)), each.tags];
+    const fields = (each) => [each.name, each.summary, each.kind, words(each.access), words(each.health), each.tags];
     const first = empty("The catalog is empty", "Add to it with ", h("code", {}, "reach catalog apply FILE"), ".");
     return rows(matching(capabilities, query, fields), capabilities.length ? noMatch() : first);
   }
-  const view = live(signal, { load: () => get("v1/capabilities"), draw, everyMs: REFRESH_MS });
+  const view = live(signal, { load, draw, everyMs: REFRESH_MS });
   return [heading("Catalog", size, searchBox(query, "Search the catalog", view.redraw)), card(null, view.element)];
 }
 

@@ -5,9 +5,9 @@ import { h, href, remember, show } from "./dom.js";
 const PAGE_ROWS = 50;
 const REFRESH_MS = 2000;
 const TONES = {
-  good: ["ok", "route", "healthy", "available", "up"],
-  warn: ["empty", "needs_input", "needs_approval", "no_route", "ambiguous", "degraded", "half_open", "no_match"],
-  bad: ["failed", "timed_out", "denied", "unavailable", "unhealthy", "circuit_open", "down", "failing", "poison"],
+  good: ["ok", "route", "healthy"],
+  warn: ["empty", "needs_input", "needs_approval", "no_route", "ambiguous", "no_match", "no_provider", "disabled"],
+  bad: ["failed", "timed_out", "denied", "unavailable", "unhealthy", "circuit_open", "poison"],
 };
 
 export const words = (code) => String(code).replaceAll("_", " ");
