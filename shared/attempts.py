@@ -11,7 +11,7 @@ from typing import TypeVar
 from agent_reach.shared import wire
 from agent_reach.shared.background import persist
 from agent_reach.shared.ledger import Ledger, step
-from agent_reach.shared.ledger.entry import Begun
+from agent_reach.shared.ledger.entry import PROVIDER, Begun
 from agent_reach.shared.messages import Call
 from agent_reach.shared.outcome import Code, Outcome
 from agent_reach.shared.replica import Replica
@@ -108,4 +108,6 @@ class Attempts:
 
     async def _is_lost(self, holder: str) -> bool:
         """An attempt that has reported is not lost: its result may still be on its way to the adapter."""
+        if holder.startswith(PROVIDER):  # the gateway's sweep of claims looks after those
+            return False
         return holder in self._broken or not await self._replica.is_alive(holder.partition("/")[0])

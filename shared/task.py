@@ -5,14 +5,15 @@ import json
 import uuid
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+import pydantic_core
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared import limits
 
 DEFAULT_TIMEOUT_S = 12.0
 DEFAULT_BUDGET_TOKENS = 600
 
-ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$"
+ID_PATTERN = r"^[A-Za-z0-9_-][A-Za-z0-9_.:-]{0,127}$"
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
@@ -41,6 +42,23 @@ class Task(BaseModel):
     reply_partition: int | None = Field(default=None, ge=0, description="The partition of `outcomes` to answer on.")
     catalog_offset: int = Field(default=0, ge=0, description="How much of the catalog the sender has seen.")
     admitted: bool = Field(default=False, description="Set by a door that has put the task in the ledger.")
+
+    @field_validator("tags", "budget_tokens", mode="before")
+    @classmethod
+    def _null_is_unset(cls, value: Any, info: ValidationInfo) -> Any:
+        return cls.model_fields[str(info.field_name)].default if value is None else value
+
+    @field_validator("arguments")
+    @classmethod
+    def _numbers_are_finite(cls, arguments: dict[str, Any] | None) -> dict[str, Any] | None:
+        # 1e999 is read as infinity, which would travel on as null.
+        written = pydantic_core.to_json(arguments, serialize_unknown=True)
+        if b"Infinity" in written or b"NaN" in written:
+            try:
+                pydantic_core.from_json(written, allow_inf_nan=False)
+            except ValueError:
+                raise ValueError("a number is too large, or is not a number") from None
+        return arguments
 
     @model_validator(mode="after")
     def _asks_for_something(self) -> Self:

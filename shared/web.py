@@ -10,7 +10,9 @@ from agent_reach.shared.errors import ReachError, Unauthenticated
 
 
 def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(wire.dump_json(body), status, headers, media_type="application/json")
+    return Response(
+        wire.dump_json(body), status, {wire.FORMAT_HEADER: "1", **(headers or {})}, media_type="application/json"
+    )
 
 
 def problem(status: int, code: str, detail: str, field: str | None = None) -> Response:

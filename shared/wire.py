@@ -17,6 +17,9 @@ M = TypeVar("M", bound=BaseModel)
 #: Validation context for data that passed its checks when it was stored, and must keep opening if they tighten.
 STORED = {"stored": True}
 
+#: On a gateway's JSON answers, which tells them from those of a server that a URL names by mistake.
+FORMAT_HEADER = "reach-format"
+
 #: Bytes in Python, standard base64 in JSON.
 Binary = Annotated[
     bytes,

@@ -13,7 +13,7 @@ from agent_reach.adapter.question import Question
 from agent_reach.adapter.reading import Form, media_type, read, records_of
 from agent_reach.adapter.shrink import Choices, choices_of
 from agent_reach.shared.errors import TooLarge
-from agent_reach.shared.frame import ANSWER_FROM_IT, NOTHING_FOUND, Frame, one_line
+from agent_reach.shared.frame import ANSWER_FROM_IT, DONE, NOTHING_FOUND, Frame, one_line
 from agent_reach.shared.markup import text_of
 from agent_reach.shared.outcome import Status
 from agent_reach.shared.profile import OutputProfile
@@ -47,6 +47,7 @@ def fit(
     budget_tokens: int,
     more: str,
     summaries: Mapping[tuple[str, int], str] | None = None,
+    wrote: bool = False,
 ) -> Fitted:
     """The part of `body` that best answers `request`, with a context of at most `budget_tokens`.
 
@@ -68,6 +69,7 @@ def fit(
         return fitted(frame, result, frame.clipped("", budget_tokens), truncated=True)
     if value in (None, [], {}):
         frame = Frame(Status.EMPTY, capability, summary="Nothing was found.", note=NOTHING_FOUND)
+        frame = replace(frame, summary="Done.", note=DONE) if wrote else frame
         return fitted(frame, value, frame.clipped("", budget_tokens), truncated=False)
 
     cut = ""

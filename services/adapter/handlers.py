@@ -97,5 +97,6 @@ class Adapter:
                 profile=profile,
                 budget_tokens=call.budget_tokens,
                 more=result.more,
+                wrote=call.access != "read",
             )
             return await run(work, cost)

@@ -10,6 +10,8 @@ from agent_reach.shared.outcome import Progress
 from agent_reach.shared.principal import LOCAL, OPERATOR, Principal
 
 State = Literal["open", "approval", "final", "alias"]
+#: A holder is "<replica>/<attempt>", or "provider/<attempt>/<principal>".
+PROVIDER = "provider/"
 
 
 def replica_watcher(replica: str) -> str:

@@ -1,6 +1,9 @@
 """Authentication and roles, over HTTP."""
 
+import asyncio
 import contextlib
+import subprocess
+import sys
 import time
 
 import httpx
@@ -14,6 +17,7 @@ from agent_reach.host import SERVICES
 from agent_reach.host.process import serving
 from agent_reach.shared.settings import Settings, load_settings
 from tests.support import eventually, unique
+from tests.support.deployment import clean_env
 
 SIGNER = rsa.generate_private_key(65537, 2048)
 
@@ -164,7 +168,11 @@ async def test_approval_must_come_from_another_principal_who_may_give_it(site, t
     assert (await eventually(listed))[0]["arguments"] == {"order": 17}
     assert [(await site.send(who, "POST", approve)).status_code for who in ("root", "ann")] == [403, 404]
     assert tool.requests(refund) == []
-    assert (await site.send("mia", "POST", approve)).status_code == 200
+    command = [sys.executable, "-m", "agent_reach", "task", "approve", task_id, "--url", str(site.client.base_url)]
+    said = await asyncio.to_thread(
+        subprocess.check_output, command, env=clean_env(REACH_API_KEY=site.secured.keys["mia"])
+    )
+    assert said.startswith(b"Approved")
 
     assert (await site.get("root", f"/v1/tasks/{task_id}?wait_s=30")).json()["status"] == "ok"
     for event in ("approval_requested", "approved", "write"):

@@ -5,6 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
+from agent_reach import Mesh, ReachError
 from tests.support import unique
 
 
@@ -46,7 +47,7 @@ async def test_an_imported_operation_can_be_called(api, tool):
     imported = (await api.post("/v1/imports", json=body)).json()
     outcome = (await api.post("/v1/tasks", json={"capability": f"{namespace}.getPet", "arguments": {"id": 7}})).json()
 
-    assert imported == {"imported": [f"{namespace}.getPet"], "skipped": []}
+    assert (imported["imported"], imported["skipped"]) == ([f"{namespace}.getPet"], [])
     assert outcome["result"] == {"name": "Rex"}
     assert tool.requests(served)[0].path.endswith("/pets/7")
 
@@ -131,3 +132,28 @@ async def test_every_process_answers_its_probes(api, deployment):
     for process in deployment.everything:
         assert [(await api.get(process.url + path)).status_code for path in ("/healthz", "/readyz")] == [200, 200]
         assert "reach_in_flight{" in (await api.get(f"{process.url}/metrics")).text
+
+
+async def test_a_number_that_overflows_is_refused(api):
+    response = await api.post("/v1/tasks", content='{"capability": "a", "arguments": {"n": [-1e999], "s": "NaN"}}')
+
+    assert (response.status_code, response.json()["field"]) == (400, "arguments")
+
+
+@pytest.mark.parametrize(("amount", "status"), [(5, "empty"), (500, "denied"), ("500", "denied"), ([500], "denied")])
+async def test_a_bound_cannot_be_escaped_and_a_write_without_a_result_says_that_it_is_done(api, tool, amount, status):
+    bounds = {"properties": {"lines": {"items": {"properties": {"amount": {"maximum": 10}}}}}}
+    pay = tool.capability([], method="POST", access="conditional_write", constraints=bounds)
+    await api.put("/v1/capabilities", json={"capabilities": [pay]})
+
+    task = {"capability": pay["name"], "arguments": {"lines": [{"amount": amount}]}}
+    outcome = (await api.post("/v1/tasks", json=task)).json()
+
+    assert (outcome["status"], outcome["summary"] == "Done.") == (status, status == "empty")
+
+
+async def test_a_json_server_that_is_no_gateway_is_named_as_the_cause(tool):
+    other = tool.capability({"hello": "world"})
+    async with Mesh.connect(other["endpoint"]["url"]) as mesh:
+        with pytest.raises(ReachError, match="not as a gateway does"):
+            await mesh.search("anything")

@@ -100,3 +100,13 @@ async def test_an_approval_is_used_once_and_cannot_revive_a_cancelled_task(mesh,
             await task.approve()
     assert ((await approved.outcome()).status, (await cancelled.outcome()).error.code) == ("ok", "cancelled")
     assert len(tool.requests(wipe)) == 1
+
+
+async def test_an_approval_does_not_cover_a_capability_that_was_redefined_meanwhile(mesh, tool):
+    await mesh.register(wipe := tool.capability(True, method="POST", access="full"))
+    task = mesh.attach((await mesh.call(wipe["name"])).task_id)
+    await mesh.register(wipe | {"endpoint": wipe["endpoint"] | {"method": "DELETE"}})
+
+    await task.approve()
+
+    assert (await task.outcome()).error.code == "rejected" and tool.requests(wipe) == []

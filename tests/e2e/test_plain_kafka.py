@@ -117,3 +117,13 @@ async def test_an_id_that_is_used_again_for_something_else_leaves_the_first_outc
 
     assert (await kafka.find("dead-letters", task_id, partitions=[0]))["reason"] == "conflict"
     assert len(tool.requests(echo)) == 1
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+async def test_a_task_is_served_as_other_languages_send_it(clustered, echo, task_id, codec):
+    task = {"v": 1, "task_id": f"_{task_id}", "capability": echo["name"], "tags": None, "budget_tokens": None}
+    async with AIOKafkaProducer(bootstrap_servers=clustered.cluster["REACH_KAFKA"], compression_type=codec) as sender:
+        kafka = Client(clustered, sender)
+        await kafka.publish(task["task_id"], task | {"text": "padding that compresses " * 50})
+
+    assert (await kafka.find("outcomes", task["task_id"]))["status"] == "ok"

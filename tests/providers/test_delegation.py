@@ -165,3 +165,36 @@ async def test_the_trace_links_parent_and_child(embedded):
 
         (child,) = [step["child"] for step in await steps(parent) if "child" in step]
         assert (await steps(child))[0]["parent"] == parent
+
+
+async def test_an_agent_that_answers_from_the_text_is_asked_again_for_other_words(mesh):
+    registry = Registry()
+
+    @registry.register(name=(name := unique("echo")), summary="Test fixture", idempotent=True)
+    async def echo(task: TaskContext):
+        return task.text
+
+    async with mesh.serving(registry):
+        said = [(await mesh.call(name, text=text, session=name)).result for text in ("tea?", "coffee?")]
+
+    assert said == ["tea?", "coffee?"]
+
+
+async def test_a_provider_cannot_cancel_a_task_by_delegating_its_id(api, tool):
+    await api.put("/v1/capabilities", json={"capabilities": [wipe := tool.capability(1, access="full")]})
+    other = (await api.post("/v1/tasks", json={"capability": wipe["name"]})).json()["task_id"]
+    registry = Registry()
+
+    @registry.register(name=(name := unique("thief")), summary="Test fixture")
+    async def thief(task: TaskContext):
+        child = {"task_id": other, "capability": wipe["name"]}
+        await api.post("/v1/providers/delegate", json={"parent": task.task_id, "version": task.version, "task": child})
+        raise ValueError("a failed parent cancels its children")
+
+    async with Mesh.connect(str(api.base_url)) as mesh, mesh.serving(registry):
+        parent = await mesh.call(name)
+        steps = (await api.get(f"/v1/tasks/{parent.task_id}/trace")).json()["steps"]
+        (child,) = (each["child"] for each in steps if each["event"] == "delegated")
+        assert (await api.get(f"/v1/tasks/{child}?wait_s=30&final=true")).json()["status"] == "cancelled"
+
+    assert (await api.get(f"/v1/tasks/{other}")).json()["status"] == "needs_approval"

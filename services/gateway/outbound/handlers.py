@@ -10,7 +10,7 @@ from agent_reach.gateway.outbound.connector import Failure, Job, Raw
 from agent_reach.gateway.outbound.equivalents import Equivalents
 from agent_reach.gateway.outbound.errand import Answered, Errand, Failed, Outbound
 from agent_reach.gateway.outbound.failures import refusal_for
-from agent_reach.gateway.outbound.permissions import violated_constraint
+from agent_reach.gateway.outbound.permissions import approved_part, violated_constraint
 from agent_reach.gateway.outbound.reuse import Reuse, Reused
 from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.gateway.providers.dispatch import Dispatcher
@@ -51,7 +51,9 @@ class Caller:
             await self._refuse(call, Refusal.of(Code.FORBIDDEN, f"{call.principal} may not call {call.capability}."))
         elif refusal := violated_constraint(capability, call.arguments):
             await self._refuse(call, refusal)
-        elif (capability.access != "full" or await self._approved(call)) and (deadline := await self._deadline(call)):
+        elif (capability.access != "full" or await self._approved(call, entry)) and (
+            deadline := await self._deadline(call)
+        ):
             job = self._job(call, entry, len(record.value or b""))
             if writes.may_write(capability):
                 await writes.began(runtime.store, call, deadline)
@@ -73,8 +75,11 @@ class Caller:
         listed = self._runtime.catalog.entries.get(call.capability)
         if (not listed or writes.may_write(listed.capability)) and not _is_unknown(reply.error):
             await writes.ended(self._runtime.store, call)
-        if reply.error:
-            await self._runtime.settler.fail(call, reply.version, Refusal(error=reply.error), steps)
+        if error := reply.error:
+            if call.access != "read" and error.code == Code.UPSTREAM_ERROR:
+                caution = f"{error.message.rstrip('.')}. Part of it may have taken effect; check before you repeat it."
+                error = error.model_copy(update={"message": caution})
+            await self._runtime.settler.fail(call, reply.version, Refusal(error=error), steps)
             return True
         if isinstance(reply.result, str):
             raw = Raw(reply.result.encode(), "text/plain; charset=utf-8")
@@ -111,9 +116,9 @@ class Caller:
         await attempts.run(job.call, lambda _: asyncio.sleep(0, answer), report, idempotent=True, service=SERVICE)
         return True
 
-    async def _approved(self, call: Call) -> bool:
+    async def _approved(self, call: Call, listed: CatalogEntry) -> bool:
         """Unless the call has been approved, leave it waiting. Approving it sends it here again."""
-        expiry_s = self._runtime.settings.gateway.approval_expiry_s
+        ledger, expiry_s = self._runtime.ledger, self._runtime.settings.gateway.approval_expiry_s
         notice = waiting_outcome(
             call.task_id,
             Status.NEEDS_APPROVAL,
@@ -122,12 +127,19 @@ class Caller:
             budget_tokens=call.budget_tokens,
             elapsed_ms=elapsed_ms(call.admitted_at),
         ).model_copy(update={"expires_in_s": expiry_s})
-        steps = [step(SERVICE, "approval_requested")]
+        definition = approved_part(listed.capability)
+        steps = [step(SERVICE, "approval_requested", definition=definition)]
         until = time.time() + expiry_s
-        entry = await self._runtime.ledger.hold(call.task_id, until=until, notice=encode_outcome(notice), steps=steps)
+        entry = await ledger.hold(call.task_id, until=until, notice=encode_outcome(notice), steps=steps)
         if entry and entry.state == "approval":
             await self._runtime.settler.announce(entry)
-        return bool(entry and entry.approved and entry.call() == call)
+        if not (entry and entry.approved and entry.call() == call):
+            return False
+        if entry.called or any(each.get("definition") == definition for each in await ledger.trace(call.task_id)):
+            return True
+        message = f"{call.capability} was redefined while the call waited for approval, so it has not run; ask again."
+        await self._refuse(call, Refusal.of(Code.REJECTED, message))
+        return False
 
     async def _deadline(self, call: Call) -> float | None:
         """None if the task has ended or is overdue. Only an approval moves it from where the call says it is."""

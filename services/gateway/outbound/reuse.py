@@ -10,6 +10,7 @@ from agent_reach.gateway.outbound import writes
 from agent_reach.gateway.outbound.connector import Job, Raw
 from agent_reach.gateway.outbound.trail import SERVICE, note
 from agent_reach.shared import limits, wire
+from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import replica_watcher
 from agent_reach.shared.outcome import Code, Outcome, Refusal, Source
@@ -128,6 +129,8 @@ class Reuse:
     def _key(self, kind: str, job: Job, scope: str | None = None) -> str:
         call = job.call
         asked = [call.principal, call.caller.model_dump_json(), scope, job.name, job.entry.change, call.arguments]
+        if isinstance(job.capability.endpoint, ProviderEndpoint):  # which is also told these, and may answer from them
+            asked += [call.text, call.session]
         return f"{self._store.prefix}{kind}:{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()}"
 
 

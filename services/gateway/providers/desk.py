@@ -8,20 +8,18 @@ import time
 from agent_reach.gateway.inbound.door import SERVICE, Door
 from agent_reach.gateway.providers.board import Board
 from agent_reach.gateway.providers.dispatch import traceparent_of
-from agent_reach.gateway.providers.lineage import child_principal, child_task, refusal_of
+from agent_reach.gateway.providers.lineage import child_id_for, child_principal, child_task, refusal_of
 from agent_reach.shared import limits, tracing
 from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.errors import Forbidden
 from agent_reach.shared.frame import refusal_outcome
 from agent_reach.shared.ledger import step
-from agent_reach.shared.ledger.entry import Entry
+from agent_reach.shared.ledger.entry import PROVIDER, Entry
 from agent_reach.shared.messages import Reply
 from agent_reach.shared.outcome import Code, Refusal
 from agent_reach.shared.providing import Claim, Claimed, Delegated, Delegation, Heartbeat, Job, Pulse, Running
 from agent_reach.shared.task import new_id
 
-#: A ledger holder is "provider/<attempt>/<principal>".
-HOLDER = "provider/"
 #: No further call is added to an answer of this size, so that it fits in a record.
 JOBS_BYTES = limits.MB
 _REPORTS_PER_VERSION = 1_000_000
@@ -85,8 +83,8 @@ class Desk:
             await self._runtime.post.send(self._runtime.topics.replies, reply.task_id, reply)
 
     async def delegate(self, delegation: Delegation) -> Delegated:
-        """Admit a child of a task that this provider runs. Safe to repeat if the child has its id."""
-        runtime, child_id = self._runtime, delegation.task.task_id or new_id()
+        """Admit a child of a task that this provider runs. Safe to repeat if the task has an id, from which the child's is made."""
+        runtime, child_id = self._runtime, child_id_for(delegation.parent, delegation.task.task_id or new_id())
         ended = Refusal.of(Code.CANCELLED, f"The task that would delegate this one, {delegation.parent}, has ended.")
         parent = await self.held(delegation.parent, delegation.version)
         if parent is None or (call := parent.call()) is None:
@@ -116,7 +114,7 @@ class Desk:
     async def held(self, task_id: str, version: int) -> Entry | None:
         """The task, if it is still open under a claim that this principal made as `version`."""
         entry = await self._runtime.ledger.get(task_id)
-        if entry is None or entry.state != "open" or entry.version != version or not entry.holder.startswith(HOLDER):
+        if entry is None or entry.state != "open" or entry.version != version or not entry.holder.startswith(PROVIDER):
             return None
         return entry if entry.holder.split("/", 2)[2] == self._door.principal else None
 
@@ -135,10 +133,10 @@ class Desk:
         if entry and call and capability:
             begun = await self._runtime.ledger.begin(
                 task_id,
-                holder=f"{HOLDER}{new_id()[:12]}/{self._door.principal}",
+                holder=f"{PROVIDER}{new_id()[:12]}/{self._door.principal}",
                 idempotent=bool(capability.idempotent),
                 # It would not be on the board if an earlier provider's claim were still alive.
-                dead_holder=entry.holder if entry.holder.startswith(HOLDER) else "",
+                dead_holder=entry.holder if entry.holder.startswith(PROVIDER) else "",
                 steps=[step("provider", "call_started", capability=call.capability, provider=claim.provider)],
             )
             if begun.verdict == "ok":

@@ -18,16 +18,22 @@ def child_principal(agent: Principal, parent: Call) -> Principal:
     return Principal(name=agent.name, roles=agent.roles, via=via, ancestors=(*caller.ancestors, parent.capability))
 
 
+def child_id_for(parent_id: str, given: str) -> str:
+    """Made from its parent's, so that a provider cannot adopt, and then cancel, a task that is another's."""
+    return hashlib.sha256(f"{parent_id} {given}".encode()).hexdigest()[:32]
+
+
 def child_task(task: Task, child: Principal, parent: Call, *, left_s: float) -> Task:
     def scoped(label: str | None) -> str | None:
         # An agent serves many principals, who may use the same label and must not share what it stands for.
-        if label is None or child.name == parent.principal:
-            return label
-        return hashlib.sha256(f"{parent.principal}\n{label}".encode()).hexdigest()
+        served = [each.name for each in child.via if each.name != child.name]
+        return hashlib.sha256("\n".join([*served, label]).encode()).hexdigest() if label and served else label
+
+    same_principal = child.name == parent.principal  # whose session has been scoped already
 
     inherited = {
         "timeout_s": min(task.timeout_s or limits.MAX_TIMEOUT_S, max(left_s - MARGIN_S, left_s / 2, 0.001)),
-        "session": scoped(task.session or parent.session),
+        "session": scoped(task.session) or (parent.session if same_principal else scoped(parent.session)),
         "idempotency_key": scoped(task.idempotency_key),
     }
     return task.model_copy(update=inherited)

@@ -89,7 +89,8 @@ async def _play(say: Callable[[str], None]) -> list["Outcome"]:
 
     from agent_reach import host
     from agent_reach.cli.demo_shop import running_shop
-    from agent_reach.sdk.provider import providing
+    from agent_reach.gateway.providers.desk import Desk
+    from agent_reach.sdk.provider import Provider
     from agent_reach.shared.settings import Settings, read_settings
 
     # Of the user's settings only the model's count, since they may be the only way to get one.
@@ -97,7 +98,7 @@ async def _play(say: Callable[[str], None]) -> list["Outcome"]:
     async with running_shop() as shop, host.start(settings) as node:
         assert node.door is not None  # the gateway is among the four
         imported = await _import(node.door, f"{shop}/openapi.json")
-        async with providing(node.runtime, node.door, _agents()):
+        async with Provider(Desk(node.door), _agents(), None).running(node.door, drain_s=0):
             say(f"\nImported {count(imported, 'operation')} from {shop}/openapi.json, and registered a Python agent:")
             say(table([(each.name, each.summary) for each in node.door.capabilities()], indent=2))
             return [await _show(node.door, number, scene, say) for number, scene in enumerate(SCENES, 1)]

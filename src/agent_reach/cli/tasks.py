@@ -102,8 +102,15 @@ async def cancel(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
 @with_gateway
 async def approve(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
     """Let a waiting task run, and show its outcome."""
-    await gateway.act(_checked(task_id), "approve")
-    return report(await awaiting(task_id, gateway.outcome(task_id, final=True)), as_json=as_json)
+    approved = await gateway.act(_checked(task_id), "approve")
+    try:
+        return report(await awaiting(task_id, gateway.outcome(task_id, final=True)), as_json=as_json)
+    except NotFound:  # an approver sees another principal's task only while it waits
+        if as_json:
+            print_json(approved.model_dump(mode="json"))
+        else:
+            click.echo(f"Approved {task_id}. Its outcome goes to its caller.")
+        return Exit.OK
 
 
 @task.command()

@@ -98,7 +98,7 @@ class HttpTransport:
         data = None if body is None else aiohttp.BytesIOPayload(io.BytesIO(wire.dump_json(body)), content_type=_JSON)
         limit = aiohttp.ClientTimeout(total=max(timeout_s, 0.001), ceil_threshold=float("inf"))
         async with self.stream(method, path, data=data, params=query, timeout=limit) as response:
-            if response.content_type != _JSON:
+            if wire.FORMAT_HEADER not in response.headers:
                 raise ReachError(f"{self._url} answered, but not as a gateway does.")
             return wire.load_json(await response.read())
 
