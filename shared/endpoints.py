@@ -103,9 +103,18 @@ class BaseEndpoint(BaseModel):
         return False
 
     @property
+    def must_state_access(self) -> bool:
+        """Whether a call may write, so that `access: read` must not be assumed."""
+        return not self.only_reads
+
+    @property
     def starts_process(self) -> bool:
-        """If so, only the operator's own files may declare it."""
         return False
+
+    @property
+    def operator_only(self) -> bool:
+        """Whether only the operator's own files may declare it."""
+        return self.starts_process
 
 
 class WebEndpoint(BaseEndpoint):
@@ -203,3 +212,7 @@ class ProviderEndpoint(BaseEndpoint):
     """Served by the providers that subscribe to the capability's topic."""
 
     type: Literal["provider"]
+
+    @property
+    def must_state_access(self) -> bool:
+        return False  # the function's author registers it, and `read` is the SDK's stated default

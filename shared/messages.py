@@ -2,12 +2,13 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from agent_reach.shared import errors
-from agent_reach.shared.capability import Access, Capability, Name
+from agent_reach.shared import errors, sources
+from agent_reach.shared.capability import Access, Capability
 from agent_reach.shared.outcome import Candidate, Error, Frozen, Source
 from agent_reach.shared.principal import LOCAL, OPERATOR, Principal
+from agent_reach.shared.sources import Import as Import
 from agent_reach.shared.task import Id, Search, Task
 from agent_reach.shared.wire import Binary
 
@@ -122,6 +123,14 @@ class Lesson(Frozen):
     at: float
 
 
+class Provenance(Frozen):
+    """The import that made an entry."""
+
+    source: sources.Source  # without its document, and with only the overrides that are patterns or this entry's
+    fetched: bool
+    by: Principal
+
+
 class CatalogEntry(Message):
     """On `catalog`, keyed by name. A record with no value removes the name."""
 
@@ -130,6 +139,9 @@ class CatalogEntry(Message):
     registrant: str = LOCAL
     learned: list[Lesson] = []
     disabled: bool = False  # never a candidate, and unavailable by name
+    withdrawn: bool = False  # its file or source has dropped it; it is kept so that it cannot come back enabled
+    imported: Provenance | None = None
+    edited: dict[str, Any] = {}  # the fields that were changed after the import, with the values that it gave them
     change: str  # the registration that wrote it
     vector: Binary
 
@@ -154,13 +166,23 @@ class Query(Request):
     action: Action = "attach"
 
 
-class Import(Frozen):
-    model_config = ConfigDict(extra="forbid")
+class Describe(Request):
+    """On `descriptions`: fetch this source's description. Only a registry can ask; see `vouching`."""
 
-    type: Literal["openapi"]
-    document: str
-    namespace: Name
-    base_url: str | None = None
+    source: Import
+    origin: str = ""
+
+    @property
+    def document_key(self) -> str:
+        """Where in Redis the gateway leaves the description."""
+        return f"described:{self.id}"
+
+
+class Declared(Frozen):
+    """What one of the operator's files holds. What it held before, and no longer does, is removed."""
+
+    capabilities: list[dict[str, Any]] = []
+    sources: dict[str, str] = {}  # by namespace, a digest of what the file says
 
 
 class Registration(Request):
@@ -169,7 +191,13 @@ class Registration(Request):
     capabilities: list[dict[str, Any]] = []
     remove: list[str] = []
     load: Import | None = None
-    origin: str = ""  # what this file declared before, and no longer does, is removed
+    refresh: bool = False  # `load` repeats an import, and is dropped if that has since been changed or removed
+    files: dict[str, Declared] = {}  # by path. Like `origin`, it is believed only if a registry vouches for it.
+    origin: str = ""  # the file that lists `load`
+    digest: str = ""  # of `load`, as in that file's `Declared`
+    disable: list[str] = []
+    enable: list[str] = []
+    dry_run: bool = False  # only say what would change
     learn: dict[str, Lesson] = {}  # by capability
     forget: list[str] = []  # ids of lessons
     reembed: bool = False  # bring every stored vector up to the registry's model
@@ -185,6 +213,8 @@ class Receipt(Frozen):
 
     catalog_offset: int
     registered: list[str] = []
+    added: list[str] = []
+    changed: dict[str, list[str]] = {}  # the fields, by name
     removed: list[str] = []
     skipped: list[Skipped] = []
 

@@ -1,23 +1,27 @@
-"""Applies registrations to the catalog. `registrations` has one partition, so one replica writes at a time."""
+"""Applies registrations to the catalog: each once, whole, and one replica at a time."""
 
 import asyncio
 import time
 from dataclasses import dataclass
 from functools import partial
 
-from agent_reach.registry.changes import check_rights, differs, removed_by, wanted_by
+from agent_reach.registry.changes import Plan, differs_unseen, entries_of, plan_for
+from agent_reach.registry.descriptions import Descriptions
 from agent_reach.registry.lessons import relearned
+from agent_reach.registry.replicas import Replicas
+from agent_reach.registry.rights import check_plan, check_request
+from agent_reach.registry.wanted import Wanted, check_alone, imported_from, listed_in, source_of
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
-from agent_reach.shared.capability import Capability
 from agent_reach.shared.cards import embed_capability, is_current, taught
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.endpoints import ProviderEndpoint
-from agent_reach.shared.errors import Forbidden, ReachError, Unavailable
+from agent_reach.shared.errors import Conflict, Forbidden, ReachError, Unavailable
 from agent_reach.shared.logs import log
-from agent_reach.shared.messages import CatalogEntry, Lesson, Receipt, Registration
+from agent_reach.shared.messages import CatalogEntry, Receipt, Registration
 from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.vouching import require_voucher
 
 PROGRESS_EVERY_S = 0.5
 
@@ -29,36 +33,41 @@ class _Progress:
 
 
 class Registrar:
-    def __init__(self, runtime: Runtime, embedder: Embedder) -> None:
+    def __init__(self, runtime: Runtime, embedder: Embedder, replicas: Replicas, descriptions: Descriptions) -> None:
         self._runtime = runtime
         self._catalog = runtime.catalog
         self._embedder = embedder
-        self._writing = asyncio.Lock()
+        self._replicas = replicas
+        self._descriptions = descriptions
 
     async def on_registration(self, record: Record, body: bytes) -> None:
-        registration = await self._runtime.identity.request(Registration, record, body)
+        runtime = self._runtime
+        registration = await runtime.identity.request(Registration, record, body)
         if registration.expires_at and registration.expires_at < time.time():
             # Its sender was told that it failed, so it must not be applied, unless a crash left it half written.
             await self._catalog.catch_up()
             if self._catalog.last_change != registration.id:
                 return
-        progress, reporting = _Progress(), Background()
-        report = partial(self._report, registration, progress)
-        reporting.spawn(repeat("report progress", report))
+        place, progress, reporting = f"{record.offset}:{registration.id}", _Progress(), Background()
+        reporting.spawn(repeat("report progress", partial(self._report, registration, progress)))
         answer: Receipt | ReachError
         try:
-            answer = await self._apply(registration, progress)
-        except Unavailable as error:
-            if progress.done == progress.total:
-                raise  # we may have begun to write
-            answer = error
+            if registration.files or registration.origin:
+                await require_voucher(
+                    runtime.store, runtime.topics.registrations, body, what="speak for a catalog file"
+                )
+                place = registration.id  # a client could publish the same bytes again
+            answer = await self._replicas.answer_to(place) or await self._apply(registration, place, progress)
         except ReachError as error:
+            if isinstance(error, Unavailable) and progress.done == progress.total:
+                raise  # we may have begun to write
             if isinstance(error, Forbidden) and registration.own_topic:  # a door audits the refusals that it passes on
-                await self._runtime.auditor.refused(error, "register", registration.caller.name)
-            answer = error
+                await runtime.auditor.refused(error, "register", registration.caller.name)
+            await self._replicas.answered(place, error)
+            answer = await self._replicas.answer_to(place) or error  # another replica may have applied it meanwhile
         finally:
             await reporting.cancel()
-        await self._runtime.post.answer(registration, answer)
+        await runtime.post.answer(registration, answer)
 
     def is_stale(self, entry: CatalogEntry) -> bool:
         return not is_current(entry.vector, self._embedder.model, taught(entry.capability, entry.learned))
@@ -67,68 +76,103 @@ class Registrar:
         await asyncio.sleep(PROGRESS_EVERY_S)
         await self._runtime.post.answer(registration, None, progress=(progress.done, progress.total))
 
-    async def _apply(self, registration: Registration, progress: _Progress) -> Receipt:
-        access = self._runtime.access
-        only_teaches = (registration.learn or registration.forget) and not (
-            registration.capabilities or registration.load or registration.remove or registration.origin
-        )
-        if not only_teaches:  # who may teach depends on the capability
-            access.require(registration.caller, "register")
-        wanted = await asyncio.to_thread(wanted_by, registration)
-        check_rights(registration, wanted, self._catalog.entries, access)
-        progress.total = len(wanted.capabilities)
-        entries = []
-        for capability in wanted.capabilities:
-            entries.append(await self._entry(capability, registration.origin, registration))
+    async def _apply(self, registration: Registration, place: str, progress: _Progress) -> Receipt | ReachError:
+        check_alone(registration)
+        await self._catalog.catch_up()
+        await self._check(registration)
+        wanted = await self._wanted(registration)
+        offset, plan = self._catalog.offset, await self._plan(registration, wanted)
+        if registration.dry_run:
+            return self._receipt(plan)
+
+        # The slow part comes before the lease. Under it, only what has changed meanwhile is embedded again.
+        progress.total, embedded = len(plan.entries), {}
+        for name, entry in plan.entries.items():
+            embedded[name] = await self._embedded(entry)
             progress.done += 1
-        topics = self._runtime.topics
         served = [each.name for each in wanted.capabilities if isinstance(each.endpoint, ProviderEndpoint)]
-        await self._runtime.bus.ensure([topics.agent(name) for name in served])
+        await self._runtime.bus.ensure([self._runtime.topics.agent(name) for name in served])
 
-        async with self._writing:
+        async with self._replicas.writing() as confirm:
+            if answer := await self._replicas.answer_to(place):
+                return answer
             await self._catalog.catch_up()
-            current = self._catalog.entries
-            check_rights(registration, wanted, current, access)  # again: another may have taken a name meanwhile
-            removed = removed_by(registration, wanted, current)
-            written = {entry.capability.name: entry for entry in entries}
-            if registration.reembed:
-                written = {name: entry for name, entry in current.items() if self.is_stale(entry)} | written
-            lessons = relearned(registration, current, access)
-            written = {name: current[name] for name in lessons if name not in removed} | written
-            changed = []
-            for name, entry in written.items():
-                old = current.get(name)
-                # Read here, since feedback may have come in while the registration was being embedded.
-                learned = lessons.get(name, old.learned if old else [])
-                if entry is old or learned != entry.learned:
-                    entry = await self._with_lessons(entry, learned, registration)
-                changed += [entry] if differs(entry, old) else []
-            records: list[tuple[str, bytes | None]] = [(name, None) for name in removed]
-            records += [(entry.capability.name, wire.dump_json(entry)) for entry in changed]
-            if records:
-                await self._catalog.reach(await self._runtime.bus.append(topics.catalog, records))
-                log.info("catalog_changed", changed=len(changed), removed=len(removed))
-                names = " ".join(("+" if value else "-") + name for name, value in records[:2000])
-                await self._runtime.auditor.record("catalog_changed", registration.caller.name, detail=names)
-        return Receipt(
-            catalog_offset=self._catalog.offset,
-            registered=[capability.name for capability in wanted.capabilities],
-            removed=removed,
-            skipped=wanted.skipped,
-        )
+            await self._check(registration)
+            if self._catalog.offset != offset:
+                plan = await self._plan(registration, wanted)
+            records = await self._records(registration, plan, embedded)
+            await confirm()
+            await self._write(registration, records)
+            await self._replicas.declare(registration.files)
+            if (source := wanted.source) and not (registration.origin or registration.refresh):
+                every_s = source.refresh_s or self._runtime.settings.sources.refresh_s
+                await self._replicas.next_turn(source.namespace, every_s)
+            await self._replicas.answered(place, receipt := self._receipt(plan))
+        return receipt
 
-    async def _entry(self, capability: Capability, origin: str, registration: Registration) -> CatalogEntry:
-        old = self._catalog.entries.get(capability.name)
-        # An operator who corrects a capability does not take it from its owner.
-        owner = old.registrant if old and not origin else registration.caller.name
-        vector = old.vector if old else b""
-        entry = CatalogEntry(capability=capability, origin=origin, registrant=owner, change="", vector=vector)
-        return await self._with_lessons(entry, old.learned if old else [], registration)
+    async def _check(self, registration: Registration) -> None:
+        check_request(registration, self._catalog.entries, self._runtime.access)
+        source, origin = registration.load, registration.origin
+        if source and origin and not await self._replicas.is_declared(origin, source.namespace, registration.digest):
+            raise Conflict(f"The source {source.namespace} has been changed in {origin}, or removed, meanwhile.")
 
-    async def _with_lessons(self, entry: CatalogEntry, learned: list[Lesson], by: Registration) -> CatalogEntry:
-        """The entry as `by` writes it, embedded again only if its card or the model has changed."""
-        entry = entry.model_copy(update={"learned": learned, "change": by.id})
+    async def _wanted(self, registration: Registration) -> Wanted:
+        if (source := registration.load) is None:
+            return await asyncio.to_thread(listed_in, registration)
+        document = await self._descriptions.text_of(source, registration)
+        if source.overrides is None and not registration.origin:
+            before = source_of(entries_of(source.namespace, self._catalog.entries).values())
+            source = source.model_copy(update={"overrides": before and before.overrides})
+        return await asyncio.to_thread(imported_from, source, document)
+
+    async def _plan(self, registration: Registration, wanted: Wanted) -> Plan:
+        current = dict(self._catalog.entries)
+        plan = await asyncio.to_thread(plan_for, registration, wanted, current)
+        check_plan(registration, plan, current, self._runtime.access)
+        return plan
+
+    async def _records(
+        self, registration: Registration, plan: Plan, embedded: dict[str, CatalogEntry]
+    ) -> list[tuple[str, bytes | None]]:
+        current, written, removed = self._catalog.entries, dict(plan.entries), set(plan.removed)
+        if registration.reembed:
+            written = {name: entry for name, entry in current.items() if self.is_stale(entry)} | written
+        for name, lessons in relearned(registration, current, self._runtime.access).items():
+            written[name] = written.get(name, current[name]).model_copy(update={"learned": lessons})
+        # Removals go first, so that the last record of a write that was cut short names its registration.
+        records: list[tuple[str, bytes | None]] = [(name, None) for name in plan.removed]
+        for name, entry in written.items():
+            vector = embedded.get(name, entry).vector
+            entry = await self._embedded(entry.model_copy(update={"vector": vector, "change": registration.id}))
+            if name not in removed and (
+                name not in current or name in plan.changed or differs_unseen(entry, current[name])
+            ):
+                records.append((name, wire.dump_json(entry)))
+        return records
+
+    async def _write(self, registration: Registration, records: list[tuple[str, bytes | None]]) -> None:
+        if not records:
+            return
+        await self._catalog.reach(await self._runtime.bus.append(self._runtime.topics.catalog, records))
+        removed = sum(value is None for _, value in records)
+        log.info("catalog_changed", changed=len(records) - removed, removed=removed)
+        names = [("+" if value else "-") + name for name, value in records[:2000]]
+        names += [f"{verb}:{name}" for verb in ("disable", "enable") for name in getattr(registration, verb)[:2000]]
+        await self._runtime.auditor.record("catalog_changed", registration.caller.name, detail=" ".join(names))
+
+    async def _embedded(self, entry: CatalogEntry) -> CatalogEntry:
+        """Embedded again only if its card or the model has changed."""
         if not self.is_stale(entry):
             return entry
-        vector = await embed_capability(self._embedder, taught(entry.capability, learned))
+        vector = await embed_capability(self._embedder, taught(entry.capability, entry.learned))
         return entry.model_copy(update={"vector": vector})
+
+    def _receipt(self, plan: Plan) -> Receipt:
+        return Receipt(
+            catalog_offset=self._catalog.offset,
+            registered=plan.registered,
+            added=plan.added,
+            changed=plan.changed,
+            removed=plan.removed,
+            skipped=plan.skipped,
+        )

@@ -1,34 +1,53 @@
 """Wires the registry."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
 
+from agent_reach.registry import descriptions, health
+from agent_reach.registry.files import Contents
 from agent_reach.registry.handlers import Registrar
+from agent_reach.registry.refreshing import Refresher
+from agent_reach.registry.reloading import PATIENCE_S, Reloader
+from agent_reach.registry.replicas import Replicas
+from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus.inbox import Inbox
-from agent_reach.shared.capability import Capability
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.requests import Requests
 from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.vouching import send_vouched
 
-STARTUP_PATIENCE_S = 60
+REGISTRATIONS_AT_ONCE = descriptions.AT_ONCE + 16
+TURNS_EVERY_S = 0.5
 
 
 @contextlib.asynccontextmanager
-async def running(
-    runtime: Runtime, embedder: Embedder, files: Mapping[str, Sequence[Capability]]
-) -> AsyncIterator[None]:
-    """Serve registrations. Yields once `files` are in the catalog."""
-    registrar = Registrar(runtime, embedder)
-    async with runtime.consume("registry", runtime.topics.registrations, registrar.on_registration, window=16):
-        stale = any(map(registrar.is_stale, runtime.catalog.entries.values()))
-        if files or stale:
-            # Through the topic, like any other change: another replica may be the writer.
-            async with Inbox.open(runtime.bus, runtime.topics.answers) as answers:
-                requests = Requests(runtime.post.send, answers, runtime.topics)
-                for origin, capabilities in files.items():
-                    listed = [capability.as_json() for capability in capabilities]
-                    await requests.register(capabilities=listed, origin=origin, patience_s=STARTUP_PATIENCE_S)
-                if stale:
-                    await requests.register(reembed=True, patience_s=STARTUP_PATIENCE_S)
-            await runtime.catalog.catch_up()
-        yield
+async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Contents]) -> AsyncIterator[None]:
+    """Serve registrations. Yields once the capabilities of `files` are in the catalog."""
+    topics, replicas, loops = runtime.topics, Replicas(runtime.store), Background()
+    async with contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        answers = await enter(Inbox.open(runtime.bus, topics.answers))
+        requests = Requests(partial(send_vouched, runtime.store, runtime.post), answers, topics)
+        described = descriptions.Descriptions(runtime, requests)
+        registrar = Registrar(runtime, embedder, replicas, described)
+        refresher = Refresher(runtime, requests, replicas)
+        await enter(
+            runtime.consume("registry", topics.registrations, registrar.on_registration, window=REGISTRATIONS_AT_ONCE)
+        )
+        stack.push_async_callback(described.close)
+        stack.push_async_callback(refresher.close)
+        stack.push_async_callback(loops.cancel)
+
+        if files:
+            reloader = Reloader(runtime, requests, refresher)
+            await reloader.apply(files)
+            if every_s := runtime.settings.sources.watch_s:
+                loops.spawn(repeat("watch the catalog files", reloader.look, every_s=every_s))
+        if any(map(registrar.is_stale, runtime.catalog.entries.values())):
+            await requests.register(reembed=True, patience_s=PATIENCE_S)
+        loops.spawn(repeat("refresh the sources", refresher.begin_those_due, every_s=TURNS_EVERY_S))
+        await refresher.wait_for_first_imports()
+        await runtime.catalog.catch_up()
+        async with health.running(runtime):
+            yield

@@ -25,10 +25,6 @@ class KafkaEndpoint(BaseEndpoint):
     key: str | None = Field(default=None, description="The argument whose value is the record's key.")
 
     @property
-    def must_state_access(self) -> bool:
-        return True
-
-    @property
     def operator_only(self) -> bool:
         """It publishes with the gateway's own Kafka rights."""
         return True

@@ -1,13 +1,15 @@
 """One tool of an MCP server, which is at a URL or is started on stdio."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from agent_reach.shared.endpoints import WebEndpoint, check_url
 from agent_reach.shared.kinds.command import Environment, Word
-from agent_reach.shared.sources import Source
 from agent_reach.shared.wire import validate
+
+if TYPE_CHECKING:
+    from agent_reach.shared.sources import Source
 
 
 class McpEndpoint(WebEndpoint):
@@ -41,7 +43,8 @@ class McpEndpoint(WebEndpoint):
         return self
 
 
-def endpoint_of(source: Source, tool: str) -> McpEndpoint:
+def endpoint_of(source: "Source", tool: str) -> McpEndpoint:
     """Raises `InvalidInput` unless the source names one server."""
-    server = {"url": source.base_url or source.url, "command": source.command, "env": source.env, "auth": source.auth}
+    server = {"url": source.base_url or source.url, "auth": source.auth}
+    server |= source.model_dump(include={"command", "env", "cwd"})
     return validate(McpEndpoint, {"type": "mcp", "tool": tool, **server})

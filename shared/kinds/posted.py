@@ -9,10 +9,6 @@ class PostedEndpoint(WebEndpoint):
     url: str
     headers: dict[str, str] | None = None
 
-    @property
-    def must_state_access(self) -> bool:
-        return not self.only_reads
-
     @field_validator("url")
     @classmethod
     def _url_is_fixed(cls, url: str) -> str:

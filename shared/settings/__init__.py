@@ -14,6 +14,7 @@ from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.settings.doors import DoorSettings
 from agent_reach.shared.settings.gateway import GatewaySettings
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+from agent_reach.shared.settings.sources import SourceSettings
 from agent_reach.shared.settings.triggers import Trigger
 
 DAY_S = 24 * 3600
@@ -41,6 +42,7 @@ class Settings(BaseModel):
     embedding: EmbeddingSettings = EmbeddingSettings()
     routing: RoutingSettings = RoutingSettings()
     gateway: GatewaySettings = GatewaySettings()
+    sources: SourceSettings = SourceSettings()
     triggers: list[Trigger] = []
     doors: DoorSettings = DoorSettings()
 

@@ -1,4 +1,4 @@
-"""Using a connector as the gateway does, for what no task reaches: `describe`, `probe`, and an entry's origin."""
+"""Using a connector as the gateway does, for what no task reaches: `probe`, and an entry's origin."""
 
 import contextlib
 
@@ -30,13 +30,6 @@ async def connectors_of(rig):
         yield connectors
     finally:
         await connectors.close()
-
-
-async def describe(rig, source):
-    endpoint = {"type": "http", "url": source.url, "auth": source.auth}
-    job = job_for(rig, {"name": source.namespace, "summary": "A source", "endpoint": endpoint})
-    async with connectors_of(rig) as connectors:
-        return await connectors.get(source.type).describe(source, job)
 
 
 async def probe(rig, capability, **entry):

@@ -4,13 +4,17 @@ import asyncio
 import contextlib
 import os
 import time
+from functools import partial
 
 import uvicorn
 
-from agent_reach.gateway.outbound.connector import Job, Raw
+from agent_reach.gateway.outbound.connector import Job
 from agent_reach.gateway.outbound.connectors import Connectors
+from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.messages import Call, CatalogEntry
+from agent_reach.shared.requests import Requests
+from agent_reach.shared.vouching import send_vouched
 from tests.support import eventually, unique
 
 READ = {"access": "read", "idempotent": True}
@@ -45,22 +49,12 @@ async def probe(rig, capability, origin=""):
         return await connector.probe(job_for(rig, capability, origin))
 
 
-async def import_source(rig, importer, source, origin=""):
-    """The source's capabilities, by their names within its namespace."""
-    endpoint = {"type": "http", "url": source.url or "http://127.0.0.1/", "auth": source.auth}
-    async with own_connector(rig, source.type) as connector:
-        answer = await connector.describe(
-            source, job_for(rig, {"name": "x", "summary": "x", "endpoint": endpoint}, origin)
-        )
-    assert isinstance(answer, Raw), answer
-    return {
-        each.name.partition(".")[2]: each.as_json() for each in importer.load(source, answer.body.decode()).capabilities
-    }
-
-
 async def declare(rig, folder, *capabilities):
-    """Register them as a catalog file in `folder` would."""
-    await rig.door.register(capabilities=list(capabilities), origin=str(folder / f"{unique('catalog')}.yaml"))
+    """Register them as a registry does for a catalog file in `folder`, without waiting for it to notice one."""
+    runtime, files = rig.runtime, {str(folder / f"{unique('catalog')}.yaml"): {"capabilities": list(capabilities)}}
+    async with Inbox.open(runtime.bus, runtime.topics.answers) as answers:
+        requests = Requests(partial(send_vouched, runtime.store, runtime.post), answers, runtime.topics)
+        await requests.register(files=files)
 
 
 @contextlib.asynccontextmanager

@@ -17,7 +17,8 @@ from starlette.responses import Response
 from agent_reach.registry.importers import a2a
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.sources import Source
-from tests.connectors.mcp_mesh import WRITE, import_source, probe, serving
+from tests.catalog.public import import_source
+from tests.connectors.mcp_mesh import WRITE, probe, serving
 from tests.gateway.rig import Rig, ending
 from tests.support import eventually
 
@@ -85,7 +86,7 @@ async def rig(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 async def skills(rig):
-    return await import_source(rig, a2a, Source(type="a2a", namespace="travel", url=URL))
+    return await import_source(rig, type="a2a", namespace="travel", url=URL)
 
 
 @pytest.fixture(scope="module", params=[{}, {"binding": "HTTP+JSON", "url": f"{URL}/rest"}], ids=["rpc", "rest"])

@@ -11,7 +11,8 @@ from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.sources import Source
 from agent_reach.shared.task import Task
-from tests.connectors.direct import approved, by_name, describe, probe
+from tests.catalog.public import import_source
+from tests.connectors.direct import approved, by_name, probe
 from tests.gateway.rig import Rig, ending
 
 SDL = '''
@@ -88,10 +89,9 @@ def server():
 @pytest.fixture(scope="module")
 async def shop(rig, tool, server):
     url = tool.capability(server.serve)["endpoint"]["url"]
-    source = Source(type="graphql", namespace="shop", url=url, auth={"kind": "bearer", "secret": "shop"})
-    capabilities = by_name(load(source, (await describe(rig, source)).body.decode()))
-    await rig.register(*capabilities.values())
-    return capabilities
+    return await import_source(
+        rig, type="graphql", namespace="shop", url=url, auth={"kind": "bearer", "secret": "shop"}
+    )
 
 
 def written(query, url="http://127.0.0.1:9/", **fields):

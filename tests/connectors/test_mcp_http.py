@@ -17,8 +17,9 @@ from starlette.responses import Response
 from agent_reach.registry.importers import mcp
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.sources import Source
+from tests.catalog.public import import_source
 from tests.connectors import mcp_published
-from tests.connectors.mcp_mesh import WRITE, import_source, probe, serving
+from tests.connectors.mcp_mesh import WRITE, probe, serving
 from tests.gateway.rig import Rig, ending
 from tests.support import eventually
 
@@ -82,10 +83,8 @@ async def tools(rig):
         await (app if allowed else Response(status_code=401))(scope, receive, send)
 
     async with serving(guarded, PORT):
-        source = Source(type="mcp", namespace="shop", url=URL, auth={"kind": "bearer", "secret": "shop"})
-        found = await import_source(rig, mcp, source)
-        await rig.register(*(each | WRITE for each in found.values()))
-        yield found
+        auth = {"kind": "bearer", "secret": "shop"}
+        yield await import_source(rig, type="mcp", namespace="shop", url=URL, auth=auth, overrides={"*": WRITE})
 
 
 async def test_a_call_in_the_2026_protocol_carries_its_headers_and_returns_structured_content(rig, tools):
@@ -140,8 +139,8 @@ async def everything():
 
 async def test_a_2025_server_that_restarts_gets_a_new_session_before_a_write(rig):
     async with everything():
-        source = Source(type="mcp", namespace="all", url=f"http://127.0.0.1:{EVERYTHING_PORT}/mcp")
-        await rig.register(add := (await import_source(rig, mcp, source))["get-sum"] | WRITE)
+        url = f"http://127.0.0.1:{EVERYTHING_PORT}/mcp"
+        add = (await import_source(rig, type="mcp", namespace="all", url=url, overrides={"get-sum": WRITE}))["get-sum"]
         assert "is 3" in (await rig.call(add, {"a": 1, "b": 2})).result
     async with everything():
         assert "is 7" in (await rig.call(add, {"a": 3, "b": 4})).result

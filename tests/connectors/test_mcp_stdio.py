@@ -1,17 +1,21 @@
 """MCP servers on stdio: published ones, and the life of a process."""
 
 import asyncio
+import json
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from agent_reach.gateway.outbound.connector import Raw
-from agent_reach.registry.importers import mcp
 from agent_reach.shared.kinds.command import process_host
 from agent_reach.shared.sources import Source
+from tests.catalog.public import held, list_source, watched
+from tests.cli.running import run
 from tests.connectors import mcp_published
-from tests.connectors.mcp_mesh import READ, WRITE, declare, import_source, is_gone, job_for, own_connector
+from tests.connectors.direct import approved
+from tests.connectors.mcp_mesh import READ, WRITE, declare, is_gone, job_for, own_connector
 from tests.gateway.rig import Rig, ending
 from tests.support import eventually, unique
 
@@ -19,13 +23,18 @@ TOKEN = "tok-3f9a7c1e55"
 
 
 @pytest.fixture(scope="module")
-async def rig(tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("catalog")
+
+
+@pytest.fixture(scope="module")
+async def rig(tmp_path_factory, folder):
     (file := tmp_path_factory.mktemp("secret") / "token").write_text(TOKEN)
     secrets = {
         "token": {"file": file, "hosts": [process_host(sys.executable)]},
         "web": {"file": file, "hosts": ["api.example.com"]},
     }
-    async with Rig.running(gateway={"secrets": secrets}) as running:
+    async with Rig.running(gateway={"secrets": secrets}, **watched(folder)) as running:
         yield running
 
 
@@ -40,11 +49,10 @@ def scripted(tmp_path):
     return capability
 
 
-async def test_the_published_time_server_needs_approval_despite_its_annotations(rig, tmp_path):
-    source = Source(type="mcp", namespace="time", **mcp_published.time_server())
-    tools = await import_source(rig, mcp, source, tmp_path / "catalog.yaml")
-    assert {(each["access"], each["idempotent"]) for each in tools.values()} == {("full", False)}
-    await declare(rig, tmp_path, tools["convert_time"], tools["get_current_time"] | READ)
+async def test_the_published_time_server_needs_approval_despite_its_annotations(rig, folder):
+    server = mcp_published.time_server()
+    tools = await list_source(rig, folder, type="mcp", namespace="time", overrides={"get_*": READ}, **server)
+    assert (tools["convert_time"]["access"], tools["convert_time"]["idempotent"]) == ("full", False)
 
     noon = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Shanghai"}
     waiting = await rig.call(tools["convert_time"], noon, timeout_s=60)
@@ -56,14 +64,30 @@ async def test_the_published_time_server_needs_approval_despite_its_annotations(
     assert wrong.status != "ok" and "Mars/Olympus" in wrong.error.message
 
 
-async def test_the_published_everything_server_gives_text_data_and_images(rig, tmp_path):
-    source = Source(type="mcp", namespace="all", command=mcp_published.everything_server())
-    tools = await import_source(rig, mcp, source, tmp_path / "catalog.yaml")
-    await declare(rig, tmp_path, *(each | READ for each in tools.values()))
+async def test_the_published_everything_server_gives_text_data_and_images(rig, folder):
+    command = mcp_published.everything_server()
+    tools = await list_source(rig, folder, type="mcp", namespace="all", command=command, overrides={"*": READ})
+    assert "humidity" in tools["get-structured-content"]["result_schema"]["properties"]
 
     assert (await rig.call(tools["echo"], {"message": "你好"}, timeout_s=60)).result == "Echo: 你好"
     assert "humidity" in (await rig.call(tools["get-structured-content"], {"location": "Chicago"})).result
     assert "image/png" in (await rig.call(tools["get-tiny-image"], budget_tokens=20_000)).context
+
+
+async def test_an_editors_servers_work_once_the_printed_file_and_settings_are_used(tmp_path, scripted, monkeypatch):
+    program, *words = scripted("about")["endpoint"]["command"]
+    server = {"command": program, "args": words, "cwd": str(tmp_path), "env": {"API_TOKEN": TOKEN}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"desk": server}}))
+    printed = await run("import", "mcp-servers", tmp_path / "mcp.json")
+    (tmp_path / "tools.yaml").write_text(printed.out)
+    settings = yaml.safe_load(printed.err.partition("settings:")[2].partition("Then set")[0])
+    (secret,) = settings["gateway"]["secrets"].values()
+    monkeypatch.setenv(secret["env"], TOKEN)
+
+    async with Rig.running(catalog=[tmp_path / "tools.yaml"], **settings) as rig:
+        tools = await eventually(lambda: held(rig, "desk"))
+        assert (await approved(rig, tools["about"], {})).result["env"]["API_TOKEN"] == "[redacted]"
+    assert len(scripted.starts()) == 1
 
 
 async def test_a_server_gets_its_secrets_and_nothing_of_our_environment(rig, tmp_path, scripted):

@@ -6,7 +6,8 @@ from aiohttp import web
 from agent_reach.registry.importers.soap import load
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.sources import Source
-from tests.connectors.direct import approved, attempt, by_name, describe, probe
+from tests.catalog.public import import_source, refusal
+from tests.connectors.direct import approved, attempt, by_name, probe
 from tests.connectors.soap_service import TYPES, Service, wsdl
 from tests.gateway.rig import Rig, ending, nobody_listens
 from tests.support.tool import Tool
@@ -38,10 +39,7 @@ def service(request):
 @pytest.fixture(scope="module")
 async def shop(rig, tool, service):
     url = tool.capability(service.serve)["endpoint"]["url"] + "/service?wsdl"
-    source = Source(type="soap", namespace="shop", url=url)
-    capabilities = by_name(load(source, (await describe(rig, source)).body.decode()))
-    await rig.register(*capabilities.values())
-    return capabilities
+    return await import_source(rig, type="soap", namespace="shop", url=url)
 
 
 def importing(tool, location):
@@ -50,7 +48,7 @@ def importing(tool, location):
         return web.Response(body=wsdl("1.1", tool.url, types).encode("gb2312"))
 
     url = tool.capability(serve)["endpoint"]["url"]
-    return Source(type="soap", namespace="shop", url=url, auth={"kind": "bearer", "secret": "shop"})
+    return {"type": "soap", "namespace": "split", "url": url, "auth": {"kind": "bearer", "secret": "shop"}}
 
 
 async def test_a_document_operation_takes_and_gives_json(rig, shop, service):
@@ -99,15 +97,17 @@ async def test_an_import_passes_the_egress_guard_and_takes_no_credential_to_anot
         return web.Response(text=TYPES)
 
     allowed, barred = (each.capability(types) for each in elsewhere)
-    assert b"Speed" in (await describe(rig, importing(tool, allowed["endpoint"]["url"]))).body
+    assert "加急" in str(
+        (await import_source(rig, **importing(tool, allowed["endpoint"]["url"])))["Quote"]["parameters"]
+    )
     assert "Authorization" not in elsewhere[0].requests(allowed)[0].headers
-    assert (await describe(rig, importing(tool, barred["endpoint"]["url"]))).code == "forbidden"
+    assert (await refusal(rig, **importing(tool, barred["endpoint"]["url"])))["code"] == "forbidden"
     assert not elsewhere[1].requests(barred)
 
 
 async def test_no_file_is_read_for_an_import(rig, tool, tmp_path):
     (file := tmp_path / "types.xsd").write_text(TYPES)
-    assert "must start with http" in (await describe(rig, importing(tool, file.as_uri()))).message
+    assert "must start with http" in (await refusal(rig, **importing(tool, file.as_uri())))["detail"]
     with pytest.raises(InvalidInput, match="does not come with it"):
         load(OFFLINE, wsdl("1.1", tool.url).replace("types.xsd", str(file)))
 

@@ -39,6 +39,7 @@ GIVES: dict[str, type[BaseModel]] = {
     "post /v1/tasks/{task_id}/{action}": Outcome,
     "post /v1/dead-letters/{letter_id}/replay": Outcome,
     "post /v1/search": Ranking,
+    "get /v1/catalog": CatalogFile,
     "get /v1/capabilities/{name}": Capability,
     "delete /v1/capabilities/{name}": Capability,
     "get /v1/sessions/{session}": Spending,

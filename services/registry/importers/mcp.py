@@ -7,6 +7,7 @@ from typing import Any
 from agent_reach.registry.importers.operations import imported, wording
 from agent_reach.registry.openapi import Imported
 from agent_reach.shared import wire
+from agent_reach.shared.capability import result_schema_from
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.kinds.mcp import endpoint_of
 from agent_reach.shared.sources import Source
@@ -33,6 +34,7 @@ def _draft(source: Source, tool: dict[str, Any], uses: int) -> dict[str, Any]:
     return {
         **wording(_text(tool, "title") or tool["name"], _text(tool, "description")),
         "parameters": tool.get("inputSchema") or {"type": "object"},
+        "result_schema": result_schema_from(tool.get("outputSchema")),
         # readOnlyHint and idempotentHint are the server's own word, so they decide nothing.
         "access": "full",
         "idempotent": False,

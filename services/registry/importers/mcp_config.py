@@ -123,12 +123,13 @@ class _Conversion:
             raise ValueError("it is disabled")
         if server.type == "sse" or (not server.type and urlsplit(url).path.endswith("/sse")):
             raise ValueError("it uses the retired HTTP+SSE transport; give the server's Streamable HTTP URL")
-        if server.cwd or server.env_file:
-            raise ValueError('a source has no "cwd" or "envFile"; use absolute paths and "env" instead')
+        if server.env_file:
+            raise ValueError('a source has no "envFile"; put the variables in "env" instead')
         if bool(url) == bool(server.command):
             raise ValueError('it needs either "command" or "url"')
         fields = self._remote(url, server.headers) if url else self._local(server)
-        source = Source(type="mcp", namespace=self._namespace, **fields)
+        fields |= {"cwd": self._expanded(server.cwd)} if server.cwd and not url else {}
+        source = validate(Source, {"type": "mcp", "namespace": self._namespace, **fields})
         endpoint_of(source, "*")
         return source
 

@@ -7,6 +7,7 @@ from agent_reach.registry.openapi.arguments import arguments_of, parameters_of
 from agent_reach.registry.openapi.bodies import accepted_type
 from agent_reach.registry.openapi.description import Description, Operation, as_flag, as_node, as_text, as_texts
 from agent_reach.registry.openapi.names import LONGEST_NAMESPACE, is_valid, names_of
+from agent_reach.registry.openapi.results import result_schema
 from agent_reach.registry.openapi.schemas import Schemas
 from agent_reach.registry.openapi.security import security_of
 from agent_reach.registry.openapi.servers import check_base_url, joined, own_server
@@ -14,6 +15,7 @@ from agent_reach.registry.openapi.sizes import room_for_definitions, within_limi
 from agent_reach.registry.openapi.summaries import summaries_of
 from agent_reach.shared import limits
 from agent_reach.shared.capability import Capability
+from agent_reach.shared.endpoints import Credential
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.wire import validate
 
@@ -28,8 +30,12 @@ class Imported:
     skipped: list[tuple[str, str]]  # the operation, as "GET /pets", and the reason
 
 
-def import_openapi(document: str, *, namespace: str, base_url: str | None) -> Imported:
+def import_openapi(
+    document: str, *, namespace: str, base_url: str | None, location: str | None = None, auth: Credential | None = None
+) -> Imported:
     """Make a capability of each operation. `base_url` replaces the description's server, path and all.
+
+    A relative server is taken from `location`, the description's own URL.
 
     Reads nothing but its arguments. Raises `InvalidInput`, naming one of them, if nothing can be imported.
     """
@@ -40,7 +46,7 @@ def import_openapi(document: str, *, namespace: str, base_url: str | None) -> Im
         raise InvalidInput('The description has no operations under "paths".', field="document")
     operations = [each for each in found if isinstance(each, Operation)]
     skipped = [each for each in found if not isinstance(each, Operation)]
-    servers = [base_url or own_server(description, operation) for operation in operations]
+    servers = [base_url or own_server(description, operation, location) for operation in operations]
     if operations and not any(servers):
         base_path = as_text(description.root.get("basePath")).strip("/")
         example = joined("http://127.0.0.1:8080", f"/{base_path}" if base_path else "")
@@ -64,7 +70,9 @@ def import_openapi(document: str, *, namespace: str, base_url: str | None) -> Im
     for operation, draft in drafts:
         try:
             parameters = within_limit(draft["parameters"], schemas, room_bytes)
-            capability = validate(Capability, draft | {"parameters": parameters})
+            result, endpoint = result_schema(description, schemas, operation), draft["endpoint"] | {"auth": auth}
+            fields = {"parameters": parameters, "result_schema": result, "endpoint": endpoint}
+            capability = validate(Capability, draft | fields)
             if len(capability.model_dump_json(exclude_none=True).encode()) > limits.CAPABILITY_BYTES:
                 raise InvalidInput(f"its definition is larger than {limits.CAPABILITY_BYTES // limits.MB} MB")
             capabilities.append(capability)

@@ -1,6 +1,7 @@
 """The URL that an operation is sent to."""
 
 import re
+from urllib.parse import urljoin
 
 from agent_reach.registry.openapi.description import Description, Node, Operation, as_list, as_node, as_text, as_texts
 from agent_reach.shared.endpoints import URL_FIELD, check_url
@@ -14,8 +15,8 @@ def check_base_url(url: str) -> None:
         raise ValueError("the URL must not hold a {field}")
 
 
-def own_server(description: Description, operation: Operation) -> str | None:
-    """The first absolute server that the description gives the operation, with variables at their defaults."""
+def own_server(description: Description, operation: Operation, location: str | None = None) -> str | None:
+    """The operation's first server that is absolute, or that `location` makes so, with its variables' defaults."""
     root = description.root
     servers = operation.node.get("servers") or operation.path_item.get("servers") or root.get("servers")
     urls = [_filled(server if isinstance(server, dict) else {"url": server}) for server in as_list(servers)]
@@ -24,8 +25,9 @@ def own_server(description: Description, operation: Operation) -> str | None:
         in_clear = "http" in schemes and "https" not in schemes if schemes else _LOOPBACK.fullmatch(host)
         origin = host if "://" in host else f"{'http' if in_clear else 'https'}://{host}"
         urls.append(f"{origin}/{as_text(root.get('basePath')).lstrip('/')}")
-    for url in urls:
+    for url in urls or ["/" + as_text(root.get("basePath")).lstrip("/")]:
         try:
+            url = urljoin(location, url or "/") if location and "://" not in url else url
             check_base_url(url)
         except ValueError:
             continue

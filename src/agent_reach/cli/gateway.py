@@ -24,10 +24,12 @@ class Gateway(HttpTransport):
             offset, last = offset + len(body), "next" not in response.links
             yield response.headers.get("content-type", ""), body
 
-    async def load(self, description: Import, on_progress: Callable[[int, int], None]) -> dict[str, Any]:
+    async def load(
+        self, description: Import, on_progress: Callable[[int, int], None], *, dry_run: bool = False
+    ) -> dict[str, Any]:
         body = aiohttp.BytesIOPayload(io.BytesIO(wire.dump_json(description)), content_type="application/json")
         sending = {"data": body, "headers": {"accept": _NDJSON}, "read_bufsize": limits.DOCUMENT_BYTES}
-        async with self.stream("POST", "/v1/imports", **sending) as response:
+        async with self.stream("POST", "/v1/imports", params={"dry_run": int(dry_run)}, **sending) as response:
             async for each in response.content:
                 said: dict[str, Any] = wire.parse_json(each)
                 if "problem" in said:

@@ -30,6 +30,8 @@ def mcp_servers(file: Path, as_json: bool) -> None:
         print_json({**catalog, "settings": settings, "skipped": skipped})
     else:
         click.echo(inert(yaml.safe_dump(catalog, allow_unicode=True, sort_keys=False)), nl=False)
+        if converted.sources:
+            click.echo("Save that as a file, and start the mesh with `reach up --catalog FILE`.", err=True)
         for server, reason in converted.skipped:
             click.echo(line(f"Skipped {server}: {reason}."), err=True)
         if converted.secrets:
