@@ -12,7 +12,15 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 async def tool(port: str) -> None:
     async def answer(request: web.Request) -> web.Response:
-        return web.json_response({"order_id": request.query["order_id"], "status": "shipped", "carrier": "DHL"})
+        asked = request.query
+        order: dict[str, object] = {"order_id": asked.get("order_id"), "status": "shipped", "carrier": "DHL"}
+        if "wait_s" in asked:
+            await asyncio.sleep(float(asked["wait_s"]))
+        if "lines" in asked:
+            order["lines"] = [
+                {"sku": f"SKU-{n}", "quantity": n % 7, "price": n / 4} for n in range(int(asked["lines"]))
+            ]
+        return web.json_response(order)
 
     app = web.Application()
     app.router.add_get("/", answer)

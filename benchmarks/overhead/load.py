@@ -5,7 +5,8 @@ import contextlib
 import json
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
@@ -22,7 +23,7 @@ class Caller:
     @contextlib.asynccontextmanager
     async def open(cls, brokers: str, prefix: str, partitions: int) -> AsyncIterator["Caller"]:
         async with (
-            AIOKafkaProducer(bootstrap_servers=brokers, acks="all") as producer,
+            AIOKafkaProducer(bootstrap_servers=brokers, acks="all", max_batch_size=2**19) as producer,
             AIOKafkaConsumer(bootstrap_servers=brokers, auto_offset_reset="earliest") as consumer,
         ):
             consumer.assign([TopicPartition(f"{prefix}outcomes", each) for each in range(partitions)])
@@ -33,27 +34,41 @@ class Caller:
             finally:
                 reading.cancel()
 
-    async def call(self) -> None:
-        task_id = uuid.uuid4().hex  # also the argument, so that no two calls can be shared
-        task = {
-            "v": 1,
-            "task_id": task_id,
-            "capability": CAPABILITY,
-            "arguments": {"order_id": task_id},
-            "timeout_s": 60,
-        }
-        answer = self._waiting[task_id.encode()] = asyncio.get_running_loop().create_future()
-        await self._producer.send(f"{self._prefix}tasks", json.dumps(task).encode(), task_id.encode())
-        outcome = json.loads(await asyncio.wait_for(answer, 90))
-        if outcome["status"] != "ok" or outcome["result"]["order_id"] != task_id:
+    async def send(self, **fields: Any) -> dict[str, Any]:
+        """A task's outcome."""
+        key = uuid.uuid4().hex
+        answer = self._waiting[key.encode()] = asyncio.get_running_loop().create_future()
+        task = {"v": 1, "task_id": key, "timeout_s": 60, **fields}
+        await self._producer.send(f"{self._prefix}tasks", json.dumps(task).encode(), key.encode())
+        async with asyncio.timeout(90):
+            outcome: dict[str, Any] = json.loads(await answer)
+        return outcome
+
+    async def call(self, capability: str = CAPABILITY) -> None:
+        order_id = uuid.uuid4().hex  # so that no two calls can be shared
+        outcome = await self.send(capability=capability, arguments={"order_id": order_id})
+        if outcome["status"] != "ok" or outcome["result"]["order_id"] != order_id:
             raise RuntimeError(f"A task failed, so the figures would mean nothing: {outcome}")
 
-    async def flat_out(self, tasks: int, *, at_once: int = 200) -> float:
-        """Tasks a second."""
+    async def flushed(self) -> None:
+        """Return once Kafka has the tasks that have just been started."""
+        await asyncio.sleep(0)
+        await self._producer.flush()
+
+    async def flat_out(
+        self,
+        tasks: int,
+        *,
+        at_once: int = 200,
+        capability: str = CAPABILITY,
+        work: Callable[[], Awaitable[object]] | None = None,
+    ) -> float:
+        """Tasks a second, each a call of `capability` or else `work`."""
+        left = iter(range(tasks))
 
         async def one_after_another() -> None:
-            for _ in range(tasks // at_once):
-                await self.call()
+            for _ in left:
+                await (work() if work else self.call(capability))
 
         began = time.perf_counter()
         await asyncio.gather(*(one_after_another() for _ in range(at_once)))
