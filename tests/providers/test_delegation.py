@@ -167,8 +167,8 @@ async def test_the_trace_links_parent_and_child(embedded):
         assert (await steps(child))[0]["parent"] == parent
 
 
-async def test_an_agent_that_answers_from_the_text_is_asked_again_for_other_words(mesh):
-    registry = Registry()
+async def test_an_agent_that_answers_from_the_text_is_asked_again_for_other_words(team):
+    mesh, registry = team.mesh, Registry()
 
     @registry.register(name=(name := unique("echo")), summary="Test fixture", idempotent=True)
     async def echo(task: TaskContext):

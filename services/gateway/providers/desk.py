@@ -83,7 +83,7 @@ class Desk:
             await self._runtime.post.send(self._runtime.topics.replies, reply.task_id, reply)
 
     async def delegate(self, delegation: Delegation) -> Delegated:
-        """Admit a child of a task that this provider runs. Safe to repeat if the task has an id, from which the child's is made."""
+        """Admit a child of a task that this provider runs. Safe to repeat if the task has an id."""
         runtime, child_id = self._runtime, child_id_for(delegation.parent, delegation.task.task_id or new_id())
         ended = Refusal.of(Code.CANCELLED, f"The task that would delegate this one, {delegation.parent}, has ended.")
         parent = await self.held(delegation.parent, delegation.version)
