@@ -118,6 +118,8 @@ class Mesh:
         return cls(in_process, registry)
 
     async def __aenter__(self) -> Self:
+        if self._open:
+            raise RuntimeError("This mesh is open already; share it without a second `async with`.")
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(setattr, self, "_open", None)
             self._open = await self._opener(stack)

@@ -17,7 +17,7 @@ PEERS = {
 def python_of(peer: str) -> Path:
     """Installs the peer the first time."""
     requirement, version = PEERS[peer]
-    home, uv = cache_folder() / "peers" / peer, shutil.which("uv") or ".tools/bin/uv"
+    home, uv = cache_folder().parent / "peers" / peer, shutil.which("uv") or ".tools/bin/uv"
     if not (python := home / "bin" / "python").exists():
         subprocess.run([uv, "venv", "--quiet", "--no-project", "--python", version, home], check=True)
     subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, requirement], check=True)
