@@ -30,11 +30,19 @@ export function catalog({ query, signal }) {
 }
 
 export function capability({ id, signal }) {
-  const draw = (each) => [
-    card(null, facts({ Summary: each.summary, Description: each.description, Tags: each.tags?.join(", ") })),
-    card("Definition", json(each)),
-  ];
-  const view = live(signal, { load: () => get(`v1/capabilities/${encodeURIComponent(id)}`), draw, done: () => true });
+  const about = (each, health) => ({
+    Summary: each.summary,
+    Description: each.description,
+    Health: badge(health[id] ?? "unknown"),
+    Access: words(each.access),
+    Endpoint: each.endpoint.type,
+    Version: each.version,
+    Owner: each.owner,
+    Tags: each.tags?.join(", "),
+  });
+  const draw = ([each, { health }]) => [card(null, facts(about(each, health))), card("Definition", json(each))];
+  const both = () => Promise.all([get(`v1/capabilities/${encodeURIComponent(id)}`), get("console/api/health")]);
+  const view = live(signal, { load: both, draw, done: () => true });
   const links = [["", "Traffic"], ["tasks", "Recent tasks"]].map(([to, label]) =>
     h("a.button", { href: href(to, null, { q: id }) }, label),
   );

@@ -156,6 +156,6 @@ export function outcomeFacts(outcome) {
 
 export function ranking(candidates) {
   const score = (each) => [h("meter", { value: each.score, "aria-hidden": "true" }), " ", each.score.toFixed(2)];
-  const about = (each) => [capabilityLink(each.name), h("div.muted", {}, each.summary)];
+  const about = (each) => [capabilityLink(each.name), h("div.muted", {}, each.summary ?? each.reason)];
   return table(candidates, { Candidate: about, "#Score": score });
 }

@@ -12,7 +12,7 @@ export function tasks({ query, signal }) {
     Time: (task) => when(task.at),
     Task: (task) => taskLink(task.task_id, task.task_id.slice(0, 12)),
     Status: (task) => badge(task.status),
-    Caller: (task) => task.parent ?? task.principal,
+    Caller: (task) => (task.parent ? capabilityLink(task.parent) : h("span.name", {}, task.principal)),
     Capability: (task) => capabilityLink(task.capability),
     Summary: (task) => h("span.clip", { title: task.summary }, task.summary),
     "#Took": (task) => duration(task.elapsed_ms),
