@@ -9,6 +9,7 @@ from local_infra import free_ports
 from prometheus_client import REGISTRY
 from pydantic import ValidationError
 
+from agent_reach import Mesh
 from agent_reach.gateway.outbound.connector import Failure
 from agent_reach.gateway.outbound.probing import result_of
 from agent_reach.registry.health import Scheduler
@@ -122,6 +123,19 @@ async def test_an_unhealthy_capability_is_skipped_and_unavailable_by_name_until_
     assert await found()
     assert ending(await rig.call(tides)) == "ok"
     await eventually(lambda: gauge() is None)
+
+
+async def test_separate_processes_agree_on_health(clustered, server):
+    server.status, ailing = 503, server.capability(policy={**ASKED, "probe_every_s": 1})
+    async with Mesh.connect(clustered.url) as mesh:
+
+        async def ends_as(code):
+            return ending(await mesh.call(ailing["name"])) == code
+
+        await mesh.register(ailing)
+        await eventually(lambda: ends_as("unavailable"))
+        server.status = 404
+        await eventually(lambda: ends_as("ok"))
 
 
 async def test_it_takes_three_failures_in_a_row_and_a_redelivered_probe_counts_once(rig):

@@ -67,9 +67,9 @@ class Probing:
         called: dict[str, bool] = {}
         while self._outbound.called:
             job, answered = self._outbound.called.popitem()[1]
-            if job.rules.probe == "called" and not is_asked_for(job.entry, job.rules):
-                if target := target_of(job.entry):
-                    called[target] = answered or called.get(target, False)
+            by_calls = job.rules.probe == "called" and not is_asked_for(job.entry, job.rules)
+            if by_calls and (target := target_of(job.entry)):
+                called[target] = answered or called.get(target, False)
         await asyncio.gather(*(self._board.note_call(each, answered=answered) for each, answered in called.items()))
         await self._refresh()
 
