@@ -37,7 +37,7 @@ def consumed_topics(topics: Topics) -> dict[str, list[Topic]]:
     return {
         "registry": [topics.registrations],
         "router": [topics.tasks, topics.queries],
-        "gateway": [topics.calls, topics.replies, topics.claims, topics.probes],
+        "gateway": [topics.calls, topics.replies, topics.claims, topics.probes, topics.descriptions],
         "adapter": [topics.results, rereads(topics)],
     }
 
