@@ -78,7 +78,7 @@ class Registrar:
 
     async def _apply(self, registration: Registration, place: str, progress: _Progress) -> Receipt | ReachError:
         check_alone(registration)
-        await self._catalog.catch_up()
+        await self._catch_up()
         await self._check(registration)
         wanted = await self._wanted(registration)
         offset, plan = self._catalog.offset, await self._plan(registration, wanted)
@@ -96,19 +96,25 @@ class Registrar:
         async with self._replicas.writing() as confirm:
             if answer := await self._replicas.answer_to(place):
                 return answer
-            await self._catalog.catch_up()
+            await self._catch_up()
             await self._check(registration)
             if self._catalog.offset != offset:
                 plan = await self._plan(registration, wanted)
             records = await self._records(registration, plan, embedded)
             await confirm()
             await self._write(registration, records)
+            await self._replicas.set_catalog_end(self._catalog.offset)
             await self._replicas.declare(registration.files)
             if (source := wanted.source) and not (registration.origin or registration.refresh):
                 every_s = source.refresh_s or self._runtime.settings.sources.refresh_s
                 await self._replicas.next_turn(source.namespace, every_s)
             await self._replicas.answered(place, receipt := self._receipt(plan))
         return receipt
+
+    async def _catch_up(self) -> None:
+        # Asking Kafka for the end takes up to a second, since the question waits behind the view's own long poll.
+        end = await self._replicas.catalog_end()
+        await (self._catalog.catch_up() if end is None else self._catalog.reach(end))
 
     async def _check(self, registration: Registration) -> None:
         check_request(registration, self._catalog.entries, self._runtime.access)
@@ -153,6 +159,7 @@ class Registrar:
     async def _write(self, registration: Registration, records: list[tuple[str, bytes | None]]) -> None:
         if not records:
             return
+        await self._replicas.set_catalog_end(None)
         await self._catalog.reach(await self._runtime.bus.append(self._runtime.topics.catalog, records))
         removed = sum(value is None for _, value in records)
         log.info("catalog_changed", changed=len(records) - removed, removed=removed)

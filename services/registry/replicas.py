@@ -54,6 +54,14 @@ class Replicas:
                 with contextlib.suppress(Unavailable):
                     await self._store.run(_RELEASE, keys, token)
 
+    async def catalog_end(self) -> int | None:
+        """The offset after the last write, unless one is under way or was cut short."""
+        end = await self._store.call("GET", f"{self._prefix}end")
+        return int(end) if end else None
+
+    async def set_catalog_end(self, offset: int | None) -> None:
+        await self._store.call("SET", f"{self._prefix}end", "" if offset is None else offset)
+
     async def answer_to(self, place: str) -> Receipt | ReachError | None:
         """What the registration was told. One that is delivered again must not undo those that followed it."""
         if (stored := await self._store.call("GET", f"{self._prefix}answered:{place}")) is None:

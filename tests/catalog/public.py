@@ -48,3 +48,7 @@ async def list_source(rig, folder, **source):
 def watched(folder):
     (folder / "empty.yaml").write_text("capabilities: []")
     return {"catalog": [folder], "sources": {"watch_s": 0.05}}
+
+
+def logged(caplog, event, cause):
+    return any(each.msg == event and cause in each.reason for each in caplog.records)
