@@ -28,6 +28,8 @@ class Topics:
         self.outcomes = Topic(f"{prefix}outcomes")
         self.queries = Topic(f"{prefix}queries")
         self.answers = Topic(f"{prefix}answers")
+        self.probes = Topic(f"{prefix}probes")
+        self.descriptions = Topic(f"{prefix}descriptions")
         self.route_failures = Topic(f"{prefix}route-failures", retention_ms=7 * DAY_MS)
         self.dead_letters = Topic(f"{prefix}dead-letters", ordered=True, durable=True, retention_ms=7 * DAY_MS)
         self.approvals = Topic(f"{prefix}approvals")

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from agent_reach.gateway import triggers
 from agent_reach.gateway.inbound.door import Door
 from agent_reach.gateway.knowledge.library import Library
+from agent_reach.gateway.outbound import describing, probing
 from agent_reach.gateway.outbound.connectors import Connectors
 from agent_reach.gateway.outbound.errand import Outbound
 from agent_reach.gateway.outbound.gate import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
@@ -26,7 +27,8 @@ CALLS_AT_ONCE = WAITING_AT_ONCE + 10_000
 async def running(runtime: Runtime) -> AsyncIterator[Door]:
     connectors, gate, loops = Connectors(runtime), Gate(runtime.store), Background()
     topics, dispatcher = runtime.topics, Dispatcher(runtime)
-    caller = Caller(Outbound(runtime, connectors, gate), dispatcher)
+    outbound = Outbound(runtime, connectors, gate)
+    caller = Caller(outbound, dispatcher)
     loops.spawn(repeat("look after providers' calls", dispatcher.sweep, every_s=SWEEP_EVERY_S))
     loops.spawn(repeat("renew the leases of running calls", gate.renew, every_s=RENEW_EVERY_S))
     try:
@@ -37,6 +39,8 @@ async def running(runtime: Runtime) -> AsyncIterator[Door]:
                 runtime.consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up),
                 runtime.consume(SERVICE, topics.claims, providers.on_request, window=256, give_up=providers.give_up),
                 runtime.consume(SERVICE, topics.calls, caller.on_call, window=CALLS_AT_ONCE),
+                probing.running(outbound),
+                describing.running(outbound),
                 triggers.running(door),
             ):
                 yield door
