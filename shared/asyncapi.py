@@ -7,8 +7,11 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from agent_reach.shared import messages
+from agent_reach.shared.knowledge import documents_topic
 from agent_reach.shared.outcome import Outcome
+from agent_reach.shared.probes import Probe
 from agent_reach.shared.providing import ProviderRequest
+from agent_reach.shared.rereading import Reread
 from agent_reach.shared.task import Task
 from agent_reach.shared.topics import Topic, Topics
 
@@ -30,17 +33,21 @@ PUBLIC: dict[str, tuple[type[BaseModel], str]] = {
 INTERNAL: dict[str, type[BaseModel]] = {
     "calls": messages.Call,
     "results": messages.Result,
+    "rereads": Reread,
+    "probes": Probe,
+    "descriptions": messages.Describe,
     "catalog": messages.CatalogEntry,
 }
 
 
-def describe(topics: Topics) -> dict[str, Any]:
-    carried = {name: model for name, (model, _) in PUBLIC.items()} | INTERNAL
+def describe(topics: Topics, *, filed: type[BaseModel]) -> dict[str, Any]:
+    """`filed` is the gateway's own record of a document."""
+    carried = {name: model for name, (model, _) in PUBLIC.items()} | INTERNAL | {"knowledge": filed}
     references, defined = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(carried.values())],
         ref_template="#/components/schemas/{model}",
     )
-    known = {topic.name: topic for topic in topics.fixed}
+    known = {topic.name: topic for topic in (*topics.fixed, documents_topic(topics))}
     channels, operations = {}, {}
     for name, model in carried.items():
         topic, key = known.get(topics.prefix + name) or Topic(topics.prefix + name), name.partition(".")[0]

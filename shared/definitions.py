@@ -58,10 +58,10 @@ class Definitions:
     async def _load(self, outline: Outline) -> bytes:
         # With the change in it, a key cannot be mistaken after the topic is restored and its offsets start again.
         key = f"{self._store.prefix}definition:{outline.change}:{outline.offset}"
-        record: bytes | None
-        if record := await self._store.call_alone("GET", key):
+        cached: bytes | None = await self._store.call_alone("GET", key)
+        if cached:
             metrics.DEFINITIONS.labels("redis").inc()
-            return record
+            return cached
         record = await self._from_log(outline)
         metrics.DEFINITIONS.labels("log").inc()
         await self._store.call_alone("SET", key, record, "EX", REDIS_S)

@@ -1,5 +1,7 @@
 """A large capability, cut to what finding it takes. Its card, and so its rank, is that of the whole."""
 
+from typing import Any
+
 from agent_reach.shared import limits
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.cards import MAX_ENUM_VALUES, MAX_KEYWORD_CHARS
@@ -22,8 +24,9 @@ class Outline(Capability):
 def outline_of(capability: Capability, *, change: str, offset: int) -> Outline:
     schema = capability.parameters
     properties = {name: _brief(field) for name, field in parameters_of(schema).items()}
-    kept = {name: getattr(capability, name) for name in Capability.model_fields} | {
+    kept: dict[str, Any] = {name: getattr(capability, name) for name in Capability.model_fields} | {
         "description": capability.description[:MAX_KEYWORD_CHARS],
+        "result_schema": None,
         "parameters": {"type": "object", "properties": properties, "required": required_of(schema)},
     }
     return Outline.model_construct(**kept, change=change, offset=offset)

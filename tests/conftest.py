@@ -1,4 +1,5 @@
 import os
+import signal
 
 import httpx
 import pytest
@@ -7,6 +8,9 @@ from agent_reach import Mesh
 from tests.support.deployment import Deployment
 from tests.support.servers import cluster_env
 from tests.support.tool import Tool
+
+# A run that a shell started in the background ignores Ctrl-C, and so would every process that a test sends one to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -150,7 +150,10 @@ async def test_an_operators_replay_runs_with_the_first_callers_rights(site, tool
     async def letters():
         return (await site.get("root", f"/v1/dead-letters?capability={name}")).json()["letters"]
 
-    replayed = await site.send("root", "POST", f"/v1/dead-letters/{(await eventually(letters))[0]['id']}/replay")
+    path = f"/v1/dead-letters/{(await eventually(letters))[0]['id']}"
+    strangers = [await site.get("mia", path), await site.send("mia", "POST", f"{path}/replay")]
+    assert [each.status_code for each in strangers] == [404, 404]
+    replayed = await site.send("root", "POST", f"{path}/replay")
 
     assert (replayed.json()["status"], tool.requests(secret)) == ("denied", [])
 

@@ -25,7 +25,7 @@ class Client:
         async with AIOKafkaConsumer(bootstrap_servers=brokers, auto_offset_reset="earliest") as consumer:
             consumer.assign([TopicPartition(self._deployment.prefix + topic, each) for each in partitions])
             async for record in consumer:
-                body = json.loads(record.value)
+                body = json.loads(record.value) if record.value.startswith(b"{") else {}  # other tests leave junk
                 if wanted(body) if callable(wanted) else record.key == wanted.encode():
                     return body
         return None
@@ -83,7 +83,7 @@ async def test_an_undecodable_record_is_kept_and_the_next_one_is_served(kafka, e
     await kafka.publish(task_id, {"v": 1, "capability": echo["name"]}, partition=0)
 
     origin = {"topic": sent.topic, "partition": 0, "offset": sent.offset}
-    letter = await kafka.find("dead-letters", lambda body: body["origin"] == origin, partitions=[0])
+    letter = await kafka.find("dead-letters", lambda body: body.get("origin") == origin, partitions=[0])
 
     assert (base64.b64decode(letter["original"]), letter["reason"]) == (junk, "undecodable")
     assert letter["message"]

@@ -10,6 +10,7 @@ from local_infra import free_ports
 from agent_reach import NotFound, TooLarge
 from tests.support import eventually
 
+SHOP = ["e2e-shop"]  # other tests put tools for orders into the same mesh
 ORDER_ID = {"type": "string", "pattern": r"^AB\d{6}$", "description": "The order's number"}
 
 
@@ -24,6 +25,7 @@ async def orders(mesh, tool):
         path="/{order_id}",
         summary="Look up an order's status and delivery",
         examples=["where is my parcel"],
+        tags=SHOP,
         parameters={"type": "object", "properties": {"order_id": ORDER_ID}, "required": ["order_id"]},
         output={"keep": ["order_id", "status"]},
     )
@@ -32,7 +34,7 @@ async def orders(mesh, tool):
 
 
 async def test_words_reach_the_tool_with_the_argument_they_hold(mesh, orders):
-    outcome = await mesh.ask("where is order AB123456?")
+    outcome = await mesh.ask("where is order AB123456?", tags=SHOP)
 
     assert (outcome.status, outcome.capability, outcome.source) == ("ok", "orders.get", "live")
     assert outcome.arguments == {"order_id": "AB123456"}
@@ -41,7 +43,7 @@ async def test_words_reach_the_tool_with_the_argument_they_hold(mesh, orders):
 
 
 async def test_a_missing_argument_is_asked_for_and_nothing_is_called(mesh, tool, orders):
-    outcome = await mesh.ask("where is my order?")
+    outcome = await mesh.ask("where is my order?", tags=SHOP)
 
     assert (outcome.status, outcome.error.code) == ("needs_input", "missing_argument")
     assert [(each.name, each.description) for each in outcome.missing] == [("order_id", "The order's number")]
@@ -63,7 +65,7 @@ async def test_an_unknown_name_gets_no_route_with_the_nearest_capability(mesh, o
 
 
 async def test_search_ranks_without_calling(mesh, tool, orders):
-    ranking = await mesh.search("track my parcel's delivery", limit=1)
+    ranking = await mesh.search("track my parcel's delivery", limit=1, tags=SHOP)
 
     assert [each.name for each in ranking.candidates] == ["orders.get"]
     assert tool.requests(orders) == []

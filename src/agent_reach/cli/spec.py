@@ -15,8 +15,9 @@ def spec(kind: str) -> None:
 
         click.echo(to_json(describe_http(routed_app()), indent=1))
     else:
+        from agent_reach.gateway.knowledge.records import Filed
         from agent_reach.shared.asyncapi import describe
         from agent_reach.shared.settings import read_settings
         from agent_reach.shared.topics import Topics
 
-        click.echo(to_json(describe(Topics(read_settings().prefix)), indent=1))
+        click.echo(to_json(describe(Topics(read_settings().prefix), filed=Filed), indent=1))

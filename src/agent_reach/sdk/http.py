@@ -106,7 +106,7 @@ class HttpTransport:
     async def stream(self, method: str, path: str, **sending: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful answer, still to be read. Unless `sending` has a timeout, only silence is limited."""
         silence = aiohttp.ClientTimeout(sock_connect=PATIENCE_S, sock_read=PATIENCE_S + GRACE_S)
-        sending = {"timeout": silence, "read_bufsize": limits.RECORD_BYTES, "allow_redirects": False} | sending
+        sending = {"timeout": silence, "read_bufsize": limits.RECORD_BYTES, "allow_redirects": False, **sending}
         try:
             async with self._session.request(method, self._url + path, **sending) as response:
                 if response.content_type == "application/problem+json":

@@ -114,8 +114,9 @@ async def _admit(
     runtime, now = door.runtime, time.time()
     task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
     options = task.model_dump(include={"tags", "timeout_s", "budget_tokens"}, exclude_defaults=True)
-    said = {"message": _digest(message_id), "context_id": context_id, "options": options, "latest": latest}
-    entry = await door.record(task_id, task, door="a2a", **said)
+    entry = await door.record(
+        task_id, task, door="a2a", message=_digest(message_id), context_id=context_id, options=options, latest=latest
+    )
     if entry.admitted_at >= now and task.session:
         await runtime.store.call(
             "SET", _newest_key(door, context_id), task_id, "EX", runtime.settings.routing.session_idle_s
