@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from agent_reach.registry import overrides
 from agent_reach.shared import wire
@@ -48,7 +49,8 @@ def source_of(entries: Iterable[CatalogEntry]) -> Import | None:
     if not sources:
         return None
     stated = {key: override for each in sources for key, override in (each.overrides or {}).items()}
-    return Import.model_construct(None, **dict(sources[0], overrides=stated or None))
+    fields: dict[str, Any] = {**dict(sources[0]), "overrides": stated or None}
+    return Import.model_construct(**fields)
 
 
 def check_alone(registration: Registration) -> None:

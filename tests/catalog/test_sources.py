@@ -128,3 +128,11 @@ async def test_a_disabled_operation_stays_so_even_if_it_goes_and_comes_back(rig,
 
     await ok(rig, "POST", f"/v1/capabilities/{juggle['name']}/enable")
     assert ending(await rig.call(juggle)) == "ok"
+
+
+async def test_a_call_that_waited_for_approval_does_not_run_once_its_capability_is_disabled(rig, tool):
+    await rig.register(refund := tool.capability({}, method="POST", access="full"))
+    waiting = await rig.call(refund)
+    await ok(rig, "POST", f"/v1/capabilities/{refund['name']}/disable")
+    await rig.door.act(waiting.task_id, "approve")
+    assert ending(await rig.door.outcome(waiting.task_id, final=True)) == "unavailable" and not tool.requests(refund)

@@ -50,7 +50,7 @@ GIVES: dict[str, type[BaseModel]] = {
 
 
 def describe(app: FastAPI) -> dict[str, Any]:
-    models = dict.fromkeys([*TAKES.values(), *GIVES.values(), Problem])
+    models: dict[type[BaseModel], None] = dict.fromkeys([*TAKES.values(), *GIVES.values(), Problem])
     references, defined = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )

@@ -105,11 +105,11 @@ def _stated(capability: dict[str, Any]) -> dict[str, Any]:
 def _print_yaml(value: Any) -> None:
     import yaml
 
-    class Dumper(yaml.SafeDumper):
+    class Dumper(yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper):  # type: ignore[misc]
         def represent_str(self, data: str) -> yaml.ScalarNode:
             # PyYAML quotes by the rules of YAML 1.1, and would leave text such as 1e3 or 089 to be read as a number.
             plain = data.isprintable() and not data.startswith(tuple("0123456789+-."))
-            return self.represent_scalar("tag:yaml.org,2002:str", data, None if plain else '"')
+            return yaml.ScalarNode("tag:yaml.org,2002:str", data, style=None if plain else '"')
 
     Dumper.add_representer(str, Dumper.represent_str)
     click.echo(inert(yaml.dump(value, Dumper=Dumper, allow_unicode=True, sort_keys=False, width=120)), nl=False)
