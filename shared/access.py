@@ -26,6 +26,13 @@ class Access:
             for each in (principal, *principal.via)
         )
 
+    def allows_name(self, principal: Principal, name: str) -> bool:
+        """Whether the name is the principal's to register. A tag's grant is not enough: it picks its own tags."""
+        return all(
+            any(fnmatchcase(name, grant) for role in self._roles_of(each) for grant in role.grants)
+            for each in (principal, *principal.via)
+        )
+
     def may(self, principal: Principal, right: Right) -> bool:
         return all(any(right in role.may for role in self._roles_of(each)) for each in (principal, *principal.via))
 

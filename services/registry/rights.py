@@ -48,8 +48,8 @@ def check_plan(registration: Registration, plan: Plan, current: Mapping[str, Cat
     if access.may(caller, "operate"):
         return
     for name in plan.registered:
-        if not access.allows(caller, plan.entries[name].capability):
-            raise Forbidden(f"{name} is outside the grants of {caller.name}.")
+        if name in caller.ancestors or not access.allows_name(caller, name):
+            raise Forbidden(f"The name {name} is outside the grants of {caller.name}.")
     for name in (*plan.removed, *plan.entries):
         if name in current:
             _check_owner(registration, name, current[name], access)

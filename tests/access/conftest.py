@@ -8,7 +8,7 @@ from agent_reach.cli import access
 ROLES = {
     "clerk": {"grants": ["orders.*", "tag:public"]},
     "manager": {"grants": ["orders.*"], "may": ["approve"]},
-    "vendor": {"grants": ["vendor.*"], "may": ["register"]},
+    "vendor": {"grants": ["vendor.*", "tag:vendors"], "may": ["register"]},
 }
 HOLDERS = {"root": "admin", "ann": "clerk", "bob": "clerk", "mia": "manager", "vic": "vendor", "val": "vendor"}
 

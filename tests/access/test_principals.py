@@ -192,6 +192,7 @@ async def test_only_its_owner_or_an_operator_changes_a_capability(site, tool):
     assert (await site.put("val", mine | {"summary": "taken over"})).status_code == 403
     assert (await site.send("val", "DELETE", path)).status_code == 403
     assert (await site.put("vic", tool.capability(1, name="orders.fake"))).status_code == 403
+    assert (await site.put("vic", tool.capability(1, name="orders.fake") | {"tags": ["vendors"]})).status_code == 403
     assert (await site.put("ann", tool.capability(1, name="orders.fake"))).status_code == 403
     assert (await site.put("root", mine | {"summary": "corrected"})).status_code == 200
     assert (await site.send("vic", "DELETE", path)).json()["summary"] == "corrected"
