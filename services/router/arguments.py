@@ -9,6 +9,7 @@ from jsonschema_rs import ValidationError, ValidationErrorKind
 
 from agent_reach.router.examples import example_of
 from agent_reach.shared.capability import Capability
+from agent_reach.shared.endpoints import HttpEndpoint
 from agent_reach.shared.outcome import Code, Missing, Refusal
 from agent_reach.shared.parameters import flattened
 from agent_reach.shared.schemas import Schema
@@ -21,7 +22,7 @@ def check(capability: Capability, arguments: dict[str, Any]) -> Refusal | None:
     """None if the call can be made. A wrong value is reported before an absent one, since a misspelling is both."""
     try:
         if capability.validator.is_valid(arguments):
-            return None
+            return _unfilled_url(capability, arguments)
         errors = list(itertools.islice(capability.validator.iter_errors(arguments), _MAX_PROBLEMS))
     except ValueError as error:  # not JSON, such as a lone surrogate
         message = f"The arguments of {capability.name} are not valid JSON: {_short(str(error))}."
@@ -30,15 +31,27 @@ def check(capability: Capability, arguments: dict[str, Any]) -> Refusal | None:
     absent = [_absent(error) for error in errors]
     paths = dict.fromkeys(path for each in absent for path in each)
     missing = [_describe(path, capability.parameters) for path in paths]
-    details: dict[str, Any] = {"capability": capability.name, "arguments": arguments, "missing": missing}
     if wrong := next((error for error, each in zip(errors, absent, strict=True) if not each), None):
         field = f'"{_short(_dotted(wrong.instance_path))}"' if wrong.instance_path else "these arguments"
         message = f"{capability.name} cannot take {field}: {_short(wrong.message)}."
-        return Refusal.of(Code.INVALID_ARGUMENT, message, **details)
-    either = len(errors) == 1 and len(missing) > 1
+        return Refusal.of(
+            Code.INVALID_ARGUMENT, message, capability=capability.name, arguments=arguments, missing=missing
+        )
+    return _needs(capability, arguments, missing, either=len(errors) == 1)
+
+
+def _unfilled_url(capability: Capability, arguments: dict[str, Any]) -> Refusal | None:
+    """A URL needs its fields, whether or not the schema says that they are required."""
+    fields = capability.endpoint.url_fields if isinstance(capability.endpoint, HttpEndpoint) else ()
+    missing = [_describe([name], capability.parameters) for name in fields if name not in arguments]
+    return _needs(capability, arguments, missing, either=False) if missing else None
+
+
+def _needs(capability: Capability, arguments: dict[str, Any], missing: list[Missing], *, either: bool) -> Refusal:
     names = (" or " if either else ", ").join(f'"{each.name}"' for each in missing)
-    message = f"{capability.name} needs {names}; add {'them' if len(errors) > 1 else 'it'} to the task's arguments."
-    return Refusal.of(Code.MISSING_ARGUMENT, message, **details)
+    them = "them" if len(missing) > 1 and not either else "it"
+    message = f"{capability.name} needs {names}; add {them} to the task's arguments."
+    return Refusal.of(Code.MISSING_ARGUMENT, message, capability=capability.name, arguments=arguments, missing=missing)
 
 
 def _absent(error: ValidationError) -> list[tuple[str | int, ...]]:

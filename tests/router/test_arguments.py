@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from agent_reach.router.arguments import check
 from agent_reach.router.extraction import extract
+from agent_reach.shared.capability import Capability
 from tests.router.small_catalogs import CURRENCY, ORDER_ID, tool
 
 STRING, INTEGER, DATE = {"type": "string"}, {"type": "integer"}, {"type": "string", "format": "date"}
@@ -147,3 +148,13 @@ def test_an_invalid_argument_is_named_briefly():
     assert '"order_id"' in error.message
     assert "does not match" in error.message
     assert len(error.message) < 500
+
+
+def test_a_field_of_the_url_is_asked_for_although_the_schema_does_not_require_it():
+    endpoint = {"type": "http", "url": "http://127.0.0.1:1/orders/{order_id}"}
+    capability = Capability.model_validate({"name": "orders.get", "summary": "An order", "endpoint": endpoint})
+
+    refusal = check(capability, {})
+
+    assert refusal.error.code == "missing_argument" and [each.name for each in refusal.missing] == ["order_id"]
+    assert check(capability, {"order_id": "AB1"}) is None
