@@ -125,6 +125,9 @@ async def test_a_disabled_operation_stays_so_even_if_it_goes_and_comes_back(rig,
         outcome, ranking = await rig.call(juggle), await rig.door.search(Search(text="juggle flaming torches"))
         assert (outcome.status, ending(outcome)) == ("no_route", "unavailable")
         assert juggle["name"] not in [each.name for each in ranking.candidates]
+    listed = (await ok(rig, "GET", "/v1/capabilities"))["capabilities"]
+    assert [each["health"] for each in listed if each["name"] == juggle["name"]] == ["disabled"]
+    assert juggle["name"] not in str(await ok(rig, "GET", "/.well-known/agent-card.json"))
 
     await ok(rig, "POST", f"/v1/capabilities/{juggle['name']}/enable")
     assert ending(await rig.call(juggle)) == "ok"

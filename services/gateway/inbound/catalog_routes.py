@@ -30,7 +30,10 @@ async def put_capabilities(request: Request, dry_run: bool = False) -> Response:
 
 @routes.get("/capabilities")
 async def list_capabilities(request: Request) -> Response:
-    return json_response({"capabilities": [_brief(each) for each in _visible(door_of(request))]})
+    door = door_of(request)
+    health = await door.runtime.presence.states()
+    briefs = [_brief(each) | {"health": health.get(each.capability.name, "unknown")} for each in _visible(door)]
+    return json_response({"capabilities": briefs})
 
 
 @routes.get("/catalog")

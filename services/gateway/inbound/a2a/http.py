@@ -19,5 +19,6 @@ async def card(request: Request, _body: bytes) -> Response:
     door = door_of(request)
     settings = door.runtime.settings
     base = (settings.doors.public_url or str(request.base_url)).rstrip("/")
-    shown = card_of(door.capabilities(), f"{base}/a2a", secured=settings.auth.enabled)
+    offered = [each for each in door.capabilities() if door.runtime.presence.absence(each) != "disabled"]
+    shown = card_of(offered, f"{base}/a2a", secured=settings.auth.enabled)
     return json_response(MessageToDict(shown), headers={"cache-control": "private, max-age=60"})

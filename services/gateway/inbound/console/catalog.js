@@ -5,10 +5,7 @@ import { noMatch, pagedTable, searchBox, words } from "./parts.js";
 
 const REFRESH_MS = 5000;
 
-async function load() {
-  const [{ capabilities }, { health }] = await Promise.all([get("v1/capabilities"), get("console/api/health")]);
-  return { capabilities: capabilities.map((each) => ({ ...each, health: health[each.name] ?? "unknown" })) };
-}
+const load = () => get("v1/capabilities");
 
 export function catalog({ query, signal }) {
   const rows = pagedTable({
