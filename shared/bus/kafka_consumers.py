@@ -164,4 +164,5 @@ async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
     await asyncio.wait([stopping], timeout=2)
     stopping.cancel()
     await asyncio.gather(stopping, return_exceptions=True)
-    await consumer._client.close()
+    # Closing awaits a helper that the above may have cancelled, and lets that escape as well.
+    await asyncio.gather(consumer._client.close(), return_exceptions=True)
