@@ -12,7 +12,7 @@ help:
 	@echo "make demo     see the mesh at work"
 	@echo "make test     run the tests; ARGS='tests/cli -x' goes to pytest"
 	@echo "make chaos    break a cluster under load and check the promises; ARGS=--short takes a minute"
-	@echo "make bench    measure what a task costs, beside a bare Kafka relay"
+	@echo "make bench    measure what a task costs, beside a bare Kafka relay and three peers"
 	@echo "make lint     check style, types and imports"
 	@echo "make format   fix what can be fixed of the style"
 	@echo "make spec     rewrite docs/spec from the code"
@@ -22,7 +22,7 @@ demo: | $(UV)
 	@$(BIN)/reach demo
 
 test: dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 chaos: dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
