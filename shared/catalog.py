@@ -24,6 +24,7 @@ class Catalog:
         self._outlined = outlined
         self.entries: dict[str, CatalogEntry] = {}
         self.offset = 0  # every record before this one has been applied, by the followers too
+        self.shown = 0  # the same of `entries` alone, so what a message that rests on them must name
         self.last_change = ""
         self._reader = reader
         self._followers: list[Follower] = []
@@ -101,12 +102,13 @@ class Catalog:
                     self.entries[name] = entry
                 else:
                     self.entries.pop(name, None)
+            self.shown = records[-1].offset + 1
             try:
                 for follower in self._followers:
                     await follower(changes)
             except Exception:
                 self._reader.seek(records[0].offset)
                 raise
-            self.offset = records[-1].offset + 1
+            self.offset = self.shown
             self.last_change = newest.change if (newest := changes.get(name)) else ""
             self._applied.notify_all()

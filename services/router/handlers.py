@@ -110,7 +110,7 @@ class Router:
             budget_tokens=entry.budget_tokens,
             admitted_at=entry.admitted_at,
             timeout_s=runtime.catalog.timeout_for(task, verdict.capability),
-            catalog_offset=runtime.catalog.offset,
+            catalog_offset=runtime.catalog.shown,
         )
         return await runtime.ledger.route(call, steps)
 

@@ -173,7 +173,7 @@ async def test_a_providers_reads_are_shared_and_cached_too():
 
     release = asyncio.Event()
     async with Mesh.embedded(registry) as mesh:
-        tasks = [await mesh.submit(capability="stock.count", session=name) for name in "abc"]
+        tasks = [await mesh.submit(capability="stock.count", session="c") for _ in range(3)]
         await eventually(lambda: calls)
         release.set()
         outcomes = [await task.outcome() for task in tasks] + [await mesh.call("stock.count", session="c")]

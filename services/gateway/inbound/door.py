@@ -109,7 +109,7 @@ class Door:
         return await self.runtime.results.page(more, offset, principal=self.principal)
 
     async def search(self, search: Search) -> Ranking:
-        return await self.requests.search(search, caller=self.caller, catalog_offset=self.runtime.catalog.offset)
+        return await self.requests.search(search, caller=self.caller, catalog_offset=self.runtime.catalog.shown)
 
     async def register(self, *, on_progress: OnProgress | None = None, **change: Any) -> Receipt:
         """Change the catalog. Whatever comes through this door afterwards sees the change."""
@@ -150,7 +150,7 @@ class Door:
         entry = await self.record(task_id, task, watcher=watcher, **links)
         # A repeat is published too: the door that admitted it first may have died before it could.
         if entry.state == "open" and not entry.call_json:
-            sealed = {"task_id": entry.task_id, "admitted": True, "catalog_offset": runtime.catalog.offset}
+            sealed = {"task_id": entry.task_id, "admitted": True, "catalog_offset": runtime.catalog.shown}
             body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
             send = partial(runtime.post.send, runtime.topics.tasks, entry.task_id, body, wait_s=entry.deadline - now)
             # The task is accepted, so it gets its outcome whether or not Kafka takes it in time.
