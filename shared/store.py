@@ -11,7 +11,8 @@ import hiredis
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError, RedisError
+from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import NoScriptError, RedisError, ResponseError
 
 from agent_reach.shared.background import Background
 from agent_reach.shared.errors import InvalidInput, Unavailable
@@ -31,19 +32,13 @@ class Script:
         self.sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
-class _Pool(BlockingConnectionPool):
-    def make_connection(self) -> Any:
-        # redis-py's asyncio client reads with hiredis but writes in Python, which was a fifth of what a task cost.
-        connection = super().make_connection()  # type: ignore[no-untyped-call]
-        connection.pack_commands = lambda commands: [b"".join(map(hiredis.pack_command, commands))]
-        return connection
-
-
 class Store:
     def __init__(self, client: Redis, *, prefix: str, address: str) -> None:
         self.client = client
         self.prefix = prefix
         self._address = address
+        self._connection = client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        self._connection.socket_timeout = None  # an exchange has one limit, not one for each reply
         self._queue: list[tuple[Sequence[Argument], asyncio.Future[Any]]] = []
         self._flushing = False
         self._background = Background()
@@ -51,7 +46,7 @@ class Store:
     @classmethod
     def remote(cls, url: str, *, prefix: str) -> "Store":
         try:
-            pool = _Pool.from_url(
+            pool = BlockingConnectionPool.from_url(
                 url,
                 max_connections=16,
                 socket_timeout=TIMEOUT_S,
@@ -109,6 +104,7 @@ class Store:
 
     async def close(self) -> None:
         await self._background.cancel()
+        await self._connection.disconnect(nowait=True)
         await self.client.aclose()
 
     @contextlib.contextmanager
@@ -133,10 +129,25 @@ class Store:
             self._flushing = False
 
     async def _round_trip(self, commands: list[Sequence[Argument]]) -> list[Any]:
-        pipeline = self.client.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
+        """Not redis-py's pipeline: that encodes in Python, and sets a timer for each reply."""
         try:
-            return await pipeline.execute(raise_on_error=False)
+            try:
+                return await self._exchange(commands)
+            except (RedisConnectionError, TimeoutError):  # once, for the connection that a restart has left dead
+                return await self._exchange(commands)
         except Exception as error:  # whatever it is, every waiting caller must hear of it
             return [error] * len(commands)
+
+    async def _exchange(self, commands: list[Sequence[Argument]]) -> list[Any]:
+        """A connection that is left halfway, even by a cancellation, closes itself. The next exchange opens it."""
+        connection, readers = self._connection, self.client.response_callbacks
+        packed, replies = b"".join(map(hiredis.pack_command, commands)), []
+        async with asyncio.timeout(TIMEOUT_S):
+            await connection.send_packed_command(packed, check_health=False)
+            for name, *_ in commands:
+                try:
+                    reply = await connection.read_response()
+                    replies.append(readers[name](reply) if name in readers else reply)
+                except ResponseError as error:
+                    replies.append(error)
+        return replies

@@ -1,14 +1,12 @@
 """The bus: ordered logs of bytes, on Kafka or in this process. Any method may raise `Unavailable`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agent_reach.shared.topics import Topic
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     topic: str
     partition: int
     offset: int

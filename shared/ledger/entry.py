@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 from agent_reach.shared import wire
 from agent_reach.shared.messages import Call
@@ -29,8 +29,7 @@ def kafka_addresses(watchers: Sequence[str]) -> list[tuple[str, int | None]]:
     return [(key, int(partition) if partition else None) for _, key, partition in parts]
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     task_id: str
     state: State
     principal: str

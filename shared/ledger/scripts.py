@@ -33,28 +33,43 @@ FIELDS = (
     "progress",
 )
 
+_READ = (*FIELDS, "trace", "fixed", "reported")
+
+# The hash is read once and written once, by `save`: a call into Redis costs more than all the Lua around it.
 _PRELUDE = f"""
 local task, deadlines, outbox = KEYS[1], KEYS[2], KEYS[3]
 local id, now, step, channels, retention = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4], tonumber(ARGV[5])
-local function get(field) return redis.call('HGET', task, field) or '' end
-local function set(...) redis.call('HSET', task, ...) end
-local function answer(verdict)
-  local fields = redis.call('HMGET', task, {", ".join(f"'{field}'" for field in FIELDS)})
-  for i = 1, {len(FIELDS)} do fields[i] = fields[i] or '' end
-  table.insert(fields, 1, verdict)
-  return fields
+local held = redis.call('HMGET', task, {", ".join(f"'{field}'" for field in _READ)})
+local place = {{{", ".join(f"{field} = {number}" for number, field in enumerate(_READ, 1))}}}
+local changes, kept_s = {{}}, nil
+local function get(field) return held[place[field]] or '' end
+local function set(field, value, ...)
+  held[place[field]] = value
+  changes[#changes + 1] = field
+  changes[#changes + 1] = value
+  if ... then set(...) end
 end
-local function trace() set('trace', get('trace') .. step) end
-local function advance() redis.call('HINCRBY', task, 'version', 1); trace() end
 local function keep(key, seconds)
   if redis.call('TTL', key) < seconds then redis.call('EXPIRE', key, seconds) end
 end
+local function save()
+  if #changes > 0 then redis.call('HSET', task, unpack(changes)) end
+  if kept_s then keep(task, kept_s) end
+end
+local function answer(verdict)
+  save()
+  local fields = {{verdict}}
+  for i = 1, {len(FIELDS)} do fields[i + 1] = held[i] or '' end
+  return fields
+end
+local function trace() set('trace', get('trace') .. step) end
+local function advance() set('version', tostring(get('version') + 1)); trace() end
 local function due(deadline)
-  local seconds = math.ceil(math.max(tonumber(deadline) - now, 0)) + retention
+  if deadline == get('deadline') then return end
+  kept_s = math.ceil(math.max(tonumber(deadline) - now, 0)) + retention
   set('deadline', deadline)
   redis.call('ZADD', deadlines, deadline, id)
-  keep(task, seconds)
-  keep(deadlines, seconds)
+  keep(deadlines, kept_s)
 end
 local function watch(watcher)
   local watchers = get('watchers')
@@ -86,7 +101,7 @@ ADMIT = _script("""
 local principal, fingerprint, admitted_at, deadline, budget, watcher, caller, fixed = unpack(ARGV, 6)
 if state == '' then
   set('state', 'open', 'principal', principal, 'fingerprint', fingerprint, 'admitted_at', admitted_at,
-      'budget_tokens', budget, 'version', 0, 'caller', caller, 'fixed', fixed, 'trace', step)
+      'budget_tokens', budget, 'version', '0', 'caller', caller, 'fixed', fixed, 'trace', step)
   due(deadline)
 elseif get('principal') ~= principal or get('fingerprint') ~= fingerprint then
   return answer('conflict')
@@ -149,11 +164,13 @@ if current ~= holder then
     advance()
   end
 end
+save()
 return {verdict, get('version'), get('deadline'), current}
 """)
 
 NOTE = _script("""
 if state == 'open' and not string.find(get('trace'), step, 1, true) then trace() end
+save()
 return {'ok', ''}
 """)
 
@@ -189,9 +206,9 @@ if state == 'final' then return answer('lost') end
 if (state ~= 'open' and state ~= 'approval') or get('version') ~= version then return answer('stale') end
 if uncalled == '1' then set('called', '') end
 set('state', 'final', 'letter', letter)
-redis.call('HDEL', task, 'call')
+set('call', '')
 redis.call('ZREM', deadlines, id)
-keep(task, retention)
+kept_s = retention
 trace()
 if interrupt == '1' and get('holder') ~= '' then watch('r/' .. string.match(get('holder'), '^%w+')) end
 owe_notice(outcome)
@@ -200,10 +217,10 @@ return answer('ok')
 
 # A notice for `needs_approval` must not clear the mark of a final outcome that was recorded meanwhile.
 ANNOUNCED = Script("""
-local version, state = unpack(redis.call('HMGET', KEYS[1], 'version', 'state'))
+local version, state, letter = unpack(redis.call('HMGET', KEYS[1], 'version', 'state', 'letter'))
 if not state or (version == ARGV[2] and state == ARGV[3]) then
   redis.call('ZREM', KEYS[3], ARGV[1])
-  redis.call('HDEL', KEYS[1], 'letter')
+  if letter ~= '' then redis.call('HDEL', KEYS[1], 'letter') end
 end
 return 1
 """)

@@ -18,6 +18,8 @@ from agent_reach.shared.logs import log
 from agent_reach.shared.settings import Settings
 
 DEFAULT_PORTS = {"gateway": 8400, "registry": 8401, "router": 8402, "adapter": 8403}
+#: Python's 700 would have the collector walk every task in flight several times.
+COLLECT_AFTER = 20_000
 
 
 class _Server(uvicorn.Server):
@@ -76,11 +78,10 @@ async def run_until_signal(settings: Settings, services: Collection[str], on_rea
 
     async def serve() -> None:
         # What a start allocates lives as long as the process, so collecting it, then or later, is wasted time.
-        usual = gc.get_threshold()
         gc.set_threshold(100_000)
         async with serving(settings, services) as (_, url):
             gc.freeze()
-            gc.set_threshold(*usual)
+            gc.set_threshold(COLLECT_AFTER)
             ready.set()
             on_ready(url)
             await stopping.wait()
