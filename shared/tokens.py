@@ -40,9 +40,14 @@ def count_within(text: str, limit: int) -> int | None:
     return total if total <= limit else None
 
 
+def is_within(text: str, limit: int) -> bool:
+    """A token has at least one byte, so a short text need not be counted."""
+    return len(text) * (1 if text.isascii() else 4) <= limit or count_within(text, limit) is not None
+
+
 def shorten(text: str, limit: int) -> str:
     """`text`, or its start and an ellipsis, in at most `limit` tokens."""
-    if count_within(text, limit) is not None:
+    if is_within(text, limit):
         return text
     length = most(min(len(text), limit * 8), lambda n: count_within(text[:n] + ELLIPSIS, limit) is not None)
     return text[:length] + ELLIPSIS if length else ""

@@ -17,7 +17,7 @@ from agent_reach.shared.frame import ANSWER_FROM_IT, DONE, NOTHING_FOUND, Frame,
 from agent_reach.shared.markup import text_of
 from agent_reach.shared.outcome import Status
 from agent_reach.shared.profile import OutputProfile
-from agent_reach.shared.tokens import count_tokens, count_within
+from agent_reach.shared.tokens import count_tokens, is_within
 
 _SUMMARY_CHARS = 80
 
@@ -132,10 +132,10 @@ def _described(value: Any) -> str:
 def _whole(frame: Frame, value: Any, budget_tokens: int) -> str | None:
     """The block with all of `value`. The frame gives way before the data does."""
     body = written(value)
-    if count_within(body, budget_tokens) is None:
+    if not is_within(body, budget_tokens):
         return None
     blocks = (lean.around(body) for lean in frame.leaner() if lean.more == frame.more)
-    return next((block for block in blocks if count_within(block, budget_tokens) is not None), None)
+    return next((block for block in blocks if is_within(block, budget_tokens)), None)
 
 
 def _fill(frame: Frame, choices: Choices[Any], cut: str, budget_tokens: int) -> tuple[int, str]:

@@ -1,9 +1,13 @@
 import asyncio
 import json
+import re
 
+import httpx
 import pytest
 from mcp import MCPError
+from mcp.types import CallToolResult, TextContent
 
+from agent_reach.gateway.inbound.mcp import plain_calls
 from agent_reach.shared.tokens import count_tokens
 from tests.doors.clients import ORDER, http, mcp_client, register
 from tests.support import eventually
@@ -188,3 +192,54 @@ async def test_bad_input_is_told_its_cause(embedded):
         assert misspelt.is_error and 'did you mean "arguments"' in text(misspelt)
         assert "budget_tokens" in text(await client.call_tool("ask", {"text": "x", "budget_tokens": 1}))
     assert (await http("POST", f"{embedded.url}/mcp", {"padding": "x" * 1_100_000})).status_code == 413
+
+
+PLAIN = {"accept": "application/json, text/event-stream", "mcp-protocol-version": "2025-11-25"}
+
+
+def request_for(name, **params):
+    return {"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": {"name": name, **params}}
+
+
+@pytest.mark.parametrize("version", plain_calls.VERSIONS)
+@pytest.mark.parametrize("name", ["call_capability", "read_more", "no_such_tool"])
+async def test_a_plain_call_gets_the_answer_that_the_library_would_give(embedded, tool, name, version):
+    orders = await register(embedded.url, tool.capability({"status": "shipped", "note": None}))
+    arguments, headers = {"name": orders["name"]}, PLAIN | {"mcp-protocol-version": version}
+    async with httpx.AsyncClient(base_url=embedded.url, headers=headers) as client:
+        plain = await client.post("/mcp", json=request_for(name, arguments=arguments))
+        usual = await client.post("/mcp", json=request_for(name, arguments=arguments, _meta={"progressToken": 1}))
+
+    assert plain.headers["content-type"] == "application/json"
+    assert usual.headers["content-type"].startswith("text/event-stream")
+    ours, theirs = (re.sub(r"[0-9a-f]{32}", "ID", each) for each in (plain.text, usual.text.rpartition("data: ")[2]))
+    assert json.loads(ours) == json.loads(theirs)
+
+
+async def test_a_plain_call_is_cancelled_when_its_client_leaves(embedded, tool, hanging):
+    slow = await register(embedded.url, tool.capability(hanging, timeout_s=120))
+    async with httpx.AsyncClient(base_url=embedded.url, headers=PLAIN, timeout=60) as client:
+        request = request_for("call_capability", arguments={"name": slow["name"]})
+        calling = asyncio.create_task(client.post("/mcp", json=request))
+        await eventually(lambda: tool.requests(slow))
+        calling.cancel()
+        await eventually(lambda: hanging.aborted, timeout_s=10)
+
+
+async def test_a_slow_plain_call_becomes_a_stream_with_pings(monkeypatch):
+    monkeypatch.setattr(plain_calls, "PING_EVERY_S", 0.01)
+    sent = []
+
+    async def work():
+        await eventually(lambda: len(sent) > 2)
+        return CallToolResult(content=[TextContent(text="two\nlines")])
+
+    async def send(message):
+        sent.append(message)
+
+    await plain_calls.respond(plain_calls.PlainCall(7, "ask", {}), work(), {}, asyncio.Event().wait, send)
+
+    assert dict(sent[0]["headers"])[b"content-type"] == b"text/event-stream"
+    *pings, event, rest = b"".join(each["body"] for each in sent[1:]).split(b"\n\n")
+    assert set(pings) == {b": ping"} and not rest and not sent[-1].get("more_body")
+    assert json.loads(event.partition(b"data: ")[2])["result"]["content"][0]["text"] == "two\nlines"

@@ -18,6 +18,9 @@ from agent_reach.gateway.inbound.exchange import door_of
 from agent_reach.shared.errors import ReachError
 from agent_reach.shared.web import problem, problem_for
 
+#: Routes are tried in turn.
+_BUSIEST = ("protocol_routes", "task_routes", "provider_routes")
+
 #: A span for each request, except a provider's endless polling.
 _TELEMETRY: TelemetryConfig = {
     "metrics": False,
@@ -35,9 +38,9 @@ def routed_app() -> FastAPI:
     app = FastAPI(
         title="Agent-Reach", openapi_url=None, telemetry=_TELEMETRY, generate_unique_id_function=attrgetter("name")
     )
-    for module in pkgutil.iter_modules(inbound.__path__, f"{inbound.__name__}."):
-        if module.name.endswith("_routes"):
-            app.include_router(importlib.import_module(module.name).routes)
+    found = (module.name for module in pkgutil.iter_modules(inbound.__path__) if module.name.endswith("_routes"))
+    for name in dict.fromkeys((*_BUSIEST, *found)):
+        app.include_router(importlib.import_module(f"{inbound.__name__}.{name}").routes)
     for kind in (ReachError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _as_problem)
     return app

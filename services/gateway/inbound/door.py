@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,11 +43,18 @@ class Door:
         """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key."""
         return (await self._admit(task.task_id or new_id(), task, watcher="", parent=parent)).task_id
 
-    async def run(self, task: Task, *, wait_s: float | None = None) -> Outcome:
-        """Submit a task and wait until it is final or needs approval, or for `wait_s` at most."""
+    async def run(
+        self, task: Task, *, wait_s: float | None = None, on_admitted: Callable[[str], None] | None = None
+    ) -> Outcome:
+        """Submit a task and wait until it is final or needs approval, or for `wait_s` at most.
+
+        `on_admitted` is given what `submit` would return.
+        """
         task_id = task.task_id or new_id()
         with self._signals(task_id) as signals:
             entry = await self._admit(task_id, task, watcher=replica_watcher(self.runtime.replica.id))
+            if on_admitted:
+                on_admitted(entry.task_id)
             if entry.task_id == task_id:
                 return await self._wait(entry, signals, wait_s, final=False)
         return await self.outcome(entry.task_id, wait_s=wait_s)

@@ -13,7 +13,7 @@ PATIENCE_S = 60
 @routes.get("/lint")
 async def lint_catalog(request: Request) -> Response:
     door = door_of(request)
-    offset = door.runtime.catalog.offset
+    offset = door.runtime.catalog.shown
     return json_response(
         await door.requests.query(lint=True, caller=door.caller, catalog_offset=offset, patience_s=PATIENCE_S)
     )

@@ -1,6 +1,7 @@
 """MCP over HTTP. Nothing outlives a request, so any replica serves any, and there is nothing to shut down."""
 
 import contextlib
+from functools import partial
 from typing import Any
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -9,9 +10,9 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.gateway.inbound.exchange import door_of
-from agent_reach.gateway.inbound.mcp import cancelling
-from agent_reach.gateway.inbound.mcp.server import server_for
-from agent_reach.shared import wire
+from agent_reach.gateway.inbound.mcp import cancelling, plain_calls
+from agent_reach.gateway.inbound.mcp.server import Asker, Handlers, server_for
+from agent_reach.shared import tracing, wire
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.task import new_id
 
@@ -23,6 +24,10 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
     sent: Any = None
     with contextlib.suppress(InvalidInput):  # the library words the error as JSON-RPC
         sent = wire.parse_json(body)
+    # The library is what continues a caller's trace.
+    if not tracing.is_on() and (call := plain_calls.plain_call_in(sent, request.headers)):
+        work = Handlers(door, client).call(call.tool, call.arguments, Asker(call.request_id))
+        return partial(plain_calls.respond, call, work)
     greeting = False
     match sent:
         case {"method": "initialize"}:

@@ -13,7 +13,7 @@ from agent_reach.shared.frame import Frame, join_contexts, one_line
 from agent_reach.shared.functions import UNREMARKABLE, error_block, schema_within
 from agent_reach.shared.outcome import Outcome, Status
 from agent_reach.shared.rereading import Excerpt
-from agent_reach.shared.tokens import count_tokens, count_within
+from agent_reach.shared.tokens import count_tokens, is_within
 
 META_KEY = "agent-reach/outcome"
 
@@ -30,13 +30,13 @@ _ADVICE = {
 def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False) -> CallToolResult:
     preface = f"{_REPEAT}\n" if repeated else ""
     text = preface + outcome.context
-    if count_within(text, budget_tokens) is None:  # the task was made under another budget, or the preface is too much
+    if not is_within(text, budget_tokens):  # the task was made under another budget, or the preface is too much
         room = budget_tokens - count_tokens(preface) - 1
         short = room < limits.MIN_BUDGET_TOKENS and repeated
         block = Frame(outcome.status).around("") if short else None
         text = preface + (block or join_contexts([outcome], budget_tokens=max(room, limits.MIN_BUDGET_TOKENS)))
     data = structured(outcome) | ({"repeated": _REPEAT} if repeated else {})
-    fits = count_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text)) is not None
+    fits = is_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text))
     meta = {"task_id": outcome.task_id, "status": outcome.status, "more": outcome.more, "repeated": repeated}
     return _result(text, meta, data=data if fits else None, failed=outcome.status not in UNREMARKABLE)
 
@@ -58,7 +58,7 @@ def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens
         return Frame(status, omitted=omitted, note=_ADVICE[decision]).around("\n".join(lines))
 
     def fits(lines: Sequence[str]) -> bool:
-        return count_within(block(lines, whole=False), budget_tokens) is not None
+        return is_within(block(lines, whole=False), budget_tokens)
 
     lines: list[str] = []
     whole = True
@@ -70,7 +70,7 @@ def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens
             break
         lines.append(line)
     text = block(lines, whole=whole)
-    if count_within(text, budget_tokens) is None:
+    if not is_within(text, budget_tokens):
         text = Frame(Status.OK, omitted="all; raise budget_tokens").around("")
     return _result(text, {"decision": decision, "candidates": [each.name for each in candidates[: len(lines)]]})
 

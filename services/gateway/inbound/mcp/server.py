@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
@@ -28,6 +28,13 @@ PROGRESS_EVERY_S = 1
 _VERSION = version("agent-reach-mesh")
 
 
+class Asker(NamedTuple):
+    """The request that a call came in."""
+
+    request_id: object
+    report: Callable[..., Awaitable[None]] | None = None  # if it asks for progress
+
+
 def server_of(
     list_tools: Callable[[Context, Any], Awaitable[ListToolsResult]],
     call_tool: Callable[[Context, CallToolRequestParams], Awaitable[CallToolResult]],
@@ -38,11 +45,11 @@ def server_of(
 
 def server_for(door: Door, client: str | None = None) -> Server[Any]:
     """`client` sets apart the request ids of one whose cancel notifications may go to another replica."""
-    handlers = _Handlers(door, client)
+    handlers = Handlers(door, client)
     return server_of(handlers.list_tools, handlers.call_tool)
 
 
-class _Handlers:
+class Handlers:
     def __init__(self, door: Door, client: str | None) -> None:
         self._door = door
         self._client = client
@@ -56,15 +63,19 @@ class _Handlers:
         return ListToolsResult(tools=listed)
 
     async def call_tool(self, context: Context, params: CallToolRequestParams) -> CallToolResult:
+        report = context.session.report_progress if "progress_token" in (context.meta or {}) else None
+        return await self.call(params.name, params.arguments or {}, Asker(context.request_id, report))
+
+    async def call(self, tool: str, arguments: dict[str, Any], asker: Asker) -> CallToolResult:
         try:
             # Standard input has no limits of its own.
-            if len(encoded := wire.dump_json(params.arguments or {})) > limits.TASK_BYTES:
+            if len(encoded := wire.dump_json(arguments)) > limits.TASK_BYTES:
                 raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
-            return await self._dispatch(context, params.name, wire.parse_json(encoded))
+            return await self._dispatch(asker, tool, wire.parse_json(encoded))
         except ReachError as error:
             return results.of_error(error)
 
-    async def _dispatch(self, context: Context, tool: str, given: dict[str, Any]) -> CallToolResult:
+    async def _dispatch(self, asker: Asker, tool: str, given: dict[str, Any]) -> CallToolResult:
         match tool:
             case "find_capabilities":
                 return await self._find(wire.validate(tools.Find, given))
@@ -81,7 +92,7 @@ class _Handlers:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
         task = wire.validate(Task, fields | {"source": "mcp"})
-        outcome, repeated = await once(self._door, task, partial(self._run, context))
+        outcome, repeated = await once(self._door, task, partial(self._run, asker))
         return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
 
     async def _find(self, find: tools.Find) -> CallToolResult:
@@ -101,30 +112,37 @@ class _Handlers:
                 return results.of_outcome(await self._door.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
             raise
 
-    async def _run(self, context: Context, task: Task) -> Outcome:
-        door = self._door
-        # Shielded, so that a task is never left half admitted, with nobody to cancel it.
-        admission = asyncio.create_task(door.submit(task))
-        try:
-            task_id = await asyncio.shield(admission)
+    async def _run(self, asker: Asker, task: Task) -> Outcome:
+        door, wait_s = self._door, PROGRESS_EVERY_S if asker.report else None
+        admitted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+        def on_admitted(task_id: str) -> None:
+            admitted.set_result(task_id)
             if self._client and task_id == task.task_id:
                 timeout_s = door.runtime.catalog.timeout_for(task)
                 door.runtime.background.spawn(
-                    cancelling.track(door, self._client, context.request_id, task_id, timeout_s)
+                    cancelling.track(door, self._client, asker.request_id, task_id, timeout_s)
                 )
-            wait_s = PROGRESS_EVERY_S if "progress_token" in (context.meta or {}) else None
-            while (outcome := await door.outcome(task_id, wait_s=wait_s)).status == Status.PENDING:
-                entry = await door.runtime.ledger.get(task_id)
+
+        # Shielded, so that a task is never left half admitted, with nobody to cancel it.
+        running = asyncio.create_task(door.run(task, wait_s=wait_s, on_admitted=on_admitted))
+        try:
+            outcome = await asyncio.shield(running)
+            while outcome.status == Status.PENDING and asker.report:
+                entry = await door.runtime.ledger.get(outcome.task_id)
                 said = [report.message for report in entry.progress() if report.message] if entry else []
-                await context.session.report_progress(
-                    outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1]
-                )
+                await asker.report(outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1])
+                outcome = await door.outcome(outcome.task_id, wait_s=wait_s)
             return outcome
         except asyncio.CancelledError:
-            door.runtime.background.spawn(self._abandon(admission, task))
+            door.runtime.background.spawn(self._abandon(task, running, admitted))
             raise
 
-    async def _abandon(self, admission: Awaitable[str], task: Task) -> None:
+    async def _abandon(self, task: Task, running: asyncio.Task[Outcome], admitted: asyncio.Future[str]) -> None:
+        try:
+            await asyncio.wait([running, admitted], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            running.cancel()
         # A repeat only watches the task of an earlier request.
-        if (task_id := await admission) == task.task_id:
-            await self._door.act(task_id, "cancel")
+        if admitted.done() and admitted.result() == task.task_id:
+            await self._door.act(admitted.result(), "cancel")
