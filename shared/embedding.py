@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import threading
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -45,21 +46,38 @@ class LocalEmbedder:
     """Single texts have a thread of their own, so that a query never waits behind a catalog."""
 
     _CHUNK = 16
+    #: Queries that wait are answered this many at a time, so that their tasks share round trips from there on.
+    _GROUP = 16
 
     def __init__(self, model: str, encoder: "TextEmbedding") -> None:
         self.model = model
         self._encoder = encoder
         self._queries = ThreadPoolExecutor(1, "embed-query")
         self._batches = ThreadPoolExecutor(1, "embed-batch")
+        self._waiting: deque[tuple[str, Future[Vectors]]] = deque()
         self._none = self._encode([""])[:0]  # also proves that the model runs
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         run = asyncio.get_running_loop().run_in_executor
         if len(texts) == 1:
-            return await run(self._queries, self._encode, texts)
+            self._waiting.append((texts[0], answer := Future()))
+            self._queries.submit(self._answer_some)
+            return await asyncio.wrap_future(answer)
         starts = range(0, len(texts), self._CHUNK)
         chunks = [await run(self._batches, self._encode, texts[start : start + self._CHUNK]) for start in starts]
         return np.concatenate([self._none, *chunks])
+
+    def _answer_some(self) -> None:
+        taken = (self._waiting.popleft() for _ in range(min(len(self._waiting), self._GROUP)))
+        group = [(text, answer) for text, answer in taken if answer.set_running_or_notify_cancel()]
+        try:
+            vectors = self._encode([text for text, _ in group]) if group else self._none
+        except Exception as error:
+            for _, answer in group:
+                answer.set_exception(error)
+        else:
+            for row, (_, answer) in enumerate(group):
+                answer.set_result(vectors[row : row + 1].copy())
 
     def _encode(self, texts: Sequence[str]) -> Vectors:
         # A quantised model scales by the whole batch, so a text's vector would depend on its neighbours.
