@@ -159,8 +159,8 @@ class Settler:
             asked = [(key, partition, entry.principal) for key, partition in kafka_addresses(entry.watchers)]
             if entry.letter_json:
                 await self._report_unroutable(entry)
-            addresses = asked or [(entry.task_id, None, LOCAL)]
-            await asyncio.gather(*(self.notify(entry.outcome_json, *address) for address in addresses))
+            notices = [self.notify(entry.outcome_json, *each) for each in asked or [(entry.task_id, None, LOCAL)]]
+            await (notices[0] if len(notices) == 1 else asyncio.gather(*notices))
         await self._ledger.announced(entry.task_id, entry)
 
     async def cancel_orphans(self, parent: Entry, children: Sequence[str]) -> None:

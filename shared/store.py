@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -67,15 +67,11 @@ class Store:
 
     async def call(self, *command: Argument) -> Any:
         """Run a command. Those issued while another round trip is under way share the next one."""
-        future = asyncio.get_running_loop().create_future()
-        self._queue.append((command, future))
-        if not self._flushing:
-            self._flushing = True
-            self._background.spawn(self._flush())
-        reply = await future
-        if isinstance(reply, Exception):
-            raise self._unavailable(reply) from reply
-        return reply
+        return self._checked(await self._queued(command))
+
+    async def call_all(self, commands: Iterable[Sequence[Argument]]) -> list[Any]:
+        """Run commands in one round trip, though not atomically."""
+        return [self._checked(await reply) for reply in list(map(self._queued, commands))]
 
     async def call_alone(self, *command: Argument) -> Any:
         """Run a command that moves much data, on a connection of its own, so that it holds up no other."""
@@ -113,6 +109,19 @@ class Store:
             yield
         except (RedisError, OSError) as error:
             raise self._unavailable(error) from error
+
+    def _queued(self, command: Sequence[Argument]) -> asyncio.Future[Any]:
+        reply = asyncio.get_running_loop().create_future()
+        self._queue.append((command, reply))
+        if not self._flushing:
+            self._flushing = True
+            self._background.spawn(self._flush())
+        return reply
+
+    def _checked(self, reply: Any) -> Any:
+        if isinstance(reply, Exception):
+            raise self._unavailable(reply) from reply
+        return reply
 
     def _unavailable(self, error: Exception) -> Unavailable:
         return Unavailable(f"Redis at {self._address} cannot be used: {str(error).rstrip('.') or 'no answer'}.")

@@ -38,6 +38,7 @@ class Consumer:
         self._in_flight = 0
         self._in_flight_bytes = 0
         self._room = asyncio.Event()
+        self._moved = asyncio.Event()
         self._running = Background()
         self._progress: defaultdict[int, Progress] = defaultdict(Progress)
         self._assigned_at = 0.0
@@ -50,7 +51,7 @@ class Consumer:
         metrics.IN_FLIGHT.labels(self._group).set_function(lambda: self._in_flight)
         loops = Background()
         loops.spawn(repeat(f"fetch {topic.name}", self._fetch))
-        loops.spawn(repeat(f"commit {topic.name}", self._commit, every_s=COMMIT_EVERY_S))
+        loops.spawn(repeat(f"commit {topic.name}", self._commit_when_moved, every_s=COMMIT_EVERY_S))
         loops.spawn(repeat(f"measure the lag on {topic.name}", self._measure_lag, every_s=LAG_EVERY_S))
         try:
             yield self
@@ -108,6 +109,7 @@ class Consumer:
             await persist(lambda: self._serve(record, inherited))
             self._served.observe(time.time() - began)
             progress.finish(record.offset)
+            self._moved.set()
         finally:
             self._in_flight -= 1
             self._in_flight_bytes -= len(record.value or b"")
@@ -118,6 +120,15 @@ class Consumer:
         gauge = metrics.LAG.labels(self._group)
         with contextlib.suppress(Unavailable):  # as during any rebalance
             gauge.set(await self._subscription.lag())
+
+    async def _commit_when_moved(self) -> None:
+        await self._moved.wait()
+        self._moved.clear()
+        try:
+            await self._commit()
+        except Unavailable:
+            self._moved.set()
+            raise
 
     async def _commit(self) -> None:
         moved = {number: (each, each.safe) for number, each in self._progress.items() if each.safe != each.committed}

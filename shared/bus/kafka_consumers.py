@@ -15,6 +15,8 @@ from agent_reach.shared.errors import TooLarge, Unavailable
 from agent_reach.shared.logs import log
 
 FETCH_WAIT_MS = 500
+#: A record ends the wait at once, so a long one costs nothing, and spares an idle process from waking.
+IDLE_WAIT_MS = 2000
 
 Connect = Callable[[], Awaitable[AIOKafkaConsumer]]
 
@@ -115,7 +117,7 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
     async def fetch(self, limit: int) -> list[Record]:
         if limit:
             self._consumer.resume(*self._consumer.paused())
-            return await self._fetch(limit)
+            return await self._fetch(limit, min(IDLE_WAIT_MS, int(self._bounded.timeout_s * 500)))
         # Polling goes on while paused: a member that stops is taken for stuck, and loses its partitions.
         self._consumer.pause(*self._consumer.assignment())
         return await self._fetch(1, wait_ms=0)

@@ -5,6 +5,7 @@ import hashlib
 import time
 import zlib
 from collections.abc import Callable, Iterable
+from itertools import compress
 from typing import Any
 
 from agent_reach.shared import limits, wire
@@ -142,9 +143,7 @@ class Ledger:
     async def overdue(self) -> list[str]:
         """Some of the open tasks whose deadline has passed."""
         span = ("-inf", self._clock(), "LIMIT", 0, 200)
-        return _ids(
-            await asyncio.gather(*(self._store.call("ZRANGEBYSCORE", f"{tag}due", *span) for tag in self._tags))
-        )
+        return _ids(await self._store.call_all(("ZRANGEBYSCORE", f"{tag}due", *span) for tag in self._tags))
 
     async def forget_deadline(self, task_id: str) -> None:
         await self._store.call("ZREM", self._keys(task_id)[1], task_id)
@@ -152,7 +151,9 @@ class Ledger:
     async def unannounced(self) -> list[str]:
         """Some of the tasks whose notice is overdue. Other replicas leave them alone for a moment."""
         times = (self._clock() - NOTICE_GRACE_S, self._clock())
-        claims = (self._store.run(scripts.CLAIM_NOTICES, [f"{tag}outbox"], *times) for tag in self._tags)
+        outboxes = [f"{tag}outbox" for tag in self._tags]
+        counts = await self._store.call_all(("ZCOUNT", outbox, "-inf", times[0]) for outbox in outboxes)
+        claims = (self._store.run(scripts.CLAIM_NOTICES, [each], *times) for each in compress(outboxes, counts))
         return _ids(await asyncio.gather(*claims))
 
     async def trace(self, task_id: str) -> list[Step]:

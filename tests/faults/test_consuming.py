@@ -14,7 +14,7 @@ from agent_reach.shared import limits
 from agent_reach.shared.attempts import RECHECK_S
 from agent_reach.shared.bus import consumer
 from agent_reach.shared.bus.inbox import Inbox
-from agent_reach.shared.bus.kafka_consumers import FETCH_WAIT_MS
+from agent_reach.shared.bus.kafka_consumers import IDLE_WAIT_MS
 from agent_reach.shared.messages import Call
 from agent_reach.shared.outcome import Outcome
 from agent_reach.shared.poison import GIVE_UP_AFTER_DEATHS
@@ -133,7 +133,7 @@ async def test_a_member_whose_client_has_died_joins_its_group_again(runtime):
         await member.wait_until_joined()
         # As when a rebalance cancels a helper task that has not begun to run, and the cancellation spreads.
         member._subscription._consumer._coordinator._coordination_task.cancel()
-        await asyncio.sleep(2 * FETCH_WAIT_MS / 1000)  # the fetch that was under way
+        await asyncio.sleep(1.2 * IDLE_WAIT_MS / 1000)  # the fetch that was under way
         await runtime.bus.publish(runtime.topics.calls, "key", b"work")
 
         await eventually(lambda: served, timeout_s=20)
