@@ -50,9 +50,9 @@ async def measure(embedder, upserts, queries):
     tracemalloc.stop()
     change = await seconds(engine.update(upserts[:1], []))
 
-    tasks = [Task(text=query.text) for query in queries]
+    tasks = [Task(text=text) for text in dict.fromkeys(query.text for query in queries)]  # a repeat would be cached
     embedding, deciding = [], []
-    for task in tasks * 2:  # in turn, so that both see the same machine
+    for task in tasks:  # in turn, so that both see the same machine
         embedding.append(await seconds(embedder.embed([task.text])))
         deciding.append(await seconds(engine.decide(task, usable=lambda _: True)))
     embed, decide = statistics.median(embedding), statistics.median(deciding)

@@ -10,13 +10,14 @@ from agent_reach.router.similarity import Shortlist, Usable, shortlist
 from agent_reach.router.vectors import VectorStore
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.cards import embed_capability, is_current, lesson_id, taught
-from agent_reach.shared.embedding import Embedder
+from agent_reach.shared.embedding import MAX_CHARS, Embedder, Vectors
 from agent_reach.shared.messages import Lesson
 
 Upsert = tuple[Capability, bytes | None]
 
 _EMBEDDED_AT_ONCE = 4
 _FETCHED_FIRST = 64
+_QUERIES_KEPT = 1024
 
 
 class Finder:
@@ -27,6 +28,7 @@ class Finder:
         self._embedder = embedder
         self._vectors = vectors
         self._lessons: dict[str, str] = {}  # the capability that each belongs to
+        self._recent: dict[str, Vectors] = {}  # the longest unused first
         self._updating = asyncio.Lock()
 
     async def update(
@@ -65,7 +67,7 @@ class Finder:
         """The similarity tier, for a query that is already rewritten. Raises `Unavailable`."""
         if not self.index:
             return Shortlist([])
-        (vector,) = await self._embedder.embed([query])
+        vector = await self._vector_of(query)
         index, depth = self.index, max(limit, _FETCHED_FIRST)
         cosines, bounded = await self._vectors.cosines(index, vector)
         rank = partial(shortlist, index, self.scale, query, cosines, tags=tags, usable=usable)
@@ -76,6 +78,16 @@ class Finder:
             cosines[rows], bounded[rows] = await self._vectors.exact(index, vector, rows), False
             found, depth = rank(limit=limit), depth * 4
         return found
+
+    async def _vector_of(self, query: str) -> Vectors:
+        """Agents often search and then ask in the same words."""
+        key = query[:MAX_CHARS]
+        if (vector := self._recent.pop(key, None)) is None:
+            (vector,) = await self._embedder.embed([query])
+        self._recent[key] = vector
+        if len(self._recent) > _QUERIES_KEPT:
+            del self._recent[next(iter(self._recent))]
+        return vector
 
     def _entries(self, upserts: Sequence[Upsert]) -> tuple[list[Entry], list[Capability]]:
         """Entries for the capabilities whose vector is at hand, and the others."""

@@ -140,3 +140,12 @@ async def test_an_api_gets_the_key_and_its_vectors_are_put_in_order():
 async def test_an_api_that_gives_no_vectors_is_reported_at_the_start(status, body, cause):
     with serving(lambda *_: (status, body)) as url, pytest.raises(Unavailable, match=cause):
         await load_embedder(EmbeddingSettings(model="broken", url=url))
+
+
+async def test_queries_that_wait_together_each_get_their_own_vector_although_one_gives_up():
+    embedder, texts = await load_embedder(EmbeddingSettings()), [f"parcel number {n}" for n in range(40)]
+    asking = [asyncio.create_task(embedder.embed([text])) for text in texts]
+    await asyncio.sleep(0)
+    asking.pop().cancel()
+
+    assert np.array_equal(np.concatenate(await asyncio.gather(*asking)), await embedder.embed(texts[:-1]))

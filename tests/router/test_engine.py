@@ -69,6 +69,13 @@ async def test_a_missing_argument_is_asked_for_and_can_then_be_given(engine_with
     assert await verdict(engine, text="where is my order?", arguments=arguments) == Route(ORDERS, arguments)
 
 
+async def test_the_same_words_are_embedded_once(engine_with, embedder):
+    engine = await engine_with(*TOOLS)
+    embedder.texts.clear()
+    assert await ranking(engine, "where is my order") == await ranking(engine, "where is my order")
+    assert len(embedder.texts) == 1
+
+
 async def test_a_call_by_name_embeds_nothing(engine_with, embedder):
     engine = await engine_with(*TOOLS)
     embedder.texts.clear()
@@ -161,6 +168,7 @@ async def test_a_search_sees_all_of_a_change_or_none(engine_with):
     sizes = set()
     while not change.done():
         sizes.add(len(names(await ranking(engine, "order", limit=20))))
+        await asyncio.sleep(0)
     sizes.add(len(names(await ranking(engine, "order", limit=20))))
     assert sizes == {1, len(TOOLS) - 1}
 
