@@ -15,6 +15,10 @@ from agent_reach.shared.topics import Topic
 
 COMMIT_EVERY_S = 0.25
 JOIN_S = 60
+# Records that start together take each step together, and the next service gets none of them until the last step. So a
+# backlog is started this many at a time, each lot once the process has caught up.
+COHORT = 64
+LULL_S = 0.001
 LAG_EVERY_S = 5
 WINDOW_BYTES = 32 * limits.MB
 # The whole group stands still while one member drains, so slow work is not waited for. It goes on, and the ledger
@@ -94,12 +98,15 @@ class Consumer:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0.5):
                     await self._room.wait()
-        for record in await self._subscription.fetch(self._free):
+        records = await self._subscription.fetch(min(self._free, COHORT))
+        for record in records:
             progress = self._progress[record.partition]
             progress.start(record.offset)
             self._in_flight += 1
             self._in_flight_bytes += len(record.value or b"")
             self._running.spawn(self._work(record, progress))
+        if len(records) == COHORT:
+            await _lull()
 
     async def _work(self, record: Record, progress: Progress) -> None:
         inherited = record.appended_at <= self._assigned_at
@@ -136,3 +143,12 @@ class Consumer:
             await self._subscription.commit({number: offset for number, (_, offset) in moved.items()})
             for progress, offset in moved.values():
                 progress.committed = offset
+
+
+async def _lull() -> None:
+    """Wait, though not for long, until the event loop has little else to do."""
+    give_up = time.monotonic() + 0.05
+    while (began := time.monotonic()) < give_up:
+        await asyncio.sleep(LULL_S)
+        if time.monotonic() - began < 2 * LULL_S:
+            return

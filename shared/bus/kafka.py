@@ -97,7 +97,7 @@ class KafkaBus:
             group_id=group,
             session_timeout_ms=session_ms,
             # Members hear of a rebalance through their heartbeat, and all stand still until the last has.
-            heartbeat_interval_ms=min(500, session_ms // 3),
+            heartbeat_interval_ms=min(1000, session_ms // 3),
             rebalance_timeout_ms=session_ms + 2000,
             max_poll_interval_ms=int(self._settings.max_poll_interval_s * 1000),
         )
