@@ -53,6 +53,7 @@ class Bench:
 
     def mesh(self, *, embedded: bool = False, **env: str) -> Deployment:
         (folder := self.folder / unique("mesh-")).mkdir()
+        env = {"REACH_GATEWAY__RATE_PER_S": "100000"} | env  # checked for every call, and never reached
         return self.stack.enter_context(Deployment(folder, None if embedded else self.cluster, **env))
 
     async def caller(self, prefix: str) -> Caller:

@@ -44,6 +44,8 @@ async def measure(bench: Bench) -> None:
         table.add(f"p50 at {LIGHT_PER_S} a second, ms", light[0], "floor", light[1])
         busy = [statistics.quantiles(await caller.at_rate(peak[0] / 2, 4), n=100)[98] for caller in (ours, floor)]
         table.add("p99 at half of our peak, ms", busy[0], "floor", busy[1])
+        own = statistics.quantiles(await floor.at_rate(peak[1] / 2, 4), n=100)[98]
+        table.add("p99 at half of each one's own peak, ms", busy[0], "floor", own)
     medians = [*map(statistics.median, zip(*by_service, strict=True)), statistics.median(redis)]
     table.note("CPU per task, µs", ", ".join(map("{} {:.0f}".format, (*SERVICES, "and in Redis"), medians)))
 
