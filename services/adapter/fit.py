@@ -13,9 +13,9 @@ from agent_reach.adapter.question import Question
 from agent_reach.adapter.reading import Form, media_type, read, records_of
 from agent_reach.adapter.shrink import Choices, choices_of
 from agent_reach.shared.errors import TooLarge
-from agent_reach.shared.frame import ANSWER_FROM_IT, DONE, NOTHING_FOUND, Frame, one_line
+from agent_reach.shared.frame import ANSWER_FROM_IT, DONE, NOTHING_FOUND, OUT_OF_DATE, Frame, one_line
 from agent_reach.shared.markup import text_of
-from agent_reach.shared.outcome import Status
+from agent_reach.shared.outcome import Source, Status
 from agent_reach.shared.profile import OutputProfile
 from agent_reach.shared.tokens import count_tokens, is_within
 
@@ -48,6 +48,7 @@ def fit(
     more: str,
     summaries: Mapping[tuple[str, int], str] | None = None,
     wrote: bool = False,
+    source: Source = "live",
 ) -> Fitted:
     """The part of `body` that best answers `request`, with a context of at most `budget_tokens`.
 
@@ -58,18 +59,22 @@ def fit(
     raw_tokens = count_tokens(reading.text)
     value = reading.value
 
+    def framed(status: Status, summary: str, note: str = "") -> Frame:
+        note = OUT_OF_DATE if source == "stale" else note
+        return Frame(status, capability, summary=summary, note=note, source=source)
+
     def fitted(frame: Frame, result: Any, context: str, *, truncated: bool) -> Fitted:
         return Fitted(frame.status, frame.summary, result, context, count_tokens(context), raw_tokens, truncated)
 
     if reading.form is Form.BINARY:
         media = one_line(media_type(content_type), 100) or "application/octet-stream"
         summary = f"{len(body):,} bytes of {media} that cannot be read as text."
-        frame = Frame(Status.OK, capability, summary=summary, omitted="the content", more=more)
+        frame = replace(framed(Status.OK, summary), omitted="the content", more=more)
         result = {"content_type": media, "bytes": len(body)}
         return fitted(frame, result, frame.clipped("", budget_tokens), truncated=True)
     if value in (None, [], {}):
-        frame = Frame(Status.EMPTY, capability, summary="Nothing was found.", note=NOTHING_FOUND)
-        frame = replace(frame, summary="Done.", note=DONE) if wrote else frame
+        summary, note = ("Done.", DONE) if wrote else ("Nothing was found.", NOTHING_FOUND)
+        frame = framed(Status.EMPTY, summary, note)
         return fitted(frame, value, frame.clipped("", budget_tokens), truncated=False)
 
     cut = ""
@@ -79,7 +84,7 @@ def fit(
             cut = "what the output profile cuts" if value else "everything: the output profile keeps none of it"
             cut += "; long texts are a model's summary" if summaries else ""
     summary = profiles.filled(profile, reading.value) if profile.summary else _described(value)
-    frame = Frame(Status.OK, capability, summary=f"{reading.caveat} {summary}".strip(), note=ANSWER_FROM_IT)
+    frame = framed(Status.OK, f"{reading.caveat} {summary}".strip(), ANSWER_FROM_IT)
     frame = replace(frame, omitted=cut, more=more) if cut else frame
     if context := _whole(frame, value, budget_tokens):
         return fitted(frame, value, context, truncated=bool(cut))

@@ -98,5 +98,6 @@ class Adapter:
                 budget_tokens=call.budget_tokens,
                 more=result.more,
                 wrote=call.access != "read",
+                source=result.source,
             )
             return await run(work, cost)

@@ -18,6 +18,7 @@ async def test_a_fallback_answers_for_a_tool_that_fails_and_says_so(rig, tool, a
     outcome = await rig.call(main, {"city": "北京"})
 
     assert (outcome.source, outcome.capability, outcome.result) == ("fallback", spare["name"], {"from": "spare"})
+    assert 'source="fallback"' in outcome.context
     assert (tool.requests(spare)[0].query, len(await rig.steps(outcome, "fallback"))) == ({"city": "北京"}, 1)
 
 
@@ -105,6 +106,7 @@ async def test_the_last_good_result_is_opt_in_and_only_for_the_same_principal_an
     stale = await rig.call(kept, {"id": 1})
 
     assert (stale.source, stale.result) == ("stale", {"status": 200})
+    assert 'source="stale"' in stale.context
     assert ending(await rig.call(kept, {"id": 2})) == "upstream_error"
     assert ending(await rig.acting_as("ann", "all").call(kept, {"id": 1})) == "circuit_open"
     assert (await rig.call(kept, {"id": 1})).source == "stale"
