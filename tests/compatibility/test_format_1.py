@@ -8,27 +8,44 @@ from pathlib import Path
 import pytest
 
 from agent_reach import InvalidInput, Mesh, host
-from agent_reach.shared import messages, wire
+from agent_reach.gateway.inbound.dead_letter_replay import Note, replay
+from agent_reach.gateway.knowledge.records import Filed
+from agent_reach.shared import asyncapi, messages, wire
+from agent_reach.shared.bus.local import LocalBus
+from agent_reach.shared.bus.tail import last_records
+from agent_reach.shared.errors import Conflict
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.outcome import Outcome
 from agent_reach.shared.principal import OPERATOR
+from agent_reach.shared.probes import Probe
+from agent_reach.shared.providing import ProviderRequest
+from agent_reach.shared.rereading import Reread
 from agent_reach.shared.results import Results
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.settling import outcome_so_far
 from agent_reach.shared.store import Store
 from agent_reach.shared.task import Task
+from agent_reach.shared.topics import Topics
 
 V1 = Path(__file__).with_name("v1")
 MODELS = {
     "agents.text.sentiment": messages.Call,
     "answers": messages.Answer,
+    "approvals": messages.AuditEvent,
+    "audit": messages.AuditEvent,
     "calls": messages.Call,
     "catalog": messages.CatalogEntry,
+    "claims": ProviderRequest,
     "dead-letters": messages.DeadLetter,
+    "descriptions": messages.Describe,
+    "knowledge": Filed,
     "outcomes": Outcome,
+    "probes": Probe,
     "queries": messages.Query,
     "registrations": messages.Registration,
+    "replays": Note,
     "replies": messages.Reply,
+    "rereads": Reread,
     "results": messages.Result,
     "route-failures": messages.RouteFailed,
     "tasks": Task,
@@ -53,6 +70,17 @@ def data(tmp_path):
     return shutil.copytree(V1 / "data", tmp_path / "data")
 
 
+@pytest.fixture
+def data_in_use(tmp_path):
+    """Besides a catalog, it holds knowledge, an audit trail and a dead letter that has been replayed."""
+    return shutil.copytree(V1 / "data-in-use", tmp_path / "data")
+
+
+def test_every_topic_has_recorded_messages():
+    named = {topic.name for topic in Topics("").fixed} | asyncapi.PUBLIC.keys() | asyncapi.INTERNAL.keys()
+    assert named - {"agents.{capability}"} <= MODELS.keys()
+
+
 @pytest.mark.parametrize("topic", MODELS)
 def test_a_message_is_read_and_written_back_without_loss(topic):
     assert recorded(topic)
@@ -69,6 +97,41 @@ async def test_a_data_folder_opens_with_its_catalog_and_dead_letters(data):
     assert names == ["orders.get", "orders.refund", "text.sentiment"]
     assert (outcome.capability, outcome.error.code) == ("orders.get", "missing_argument")
     assert len(letters) == len(recorded("dead-letters")) == 2
+
+
+@pytest.mark.parametrize("index", ["kept", "lost"])
+async def test_stored_knowledge_is_searched_and_a_removed_document_stays_removed(data_in_use, index):
+    if index == "lost":
+        shutil.rmtree(data_in_use / "knowledge")
+
+    async with Mesh.embedded(data=data_in_use) as mesh:
+        english, chinese, removed = [
+            await mesh.call("knowledge.handbook", {"query": query}, timeout_s=60)
+            for query in ("when does a refund reach my card", "订单几天发货", "gift wrapping")
+        ]
+
+    assert "five working days" in english.result[0]["text"]
+    assert (english.result[0]["id"], chinese.result[0]["id"]) == ("returns.md", "发货.md")
+    assert removed.status == "empty"
+
+
+async def test_a_data_folder_keeps_its_audit_trail(data_in_use):
+    bus, topic = LocalBus(data_in_use), Topics("reach.").audit
+    await bus.ensure([topic])
+    stored = [record.value for record in await last_records(bus, topic, 100)]
+    await bus.close()
+
+    assert stored == recorded("audit")
+    events = {wire.decode(messages.AuditEvent, each).event for each in stored}
+    assert events == {"approval_requested", "approved", "catalog_changed", "denied", "write"}
+
+
+async def test_a_write_that_was_replayed_from_a_data_folder_is_not_replayed_again(data_in_use):
+    first = json.loads(recorded("replays")[0])["task_id"]
+
+    async with host.start(Settings(data=data_in_use)) as node:
+        with pytest.raises(Conflict, match=f"replayed as task {first}"):
+            await replay(node.door, 0)
 
 
 async def test_a_data_folder_of_a_later_format_is_refused_and_left_alone(data):
