@@ -55,6 +55,7 @@ end
 local function save()
   if #changes > 0 then redis.call('HSET', task, unpack(changes)) end
   if kept_s then keep(task, kept_s) end
+  changes, kept_s = {{}}, nil
 end
 local function answer(verdict)
   save()
@@ -78,6 +79,7 @@ local function watch(watcher)
   end
 end
 local function signal(outcome)
+  save() -- first: Redis may refuse to publish, and does not undo what the script has done by then
   for replica in string.gmatch(get('watchers'), ' r/(%w+) ') do
     redis.call('PUBLISH', channels .. replica, id .. ' ' .. outcome)
   end
