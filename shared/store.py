@@ -39,7 +39,8 @@ class Store:
         self._address = address
         self._connection = client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
         self._connection.socket_timeout = None  # an exchange has one limit, not one for each reply
-        self._queue: list[tuple[Sequence[Argument], asyncio.Future[Any]]] = []
+        self._queue: list[tuple[bytes, asyncio.Future[Any]]] = []
+        self._sent: list[tuple[bytes, asyncio.Future[Any]]] = []
         self._flushing = False
         self._background = Background()
 
@@ -67,11 +68,12 @@ class Store:
 
     async def call(self, *command: Argument) -> Any:
         """Run a command. Those issued while another round trip is under way share the next one."""
-        return self._checked(await self._queued(command))
+        return self._converted(command[0], await self._queued(command))
 
-    async def call_all(self, commands: Iterable[Sequence[Argument]]) -> list[Any]:
+    async def call_all(self, commands: Iterable[tuple[Argument, ...]]) -> list[Any]:
         """Run commands in one round trip, though not atomically."""
-        return [self._checked(await reply) for reply in list(map(self._queued, commands))]
+        asked = [(command[0], self._queued(command)) for command in commands]
+        return [self._converted(name, await reply) for name, reply in asked]
 
     async def call_alone(self, *command: Argument) -> Any:
         """Run a command that moves much data, on a connection of its own, so that it holds up no other."""
@@ -100,6 +102,9 @@ class Store:
 
     async def close(self) -> None:
         await self._background.cancel()
+        for _, future in (*self._sent, *self._queue):
+            if not future.done():
+                future.set_result(RedisConnectionError("the connection has been closed"))
         await self._connection.disconnect(nowait=True)
         await self.client.aclose()
 
@@ -110,18 +115,20 @@ class Store:
         except (RedisError, OSError) as error:
             raise self._unavailable(error) from error
 
-    def _queued(self, command: Sequence[Argument]) -> asyncio.Future[Any]:
+    def _queued(self, command: tuple[Argument, ...]) -> asyncio.Future[Any]:
+        # Commands are encoded and replies converted by their caller, so that a bug in either fails nobody else.
         reply = asyncio.get_running_loop().create_future()
-        self._queue.append((command, reply))
+        self._queue.append((hiredis.pack_command(command), reply))  # type: ignore[arg-type]
         if not self._flushing:
             self._flushing = True
             self._background.spawn(self._flush())
         return reply
 
-    def _checked(self, reply: Any) -> Any:
+    def _converted(self, name: Argument, reply: Any) -> Any:
         if isinstance(reply, Exception):
             raise self._unavailable(reply) from reply
-        return reply
+        convert = self.client.response_callbacks.get(str(name))
+        return convert(reply) if convert else reply
 
     def _unavailable(self, error: Exception) -> Unavailable:
         return Unavailable(f"Redis at {self._address} cannot be used: {str(error).rstrip('.') or 'no answer'}.")
@@ -129,15 +136,16 @@ class Store:
     async def _flush(self) -> None:
         try:
             while self._queue:
-                batch, self._queue = self._queue, []
-                replies = await self._round_trip([command for command, _ in batch])
-                for (_, future), reply in zip(batch, replies, strict=True):
+                self._sent, self._queue = self._queue, []
+                replies = await self._round_trip([command for command, _ in self._sent])
+                for (_, future), reply in zip(self._sent, replies, strict=True):
                     if not future.done():
                         future.set_result(reply)
+                self._sent = []
         finally:
             self._flushing = False
 
-    async def _round_trip(self, commands: list[Sequence[Argument]]) -> list[Any]:
+    async def _round_trip(self, commands: list[bytes]) -> list[Any]:
         """Not redis-py's pipeline: that encodes in Python, and sets a timer for each reply."""
         try:
             try:
@@ -147,16 +155,19 @@ class Store:
         except Exception as error:  # whatever it is, every waiting caller must hear of it
             return [error] * len(commands)
 
-    async def _exchange(self, commands: list[Sequence[Argument]]) -> list[Any]:
+    async def _exchange(self, commands: list[bytes]) -> list[Any]:
         """A connection that is left halfway, even by a cancellation, closes itself. The next exchange opens it."""
-        connection, readers = self._connection, self.client.response_callbacks
-        packed, replies = b"".join(map(hiredis.pack_command, commands)), []
-        async with asyncio.timeout(TIMEOUT_S):
-            await connection.send_packed_command(packed, check_health=False)
-            for name, *_ in commands:
+        connection, clock, replies = self._connection, asyncio.get_running_loop().time, []
+        renew_at = clock() + TIMEOUT_S / 10
+        async with asyncio.timeout(TIMEOUT_S) as limit:
+            await connection.send_packed_command(b"".join(commands), check_health=False)
+            for _ in commands:
                 try:
-                    reply = await connection.read_response()
-                    replies.append(readers[name](reply) if name in readers else reply)
+                    replies.append(await connection.read_response())
                 except ResponseError as error:
                     replies.append(error)
+                # The limit is on silence. A batch that is merely long would be just as long when sent again.
+                if (now := clock()) > renew_at:
+                    limit.reschedule(now + TIMEOUT_S)
+                    renew_at = now + TIMEOUT_S / 10
         return replies
