@@ -133,7 +133,7 @@ class Consumer:
         self._moved.clear()
         try:
             await self._commit()
-        except Unavailable:
+        except Exception:
             self._moved.set()
             raise
 

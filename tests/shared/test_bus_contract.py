@@ -157,3 +157,20 @@ async def test_an_inbox_gets_what_is_published_from_now_on_under_its_key(bus):
             await bus.publish(topic, "mine", b"hello", partition=1)
 
             assert await queue.get() == b"hello"
+
+
+@pytest.mark.parametrize("failure", [Unavailable("Kafka is away."), RuntimeError("unforeseen")], ids=["outage", "bug"])
+async def test_a_commit_that_failed_is_repeated_though_no_record_follows(failure):
+    bus, failures, committed = LocalBus(), [failure], []
+    await bus.ensure([topic := Topic("commits", ordered=True)])
+
+    async def commit(next_offsets):
+        if failures:
+            raise failures.pop()
+        committed.append(next_offsets)
+
+    async with consuming(bus, topic, lambda _record: asyncio.sleep(0)) as consumer:
+        consumer._subscription.commit = commit
+        await bus.publish(topic, "key", b"work")
+
+        assert await eventually(lambda: committed, timeout_s=10) == [{0: 1}]
