@@ -5,7 +5,8 @@ import re
 import httpx
 import pytest
 from mcp import MCPError
-from mcp.types import CallToolResult, TextContent
+from mcp.types import INTERNAL_ERROR, CallToolResult, TextContent
+from starlette.datastructures import Headers
 
 from agent_reach.gateway.inbound.mcp import plain_calls
 from agent_reach.shared.tokens import count_tokens
@@ -243,3 +244,29 @@ async def test_a_slow_plain_call_becomes_a_stream_with_pings(monkeypatch):
     *pings, event, rest = b"".join(each["body"] for each in sent[1:]).split(b"\n\n")
     assert set(pings) == {b": ping"} and not rest and not sent[-1].get("more_body")
     assert json.loads(event.partition(b"data: ")[2])["result"]["content"][0]["text"] == "two\nlines"
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+async def test_a_plain_call_that_fails_unforeseen_is_answered_in_json_rpc(monkeypatch, streaming):
+    monkeypatch.setattr(plain_calls, "PING_EVERY_S", 0.01 if streaming else 60)
+    sent = []
+
+    async def work():
+        await eventually(lambda: sent or not streaming)
+        raise KeyError("a secret")
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http"}
+    await plain_calls.respond(plain_calls.PlainCall(7, "ask", {}), work(), scope, asyncio.Event().wait, send)
+
+    error = {"code": INTERNAL_ERROR, "message": "Internal server error"}
+    assert json.loads(sent[-1]["body"].rpartition(b"data: ")[2]) == {"jsonrpc": "2.0", "id": 7, "error": error}
+
+
+def test_a_message_that_the_library_takes_for_a_response_is_not_a_plain_call():
+    headers = Headers(PLAIN | {"content-type": "application/json"})
+
+    assert plain_calls.plain_call_in(request_for("ask"), headers)
+    assert not plain_calls.plain_call_in(request_for("ask") | {"error": {"code": 1, "message": "no"}}, headers)

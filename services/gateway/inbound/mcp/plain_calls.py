@@ -9,12 +9,13 @@ from collections.abc import Awaitable
 from typing import Any, NamedTuple
 
 from mcp import MCPError
-from mcp.types import CallToolResult
+from mcp.types import INTERNAL_ERROR, CallToolResult
 from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from agent_reach.shared import wire
+from agent_reach.shared.logs import log
 
 #: Those in which a result has the same fields.
 VERSIONS = ("2025-06-18", "2025-11-25")
@@ -39,8 +40,8 @@ def plain_call_in(sent: Any, headers: Headers) -> PlainCall | None:
     match sent:
         case {"jsonrpc": "2.0", "method": "tools/call", "id": request_id, "params": {"name": str(tool), **rest}}:
             arguments, meta = rest.pop("arguments", {}), rest.pop("_meta", {})
-            well_formed = type(request_id) in (str, int) and isinstance(arguments, dict) and isinstance(meta, dict)
-            if well_formed and not rest and "progressToken" not in meta:
+            usual = type(request_id) in (str, int) and len(sent) == 4 and not rest
+            if usual and isinstance(arguments, dict) and isinstance(meta, dict) and "progressToken" not in meta:
                 return PlainCall(request_id, tool, arguments)
     return None
 
@@ -71,6 +72,9 @@ async def _answer(call: PlainCall, work: Awaitable[CallToolResult]) -> bytes:
         said = {"result": (await work).model_dump(by_alias=True, exclude_none=True, exclude={"result_type"})}
     except MCPError as error:
         said = {"error": error.error.model_dump(exclude_none=True)}
+    except Exception:
+        log.exception("mcp_call_failed")
+        said = {"error": {"code": INTERNAL_ERROR, "message": "Internal server error"}}
     return wire.dump_json({"jsonrpc": "2.0", "id": call.request_id, **said})
 
 

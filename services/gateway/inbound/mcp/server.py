@@ -138,7 +138,7 @@ class Handlers:
             door.runtime.background.spawn(self._abandon(task, running, admitted))
             raise
 
-    async def _abandon(self, task: Task, running: asyncio.Task[Outcome], admitted: asyncio.Future[str]) -> None:
+    async def _abandon(self, task: Task, running: asyncio.Future[Any], admitted: asyncio.Future[Any]) -> None:
         try:
             await asyncio.wait([running, admitted], return_when=asyncio.FIRST_COMPLETED)
         finally:
