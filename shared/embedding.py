@@ -60,7 +60,8 @@ class LocalEmbedder:
     async def embed(self, texts: Sequence[str]) -> Vectors:
         run = asyncio.get_running_loop().run_in_executor
         if len(texts) == 1:
-            self._waiting.append((texts[0], answer := Future()))
+            answer: Future[Vectors] = Future()
+            self._waiting.append((texts[0], answer))
             self._queries.submit(self._answer_some)
             return await asyncio.wrap_future(answer)
         starts = range(0, len(texts), self._CHUNK)
