@@ -58,6 +58,17 @@ def _check_header_name(name: str) -> None:
         raise ValueError(f'the header "{name}" is set by the gateway')
 
 
+def checked_headers(headers: dict[str, str] | None) -> dict[str, str] | None:
+    """The headers, trimmed. Raises `ValueError` for one that cannot be sent."""
+    if headers is None:
+        return None
+    for name, value in headers.items():
+        _check_header_name(name)
+        if CONTROL_CHARACTER.search(value.strip()):
+            raise ValueError(f'the header "{name}" holds a line break or control character')
+    return {name: value.strip() for name, value in headers.items()}
+
+
 class Placement(BaseModel):
     """Where one argument goes and how it is written. Styles have their OpenAPI meaning."""
 
@@ -94,6 +105,23 @@ class Credential(BaseModel):
     scopes: list[str] | None = None
 
 
+def checked_auth(auth: Credential | None) -> Credential | None:
+    """Raises `ValueError` unless it says enough to be sent."""
+    if auth is None:
+        return None
+    if not auth.secret:
+        raise ValueError('"secret" must name one of the secrets in the gateway\'s settings')
+    if auth.kind == "other":
+        raise ValueError('"kind" must be bearer, api_key, basic or oauth2')
+    if auth.kind == "api_key" and not auth.name:
+        raise ValueError('an API key needs the "name" of its header, query parameter or cookie')
+    if auth.name and auth.to != "query":
+        _check_header_name(auth.name)
+    if auth.token_url:
+        check_url(auth.token_url)
+    return auth
+
+
 class BaseEndpoint(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -123,22 +151,15 @@ class WebEndpoint(BaseEndpoint):
     auth: Credential | None = Field(default=None, description="The credential to send. It goes before `security`.")
     security: list[list[Credential]] | None = Field(default=None, description="Any one list is enough, in full.")
 
+    @property
+    def alternatives(self) -> list[list[Credential]]:
+        """The ways of authenticating, each a list of credentials that go together."""
+        return [[self.auth]] if self.auth else self.security or []
+
     @field_validator("auth")
     @classmethod
     def _auth_is_complete(cls, auth: Credential | None) -> Credential | None:
-        if auth is None:
-            return None
-        if not auth.secret:
-            raise ValueError('"secret" must name one of the secrets in the gateway\'s settings')
-        if auth.kind == "other":
-            raise ValueError('"kind" must be bearer, api_key, basic or oauth2')
-        if auth.kind == "api_key" and not auth.name:
-            raise ValueError('an API key needs the "name" of its header, query parameter or cookie')
-        if auth.name and auth.to != "query":
-            _check_header_name(auth.name)
-        if auth.token_url:
-            check_url(auth.token_url)
-        return auth
+        return checked_auth(auth)
 
 
 class HttpEndpoint(WebEndpoint):
@@ -183,13 +204,7 @@ class HttpEndpoint(WebEndpoint):
     @field_validator("headers")
     @classmethod
     def _headers_can_be_sent(cls, headers: dict[str, str] | None) -> dict[str, str] | None:
-        if headers is None:
-            return None
-        for name, value in headers.items():
-            _check_header_name(name)
-            if CONTROL_CHARACTER.search(value.strip()):
-                raise ValueError(f'the header "{name}" holds a line break or control character')
-        return {name: value.strip() for name, value in headers.items()}
+        return checked_headers(headers)
 
     @model_validator(mode="after")
     def _every_argument_has_a_place(self) -> Self:

@@ -54,8 +54,7 @@ def target_of(entry: CatalogEntry) -> str | None:
         facts += [endpoint.model_dump(mode="json", include=_SERVER_FIELDS[endpoint.type]), entry.origin]
         facts += getattr(endpoint, "argv", [])[:1]
     if isinstance(endpoint, WebEndpoint):
-        options = [[endpoint.auth]] if endpoint.auth else endpoint.security or []
-        facts += [[each.model_dump(exclude={"scopes"}) for each in option] for option in options]
+        facts += [[each.model_dump(exclude={"scopes"}) for each in option] for option in endpoint.alternatives]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
 
 

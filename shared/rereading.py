@@ -4,10 +4,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from agent_reach.shared import limits
 from agent_reach.shared.messages import Request
 from agent_reach.shared.outcome import Frozen, Status
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS
+from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Budget
 from agent_reach.shared.topics import Topic, Topics
 
 
@@ -21,7 +20,7 @@ class Wanted(Frozen):
 
     more: str = Field(max_length=128)
     question: str = Field(default="", max_length=10_000)
-    budget_tokens: int = Field(default=DEFAULT_BUDGET_TOKENS, ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)
+    budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
     offset: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from agent_reach.shared import limits
 from agent_reach.shared.capability import Access, Capability, CatalogFile, Name, Summary
-from agent_reach.shared.endpoints import Credential, WebEndpoint, check_url
+from agent_reach.shared.endpoints import Credential, check_url, checked_auth
 from agent_reach.shared.errors import ReachError
 from agent_reach.shared.kinds.command import Environment, Word
 from agent_reach.shared.policy import Policy
@@ -86,7 +86,7 @@ class Import(Source):
     @field_validator("auth")
     @classmethod
     def _auth_is_complete(cls, auth: Credential | None) -> Credential | None:
-        return WebEndpoint._auth_is_complete(auth)
+        return checked_auth(auth)
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:

@@ -16,6 +16,7 @@ DEFAULT_BUDGET_TOKENS = 600
 ID_PATTERN = r"^[A-Za-z0-9_-][A-Za-z0-9_.:-]{0,127}$"
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+Budget = Annotated[int, Field(ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)]
 
 
 def new_id() -> str:
@@ -37,7 +38,7 @@ class Task(BaseModel):
     source: Label | None = Field(default=None, description="Which platform or channel the task comes from.")
     idempotency_key: Label | None = None
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
-    budget_tokens: int = Field(default=DEFAULT_BUDGET_TOKENS, ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)
+    budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
     replay_of: Id | None = None
     reply_partition: int | None = Field(default=None, ge=0, description="The partition of `outcomes` to answer on.")
     catalog_offset: int = Field(default=0, ge=0, description="How much of the catalog the sender has seen.")

@@ -35,6 +35,11 @@ def dump_json(value: Any) -> bytes:
         raise InvalidInput(f"The value cannot be written as JSON: {error}") from error
 
 
+def written(value: Any) -> str:
+    """A text as it is, and anything else as compact JSON."""
+    return value if isinstance(value, str) else dump_json(value).decode()
+
+
 def load_json(data: bytes) -> Any:
     """Parse JSON that we wrote."""
     return pydantic_core.from_json(data)

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 from agent_reach.adapter import profiles
-from agent_reach.adapter.outline import written
 from agent_reach.adapter.passages import fit_passages, is_passages
 from agent_reach.adapter.question import Question
 from agent_reach.adapter.reading import Form, media_type, read, records_of
@@ -18,6 +17,7 @@ from agent_reach.shared.markup import text_of
 from agent_reach.shared.outcome import Source, Status
 from agent_reach.shared.profile import OutputProfile
 from agent_reach.shared.tokens import count_tokens, is_within
+from agent_reach.shared.wire import written
 
 _SUMMARY_CHARS = 80
 

@@ -19,11 +19,6 @@ def outline(kept: Branch) -> str:
     return "\n".join(_lines(kept, ""))
 
 
-def written(value: Any) -> str:
-    """A text as it is, and anything else as compact JSON."""
-    return value if isinstance(value, str) else dump_json(value).decode()
-
-
 def place_name(path: Path) -> str:
     return ".".join(map(_label, path))
 

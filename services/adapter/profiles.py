@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from agent_reach.adapter.outline import written
 from agent_reach.adapter.question import Question
 from agent_reach.adapter.shrink import choices_of
 from agent_reach.shared.frame import one_line
 from agent_reach.shared.profile import PLACEHOLDER, OutputProfile, steps_of
 from agent_reach.shared.tokens import count_within, most, shorten
+from agent_reach.shared.wire import written
 
 _GONE: Any = object()
 _LISTED = 3

@@ -9,12 +9,12 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-from agent_reach.adapter.outline import written
 from agent_reach.adapter.prose import sentence_ends
 from agent_reach.shared.frame import reopened
 from agent_reach.shared.outcome import Outcome
 from agent_reach.shared.text import CJK
 from agent_reach.shared.tokens import count_tokens, shorten
+from agent_reach.shared.wire import written
 
 _SHORTEST_BYTES = 120  # a pointer would save little on less
 _MOST_PIECES = 1000

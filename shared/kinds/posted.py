@@ -2,7 +2,7 @@
 
 from pydantic import field_validator
 
-from agent_reach.shared.endpoints import URL_FIELD, HttpEndpoint, WebEndpoint, check_url
+from agent_reach.shared.endpoints import URL_FIELD, WebEndpoint, check_url, checked_headers
 
 
 class PostedEndpoint(WebEndpoint):
@@ -20,4 +20,4 @@ class PostedEndpoint(WebEndpoint):
     @field_validator("headers")
     @classmethod
     def _headers_can_be_sent(cls, headers: dict[str, str] | None) -> dict[str, str] | None:
-        return HttpEndpoint._headers_can_be_sent(headers)
+        return checked_headers(headers)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 from agent_reach.shared import limits
 from agent_reach.shared.kinds.kafka import TopicName
 from agent_reach.shared.principal import LOCAL
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Label
+from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Budget, Label
 
 #: `${time}`, `${key}`, `${value}` or `${value.order.id}`.
 PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
@@ -33,7 +33,7 @@ class TaskTemplate(BaseModel):
     arguments: dict[str, Any] | str | None = Field(default=None, description="An object, or one placeholder for one.")
     tags: list[Label] = Field(default=[], max_length=100)
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
-    budget_tokens: int = Field(default=DEFAULT_BUDGET_TOKENS, ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)
+    budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
 
     @model_validator(mode="after")
     def _a_record_cannot_choose(self) -> Self:

@@ -3,14 +3,14 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from agent_reach.gateway.inbound.exchange import door_of, read_model
 from agent_reach.shared import limits
 from agent_reach.shared.errors import InvalidInput
 from agent_reach.shared.functions import Format, ToolCall, definition, error_block, function_name
 from agent_reach.shared.outcome import Status
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Label, Search, Task
+from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Search, Task
 from agent_reach.shared.web import json_response
 
 routes = APIRouter(prefix="/v1")
@@ -26,7 +26,7 @@ class Execution(BaseModel):
     call: dict[str, Any]
     session: Label | None = None
     idempotency_key: Label | None = None
-    budget_tokens: int = Field(default=DEFAULT_BUDGET_TOKENS, ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)
+    budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
 
 
 @routes.post("/tools")

@@ -172,9 +172,7 @@ class Credentials:
 
 def _alternatives(job: Job) -> list[list[Credential]]:
     endpoint = job.capability.endpoint
-    if not isinstance(endpoint, WebEndpoint):
-        return []
-    return [[endpoint.auth]] if endpoint.auth else endpoint.security or []
+    return endpoint.alternatives if isinstance(endpoint, WebEndpoint) else []
 
 
 def _with_pair(pairs: list[str], name: str, value: str) -> list[str]:

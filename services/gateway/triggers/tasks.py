@@ -44,10 +44,7 @@ def _filled(template: Any, facts: Mapping[str, Any]) -> Any:
 
 
 def _in_text(template: str, facts: Mapping[str, Any]) -> str:
-    def written(value: Any) -> str:
-        return value if isinstance(value, str) else wire.dump_json(value).decode()
-
-    return PLACEHOLDER.sub(lambda found: written(_fact(found[1], facts)), template)
+    return PLACEHOLDER.sub(lambda found: wire.written(_fact(found[1], facts)), template)
 
 
 def _fact(path: str, facts: Mapping[str, Any]) -> Any:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from agent_reach.shared import limits
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.functions import function_name
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Label
+from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Budget, Label
 
 INSTRUCTIONS = (
     "These tools reach many capabilities. Use ask for a lookup, or find_capabilities and then call_capability. "
@@ -16,7 +16,6 @@ INSTRUCTIONS = (
 )
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Budget = Annotated[int, Field(ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)]
 
 
 class _Arguments(BaseModel):

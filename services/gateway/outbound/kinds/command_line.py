@@ -39,7 +39,7 @@ def command_line(endpoint: CommandEndpoint, arguments: Mapping[str, Any]) -> tup
         raise InvalidInput(f'The command has no place for the argument "{unplaced[0]}".')
     if sum(len(word.encode()) + 9 for word in argv) > WORDS_BYTES:  # with its pointer and terminator
         raise InvalidInput(f"The command's words are over the limit of {WORDS_BYTES // limits.KB} KB.")
-    return argv, _text(given.get(endpoint.stdin or "", "")).encode()
+    return argv, wire.written(given.get(endpoint.stdin or "", "")).encode()
 
 
 def _words(template: str, given: Mapping[str, Any], allow_dash: list[str]) -> list[str]:
@@ -52,7 +52,7 @@ def _words(template: str, given: Mapping[str, Any], allow_dash: list[str]) -> li
 
 def _word(template: str, given: Mapping[str, Any], allow_dash: list[str]) -> str:
     def fill(found: re.Match[str]) -> str:
-        if "\0" in (text := found["literal"] or _text(given[found["name"]])):
+        if "\0" in (text := found["literal"] or wire.written(given[found["name"]])):
             raise InvalidInput(f'"{found["name"]}" holds a NUL character, which a command cannot be given.')
         return text
 
@@ -64,7 +64,3 @@ def _word(template: str, given: Mapping[str, Any], allow_dash: list[str]) -> str
         if word == PLACEHOLDER.sub("", template) and "=" not in word:
             raise InvalidInput(f'"{guarded[0]}" must not be empty: {word} would take the next word as its value.')
     return word
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else wire.dump_json(value).decode()
