@@ -7,6 +7,7 @@ from a2a import types as a2a
 from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
+from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
 from agent_reach.gateway.inbound.structured import structured
 from agent_reach.shared.capability import Capability
 from agent_reach.shared.errors import InvalidInput
@@ -27,8 +28,6 @@ _STATES = {
     Status.CANCELLED: a2a.TaskState.TASK_STATE_CANCELED,
 }
 _OPTIONS = ("capability", "tags", "timeout_s", "budget_tokens")
-#: Protobuf holds every number as a double, which rounds integers from here on.
-_EXACT = 2**53
 #: Protobuf parsers stop at 100 nested messages, and the envelope takes some.
 _DEPTH = 80
 
@@ -52,8 +51,8 @@ def fields_of(request: a2a.SendMessageRequest) -> dict[str, Any]:
         else:
             raise ContentTypeNotSupportedError(message="A part must be text, or data that is a JSON object.")
     if _rounded(arguments):
-        raise InvalidInput(f"A2A rounds numbers of {_EXACT:,} or more; send such a value as a string.")
-    return fields | {"text": "\n".join(texts) or None, "arguments": _with_integers(arguments)}
+        raise InvalidInput(f"A2A rounds numbers of {EXACT_INTEGERS:,} or more; send such a value as a string.")
+    return fields | {"text": "\n".join(texts) or None, "arguments": with_integers(arguments)}
 
 
 def following(asked: Outcome, capability: Capability | None, fields: dict[str, Any], *, latest: bool) -> dict[str, Any]:
@@ -106,13 +105,4 @@ def task_of(task_id: str, context_id: str, outcome: Outcome) -> a2a.Task:
 def _rounded(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_rounded, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, int | float) and abs(value) >= _EXACT
-
-
-def _with_integers(value: Any) -> Any:
-    """A tool that was sent 5 must not get 5.0."""
-    if isinstance(value, dict):
-        return {name: _with_integers(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_with_integers(each) for each in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return isinstance(value, int | float) and abs(value) >= EXACT_INTEGERS

@@ -9,6 +9,7 @@ from a2a.utils import errors
 from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 from google.protobuf.json_format import MessageToDict
 
+from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
 from agent_reach.gateway.outbound.connector import Failure, Raw
 from agent_reach.gateway.outbound.kinds.failing import quoted
 from agent_reach.shared import wire
@@ -17,7 +18,6 @@ from agent_reach.shared.kinds.a2a import A2aEndpoint
 from agent_reach.shared.outcome import Code
 from agent_reach.shared.secrets import Secrets
 
-_EXACT_INTEGERS = 2**53
 _BAD_ARGUMENTS = (errors.InvalidParamsError, errors.ContentTypeNotSupportedError, errors.TaskNotFoundError)
 _TURNED_AWAY = (
     errors.InvalidRequestError,
@@ -93,21 +93,12 @@ def _result(artifacts: list[list[pb.Part]]) -> Raw:
 def _value(part: pb.Part) -> Any:
     if part.HasField("text"):
         return part.text
-    return _with_integers(MessageToDict(part.data)) if part.HasField("data") else MessageToDict(part)
-
-
-def _with_integers(value: Any) -> Any:
-    """Protobuf has only floats, and order 17 must not become 17.0."""
-    if isinstance(value, dict):
-        return {key: _with_integers(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_integers, value))
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_INTEGERS else value
+    return with_integers(MessageToDict(part.data)) if part.HasField("data") else MessageToDict(part)
 
 
 def _check_numbers(value: Any) -> None:
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             _check_numbers(each)
-    elif isinstance(value, int) and abs(value) > _EXACT_INTEGERS:
+    elif isinstance(value, int) and abs(value) > EXACT_INTEGERS:
         raise InvalidInput('A2A would round an integer above 2^53 in "data"; send it as text.')
