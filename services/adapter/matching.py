@@ -10,7 +10,7 @@ from itertools import chain, groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from agent_reach.adapter.probes import find_whole, fold
+from agent_reach.adapter.needles import find_whole, fold
 from agent_reach.adapter.question import Comparison, Extreme, Question, Senses
 from agent_reach.adapter.shape import Column, Table, key_terms
 from agent_reach.adapter.vocabulary import FILLER
@@ -64,7 +64,7 @@ class Matcher:
         size = len(table.records)
         matches = Matches(np.zeros(size, np.float32))
         clues: dict[object, list[Hit]] = defaultdict(list)
-        if self._question.words or self._question.probes:
+        if self._question.words or self._question.needles:
             for clue, hit in chain(self._in_texts(table), self._in_flags(table)):
                 clues[clue].append(hit)
         for comparison in self._question.comparisons:
@@ -105,13 +105,13 @@ class Matcher:
                 span, column = (start, start + len(whole)), owners[at]
                 strength = (0.4 if len(whole) == 1 or whole.isdigit() else 1.0) + cued(column, question.cue(*span))
                 yield span, Hit(column, np.array(rows[at]), strength, f"{column.name} {texts[at]}")
-        for probe in question.probes:
-            found = [(column, list(each)) for column, each in groupby(probe.among(folded), owners.__getitem__)]
+        for needle in question.needles:
+            found = [(column, list(each)) for column, each in groupby(needle.among(folded), owners.__getitem__)]
             if len(found) > _EVERYWHERE and len(table.records) == 1:
                 continue
             for column, in_column in found:
-                strength = probe.weight * (0.7 if column.mean_bytes > 80 else 1)
-                yield probe, Hit(column, np.array([row for at in in_column for row in rows[at]]), strength)
+                strength = needle.weight * (0.7 if column.mean_bytes > 80 else 1)
+                yield needle, Hit(column, np.array([row for at in in_column for row in rows[at]]), strength)
 
     def _named_at(self, value: str, folded: str) -> int:
         """Where the request spells out this whole value. "in" does not name Indiana, but "IN" does."""

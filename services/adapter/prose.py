@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent_reach.adapter.duplicates import Originals
-from agent_reach.adapter.probes import fold
+from agent_reach.adapter.needles import fold
 from agent_reach.adapter.question import Question
 
 GAP = "[…]"
@@ -111,8 +111,8 @@ class Prose:
         paragraphs, anchors = np.asarray(self._paragraphs), np.asarray(self._anchors)
         joined = np.where(paragraphs[1:] == paragraphs[:-1], 1, 0.4).astype(np.float32)
         scores = np.zeros(len(self), np.float32)
-        for probe in self._question.probes:
-            if not (rows := probe.among(folded)):
+        for needle in self._question.needles:
+            if not (rows := needle.among(folded)):
                 continue
             rarity = math.log1p((len(self) - len(rows) + 0.5) / (len(rows) + 0.5))
             has = np.zeros(len(self) + 1, np.float32)  # the extra 0 is what an anchor of -1 reads
@@ -122,7 +122,7 @@ class Prose:
             near = np.maximum(in_paragraph[paragraphs], has[anchors] * _FROM_HEADING)
             near[1:] = np.maximum(near[1:], has[:-2] * joined * _FROM_PREVIOUS)
             near[:-1] = np.maximum(near[:-1], has[1:-1] * joined * _FROM_NEXT)
-            scores += np.maximum(near, has[:-1]) * (probe.weight * rarity)
+            scores += np.maximum(near, has[:-1]) * (needle.weight * rarity)
         return scores
 
 

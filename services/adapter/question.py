@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-from agent_reach.adapter.probes import Probe, fold
+from agent_reach.adapter.needles import Needle, fold
 from agent_reach.adapter.vocabulary import FILLER, NEGATIONS, SENSES, SUPERLATIVES, TIME_WORDS, TROUBLE
 from agent_reach.shared.text import CJK, terms
 
@@ -15,7 +15,7 @@ from agent_reach.shared.text import CJK, terms
 Senses = dict[str, float]
 
 _READ_CHARS = 600  # of a longer request, its start and its end: that is where people put the question
-_MOST_PROBES = 96  # each costs a pass over the result
+_MOST_NEEDLES = 96  # each costs a pass over the result
 _KNOWN_CHINESE = sorted((word for word in (*SENSES, *SUPERLATIVES) if not word.isascii()), key=len, reverse=True)
 _WORD = re.compile(rf"{'|'.join(_KNOWN_CHINESE)}|[{CJK}]|[^\W_{CJK}]+")
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ tT]\d\d:\d\d(?::\d\d)?)?"
@@ -92,10 +92,10 @@ class Question:
         literals = dict.fromkeys(found[found.lastindex or 0] for found in _LITERAL.finditer(self.text))
         # The parts of 1.25 or of a date are not what the request is looking for: the whole is.
         parts = {term for literal in literals if not literal.strip("0123456789-/.:") for term in terms(literal)}
-        self.probes = [Probe(literal, 1.5, is_literal=True) for literal in literals]
-        self.probes += [Probe(term, 0.2 if term in parts else worth) for term, worth in self.weights.items()]
-        self.probes += [Probe(term, 0.4) for term in sorted(implied - self.weights.keys())]
-        self.probes = sorted(self.probes, key=lambda probe: -probe.weight)[:_MOST_PROBES]
+        self.needles = [Needle(literal, 1.5, is_literal=True) for literal in literals]
+        self.needles += [Needle(term, 0.2 if term in parts else worth) for term, worth in self.weights.items()]
+        self.needles += [Needle(term, 0.4) for term in sorted(implied - self.weights.keys())]
+        self.needles = sorted(self.needles, key=lambda needle: -needle.weight)[:_MOST_NEEDLES]
         self.negated = not NEGATIONS.isdisjoint(asked)
         self.comparisons = list(islice(self._comparisons(), 16))
         self.extremes = list(islice(self._extremes(), 4))

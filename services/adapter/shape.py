@@ -58,7 +58,6 @@ class Column:
     path: tuple[str, ...]  # from the record
     rows: Sequence[int]
     values: list[Any]  # scalars; a short list gives one for each item
-    is_key: bool = False  # the keys of a map
     #: Set by ranking: how much the column is worth, and the rows in which it matched the request.
     worth: float = 0.0
     matched: list[tuple[NDArray[np.intp], float]] = field(default_factory=list)
@@ -185,7 +184,7 @@ def _sort_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Seque
     if len(keys) > _MOST_FIELDS or _is_map(objects[0]):
         shape.entries = child = _add_table(table, path, rows, [each.values() for each in objects], ())
         child.keys = [key for each in objects for key in each]
-        child.columns.append(Column(child, (), range(len(child.keys)), child.keys, is_key=True))
+        child.columns.append(Column(child, (), range(len(child.keys)), child.keys))
         return
     header = next((objects[0][key] for key in _HEADERS if _is_flat(objects[0].get(key))), ())
     fields: dict[str, tuple[Sequence[int], list[Any]]]

@@ -10,7 +10,7 @@ from agent_reach.gateway.outbound import describing, probing
 from agent_reach.gateway.outbound.connectors import Connectors
 from agent_reach.gateway.outbound.errand import Outbound
 from agent_reach.gateway.outbound.gate import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
-from agent_reach.gateway.outbound.handlers import Caller
+from agent_reach.gateway.outbound.handlers import CallHandler
 from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher
 from agent_reach.gateway.providers.handlers import ProviderRecords
@@ -28,17 +28,17 @@ async def running(runtime: Runtime) -> AsyncIterator[Door]:
     connectors, gate, loops = Connectors(runtime), Gate(runtime.store), Background()
     topics, dispatcher = runtime.topics, Dispatcher(runtime)
     outbound = Outbound(runtime, connectors, gate)
-    caller = Caller(outbound, dispatcher)
+    calls = CallHandler(outbound, dispatcher)
     loops.spawn(repeat("look after providers' calls", dispatcher.sweep, every_s=SWEEP_EVERY_S))
     loops.spawn(repeat("renew the leases of running calls", gate.renew, every_s=RENEW_EVERY_S))
     try:
         async with Inbox.open(runtime.bus, topics.answers) as answers, Library.open(runtime):
             door = Door(runtime, Requests(runtime.post.send, answers, topics))
-            providers = ProviderRecords(door, dispatcher, caller.deliver)
+            providers = ProviderRecords(door, dispatcher, calls.deliver)
             async with (
                 runtime.consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up),
                 runtime.consume(SERVICE, topics.claims, providers.on_request, window=256, give_up=providers.give_up),
-                runtime.consume(SERVICE, topics.calls, caller.on_call, window=CALLS_AT_ONCE),
+                runtime.consume(SERVICE, topics.calls, calls.on_call, window=CALLS_AT_ONCE),
                 probing.running(outbound),
                 describing.running(outbound),
                 triggers.running(door),

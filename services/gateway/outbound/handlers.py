@@ -30,7 +30,7 @@ from agent_reach.shared.spending import note_step
 INLINE_RESULT_BYTES = limits.INLINE_BYTES // 2
 
 
-class Caller:
+class CallHandler:
     def __init__(self, outbound: Outbound, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._outbound = outbound

@@ -15,7 +15,7 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-class Probe:
+class Needle:
     """One term or literal. A folded text without `start` cannot hold it; one with it is checked by `confirms`."""
 
     __slots__ = ("_is_word", "is_literal", "start", "term", "weight")
