@@ -1,4 +1,4 @@
-"""The audit trail: an event for every denial, approval and write, and a notice of each call that awaits approval."""
+"""The audit trail: denials, approvals, writes and catalog changes, and a notice of each call that awaits approval."""
 
 import time
 from typing import Any

@@ -1,4 +1,4 @@
-"""Stated limits. Input past one is refused with `too_large`."""
+"""Stated limits. Input past a limit of size or nesting is refused with `too_large`."""
 
 KB = 1024
 MB = 1024 * KB

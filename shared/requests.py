@@ -1,4 +1,4 @@
-"""Asking the registry or the router something over the bus, and waiting for the answer."""
+"""Asking a service something over the bus, and waiting for the answer."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""The names and configuration of our topics."""
+"""The names and configuration of our topics. `knowledge`, `rereads` and `replays` are named where they are used."""
 
 import hashlib
 from dataclasses import dataclass

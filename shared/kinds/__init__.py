@@ -1,4 +1,4 @@
-"""Every kind of endpoint. The gateway has a connector for each."""
+"""Every kind of endpoint. The gateway has a connector for each but `provider`."""
 
 from typing import Annotated
 

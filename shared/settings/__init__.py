@@ -31,7 +31,7 @@ class Settings(BaseModel):
 
     host: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
-    data: Path | None = Field(default=None, description="Where an embedded mesh keeps its catalog and dead letters.")
+    data: Path | None = Field(default=None, description="Where an embedded mesh keeps what outlives a restart.")
     catalog: list[Path] = Field(default=[], description="Catalog files, or folders of them.")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     drain_s: float = Field(default=20, ge=0, description="How long running work may take to finish at shutdown.")

@@ -1,4 +1,4 @@
-"""Settings of the embedder and the router."""
+"""Settings of the embedder and the router. The adapter uses the same `llm` for summaries."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self

@@ -1,4 +1,4 @@
-"""Every collection, kept current from the compacted topic. Nothing is loaded until knowledge is first used."""
+"""Every collection, kept current from the compacted topic. Nothing is loaded until there is one."""
 
 import asyncio
 import contextlib

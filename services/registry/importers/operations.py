@@ -1,4 +1,4 @@
-"""What the GraphQL and SOAP importers share: named operations become capabilities, or are skipped with a reason."""
+"""What all importers but OpenAPI's share: named operations become capabilities, or are skipped with a reason."""
 
 import hashlib
 import re

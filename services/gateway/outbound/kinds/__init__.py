@@ -1,1 +1,1 @@
-"""One connector for each kind of endpoint other than plain HTTP."""
+"""One connector for each kind of endpoint other than plain HTTP, knowledge and providers."""
