@@ -87,6 +87,7 @@ async def test_a_held_task_runs_only_once_it_is_approved(reach, offer, tool):
     assert (approved.code, approved.json["result"], len(tool.requests(wipe))) == (0, {"wiped": True}, 1)
     too_late, denied = await asyncio.gather(reach("task", "cancel", first), reach("task", "show", second))
     assert (too_late.code, denied.code) == (1, 5)
+    assert too_late.err == "error: Nothing was cancelled: the task had already ended as ok.\n"
 
 
 async def test_ctrl_c_names_the_task_and_cancelling_a_write_says_that_it_may_have_run(reach, env, offer, tool):

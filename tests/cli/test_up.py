@@ -10,7 +10,7 @@ import pytest
 from local_infra import free_ports
 
 from agent_reach import Mesh
-from tests.cli.running import run
+from tests.cli.running import finish, run, start
 from tests.support import eventually, unique
 from tests.support.deployment import Deployment
 
@@ -51,6 +51,24 @@ async def test_a_port_in_use_is_named_before_anything_is_written(up, tmp_path):
 
     assert f"Port {port} is in use" in ran.sentence
     assert not list(tmp_path.iterdir())
+
+
+async def test_a_mesh_with_keys_tells_a_command_that_has_none_where_to_put_one(tmp_path):
+    keys = {"REACH_AUTH__KEYS": str(tmp_path / "keys.yaml")}
+    key = (await run("keys", "create", "boss", "--role", "admin", env=keys)).out.strip()
+    process = await start("up", "--port", 0, env=keys, cwd=tmp_path)
+    try:
+        url = (await asyncio.wait_for(process.stdout.readline(), 90)).decode().split()[4]
+        missing, wrong, right = await asyncio.gather(
+            *(run("catalog", "--url", url, env={"REACH_API_KEY": each}) for each in ("", "stale", key))
+        )
+    finally:
+        process.terminate()
+        await finish(process)
+
+    assert "set REACH_API_KEY" in missing.sentence
+    assert "unknown or has been revoked" in wrong.sentence
+    assert right.code == 0
 
 
 async def test_a_failed_start_applies_nothing_of_its_catalog(up, tool, tmp_path):

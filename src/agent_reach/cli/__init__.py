@@ -32,7 +32,7 @@ from agent_reach.cli import (
 )
 from agent_reach.cli.exits import Exit, exit_for_error
 from agent_reach.cli.terminal import complain
-from agent_reach.shared.errors import ReachError
+from agent_reach.shared.errors import ReachError, Unauthenticated
 
 
 class _Reach(click.Group):
@@ -106,6 +106,12 @@ def main() -> None:
         _fail(f"{error.format_message().rstrip('.')}{hint}.", Exit.USAGE)
     except click.ClickException as error:
         _fail(error.format_message(), Exit.ERROR)
+    except Unauthenticated as error:
+        # The gateway's own sentence names an HTTP header, which nobody types here.
+        has_key = os.environ.get("REACH_API_KEY", "").strip()
+        _fail(
+            str(error) if has_key else "This mesh needs an API key or an access token; set REACH_API_KEY.", Exit.ERROR
+        )
     except ReachError as error:
         _fail(str(error), exit_for_error(error))
     except click.Abort:

@@ -12,7 +12,7 @@ from agent_reach.cli.exits import Exit, exit_for_outcome
 from agent_reach.cli.outcomes import describe, footer
 from agent_reach.cli.terminal import line, print_json
 from agent_reach.shared import limits
-from agent_reach.shared.errors import NotFound, TooLarge
+from agent_reach.shared.errors import Conflict, NotFound, TooLarge
 
 if TYPE_CHECKING:
     from agent_reach.cli.gateway import Gateway
@@ -94,7 +94,11 @@ async def cancel(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
     """Stop a task. It exits with 0 only if the task ends as cancelled, with no write begun."""
     outcome = await gateway.act(_checked(task_id), "cancel")
     code = report(outcome, as_json=as_json)
-    return code if code == Exit.MAY_HAVE_RUN else Exit.OK if outcome.status == "cancelled" else Exit.ERROR
+    if code == Exit.MAY_HAVE_RUN:
+        return code
+    if outcome.status != "cancelled":
+        raise Conflict(f"Nothing was cancelled: the task had already ended as {outcome.status}.")
+    return Exit.OK
 
 
 @task.command()
