@@ -16,7 +16,13 @@ def is_reserved(topic: str, topics: Topics) -> bool:
         return True
     if topics.prefix:
         return topic.startswith(topics.prefix)
-    return topic.partition(".")[0] in {"agents", *(each.name for each in topics.fixed)}
+    return topic.partition(".")[0] in {
+        "agents",
+        "knowledge",
+        "rereads",
+        "replays",
+        *(each.name for each in topics.fixed),
+    }
 
 
 class KafkaEndpoint(BaseEndpoint):

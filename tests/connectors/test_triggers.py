@@ -95,5 +95,6 @@ async def test_a_trigger_that_could_never_work_stops_the_start(triggers, cause):
 
 
 def test_the_meshs_topics_are_reserved_even_without_a_prefix():
-    assert all(is_reserved(name, Topics("")) for name in ("tasks", "agents.a", "outcomes.bob", "__consumer_offsets"))
+    ours = ("tasks", "agents.a", "outcomes.bob", "knowledge", "rereads", "__consumer_offsets")
+    assert all(is_reserved(name, Topics("")) for name in ours)
     assert not is_reserved("orders", Topics(""))
