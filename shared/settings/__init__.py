@@ -1,5 +1,6 @@
 """Settings: one YAML file, overridden by `REACH_*` variables. Nested names join with `__`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -86,7 +87,9 @@ def read_settings(config: Path | None = None, **overrides: Any) -> Settings:
     try:
         values = _merged(values, EnvSettingsSource(_Environment)())
     except SettingsError as error:
-        raise InvalidInput(f"A REACH_* variable that holds a list or an object must be JSON: {error}.") from error
+        named = re.search(r'field "(\w+)"', str(error))
+        variable = f"REACH_{named[1].upper()}" if named else "A REACH_* variable"
+        raise InvalidInput(f'{variable} holds a list or an object, so it must be JSON, such as ["a", "b"].') from error
     try:
         return wire.validate(Settings, _merged(values, overrides))
     except InvalidInput as error:
@@ -101,6 +104,9 @@ def _from_file(config: Path) -> dict[str, Any]:
         values["data"] = config.parent / settings.data.expanduser()
     if settings.auth.keys:
         values["auth"]["keys"] = config.parent / settings.auth.keys.expanduser()
+    for name in ("tls_ca", "tls_cert", "tls_key"):
+        if path := getattr(settings.kafka_options, name):
+            values["kafka_options"][name] = config.parent / path.expanduser()
     values["catalog"] = [config.parent / path.expanduser() for path in settings.catalog]
     return values
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 #: `register`: add capabilities. `approve`: pass other principals' calls. `operate`: see and manage everything.
 Right = Literal["register", "approve", "operate"]
@@ -32,6 +32,13 @@ class AuthSettings(BaseModel):
     keys: Path | None = Field(default=None, description="The file that `reach keys` writes.")
     oidc: OidcSettings | None = None
     roles: dict[str, Role] = {}
+
+    @field_validator("keys", "oidc", mode="before")
+    @classmethod
+    def _is_not_left_blank(cls, value: object) -> object:
+        if value is None or value == "":
+            raise ValueError("this is blank, which would switch authentication off; fill it in, or remove the line")
+        return value
 
     @property
     def enabled(self) -> bool:

@@ -24,11 +24,22 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
 
 
 def test_paths_in_the_file_are_relative_to_it(tmp_path):
-    (config := tmp_path / "reach.yaml").write_text("catalog: [tools.yaml]\ndata: state")
+    (config := tmp_path / "reach.yaml").write_text(
+        "catalog: [tools.yaml]\ndata: state\nkafka_options: {tls_ca: ca.pem}"
+    )
 
     settings = load_settings(config)
 
     assert (settings.catalog, settings.data) == ([tmp_path / "tools.yaml"], tmp_path / "state")
+    assert settings.kafka_options.tls_ca == tmp_path / "ca.pem"
+
+
+@pytest.mark.parametrize("line", ["keys:", "keys: ''", "oidc:"])
+def test_a_blank_does_not_switch_authentication_off(tmp_path, line):
+    (config := tmp_path / "reach.yaml").write_text(f"auth:\n  {line}\n")
+
+    with pytest.raises(InvalidInput, match="blank"):
+        load_settings(config)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +49,7 @@ def test_paths_in_the_file_are_relative_to_it(tmp_path):
         ({"REACH_KAFKA": "broker"}, "host:port"),
         ({"REACH_REDIS": "127.0.0.1:6379"}, "redis://"),
         ({"REACH_PORT": "eighty"}, "port"),
+        ({"REACH_CATALOG": "tools.yaml"}, "REACH_CATALOG holds a list"),
         ({"REACH_GATEWAY__CONECTIONS": "5"}, 'did you mean "connections"'),
     ],
 )
