@@ -32,7 +32,9 @@ async def tool(port: str) -> None:
 async def relay(brokers: str, source: str, target: str, url: str = "") -> None:
     async with (
         AIOKafkaConsumer(source, bootstrap_servers=brokers, group_id=source, auto_offset_reset="earliest") as consumer,
-        AIOKafkaProducer(bootstrap_servers=brokers, acks="all", enable_idempotence=True) as producer,
+        AIOKafkaProducer(
+            bootstrap_servers=brokers, acks="all", enable_idempotence=True, max_batch_size=2**17
+        ) as producer,
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=200)) as session,
         asyncio.TaskGroup() as running,
     ):

@@ -9,12 +9,13 @@ from benchmarks.overhead.bench import Bench, cpu_s, order_tool, processes_of, re
 from benchmarks.overhead.words import TOOLS, made_up, numbered
 
 TASKS, LONG_RUN = 2000, 100_000
+PATIENT = {"REACH_KAFKA_OPTIONS__SESSION_TIMEOUT_S": "30"}  # so that pausing the router causes no rebalance
 
 
 async def measure(bench: Bench) -> None:
     url, table = await bench.tool(), bench.table
     sized = [order_tool(f"{url}?lines={lines}", name=f"orders.lines{lines}") for lines in (100, 1000)]
-    await register(mesh := bench.mesh(), order_tool(url), *sized)
+    await register(mesh := bench.mesh(**PATIENT), order_tool(url), *sized)
     caller, services = await bench.caller(mesh.prefix), processes_of(mesh)
 
     async def cost(tasks: int, work: Awaitable[object]) -> float:
@@ -33,7 +34,7 @@ async def measure(bench: Bench) -> None:
         await calls
 
     def megabytes() -> float:
-        return sum(each.memory_info().rss for each in services) / 2**20
+        return sum(each.memory_info().rss for one in services for each in (one, *one.children())) / 2**20
 
     await caller.flat_out(LONG_RUN // 10)
     early = megabytes()

@@ -12,7 +12,8 @@ from tests.support.deployment import SERVICES
 
 TASKS = 6000
 LIGHT_PER_S = 20
-IDLE_S = 10
+RATE_S = 5
+IDLE_S = 20
 
 
 async def measure(bench: Bench) -> None:
@@ -39,15 +40,16 @@ async def measure(bench: Bench) -> None:
         redis.append(spent[0].pop())
         by_service.append(spent[0])
         table.add("CPU per task, µs", sum(spent[0]), "floor", sum(spent[1]))
+        table.add("CPU per task with Redis's, µs", sum(spent[0]) + redis[-1], "floor", sum(spent[1]))
         table.add("Peak tasks a second", peak[0], "floor", peak[1])
-        light = [statistics.median(await caller.at_rate(LIGHT_PER_S, 4)) for caller in (ours, floor)]
+        light = [statistics.median(await caller.at_rate(LIGHT_PER_S, 2 * RATE_S)) for caller in (ours, floor)]
         table.add(f"p50 at {LIGHT_PER_S} a second, ms", light[0], "floor", light[1])
-        busy = [statistics.quantiles(await caller.at_rate(peak[0] / 2, 4), n=100)[98] for caller in (ours, floor)]
+        busy = [statistics.quantiles(await caller.at_rate(peak[0] / 2, RATE_S), n=100)[98] for caller in (ours, floor)]
         table.add("p99 at half of our peak, ms", busy[0], "floor", busy[1])
-        own = statistics.quantiles(await floor.at_rate(peak[1] / 2, 4), n=100)[98]
+        own = statistics.quantiles(await floor.at_rate(peak[1] / 2, RATE_S), n=100)[98]
         table.add("p99 at half of each one's own peak, ms", busy[0], "floor", own)
     medians = [*map(statistics.median, zip(*by_service, strict=True)), statistics.median(redis)]
-    table.note("CPU per task, µs", ", ".join(map("{} {:.0f}".format, (*SERVICES, "and in Redis"), medians)))
+    table.note("CPU per task by service, µs", ", ".join(map("{} {:.0f}".format, (*SERVICES, "and in Redis"), medians)))
 
     await asyncio.sleep(3)
     before = cpu_s(services)

@@ -11,6 +11,7 @@ from tests.support import eventually
 from tests.support.deployment import Deployment, clean_env
 
 TASKS, AT_ONCE = 4000, 200
+CELERY_CLIENTS = 2  # its client blocks on each send, so one alone could be what is measured
 
 
 async def add_provider(bench: Bench, mesh: Deployment) -> None:
@@ -32,6 +33,6 @@ async def measure(bench: Bench) -> None:
     await caller.flat_out(TASKS, capability="orders.provide")
     for _ in range(bench.rounds):
         ours = await caller.flat_out(TASKS, at_once=AT_ONCE, capability="orders.provide")
-        command = [python, peers.FOLDER / "celery_orders.py", str(TASKS), str(AT_ONCE)]
+        command = [python, peers.FOLDER / "celery_orders.py", *map(str, (TASKS, AT_ONCE, CELERY_CLIENTS))]
         theirs = await asyncio.to_thread(subprocess.check_output, command, env=clean_env(**env))
         bench.table.add("Tasks a second to a Python provider", ours, "Celery", float(theirs))

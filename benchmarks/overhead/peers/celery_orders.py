@@ -1,10 +1,11 @@
-"""The provider's function as a Celery task. Run with `TASKS AT_ONCE`, it calls that and prints the tasks a second."""
+"""The provider's function as a Celery task. Run with `TASKS AT_ONCE CLIENTS`, it prints the tasks a second."""
 
 import os
 import sys
 import time
 import uuid
 from collections import deque
+from multiprocessing import Pool
 
 from celery import Celery
 
@@ -17,17 +18,20 @@ def get_order(order_id: str) -> dict[str, str]:
     return {"order_id": order_id, "status": "shipped", "carrier": "DHL"}
 
 
-def flat_out(tasks: int, at_once: int) -> float:
-    began, waiting = time.perf_counter(), deque()
+def flat_out(tasks: int, at_once: int) -> None:
+    waiting = deque()
     for number in range(tasks + at_once):
         if number >= at_once:
             order_id, result = waiting.popleft()
             assert result.get(timeout=90)["order_id"] == order_id
         if number < tasks:
             waiting.append((order_id := uuid.uuid4().hex, get_order.delay(order_id)))
-    return tasks / (time.perf_counter() - began)
 
 
 if __name__ == "__main__":
-    flat_out(200, 200)  # connects
-    print(flat_out(*map(int, sys.argv[1:])))
+    tasks, at_once, clients = map(int, sys.argv[1:])
+    with Pool(clients) as pool:
+        pool.starmap(flat_out, [(100, 100)] * clients, chunksize=1)  # connects
+        began = time.perf_counter()
+        pool.starmap(flat_out, [(tasks // clients, at_once // clients)] * clients, chunksize=1)
+        print(tasks / (time.perf_counter() - began))
