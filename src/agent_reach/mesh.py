@@ -62,13 +62,13 @@ class Mesh:
         self._open: tuple[Transport, Link] | None = None
 
     @classmethod
-    def connect(
-        cls, url: str = "http://127.0.0.1:8400", *, api_key: str | None = None, prefix: str | None = None
-    ) -> Self:
+    def connect(cls, url: str | None = None, *, api_key: str | None = None, prefix: str | None = None) -> Self:
         """Use a running mesh, at a gateway's URL or at `kafka://host:port,...`. `prefix` is that of its topics.
 
-        `api_key` defaults to REACH_API_KEY. Over HTTP it may also be an OIDC access token.
+        `url` defaults to REACH_URL, else http://127.0.0.1:8400, and `api_key` to REACH_API_KEY. Over HTTP the key may
+        also be an OIDC access token.
         """
+        url = (os.environ.get("REACH_URL") or "http://127.0.0.1:8400") if url is None else url
         scheme, _, address = url.partition("://")
         if scheme not in ("http", "https", "kafka") or not address:
             raise InvalidInput(f'"{url}" should start with http://, https:// or kafka://.', field="url")

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from local_infra import free_ports
 
-from agent_reach import NotFound, TooLarge
+from agent_reach import Mesh, NotFound, TooLarge
 from tests.support import eventually
 
 SHOP = ["e2e-shop"]  # other tests put tools for orders into the same mesh
@@ -169,3 +169,9 @@ async def test_full_access_waits_for_a_verdict(mesh, tool, verdict, status, call
 
     assert (await mesh.attach(held.task_id).outcome()).status == status
     assert len(tool.requests(wipe)) == calls
+
+
+async def test_the_sdk_connects_where_reach_url_says(embedded, monkeypatch):
+    monkeypatch.setenv("REACH_URL", embedded.url)
+    async with Mesh.connect() as mesh:
+        assert (await mesh.call("no.such.capability")).error.code == "unknown_capability"
