@@ -10,8 +10,6 @@ from agent_reach.shared.documents import Malformed, line_of, parse_document, par
 from agent_reach.shared.errors import InvalidInput, TooLarge
 from agent_reach.shared.wire import first_problem
 
-__all__ = ["load_file", "parse_document", "read_text"]
-
 M = TypeVar("M", bound=BaseModel)
 
 

@@ -8,7 +8,7 @@ from agent_reach.shared import errors, sources
 from agent_reach.shared.capability import Access, Capability
 from agent_reach.shared.outcome import Candidate, Error, Frozen, Source
 from agent_reach.shared.principal import LOCAL, OPERATOR, Principal
-from agent_reach.shared.sources import Import as Import
+from agent_reach.shared.sources import Import
 from agent_reach.shared.task import Id, Search, Task
 from agent_reach.shared.wire import Binary
 

@@ -79,6 +79,7 @@ def _expectation(schema: Schema) -> str:
     if "enum" in schema:
         return "one of " + ", ".join(json.dumps(value, ensure_ascii=False) for value in schema["enum"])
     kind = schema.get("format") or schema.get("type") or "any value"
+    kind = " or ".join(kind) if isinstance(kind, list) else kind
     return f"{kind} matching {schema['pattern']}" if "pattern" in schema else str(kind)
 
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from agent_reach.shared import limits
 from agent_reach.shared.capability import CatalogFile
+from agent_reach.shared.documents import parse_document
 from agent_reach.shared.errors import InvalidInput, TooLarge
-from agent_reach.shared.files import load_file, parse_document, read_text
+from agent_reach.shared.files import load_file, read_text
 from agent_reach.shared.profile import OutputProfile
 
 CATALOG = """\

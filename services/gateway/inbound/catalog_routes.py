@@ -12,7 +12,8 @@ from agent_reach.gateway.inbound.exchange import door_of, read_model
 from agent_reach.shared import limits, wire
 from agent_reach.shared.capability import CatalogFile
 from agent_reach.shared.errors import Conflict, NotFound, ReachError
-from agent_reach.shared.messages import CatalogEntry, Import, Problem, Receipt
+from agent_reach.shared.messages import CatalogEntry, Problem, Receipt
+from agent_reach.shared.sources import Import
 from agent_reach.shared.web import json_response
 
 routes = APIRouter(prefix="/v1")

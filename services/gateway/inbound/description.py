@@ -13,8 +13,9 @@ from pydantic.json_schema import models_json_schema
 from agent_reach.gateway.inbound import feedback_routes, function_routes
 from agent_reach.shared import knowledge, providing
 from agent_reach.shared.capability import Capability, CatalogFile
-from agent_reach.shared.messages import Import, Problem, Reply
+from agent_reach.shared.messages import Problem, Reply
 from agent_reach.shared.outcome import Outcome, Ranking
+from agent_reach.shared.sources import Import
 from agent_reach.shared.spending import Spending
 from agent_reach.shared.task import Search, Task
 

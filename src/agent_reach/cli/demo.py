@@ -107,7 +107,7 @@ async def _play(say: Callable[[str], None]) -> list["Outcome"]:
 async def _import(door: "Door", url: str) -> int:
     import aiohttp
 
-    from agent_reach.shared.messages import Import
+    from agent_reach.shared.sources import Import
 
     async with aiohttp.request("GET", url) as response:
         description = Import(type="openapi", document=await response.text(), namespace="shop")

@@ -9,7 +9,8 @@ import aiohttp
 from agent_reach.sdk.http import HttpTransport
 from agent_reach.shared import limits, wire
 from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.messages import Import, Problem
+from agent_reach.shared.messages import Problem
+from agent_reach.shared.sources import Import
 
 _NDJSON = "application/x-ndjson"
 
