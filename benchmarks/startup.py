@@ -1,11 +1,12 @@
 """Measure how long `reach up` takes to be ready, its peak memory, and how long `reach --help` takes.
 
-    python benchmarks/startup.py [RUNS]
+    python benchmarks/startup.py [--runs N] [--openapi FILE]
 
-Each figure is the median of RUNS (default 5), after one run that fills the caches. A bare interpreter is timed in the
+Each figure is the median of N runs (default 5), after one run that fills the caches. A bare interpreter is timed in the
 same run, as the yardstick. Memory is the peak resident set of a whole run: start, one search, and shutdown.
 """
 
+import argparse
 import os
 import re
 import signal
@@ -31,8 +32,8 @@ def seconds_of(*command: str) -> float:
     return time.perf_counter() - started
 
 
-def one_start() -> tuple[float, float]:
-    """Seconds until ready, and peak MB."""
+def one_start(description: Path | None = None) -> tuple[float, float, float]:
+    """Seconds until ready, seconds from then until a search is answered, and peak MB."""
     with tempfile.TemporaryDirectory() as data:
         command = [REACH, "up", "--port", "0", "--data", data, "--catalog", str(CATALOG)]
         started = time.perf_counter()
@@ -40,26 +41,36 @@ def one_start() -> tuple[float, float]:
         try:
             assert process.stdout is not None
             ready = re.search(r"is ready at (\S+)", process.stdout.readline())
-            ready_s = time.perf_counter() - started
+            ready_at = time.perf_counter()
             if not ready:
                 sys.exit("reach up did not start.")
+            if description:  # the command returns once the operations are routable, and calls none of them
+                seconds_of(REACH, "import", "openapi", str(description), "--base-url", ready[1], "--url", ready[1])
             httpx.post(f"{ready[1]}/v1/search", json={"text": "where is my parcel"}).raise_for_status()
+            searched_at = time.perf_counter()
         finally:
             os.kill(process.pid, signal.SIGTERM)
             usage = os.wait4(process.pid, 0)[2]
-    return ready_s, usage.ru_maxrss * RSS_UNIT_BYTES / 1e6
+    return ready_at - started, searched_at - ready_at, usage.ru_maxrss * RSS_UNIT_BYTES / 1e6
 
 
 def main() -> None:
-    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 5
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--openapi", type=Path, metavar="FILE", help="also time its import into a new mesh")
+    options = parser.parse_args()
     rounds = [
-        (seconds_of(sys.executable, "-c", ""), seconds_of(REACH, "--help"), *one_start()) for _ in range(runs + 1)
+        (seconds_of(sys.executable, "-c", ""), seconds_of(REACH, "--help"), *one_start())
+        for _ in range(options.runs + 1)
     ]
-    python_s, help_s, ready_s, peak_mb = map(statistics.median, zip(*rounds[1:], strict=True))
+    python_s, help_s, ready_s, _, peak_mb = map(statistics.median, zip(*rounds[1:], strict=True))
     print(f"bare interpreter  {python_s:6.3f} s")
     print(f"reach --help      {help_s:6.3f} s   {help_s / python_s:5.1f} x the interpreter")
     print(f"reach up, ready   {ready_s:6.3f} s   {ready_s / python_s:5.1f} x the interpreter")
     print(f"reach up, peak    {peak_mb:6.0f} MB")
+    if options.openapi:
+        import_s = statistics.median(one_start(options.openapi)[1] for _ in range(options.runs))
+        print(f"import, routable  {import_s:6.3f} s   {import_s / python_s:5.1f} x the interpreter")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ async def running_tool(effects: Counter[str]) -> AsyncIterator[list[dict[str, An
         return web.json_response({"operation": asked["operation"]}, status=status)
 
     app = web.Application()
-    app.router.add_route("*", "/", serve)
+    app.router.add_get("/", serve, allow_head=False)  # a HEAD is the mesh's health probe, which any answer passes
+    app.router.add_post("/", serve)
     runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
     await runner.setup()
     try:
