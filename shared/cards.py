@@ -1,9 +1,10 @@
 """A capability's card: the texts by which it is found, and their vector."""
 
+import asyncio
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
 import numpy as np
 
@@ -22,6 +23,7 @@ MAX_KEYWORD_CHARS = 2000  # of the prose, and of the parameters
 MAX_ENUM_VALUES = 30
 _MAX_CLAUSES = 8
 _MAX_EXAMPLES = 100
+_AT_ONCE = 8  # cards: enough to keep an embedder's threads busy, and few enough that no other change waits long
 _CLAUSE_END = re.compile(r"(?<=[.!?,;])\s+|(?<=[。！？；])|\n+")
 
 
@@ -96,6 +98,15 @@ async def embed_capability(embedder: Embedder, capability: Capability) -> bytes:
     vectors = await embedder.embed([text for text, _ in views])
     vector = normalised(np.array([weight for _, weight in views]) @ vectors)
     return _stamp(embedder.model, capability) + vector.astype("<f2").tobytes()
+
+
+async def embed_each(embedder: Embedder, capabilities: Sequence[Capability]) -> AsyncIterator[tuple[Capability, bytes]]:
+    """Each one with its vector, in order."""
+    for start in range(0, len(capabilities), _AT_ONCE):
+        some = capabilities[start : start + _AT_ONCE]
+        vectors = await asyncio.gather(*(embed_capability(embedder, each) for each in some))
+        for pair in zip(some, vectors, strict=True):
+            yield pair
 
 
 def is_current(packed: bytes, model: str, capability: Capability) -> bool:

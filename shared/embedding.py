@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Vectors = NDArray[np.float32]
 
 MAX_CHARS = 4000  # more than a sentence encoder reads; a tokenizer would go through the rest before dropping it
+MAX_BATCH_CORES = 4  # that a catalog is embedded on, unless `threads` is more
 
 
 class Embedder(Protocol):
@@ -49,11 +51,11 @@ class LocalEmbedder:
     #: Queries that wait are answered this many at a time, so that their tasks share round trips from there on.
     _GROUP = 16
 
-    def __init__(self, model: str, encoder: "TextEmbedding") -> None:
+    def __init__(self, model: str, encoder: "TextEmbedding", *, batches_at_once: int = 1) -> None:
         self.model = model
         self._encoder = encoder
         self._queries = ThreadPoolExecutor(1, "embed-query")
-        self._batches = ThreadPoolExecutor(1, "embed-batch")
+        self._batches = ThreadPoolExecutor(batches_at_once, "embed-batch")
         self._waiting: deque[tuple[str, Future[Vectors]]] = deque()
         self._none = self._encode([""])[:0]  # also proves that the model runs
 
@@ -180,7 +182,8 @@ def _local(settings: EmbeddingSettings) -> LocalEmbedder:
             threads=settings.threads,
             enable_cpu_mem_arena=False,  # it would keep the memory of the longest text for ever
         )
-        return LocalEmbedder(space, encoder)
+        cores = min(os.cpu_count() or 1, MAX_BATCH_CORES)
+        return LocalEmbedder(space, encoder, batches_at_once=max(1, cores // settings.threads))
     except Exception as error:  # onnxruntime and tokenizers raise bare `Exception`s
         cause = str(error).strip().partition("\n")[0].rstrip(".")[:200]
         advice = "; delete that folder to download it again" if folder.is_relative_to(cache_folder()) else ""

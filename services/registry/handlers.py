@@ -14,7 +14,7 @@ from agent_reach.registry.wanted import Wanted, check_alone, imported_from, list
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
-from agent_reach.shared.cards import embed_capability, is_current, taught
+from agent_reach.shared.cards import embed_capability, embed_each, is_current, taught
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.errors import Conflict, Forbidden, ReachError, Unavailable
@@ -86,9 +86,11 @@ class Registrar:
             return self._receipt(plan)
 
         # The slow part comes before the lease. Under it, only what has changed meanwhile is embedded again.
-        progress.total, embedded = len(plan.entries), {}
-        for name, entry in plan.entries.items():
-            embedded[name] = await self._embedded(entry)
+        embedded = dict(plan.entries)
+        stale = [taught(each.capability, each.learned) for each in embedded.values() if self.is_stale(each)]
+        progress.total, progress.done = len(embedded), len(embedded) - len(stale)
+        async for capability, vector in embed_each(self._embedder, stale):
+            embedded[capability.name] = embedded[capability.name].model_copy(update={"vector": vector})
             progress.done += 1
         served = [each.name for each in wanted.capabilities if isinstance(each.endpoint, ProviderEndpoint)]
         await self._runtime.bus.ensure([self._runtime.topics.agent(name) for name in served])

@@ -9,13 +9,12 @@ from agent_reach.router.scale import Scale, measure_scale
 from agent_reach.router.similarity import Shortlist, Usable, shortlist
 from agent_reach.router.vectors import VectorStore
 from agent_reach.shared.capability import Capability
-from agent_reach.shared.cards import embed_capability, is_current, lesson_id, taught
+from agent_reach.shared.cards import embed_each, is_current, lesson_id, taught
 from agent_reach.shared.embedding import MAX_CHARS, Embedder, Vectors
 from agent_reach.shared.messages import Lesson
 
 Upsert = tuple[Capability, bytes | None]
 
-_EMBEDDED_AT_ONCE = 4
 _FETCHED_FIRST = 64
 _QUERIES_KEPT = 1024
 
@@ -43,10 +42,7 @@ class Finder:
                 self.scale, self._measured = await measure_scale(self._embedder), True
             latest = {each.name: (taught(each, lessons.get(each.name, ())), packed) for each, packed in upserts}
             entries, stale = await asyncio.to_thread(self._entries, list(latest.values()))
-            for start in range(0, len(stale), _EMBEDDED_AT_ONCE):
-                some = stale[start : start + _EMBEDDED_AT_ONCE]
-                vectors = await asyncio.gather(*(embed_capability(self._embedder, each) for each in some))
-                entries += map(Entry.of, some, vectors)
+            entries += [Entry.of(each, vector) async for each, vector in embed_each(self._embedder, stale)]
             if gone := {*removed, *latest}:
                 entries += [entry for name, entry in self.index.entries.items() if name not in gone]
                 index = await asyncio.to_thread(Index, entries)

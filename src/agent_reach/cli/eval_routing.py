@@ -68,7 +68,7 @@ async def _evaluate(
 
     from agent_reach.router.engine import Engine
     from agent_reach.router.evaluation import attempt, read_set
-    from agent_reach.shared.cards import embed_capability
+    from agent_reach.shared.cards import embed_each
     from agent_reach.shared.embedding import load_embedder
 
     tools, queries = read_set(folder)
@@ -76,8 +76,11 @@ async def _evaluate(
     engine = Engine(embedder, settings)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        cards = progress.track(tools, description="Embedding tools")
-        await engine.update([(tool, await embed_capability(embedder, tool)) for tool in cards], [])
+        embedding_tools, cards = progress.add_task("Embedding tools", total=len(tools)), []
+        async for card in embed_each(embedder, tools):
+            cards.append(card)
+            progress.advance(embedding_tools)
+        await engine.update(cards, [])
         trials = [await attempt(engine, query) for query in progress.track(queries, description="Routing requests")]
     await engine.aclose()
     return trials, len(tools)
