@@ -12,7 +12,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import NoScriptError, RedisError, ResponseError
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
 
 from agent_reach.shared.background import Background
 from agent_reach.shared.errors import InvalidInput, Unavailable
@@ -170,4 +170,8 @@ class Store:
                 if (now := clock()) > renew_at:
                     limit.reschedule(now + TIMEOUT_S)
                     renew_at = now + TIMEOUT_S / 10
+        if any(isinstance(each, ReadOnlyError) for each in replies):
+            # After a failover, the address leads to the new primary, but these connections still lead to the old one.
+            await connection.disconnect(nowait=True)
+            await self.client.connection_pool.disconnect(inuse_connections=False)
         return replies

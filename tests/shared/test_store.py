@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from socket import create_server
 
 import pytest
 
@@ -13,21 +14,29 @@ from agent_reach.shared import store as store_module
 from agent_reach.shared.errors import Unavailable
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.principal import Principal
-from agent_reach.shared.store import Store
+from agent_reach.shared.store import Script, Store
 from agent_reach.shared.task import Task
 from tests.support import eventually
 
 pytestmark = pytest.mark.skipif(not shutil.which("redis-server"), reason="redis-server is not installed")
 
 
-@pytest.fixture
-def socket():
+@contextlib.contextmanager
+def redis_server():
     with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
         path = Path(folder, "redis")
         command = ["redis-server", "--port", "0", "--unixsocket", path, "--requirepass", "word", "--save", ""]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
-            yield path
-            server.kill()
+            try:
+                yield path
+            finally:
+                server.kill()
+
+
+@pytest.fixture
+def socket():
+    with redis_server() as path:
+        yield path
 
 
 @pytest.fixture(params=[2, 3], ids="protocol {}".format)
@@ -76,6 +85,21 @@ async def test_a_dropped_connection_is_opened_again_on_the_same_database(store):
     await store.client.client_kill_filter(_type="normal")
 
     assert await store.call("GET", "key") == b"value"
+
+
+async def test_once_the_primary_is_demoted_writes_follow_its_address_to_the_new_one(store, socket):
+    write = Script("return redis.call('INCR', KEYS[1])")
+    assert await store.run(write, ["writes"]) == 1
+
+    with redis_server() as promoted, create_server(("127.0.0.1", 0)) as silent_primary:
+        await eventually(promoted.exists)
+        await store.client.replicaof(*silent_primary.getsockname())
+        promoted.replace(socket)
+
+        with pytest.raises(Unavailable, match="read only replica"):
+            await store.run(write, ["writes"])
+        assert await store.run(write, ["writes"]) == 1
+        assert await store.call_alone("INCR", "writes") == 2
 
 
 async def test_closing_leaves_no_caller_waiting(store):
