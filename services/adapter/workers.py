@@ -49,12 +49,13 @@ class Workers:
         process = await self._take()
         try:
             value: T = await _exchange(process, work)
-        except BaseException as error:
+        except (OSError, EOFError) as error:
+            # It has closed its pipes, so it is ending. Killing it now would reap it before asyncio reads its code.
+            cause = f"The process that was fitting its {size:,} bytes ended with code {await process.wait()}"
+            raise WorkerDied(f"{cause}, perhaps for lack of memory.") from error
+        except BaseException:
             _kill(process)
             await process.wait()
-            if isinstance(error, OSError | EOFError):
-                cause = f"The process that was fitting its {size:,} bytes ended with code {process.returncode}"
-                raise WorkerDied(f"{cause}, perhaps for lack of memory.") from error
             raise
         self._idle[process] = asyncio.get_running_loop().call_later(IDLE_S, self._retire, process)
         return value
