@@ -1,4 +1,4 @@
-"""The table in docs/routing.md: python benchmarks/routing_accuracy.py DATA/routing
+"""The table in docs/routing.md: python benchmarks/routing_accuracy.py DATA/routing [MODEL]
 
 Each cell is the percentage on the whole set and, in brackets, on the half that no weight was fitted to.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 from agent_reach.router.engine import Engine
 from agent_reach.router.evaluation import attempt, read_set, report
 from agent_reach.shared.embedding import load_embedder
-from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+from agent_reach.shared.settings.routing import DEFAULT_MODEL, EmbeddingSettings, RoutingSettings
 
 ROWS = {
     "Right tool first": lambda found: found.top_1,
@@ -25,8 +25,8 @@ ROWS = {
 }
 
 
-async def main(data, embedder=None):
-    embedder = embedder or await load_embedder(EmbeddingSettings())
+async def main(data, model=DEFAULT_MODEL):
+    embedder = await load_embedder(EmbeddingSettings(model=model))
     reports = {}
     for folder in sorted(data.iterdir()):
         tools, queries = read_set(folder)
@@ -44,4 +44,4 @@ async def main(data, embedder=None):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(Path(sys.argv[1])))
+    asyncio.run(main(Path(sys.argv[1]), *sys.argv[2:3]))
