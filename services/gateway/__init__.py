@@ -1,1 +1,3 @@
 """The gateway carries all traffic with tools (outbound) and callers (inbound)."""
+
+SERVICE = "gateway"

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from agent_reach.gateway import triggers
+from agent_reach.gateway import SERVICE, triggers
 from agent_reach.gateway.inbound.door import Door
 from agent_reach.gateway.knowledge.library import Library
 from agent_reach.gateway.outbound import describing, probing
@@ -11,7 +11,6 @@ from agent_reach.gateway.outbound.connectors import Connectors
 from agent_reach.gateway.outbound.errand import Outbound
 from agent_reach.gateway.outbound.gate import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
 from agent_reach.gateway.outbound.handlers import CallHandler
-from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher
 from agent_reach.gateway.providers.handlers import ProviderRecords
 from agent_reach.shared.background import Background, repeat

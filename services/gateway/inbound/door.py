@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from agent_reach.gateway import SERVICE
 from agent_reach.shared import control, wire
 from agent_reach.shared.background import persist
 from agent_reach.shared.bus.follow import following
@@ -24,7 +25,6 @@ from agent_reach.shared.runtime import Runtime
 from agent_reach.shared.settling import outcome_so_far
 from agent_reach.shared.task import Search, Task, new_id
 
-SERVICE = "gateway"
 #: How long after its deadline a task is sure to have an outcome.
 GRACE_S = 1
 

@@ -8,10 +8,10 @@ from functools import partial
 
 import httpx
 
+from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.connector import Describer, Failure, Job, Raw
 from agent_reach.gateway.outbound.errand import Outbound
 from agent_reach.gateway.outbound.kinds.failing import or_failure
-from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.shared import limits, wire
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record

@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import fallback, last_good, metrics
 from agent_reach.gateway.outbound.connector import Failure, Job, Raw, Send
 from agent_reach.gateway.outbound.connectors import Connectors
@@ -16,7 +17,7 @@ from agent_reach.gateway.outbound.failures import health_shown_by
 from agent_reach.gateway.outbound.gate import Gate, Health, Turn, Wait
 from agent_reach.gateway.outbound.quotas import over_quota
 from agent_reach.gateway.outbound.retry import RetryBudget, pause_before_retry
-from agent_reach.gateway.outbound.trail import SERVICE, note
+from agent_reach.gateway.outbound.trail import note
 from agent_reach.shared.background import persist
 from agent_reach.shared.errors import Unavailable
 from agent_reach.shared.ledger import Step, step

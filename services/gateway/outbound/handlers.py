@@ -5,6 +5,7 @@ import contextlib
 import time
 from functools import partial
 
+from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import writes
 from agent_reach.gateway.outbound.connector import Failure, Job, Raw
 from agent_reach.gateway.outbound.equivalents import Equivalents
@@ -12,7 +13,6 @@ from agent_reach.gateway.outbound.errand import Answered, Errand, Failed, Outbou
 from agent_reach.gateway.outbound.failures import refusal_for
 from agent_reach.gateway.outbound.permissions import approved_part, violated_constraint
 from agent_reach.gateway.outbound.reuse import Reuse, Reused
-from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.gateway.providers.dispatch import Dispatcher
 from agent_reach.shared import limits, wire
 from agent_reach.shared.bus import Record

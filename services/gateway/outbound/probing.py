@@ -5,10 +5,10 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
+from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import metrics
 from agent_reach.gateway.outbound.connector import Failure, Job, Prober
 from agent_reach.gateway.outbound.errand import Outbound
-from agent_reach.gateway.outbound.trail import SERVICE
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record

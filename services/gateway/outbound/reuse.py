@@ -6,9 +6,10 @@ import json
 import time
 from dataclasses import dataclass, replace
 
+from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import writes
 from agent_reach.gateway.outbound.connector import Job, Raw
-from agent_reach.gateway.outbound.trail import SERVICE, note
+from agent_reach.gateway.outbound.trail import note
 from agent_reach.shared import limits, wire
 from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.ledger import Step, step

@@ -3,11 +3,10 @@
 import contextlib
 from typing import Any
 
+from agent_reach.gateway import SERVICE
 from agent_reach.shared.errors import Unavailable
 from agent_reach.shared.ledger import step
 from agent_reach.shared.runtime import Runtime
-
-SERVICE = "gateway"
 
 
 async def note(runtime: Runtime, task_id: str, event: str, **fields: Any) -> None:

@@ -5,7 +5,8 @@ import contextlib
 import dataclasses
 import time
 
-from agent_reach.gateway.inbound.door import SERVICE, Door
+from agent_reach.gateway import SERVICE
+from agent_reach.gateway.inbound.door import Door
 from agent_reach.gateway.providers.board import Board
 from agent_reach.gateway.providers.dispatch import traceparent_of
 from agent_reach.gateway.providers.lineage import child_id_for, child_principal, child_task, refusal_of

@@ -5,7 +5,7 @@ import time
 
 from prometheus_client import Gauge
 
-from agent_reach.gateway.inbound.door import SERVICE
+from agent_reach.gateway import SERVICE
 from agent_reach.gateway.providers.board import Board
 from agent_reach.shared import tracing
 from agent_reach.shared.ledger import step

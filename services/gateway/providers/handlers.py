@@ -4,7 +4,8 @@ import dataclasses
 import time
 from collections.abc import Awaitable, Callable
 
-from agent_reach.gateway.inbound.door import SERVICE, Door
+from agent_reach.gateway import SERVICE
+from agent_reach.gateway.inbound.door import Door
 from agent_reach.gateway.providers.desk import Desk
 from agent_reach.gateway.providers.dispatch import Dispatcher, traceparent_of
 from agent_reach.shared import tracing, wire

@@ -6,7 +6,8 @@ import time
 from functools import partial
 from typing import Any
 
-from agent_reach.gateway.inbound.door import SERVICE, Door
+from agent_reach.gateway import SERVICE
+from agent_reach.gateway.inbound.door import Door
 from agent_reach.gateway.triggers.marks import Mark
 from agent_reach.gateway.triggers.tasks import EVENTS, task_for
 from agent_reach.shared import wire
