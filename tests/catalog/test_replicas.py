@@ -70,3 +70,13 @@ async def test_a_rebalance_in_the_middle_of_an_import_undoes_nothing(rig, settin
                 with pytest.raises(Forbidden, match="starts a process"):
                     command = {"type": "command", "argv": ["true"]}
                     await mesh.register({"name": "run", "summary": "x", "access": "read", "endpoint": command})
+
+
+async def test_a_source_that_one_registry_has_fetched_is_not_due_at_another(rig, settings, tool):
+    hourly, clock = Shop(tool, "pay"), Shop(tool, "pay")
+    async with registry(settings), registry(settings):
+        await import_source(rig, **hourly.source(refresh_s=3600))
+        await import_source(rig, **clock.source(refresh_s=0.1))
+        await eventually(lambda: len(clock.fetches) > 5)  # both registries have looked for due sources many times
+
+        assert len(hourly.fetches) == 1
