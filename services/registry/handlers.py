@@ -103,13 +103,14 @@ class Registrar:
             if self._catalog.offset != offset:
                 plan = await self._plan(registration, wanted)
             records = await self._records(registration, plan, embedded)
+            if (source := wanted.source) and not (registration.origin or registration.refresh):
+                # Before the write: a replica that saw the source with no turn set would fetch it again at once.
+                every_s = source.refresh_s or self._runtime.settings.sources.refresh_s
+                await self._replicas.next_turn(source.namespace, every_s)
             await confirm()
             await self._write(registration, records)
             await self._replicas.set_catalog_end(self._catalog.offset)
             await self._replicas.declare(registration.files)
-            if (source := wanted.source) and not (registration.origin or registration.refresh):
-                every_s = source.refresh_s or self._runtime.settings.sources.refresh_s
-                await self._replicas.next_turn(source.namespace, every_s)
             await self._replicas.answered(place, receipt := self._receipt(plan))
         return receipt
 
