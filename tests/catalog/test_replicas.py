@@ -72,6 +72,18 @@ async def test_a_rebalance_in_the_middle_of_an_import_undoes_nothing(rig, settin
                     await mesh.register({"name": "run", "summary": "x", "access": "read", "endpoint": command})
 
 
+async def test_an_import_whose_registry_stops_is_finished_by_the_next(rig, settings, tool):
+    shop = Shop(tool, "pay")
+    shop.answering.clear()
+    async with registry(settings):
+        importing = asyncio.create_task(rig.door.register(load=shop.source(), patience_s=60))
+        await eventually(lambda: shop.fetches)
+    shop.answering.set()
+
+    async with registry(settings):
+        assert (await importing).added == [shop.name("pay")]
+
+
 async def test_a_source_that_one_registry_has_fetched_is_not_due_at_another(rig, settings, tool):
     hourly, clock = Shop(tool, "pay"), Shop(tool, "pay")
     async with registry(settings), registry(settings):

@@ -62,11 +62,10 @@ async def test_call_reads_pairs_by_the_schema_or_takes_json(reach, offer, tool):
     parameters = {"type": "object", "properties": {"agent": {"type": "string"}, "level": {"type": "integer"}}}
     lookup = await offer({"found": True}, parameters=parameters)
 
-    pairs, inline, piped = await asyncio.gather(
-        reach("call", lookup["name"], "agent=007", "level=007", "--json"),
-        reach("call", lookup["name"], '{"agent": "007", "level": 7}', "--json"),
-        reach("call", lookup["name"], "-", "--json", stdin=b'\xef\xbb\xbf{"agent": "007", "level": 7}\r\n'),
-    )
+    # In turn, since identical reads in flight share one call.
+    pairs = await reach("call", lookup["name"], "agent=007", "level=007", "--json")
+    inline = await reach("call", lookup["name"], '{"agent": "007", "level": 7}', "--json")
+    piped = await reach("call", lookup["name"], "-", "--json", stdin=b'\xef\xbb\xbf{"agent": "007", "level": 7}\r\n')
 
     assert [each.json["arguments"] for each in (pairs, inline, piped)] == [{"agent": "007", "level": 7}] * 3
     assert [seen.query for seen in tool.requests(lookup)] == [{"agent": "007", "level": "7"}] * 3
