@@ -1,7 +1,5 @@
 """Gets a source's description from a gateway. The registry itself makes no outgoing request."""
 
-import asyncio
-
 from agent_reach.shared.background import Background
 from agent_reach.shared.errors import InvalidInput, ReachError, Unavailable
 from agent_reach.shared.messages import Describe, Registration
@@ -19,7 +17,7 @@ class Descriptions:
         self._asking = Background()
 
     async def close(self) -> None:
-        """A silent source must not hold up a shutdown."""
+        """A silent source must not hold up a shutdown. This cancels its registration, which the next owner serves."""
         await self._asking.cancel()
 
     async def text_of(self, source: Import, registration: Registration) -> str:
@@ -30,8 +28,7 @@ class Descriptions:
             raise SourceFailed(f"{AT_ONCE} sources are being read already; try again later.")
         address = self._requests.address(PATIENCE_S)
         request = Describe(**address, caller=registration.caller, source=source, origin=registration.origin)
-        await asyncio.wait([asking := self._asking.spawn(self._ask(request))])
-        document = SourceFailed("The registry stopped; try again.") if asking.cancelled() else asking.result()
+        document = await self._asking.spawn(self._ask(request))
         if isinstance(document, ReachError):
             raise document
         try:
