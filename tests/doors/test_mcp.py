@@ -89,11 +89,20 @@ async def test_a_huge_schema_is_found_within_the_budget_with_its_required_argume
 @both_versions
 async def test_giving_up_on_a_call_cancels_its_task(deployment, tool, hanging, mode):
     slow = await register(deployment.url, tool.capability(hanging, timeout_s=120))
-    async with mcp_client(deployment.url, mode) as client:
+    answers = []
+
+    async def keep(response):
+        if b"tools/call" in response.request.content:
+            answers.append(response)
+
+    async with mcp_client(deployment.url, mode, event_hooks={"response": [keep]}) as client:
         calling = asyncio.create_task(client.call_tool("call_capability", {"name": slow["name"]}))
         await eventually(lambda: tool.requests(slow))
         calling.cancel()
         await eventually(lambda: hanging.aborted, timeout_s=10)
+        if mode == "legacy":  # its request stays open, and the client raises if the answer comes while it closes
+            await eventually(lambda: answers and answers[0].is_closed)
+            await client.list_tools()
 
 
 async def test_a_cancel_notification_at_another_replica_stops_only_its_senders_call(clustered, other_replica, tool):
