@@ -51,7 +51,7 @@ class LocalEmbedder:
     #: Queries that wait are answered this many at a time, so that their tasks share round trips from there on.
     _GROUP = 16
 
-    def __init__(self, model: str, encoder: "TextEmbedding", *, batches_at_once: int = 1) -> None:
+    def __init__(self, model: str, encoder: "TextEmbedding", *, batches_at_once: int) -> None:
         self.model = model
         self._encoder = encoder
         self._queries = ThreadPoolExecutor(1, "embed-query")

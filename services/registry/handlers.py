@@ -14,7 +14,7 @@ from agent_reach.registry.wanted import Wanted, check_alone, imported_from, list
 from agent_reach.shared import wire
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
-from agent_reach.shared.cards import embed_capability, embed_each, is_current, taught
+from agent_reach.shared.cards import embed_each, is_current, taught
 from agent_reach.shared.embedding import Embedder
 from agent_reach.shared.endpoints import ProviderEndpoint
 from agent_reach.shared.errors import Conflict, Forbidden, ReachError, Unavailable
@@ -86,12 +86,7 @@ class Registrar:
             return self._receipt(plan)
 
         # The slow part comes before the lease. Under it, only what has changed meanwhile is embedded again.
-        embedded = dict(plan.entries)
-        stale = [taught(each.capability, each.learned) for each in embedded.values() if self.is_stale(each)]
-        progress.total, progress.done = len(embedded), len(embedded) - len(stale)
-        async for capability, vector in embed_each(self._embedder, stale):
-            embedded[capability.name] = embedded[capability.name].model_copy(update={"vector": vector})
-            progress.done += 1
+        embedded = await self._embedded(plan.entries, progress)
         served = [each.name for each in wanted.capabilities if isinstance(each.endpoint, ProviderEndpoint)]
         await self._runtime.bus.ensure([self._runtime.topics.agent(name) for name in served])
 
@@ -150,9 +145,11 @@ class Registrar:
             written[name] = written.get(name, current[name]).model_copy(update={"learned": lessons})
         # Removals go first, so that the last record of a write that was cut short names its registration.
         records: list[tuple[str, bytes | None]] = [(name, None) for name in plan.removed]
-        for name, entry in written.items():
-            vector = embedded.get(name, entry).vector
-            entry = await self._embedded(entry.model_copy(update={"vector": vector, "change": registration.id}))
+        stamped = {
+            name: entry.model_copy(update={"vector": embedded.get(name, entry).vector, "change": registration.id})
+            for name, entry in written.items()
+        }
+        for name, entry in (await self._embedded(stamped, _Progress())).items():
             if name not in removed and (
                 name not in current or name in plan.changed or differs_unseen(entry, current[name])
             ):
@@ -170,12 +167,15 @@ class Registrar:
         names += [f"{verb}:{name}" for verb in ("disable", "enable") for name in getattr(registration, verb)[:2000]]
         await self._runtime.auditor.record("catalog_changed", registration.caller.name, detail=" ".join(names))
 
-    async def _embedded(self, entry: CatalogEntry) -> CatalogEntry:
-        """Embedded again only if its card or the model has changed."""
-        if not self.is_stale(entry):
-            return entry
-        vector = await embed_capability(self._embedder, taught(entry.capability, entry.learned))
-        return entry.model_copy(update={"vector": vector})
+    async def _embedded(self, entries: dict[str, CatalogEntry], progress: _Progress) -> dict[str, CatalogEntry]:
+        """Each is embedded again only if its card or the model has changed."""
+        embedded = dict(entries)
+        stale = [taught(each.capability, each.learned) for each in entries.values() if self.is_stale(each)]
+        progress.total, progress.done = len(entries), len(entries) - len(stale)
+        async for capability, vector in embed_each(self._embedder, stale):
+            embedded[capability.name] = entries[capability.name].model_copy(update={"vector": vector})
+            progress.done += 1
+        return embedded
 
     def _receipt(self, plan: Plan) -> Receipt:
         return Receipt(
