@@ -6,23 +6,27 @@ BIN := .venv/bin
 # --frozen: the lock is used as it is, and never rewritten with this machine's registry.
 SYNC = $(UV) sync --frozen --inexact $(if $(filter file,$(origin PYTHON)),,--python $(PYTHON))
 
-.PHONY: help demo test chaos bench lint format spec dev
+.PHONY: help demo test test-slow chaos bench lint format spec dev
 
 help:
-	@echo "make demo     see the mesh at work"
-	@echo "make test     run the tests; ARGS='tests/cli -x' goes to pytest"
-	@echo "make chaos    break a cluster under load and check the promises; ARGS=--short takes a minute"
-	@echo "make bench    measure what a task costs, beside a bare Kafka relay and three peers"
-	@echo "make lint     check style, types and imports"
-	@echo "make format   fix what can be fixed of the style"
-	@echo "make spec     rewrite docs/spec from the code"
+	@echo "make demo       see the mesh at work"
+	@echo "make test       run the tests; ARGS='tests/cli -x' goes to pytest"
+	@echo "make test-slow  run the slow tests, which follow the manual's examples"
+	@echo "make chaos      break a cluster under load and check the promises; ARGS=--short takes a minute"
+	@echo "make bench      measure what a task costs, beside a bare Kafka relay and three peers"
+	@echo "make lint       check style, types and imports"
+	@echo "make format     fix what can be fixed of the style"
+	@echo "make spec       rewrite docs/spec from the code"
 
 demo: | $(UV)
 	@$(SYNC) --no-dev
 	@$(BIN)/reach demo
 
 test: dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: dev
+	$(BIN)/pytest --numprocesses 2 -m slow $(ARGS)
 
 chaos: dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)

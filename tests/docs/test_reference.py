@@ -1,11 +1,12 @@
 """The reference keeps up with the code."""
 
 import inspect
+import itertools
 import json
 import re
 import sys
 import typing
-from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from click.testing import CliRunner
@@ -17,10 +18,10 @@ from agent_reach.cli import reach
 from agent_reach.gateway.inbound.api import routed_app
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.topics import Topics
+from tests.docs.pages import MANUAL, ROOT, name_of, tokens_of
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+INDEX = ROOT / "docs" / "README.md"
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 
 
 def stored(kind):
@@ -68,17 +69,49 @@ def settings_in(annotation):
         yield from settings_in(argument)
 
 
-def test_every_setting_and_command_is_in_the_manual():
-    assert [name for name in settings_in(Settings) if not re.search(rf"\b{name}\b", MANUAL)] == []
-    assert [name for name in reach.commands if f"reach {name}" not in (ROOT / "docs" / "cli.md").read_text()] == []
+def test_every_setting_is_in_the_manual():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+
+    assert [name for name in settings_in(Settings) if not re.search(rf"\b{name}\b", text)] == []
 
 
-def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    links = [
-        (page, link)
-        for page in PAGES
-        for link in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+def test_every_command_is_in_the_reference():
+    text = (ROOT / "docs" / "reference" / "cli.md").read_text(encoding="utf-8")
+
+    assert [name for name in reach.commands if f"reach {name}" not in text] == []
+
+
+def links_in(page):
+    """The file and the anchor of each link or image that stays within the repository."""
+    for token in tokens_of(page):
+        for child in token.children or []:
+            if (target := child.attrs.get("href") or child.attrs.get("src")) and not (url := urlsplit(target)).scheme:
+                yield (page.parent / unquote(url.path)).resolve() if url.path else page, unquote(url.fragment)
+
+
+def anchors_in(page):
+    """As GitHub makes them from the headings."""
+    anchors = []
+    for opening, heading in itertools.pairwise(tokens_of(page)):
+        if opening.type == "heading_open":
+            words = "".join(child.content for child in heading.children)
+            anchors.append(re.sub(r"[^\w -]", "", words.lower()).replace(" ", "-"))
+    return {f"{each}-{n}" if (n := anchors[:at].count(each)) else each for at, each in enumerate(anchors)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_every_link_leads_somewhere(page):
+    broken = [
+        f"{name_of(file)}#{anchor}".rstrip("#")
+        for file, anchor in links_in(page)
+        if not file.exists() or (anchor and anchor not in anchors_in(file))
     ]
 
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
-    assert [page.name for page in PAGES[2:] if (PAGES[0], f"docs/{page.name}") not in links] == []
+    assert not broken, "\n".join(broken)
+
+
+def test_the_readme_links_to_an_index_of_every_page():
+    listed = {file for file, _ in links_in(INDEX)}
+
+    assert INDEX in {file for file, _ in links_in(ROOT / "README.md")}
+    assert [name_of(page) for page in MANUAL if page not in {INDEX, *listed}] == []
