@@ -16,9 +16,9 @@ from functools import partial
 from context_cases import CITIES, filler
 
 from agent_reach.adapter.fit import fit
-from agent_reach.shared import limits
-from agent_reach.shared.profile import OutputProfile
-from agent_reach.shared.tokens import count_tokens
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.output_profile import OutputProfile
+from agent_reach.shared.text.tokens import count_tokens
 
 REQUEST = "Which order from Oslo has the highest total, and what does the report say?"
 

@@ -19,11 +19,11 @@ from urllib.parse import parse_qs, unquote
 
 import httpx
 
-from agent_reach.gateway.outbound.http_request import build_request
-from agent_reach.registry.openapi import import_openapi
-from agent_reach.registry.openapi.description import Description, Operation
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.files import read_text
+from agent_reach.gateway.outbound.connectors.http.request import build_request
+from agent_reach.registry.importers.openapi import import_openapi
+from agent_reach.registry.importers.openapi.description import Description, Operation
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.parsing.files import read_text
 
 TEXTS = ["a/b 茶&c=%41?#", "abc", "12345", "a" * 40, "AB", "a", "1" * 18, "#aabbcc", "aabbcc", "10.0.0.1"]
 FORMATS = {

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from agent_reach.router.engine import Engine
-from agent_reach.router.evaluation import attempt, read_set, report
-from agent_reach.shared.embedding import load_embedder
+from agent_reach.router.tuning.evaluation import attempt, read_set, report
+from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import DEFAULT_MODEL, EmbeddingSettings, RoutingSettings
 
 ROWS = {

@@ -6,12 +6,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from agent_reach.router.engine import Engine
-from agent_reach.router.evaluation import attempt, read_set, report
-from agent_reach.shared.cards import lesson_id
-from agent_reach.shared.embedding import load_embedder
-from agent_reach.shared.messages import Lesson
-from agent_reach.shared.rewrite import rewrite
+from agent_reach.router.tuning.evaluation import attempt, read_set, report
+from agent_reach.shared.catalog.search_text import lesson_id
+from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+from agent_reach.shared.text.rewriting import rewrite
 
 
 async def main(folder, embedder=None):

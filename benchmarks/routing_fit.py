@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from agent_reach.router.confidence import Evidence
 from agent_reach.router.engine import Engine
-from agent_reach.router.evaluation import Query, read_set
-from agent_reach.shared.embedding import load_embedder
-from agent_reach.shared.rewrite import rewrite
+from agent_reach.router.tiers.confidence import Evidence
+from agent_reach.router.tuning.evaluation import Query, read_set
+from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+from agent_reach.shared.text.rewriting import rewrite
 
 SIZES = (1, 2, 3, 5, 10, 25)
 DRAWS = 20

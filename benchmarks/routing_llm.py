@@ -8,9 +8,9 @@ import asyncio
 import sys
 import time
 
-from agent_reach.router.arbiter import Arbiter, Consultation
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.llm import Llm
+from agent_reach.router.tiers.llm_tier import Arbiter, Consultation
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.models.llm import Llm
 from agent_reach.shared.settings.routing import LlmSettings
 
 TIMEOUT_S = 120

@@ -14,11 +14,11 @@ import tracemalloc
 from pathlib import Path
 
 from agent_reach.router.engine import Engine
-from agent_reach.router.evaluation import read_set
-from agent_reach.shared.cards import embed_capability
-from agent_reach.shared.embedding import load_embedder
+from agent_reach.router.tuning.evaluation import read_set
+from agent_reach.shared.catalog.search_text import embed_capability
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
-from agent_reach.shared.task import Task
 
 LARGE = 40_000
 

@@ -9,7 +9,7 @@ COPY . .
 RUN uv sync --locked --no-dev --all-extras --no-editable
 # Baked in, so that a start needs neither the network nor a writable disk.
 ARG HF_ENDPOINT=https://huggingface.co
-RUN /opt/reach/venv/bin/python -c "import asyncio; from agent_reach.shared import embedding, settings; \
+RUN /opt/reach/venv/bin/python -c "import asyncio; from agent_reach.shared import settings; from agent_reach.shared.models import embedding; \
 asyncio.run(embedding.load_embedder(settings.Settings().embedding))" && chmod -R a+rX /opt/reach
 
 FROM python:3.12-slim-bookworm

@@ -6,8 +6,8 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NoReturn, TypeVar
 
-from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.logs import log
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.telemetry.logs import log
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from agent_reach.sdk.transport import Transport
-from agent_reach.shared.errors import ReachError
-from agent_reach.shared.task import Task
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.task import Task
 from benchmarks.chaos.checker import Observed, Sent
 from benchmarks.chaos.tool import READ, WRITE
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agent_reach.shared.outcome import Code, Outcome, Status
+from agent_reach.shared.contracts.outcome import Code, Outcome, Status
 
 #: An outage counts until clients have had this long to reconnect.
 RECONNECT_S = 2

@@ -9,7 +9,7 @@ from unittest.mock import AsyncMock, patch
 
 from agent_reach.cli import main
 from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.sweeper import Sweeper
+from agent_reach.shared.ledger.sweeper import Sweeper
 
 _begin = Ledger.begin
 

@@ -13,16 +13,16 @@ import aiohttp
 from agent_reach.sdk.http import HttpTransport
 from agent_reach.sdk.kafka import KafkaTransport
 from agent_reach.sdk.transport import Transport
-from agent_reach.shared import wire
 from agent_reach.shared.bus.kafka import KafkaBus
-from agent_reach.shared.errors import ReachError
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.outcome import Outcome, Status
+from agent_reach.shared.contracts.principal import LOCAL
+from agent_reach.shared.contracts.task import Task, new_id
+from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.outcome import Outcome, Status
-from agent_reach.shared.principal import LOCAL
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.store import Store
-from agent_reach.shared.task import Task, new_id
-from agent_reach.shared.topics import Topics
+from agent_reach.shared.state.store import Store
 from benchmarks.chaos.callers import drive, errands
 from benchmarks.chaos.checker import Held, Notice, Observed, check
 from benchmarks.chaos.faults import Saboteur, schedule

@@ -5,8 +5,8 @@ import statistics
 import sys
 
 from agent_reach.shared.bus.kafka import KafkaBus
+from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.topics import Topic
 from benchmarks.overhead.bench import PARTITIONS, Bench, cpu_s, order_tool, processes_of, register
 from tests.support.deployment import SERVICES
 

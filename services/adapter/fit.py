@@ -6,18 +6,18 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from agent_reach.adapter import profiles
-from agent_reach.adapter.passages import fit_passages, is_passages
-from agent_reach.adapter.question import Question
-from agent_reach.adapter.reading import Form, media_type, read, records_of
-from agent_reach.adapter.shrink import Choices, choices_of
-from agent_reach.shared.errors import TooLarge
-from agent_reach.shared.frame import ANSWER_FROM_IT, DONE, NOTHING_FOUND, OUT_OF_DATE, Frame, one_line
-from agent_reach.shared.markup import text_of
-from agent_reach.shared.outcome import Source, Status
-from agent_reach.shared.profile import OutputProfile
-from agent_reach.shared.tokens import count_tokens, is_within
-from agent_reach.shared.wire import written
+from agent_reach.adapter.parse.formats import Form, media_type, read, records_of
+from agent_reach.adapter.profiles import apply
+from agent_reach.adapter.query.question import Question
+from agent_reach.adapter.render.passages import fit_passages, is_passages
+from agent_reach.adapter.render.shrink import Choices, choices_of
+from agent_reach.shared.contracts.errors import TooLarge
+from agent_reach.shared.contracts.outcome import Source, Status
+from agent_reach.shared.contracts.output_profile import OutputProfile
+from agent_reach.shared.contracts.wire import written
+from agent_reach.shared.parsing.markup import text_of
+from agent_reach.shared.text.prompt_block import ANSWER_FROM_IT, DONE, NOTHING_FOUND, OUT_OF_DATE, Frame, one_line
+from agent_reach.shared.text.tokens import count_tokens, is_within
 
 _SUMMARY_CHARS = 80
 
@@ -78,12 +78,12 @@ def fit(
         return fitted(frame, value, frame.clipped("", budget_tokens), truncated=False)
 
     cut = ""
-    if isinstance(value, dict | list) and profiles.reshapes(profile):
-        value = profiles.apply(profile, value, request, arguments, lambda *field: (summaries or {}).get(field))
+    if isinstance(value, dict | list) and apply.reshapes(profile):
+        value = apply.apply(profile, value, request, arguments, lambda *field: (summaries or {}).get(field))
         if value != reading.value:
             cut = "what the output profile cuts" if value else "everything: the output profile keeps none of it"
             cut += "; long texts are a model's summary" if summaries else ""
-    summary = profiles.filled(profile, reading.value) if profile.summary else _described(value)
+    summary = apply.filled(profile, reading.value) if profile.summary else _described(value)
     frame = framed(Status.OK, f"{reading.caveat} {summary}".strip(), ANSWER_FROM_IT)
     frame = replace(frame, omitted=cut, more=more) if cut else frame
     if context := _whole(frame, value, budget_tokens):

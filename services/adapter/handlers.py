@@ -5,18 +5,18 @@ import time
 from functools import partial
 
 from agent_reach.adapter.fit import Fitted, fit
-from agent_reach.adapter.recollection import shown_once
-from agent_reach.adapter.summaries import long_texts, summaries_of
+from agent_reach.adapter.profiles.summaries import long_texts, summaries_of
+from agent_reach.adapter.sessions.seen_store import shown_once
 from agent_reach.adapter.workers import ON_LOOP_BYTES, WorkerDied, Workers
-from agent_reach.shared import wire
 from agent_reach.shared.bus import Record
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.messages import Call, Result
+from agent_reach.shared.contracts.outcome import Code, Outcome
+from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.ledger import step
-from agent_reach.shared.llm import Llm
-from agent_reach.shared.messages import Call, Result
-from agent_reach.shared.outcome import Code, Outcome
-from agent_reach.shared.profile import OutputProfile
-from agent_reach.shared.runtime import Runtime
-from agent_reach.shared.settling import elapsed_ms
+from agent_reach.shared.ledger.settling import elapsed_ms
+from agent_reach.shared.models.llm import Llm
+from agent_reach.shared.service.runtime import Runtime
 
 SERVICE = "adapter"
 

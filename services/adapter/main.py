@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 from agent_reach.adapter.handlers import SERVICE, Adapter
 from agent_reach.adapter.rereads import Rereader
 from agent_reach.adapter.workers import Workers
-from agent_reach.shared.llm import Llm
-from agent_reach.shared.rereading import rereads
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.contracts.messages.rereads import rereads
+from agent_reach.shared.models.llm import Llm
+from agent_reach.shared.service.runtime import Runtime
 
 
 @contextlib.asynccontextmanager

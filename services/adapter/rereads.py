@@ -5,15 +5,15 @@ import time
 from functools import partial
 
 from agent_reach.adapter.fit import fit
-from agent_reach.adapter.pages import BYTES_PER_TOKEN, page_of
-from agent_reach.adapter.reading import charset_of, decoded, is_binary
+from agent_reach.adapter.parse.formats import charset_of, decoded, is_binary
+from agent_reach.adapter.render.pages import BYTES_PER_TOKEN, page_of
 from agent_reach.adapter.workers import Workers
-from agent_reach.shared import limits, wire
 from agent_reach.shared.bus import Record
-from agent_reach.shared.errors import ReachError, TooLarge
-from agent_reach.shared.profile import OutputProfile
-from agent_reach.shared.rereading import Excerpt, Reread, Wanted
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import ReachError, TooLarge
+from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, Wanted
+from agent_reach.shared.contracts.output_profile import OutputProfile
+from agent_reach.shared.service.runtime import Runtime
 
 _HEAD_BYTES = 16 * limits.KB
 

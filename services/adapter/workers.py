@@ -11,8 +11,8 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
-from agent_reach.shared import limits
-from agent_reach.shared.errors import ReachError
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import ReachError
 
 T = TypeVar("T")
 

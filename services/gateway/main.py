@@ -4,19 +4,19 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from agent_reach.gateway import SERVICE, triggers
-from agent_reach.gateway.inbound.door import Door
-from agent_reach.gateway.knowledge.library import Library
-from agent_reach.gateway.outbound import describing, probing
-from agent_reach.gateway.outbound.connectors import Connectors
-from agent_reach.gateway.outbound.errand import Outbound
-from agent_reach.gateway.outbound.gate import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.knowledge.collections import Library
+from agent_reach.gateway.outbound import health_probes, source_fetching
+from agent_reach.gateway.outbound.connectors.pool import Connectors
+from agent_reach.gateway.outbound.execution import Outbound
 from agent_reach.gateway.outbound.handlers import CallHandler
+from agent_reach.gateway.outbound.resilience.limiter import RENEW_EVERY_S, WAITING_AT_ONCE, Gate
 from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher
 from agent_reach.gateway.providers.handlers import ProviderRecords
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus.inbox import Inbox
-from agent_reach.shared.requests import Requests
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.bus.requests import Requests
+from agent_reach.shared.service.runtime import Runtime
 
 #: More than may wait for a turn, so that there is always room for a call to a tool that is free.
 CALLS_AT_ONCE = WAITING_AT_ONCE + 10_000
@@ -38,8 +38,8 @@ async def running(runtime: Runtime) -> AsyncIterator[Door]:
                 runtime.consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up),
                 runtime.consume(SERVICE, topics.claims, providers.on_request, window=256, give_up=providers.give_up),
                 runtime.consume(SERVICE, topics.calls, calls.on_call, window=CALLS_AT_ONCE),
-                probing.running(outbound),
-                describing.running(outbound),
+                health_probes.running(outbound),
+                source_fetching.running(outbound),
                 triggers.running(door),
             ):
                 yield door

@@ -5,23 +5,23 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from agent_reach.registry.changes import Plan, differs_unseen, entries_of, plan_for
-from agent_reach.registry.descriptions import Descriptions
-from agent_reach.registry.lessons import relearned
-from agent_reach.registry.replicas import Replicas
-from agent_reach.registry.rights import check_plan, check_request
-from agent_reach.registry.wanted import Wanted, check_alone, imported_from, listed_in, source_of
-from agent_reach.shared import wire
+from agent_reach.registry.changes.desired import Wanted, check_alone, imported_from, listed_in, source_of
+from agent_reach.registry.changes.feedback import relearned
+from agent_reach.registry.changes.permissions import check_plan, check_request
+from agent_reach.registry.changes.plan import Plan, differs_unseen, entries_of, plan_for
+from agent_reach.registry.coordination import Replicas
+from agent_reach.registry.sources.descriptions import Descriptions
+from agent_reach.shared.auth.attestation import require_voucher
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
-from agent_reach.shared.cards import embed_each, is_current, taught
-from agent_reach.shared.embedding import Embedder
-from agent_reach.shared.endpoints import ProviderEndpoint
-from agent_reach.shared.errors import Conflict, Forbidden, ReachError, Unavailable
-from agent_reach.shared.logs import log
-from agent_reach.shared.messages import CatalogEntry, Receipt, Registration
-from agent_reach.shared.runtime import Runtime
-from agent_reach.shared.vouching import require_voucher
+from agent_reach.shared.catalog.search_text import embed_each, is_current, taught
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
+from agent_reach.shared.contracts.errors import Conflict, Forbidden, ReachError, Unavailable
+from agent_reach.shared.contracts.messages import CatalogEntry, Receipt, Registration
+from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.telemetry.logs import log
 
 PROGRESS_EVERY_S = 0.5
 

@@ -4,18 +4,19 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
-from agent_reach.registry import descriptions, health
-from agent_reach.registry.files import Contents
+from agent_reach.registry import probe_scheduler
+from agent_reach.registry.coordination import Replicas
 from agent_reach.registry.handlers import Registrar
-from agent_reach.registry.refreshing import Refresher
-from agent_reach.registry.reloading import PATIENCE_S, Reloader
-from agent_reach.registry.replicas import Replicas
+from agent_reach.registry.sources import descriptions
+from agent_reach.registry.sources.files import Contents
+from agent_reach.registry.sources.refreshing import Refresher
+from agent_reach.registry.sources.reloading import PATIENCE_S, Reloader
+from agent_reach.shared.auth.attestation import send_vouched
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus.inbox import Inbox
-from agent_reach.shared.embedding import Embedder
-from agent_reach.shared.requests import Requests
-from agent_reach.shared.runtime import Runtime
-from agent_reach.shared.vouching import send_vouched
+from agent_reach.shared.bus.requests import Requests
+from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.service.runtime import Runtime
 
 REGISTRATIONS_AT_ONCE = descriptions.AT_ONCE + 16
 TURNS_EVERY_S = 0.5
@@ -49,5 +50,5 @@ async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Cont
         loops.spawn(repeat("refresh the sources", refresher.begin_those_due, every_s=TURNS_EVERY_S))
         await refresher.wait_for_first_imports()
         await runtime.catalog.catch_up()
-        async with health.running(runtime):
+        async with probe_scheduler.running(runtime):
             yield

@@ -5,16 +5,16 @@ import re
 import time
 from typing import Any
 
-from agent_reach.shared import limits, wire
 from agent_reach.shared.bus import Record
-from agent_reach.shared.errors import Conflict, InvalidInput, ReachError, TooLarge, Unauthenticated
+from agent_reach.shared.bus.poison import Poison
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import Conflict, InvalidInput, ReachError, TooLarge, Unauthenticated
+from agent_reach.shared.contracts.outcome import Code, Refusal
+from agent_reach.shared.contracts.principal import OPERATOR, Principal
+from agent_reach.shared.contracts.task import ID_PATTERN, Task
 from agent_reach.shared.ledger import KeyConflict, step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
-from agent_reach.shared.outcome import Code, Refusal
-from agent_reach.shared.poison import Poison
-from agent_reach.shared.principal import OPERATOR, Principal
-from agent_reach.shared.runtime import Runtime, id_in_key
-from agent_reach.shared.task import ID_PATTERN, Task
+from agent_reach.shared.service.runtime import Runtime, id_in_key
 
 SERVICE = "router"
 

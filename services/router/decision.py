@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from agent_reach.router.candidates import as_candidates, with_schemas
-from agent_reach.router.similarity import Match, Shortlist
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.outcome import Code, Ranking, Refusal
+from agent_reach.router.tiers.candidates import as_candidates, with_schemas
+from agent_reach.router.tiers.similarity import Match, Shortlist
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.outcome import Code, Ranking, Refusal
 from agent_reach.shared.settings.routing import RoutingSettings
 
 Tier = Literal["name", "rule", "feedback", "session", "similarity", "llm", "default"]

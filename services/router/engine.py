@@ -7,28 +7,28 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agent_reach.router.arbiter import Arbiter, Consultation
-from agent_reach.router.arguments import check
-from agent_reach.router.candidates import as_candidates
+from agent_reach.router.arguments.extraction import extract
+from agent_reach.router.arguments.validation import check
 from agent_reach.router.decision import DECISIONS, Choice, Decision, Route, judge, led_by, refusal_for, unless_it_writes
-from agent_reach.router.extraction import extract
-from agent_reach.router.finder import Finder, Upsert
-from agent_reach.router.followups import answer_in, pick_in
-from agent_reach.router.rules import by_rule, rule_for
-from agent_reach.router.sessions import Session, Turn
-from agent_reach.router.similarity import Usable
-from agent_reach.router.vectors import NumpyVectors, VectorStore
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.embedding import Embedder
-from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.llm import Llm
-from agent_reach.shared.messages import Lesson
-from agent_reach.shared.outcome import Code, Ranking, Refusal
-from agent_reach.shared.principal import LOCAL
-from agent_reach.shared.rewrite import rewrite
+from agent_reach.router.index.searcher import Finder, Upsert
+from agent_reach.router.index.vectors import NumpyVectors, VectorStore
+from agent_reach.router.sessions.followups import answer_in, pick_in
+from agent_reach.router.sessions.store import Session, Turn
+from agent_reach.router.tiers.candidates import as_candidates
+from agent_reach.router.tiers.llm_tier import Arbiter, Consultation
+from agent_reach.router.tiers.rules import by_rule, rule_for
+from agent_reach.router.tiers.similarity import Usable
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.contracts.outcome import Code, Ranking, Refusal
+from agent_reach.shared.contracts.principal import LOCAL
+from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
+from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.models.llm import Llm
 from agent_reach.shared.settings.routing import RoutingSettings
-from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Search, Task
-from agent_reach.shared.text import split_name
+from agent_reach.shared.text.keywords import split_name
+from agent_reach.shared.text.rewriting import rewrite
 
 _NEAREST = 5
 _INLINE_CHARS = 500  # reading a longer text for arguments could hold up other tasks

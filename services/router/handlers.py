@@ -6,30 +6,31 @@ from collections.abc import Mapping
 from functools import partial
 
 from agent_reach.router.admission import SERVICE, admit, read_task
+from agent_reach.router.arguments.masking import masked, without
 from agent_reach.router.decision import Decision, Route
 from agent_reach.router.engine import Engine
-from agent_reach.router.lint import Findings, lint
-from agent_reach.router.loops import LoopGuard, hand_off
-from agent_reach.router.misses import Misses, miss_in
-from agent_reach.router.sessions import Sessions, Turn
-from agent_reach.router.similarity import Usable
-from agent_reach.shared import control, metrics
+from agent_reach.router.sessions.loop_guard import LoopGuard, hand_off
+from agent_reach.router.sessions.store import Sessions, Turn
+from agent_reach.router.tiers.similarity import Usable
+from agent_reach.router.tuning.lint import Findings, lint
+from agent_reach.router.tuning.misses import Misses, miss_in
 from agent_reach.shared.bus import Record
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.cards import may_teach
-from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError, Unavailable
-from agent_reach.shared.functions import SCHEMA_BYTES, schema_within
+from agent_reach.shared.catalog.availability import has_stand_in
+from agent_reach.shared.catalog.search_text import may_teach
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, ReachError, Unavailable
+from agent_reach.shared.contracts.messages import Call, CatalogEntry, Query
+from agent_reach.shared.contracts.outcome import Code, Outcome, Ranking, Refusal
+from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
-from agent_reach.shared.messages import Call, CatalogEntry, Query
-from agent_reach.shared.outcome import Code, Outcome, Ranking, Refusal
-from agent_reach.shared.presence import has_stand_in
-from agent_reach.shared.principal import Principal
-from agent_reach.shared.runtime import Runtime, origin_of
-from agent_reach.shared.settling import outcome_so_far
-from agent_reach.shared.spending import note_step
-from agent_reach.shared.task import Task
-from agent_reach.shared.timeline import masked, without
+from agent_reach.shared.ledger.session_usage import note_step
+from agent_reach.shared.ledger.settling import outcome_so_far
+from agent_reach.shared.service import task_control
+from agent_reach.shared.service.runtime import Runtime, origin_of
+from agent_reach.shared.telemetry import metrics
+from agent_reach.shared.text.function_calling import SCHEMA_BYTES, schema_within
 
 
 class Router:
@@ -195,7 +196,7 @@ class Router:
         # Until it is routed, a task that has just come in may yet turn out to repeat one that holds its key.
         for pause_s in (0, 0.01, 0.05, 0.2, 0.5):
             await asyncio.sleep(pause_s)
-            entry = await control.find(runtime, query.task_id, query.caller, watcher=watcher)
+            entry = await task_control.find(runtime, query.task_id, query.caller, watcher=watcher)
             if entry.settled or entry.call_json:
                 break
-        return outcome_so_far(await control.act(runtime, entry, query.action, query.caller, service=SERVICE))
+        return outcome_so_far(await task_control.act(runtime, entry, query.action, query.caller, service=SERVICE))

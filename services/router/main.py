@@ -9,11 +9,11 @@ from functools import partial
 from agent_reach.router.admission import SERVICE, give_up
 from agent_reach.router.engine import Engine
 from agent_reach.router.handlers import Router
-from agent_reach.router.vectors import NumpyVectors, VectorStore
+from agent_reach.router.index.definitions import Definitions
+from agent_reach.router.index.vectors import NumpyVectors, VectorStore
 from agent_reach.shared.background import Background, repeat
-from agent_reach.shared.definitions import Definitions
-from agent_reach.shared.embedding import Embedder
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.service.runtime import Runtime
 
 
 @contextlib.asynccontextmanager
@@ -34,7 +34,7 @@ async def _vectors(runtime: Runtime, embedder: Embedder) -> AsyncIterator[Vector
     if not settings.qdrant:
         yield NumpyVectors()
         return
-    qdrant = await asyncio.to_thread(importlib.import_module, "agent_reach.router.qdrant")
+    qdrant = await asyncio.to_thread(importlib.import_module, "agent_reach.router.index.qdrant")
     vectors = qdrant.QdrantVectors.connect(settings.qdrant, prefix=settings.prefix, model=embedder.model)
     async with contextlib.aclosing(vectors):
         yield vectors

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from agent_reach.shared.topics import Topic
+from agent_reach.shared.contracts.topics import Topic
 
 
 class Record(NamedTuple):

@@ -6,12 +6,13 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from agent_reach.shared import limits, metrics
 from agent_reach.shared.background import Background, persist, repeat
 from agent_reach.shared.bus import Bus, Record, Subscription
-from agent_reach.shared.bus.progress import Progress
-from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.topics import Topic
+from agent_reach.shared.bus.offsets import Progress
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.telemetry import metrics
 
 COMMIT_EVERY_S = 0.25
 JOIN_S = 60

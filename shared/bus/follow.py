@@ -7,7 +7,7 @@ from functools import partial
 
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Reader, Record
-from agent_reach.shared.topics import Topic
+from agent_reach.shared.contracts.topics import Topic
 
 
 @contextlib.asynccontextmanager

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Reader
-from agent_reach.shared.topics import Topic
+from agent_reach.shared.contracts.topics import Topic
 
 
 class Inbox:

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_reach.shared import limits
 from agent_reach.shared.bus import Member, Reader, Record, Subscription
-from agent_reach.shared.bus.logs import DiskLog, Log, MemoryLog, open_database
-from agent_reach.shared.errors import TooLarge, Unavailable
-from agent_reach.shared.topics import Topic
+from agent_reach.shared.bus.local_logs import DiskLog, Log, MemoryLog, open_database
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import TooLarge, Unavailable
+from agent_reach.shared.contracts.topics import Topic
 
 FETCH_WAIT_S = 0.5
 

@@ -1,7 +1,7 @@
 """The newest records of a topic."""
 
 from agent_reach.shared.bus import Bus, Record
-from agent_reach.shared.topics import Topic
+from agent_reach.shared.contracts.topics import Topic
 
 
 async def last_records(bus: Bus, topic: Topic, count: int) -> list[Record]:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable
 from itertools import compress
 from typing import Any
 
-from agent_reach.shared import limits, wire
-from agent_reach.shared.errors import Conflict
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import Conflict
+from agent_reach.shared.contracts.messages import Call
+from agent_reach.shared.contracts.outcome import Progress
+from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import scripts
 from agent_reach.shared.ledger.entry import Begun, Entry
-from agent_reach.shared.messages import Call
-from agent_reach.shared.outcome import Progress
-from agent_reach.shared.principal import Principal
-from agent_reach.shared.store import Argument, Script, Store
-from agent_reach.shared.task import Task
+from agent_reach.shared.state.store import Argument, Script, Store
 
 #: Part of the stored format. A task's keys share their shard's hash tag, so a script touches one Redis Cluster slot.
 SHARDS = 16

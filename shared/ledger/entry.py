@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast
 
-from agent_reach.shared import wire
-from agent_reach.shared.messages import Call
-from agent_reach.shared.outcome import Progress
-from agent_reach.shared.principal import LOCAL, OPERATOR, Principal
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.messages import Call
+from agent_reach.shared.contracts.outcome import Progress
+from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
 
 State = Literal["open", "approval", "final", "alias"]
 #: A holder is "<replica>/<attempt>", or "provider/<attempt>/<principal>".

@@ -7,7 +7,7 @@
 KEYS are the task's hash, then its shard's deadlines and outbox. Every script is safe to run twice.
 """
 
-from agent_reach.shared.store import Script
+from agent_reach.shared.state.store import Script
 
 #: The fields of a task's hash that a script returns, in this order, after its verdict.
 FIELDS = (

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from agent_reach.shared import wire
-from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.files import load_file
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.parsing.files import load_file
 from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.settings.doors import DoorSettings
 from agent_reach.shared.settings.gateway import GatewaySettings
+from agent_reach.shared.settings.protocols import DoorSettings
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 from agent_reach.shared.settings.sources import SourceSettings
 from agent_reach.shared.settings.triggers import Trigger

@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from agent_reach.shared.egress import EgressSettings
-from agent_reach.shared.policy import Quota, Rules
-from agent_reach.shared.secrets import Secret
+from agent_reach.shared.contracts.policy import Quota, Rules
+from agent_reach.shared.settings.egress import EgressSettings
+from agent_reach.shared.settings.secrets import Secret
 
 
 class GatewaySettings(Rules):

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
-from agent_reach.shared import limits
-from agent_reach.shared.kinds.kafka import TopicName
-from agent_reach.shared.principal import LOCAL
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Budget, Label
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.endpoints.kafka import TopicName
+from agent_reach.shared.contracts.principal import LOCAL
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label
 
 #: `${time}`, `${key}`, `${value}` or `${value.order.id}`.
 PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")

@@ -10,10 +10,18 @@ if TYPE_CHECKING:
     from agent_reach.sdk.registry import Registry
     from agent_reach.sdk.tools import Toolbox
     from agent_reach.sdk.transport import NoOutcome
-    from agent_reach.shared.capability import Capability
-    from agent_reach.shared.errors import Conflict, Forbidden, InvalidInput, NotFound, ReachError, TooLarge, Unavailable
-    from agent_reach.shared.frame import join_contexts
-    from agent_reach.shared.outcome import Code, Outcome, Progress, Ranking, Status
+    from agent_reach.shared.contracts.capability import Capability
+    from agent_reach.shared.contracts.errors import (
+        Conflict,
+        Forbidden,
+        InvalidInput,
+        NotFound,
+        ReachError,
+        TooLarge,
+        Unavailable,
+    )
+    from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking, Status
+    from agent_reach.shared.text.prompt_block import join_contexts
 
 __all__ = [
     "Capability",
@@ -39,7 +47,14 @@ __all__ = [
 ]
 
 # Searched in this order, and on first use, so that `reach --help` imports none of them.
-_HOMES = ("shared.errors", "shared.outcome", "sdk.transport", "mesh", "shared.frame", "sdk.tools")
+_HOMES = (
+    "shared.contracts.errors",
+    "shared.contracts.outcome",
+    "sdk.transport",
+    "mesh",
+    "shared.text.prompt_block",
+    "sdk.tools",
+)
 
 
 def __getattr__(name: str) -> Any:

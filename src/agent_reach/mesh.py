@@ -13,17 +13,17 @@ from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.handle import TaskHandle
 from agent_reach.sdk.registry import Registry
 from agent_reach.sdk.transport import Transport
-from agent_reach.shared import limits, wire
 from agent_reach.shared.background import persist
-from agent_reach.shared.capability import Capability, CatalogFile
-from agent_reach.shared.errors import InvalidInput, ReachError, TooLarge
-from agent_reach.shared.messages import RouteFailed
-from agent_reach.shared.outcome import Outcome, Ranking, Status
-from agent_reach.shared.providing import Delegation
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Search, Task, new_id
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.capability import Capability, CatalogFile
+from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge
+from agent_reach.shared.contracts.messages import RouteFailed
+from agent_reach.shared.contracts.messages.providers import Delegation
+from agent_reach.shared.contracts.outcome import Outcome, Ranking, Status
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Search, Task, new_id
 
 if TYPE_CHECKING:
-    from agent_reach.sdk.links import Link
+    from agent_reach.sdk.provider_transports import Link
 
 StrPath = str | os.PathLike[str]
 
@@ -76,7 +76,7 @@ class Mesh:
 
         async def over_http(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
             from agent_reach.sdk.http import HttpTransport
-            from agent_reach.sdk.links import HttpLink
+            from agent_reach.sdk.provider_transports import HttpLink
 
             transport = await stack.enter_async_context(HttpTransport.open(url, api_key))
             return transport, HttpLink(transport.request)
@@ -107,7 +107,7 @@ class Mesh:
 
         async def in_process(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
             from agent_reach import host
-            from agent_reach.gateway.providers.desk import Desk
+            from agent_reach.gateway.providers.api import Desk
             from agent_reach.shared.settings import load_settings
 
             settings = load_settings(Path(config) if config else None, kafka=None, redis=None, **given)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agent_reach.adapter.fit import fit
-from agent_reach.shared.profile import OutputProfile
+from agent_reach.shared.contracts.output_profile import OutputProfile
 
 
 @pytest.fixture(scope="session")

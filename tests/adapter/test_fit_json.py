@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_reach.shared.outcome import Status
+from agent_reach.shared.contracts.outcome import Status
 
 PORTS = ["OSL", "LIM", "ACC", "HAN", "OPO", "UIO", "RIX"]
 TRIPS = [

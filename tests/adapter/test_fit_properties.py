@@ -3,8 +3,8 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_reach.shared import limits
-from agent_reach.shared.tokens import count_tokens
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.text.tokens import count_tokens
 
 quick = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 

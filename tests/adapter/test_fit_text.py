@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_reach.shared.outcome import Status
+from agent_reach.shared.contracts.outcome import Status
 
 FILLER = [f"Item {n} of the agenda was noted and filed." for n in range(500)]
 

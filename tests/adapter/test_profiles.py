@@ -1,9 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from agent_reach.shared.outcome import Status
-from agent_reach.shared.profile import OutputProfile
-from agent_reach.shared.tokens import count_tokens
+from agent_reach.shared.contracts.outcome import Status
+from agent_reach.shared.contracts.output_profile import OutputProfile
+from agent_reach.shared.text.tokens import count_tokens
 
 ORDER = {
     "id": "AB1",

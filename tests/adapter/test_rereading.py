@@ -5,10 +5,10 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_reach.adapter.pages import BYTES_PER_TOKEN, page_of
-from agent_reach.shared.rereading import Wanted
-from agent_reach.shared.results import PASSAGES, new_handle
-from agent_reach.shared.tokens import count_tokens
+from agent_reach.adapter.render.pages import BYTES_PER_TOKEN, page_of
+from agent_reach.shared.contracts.messages.rereads import Wanted
+from agent_reach.shared.state.results import PASSAGES, new_handle
+from agent_reach.shared.text.tokens import count_tokens
 
 ORDERS = [{"id": f"AB{100000 + n}", "city": "Oslo", "total": n * 7} for n in range(400)]
 

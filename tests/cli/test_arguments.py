@@ -3,9 +3,9 @@ import re
 import pytest
 
 from agent_reach import InvalidInput
-from agent_reach.cli.arguments import from_pairs
-from agent_reach.cli.imports import namespace_for
-from agent_reach.shared.capability import NAME_PATTERN
+from agent_reach.cli.catalog.imports import namespace_for
+from agent_reach.cli.tasks.arguments import from_pairs
+from agent_reach.shared.contracts.capability import NAME_PATTERN
 
 
 @pytest.mark.parametrize(

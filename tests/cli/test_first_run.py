@@ -3,18 +3,18 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 from click.testing import CliRunner
 
 from agent_reach import Mesh, ReachError
-from agent_reach.cli import demo
+from agent_reach.cli.run import demo
 from tests.cli.running import run
+from tests.support import ROOT
 from tests.support.deployment import clean_env
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 async def test_the_demo_shows_four_statuses_ignores_a_cluster_and_leaves_nothing(tmp_path):

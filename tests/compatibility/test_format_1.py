@@ -8,24 +8,25 @@ from pathlib import Path
 import pytest
 
 from agent_reach import InvalidInput, Mesh, host
-from agent_reach.gateway.inbound.dead_letter_replay import Note, replay
+from agent_reach.cli.operate import asyncapi
+from agent_reach.gateway.inbound.dead_letters.replay import Note, replay
 from agent_reach.gateway.knowledge.records import Filed
-from agent_reach.shared import asyncapi, messages, wire
 from agent_reach.shared.bus.local import LocalBus
 from agent_reach.shared.bus.tail import last_records
-from agent_reach.shared.errors import Conflict
+from agent_reach.shared.catalog.probe_targets import Probe
+from agent_reach.shared.contracts import messages, wire
+from agent_reach.shared.contracts.errors import Conflict
+from agent_reach.shared.contracts.messages.providers import ProviderRequest
+from agent_reach.shared.contracts.messages.rereads import Reread
+from agent_reach.shared.contracts.outcome import Outcome
+from agent_reach.shared.contracts.principal import OPERATOR
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.outcome import Outcome
-from agent_reach.shared.principal import OPERATOR
-from agent_reach.shared.probes import Probe
-from agent_reach.shared.providing import ProviderRequest
-from agent_reach.shared.rereading import Reread
-from agent_reach.shared.results import Results
+from agent_reach.shared.ledger.settling import outcome_so_far
 from agent_reach.shared.settings import Settings
-from agent_reach.shared.settling import outcome_so_far
-from agent_reach.shared.store import Store
-from agent_reach.shared.task import Task
-from agent_reach.shared.topics import Topics
+from agent_reach.shared.state.results import Results
+from agent_reach.shared.state.store import Store
 
 V1 = Path(__file__).with_name("v1")
 MODELS = {

@@ -15,9 +15,9 @@ from openapi_spec_validator import validate
 from pydantic import BaseModel
 
 from agent_reach.cli import reach
-from agent_reach.gateway.inbound.api import routed_app
+from agent_reach.gateway.inbound.http.app import routed_app
+from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.settings import Settings
-from agent_reach.shared.topics import Topics
 from tests.docs.pages import MANUAL, ROOT, name_of, tokens_of
 
 INDEX = ROOT / "docs" / "README.md"
@@ -39,7 +39,7 @@ def test_the_openapi_description_is_valid_and_has_every_body():
     validate(described := stored("openapi"))
     operations = {each["operationId"]: each for path in described["paths"].values() for each in path.values()}
     routed_app()  # imports them
-    modules = [module for name, module in sys.modules.items() if name.endswith("_routes")]
+    modules = [module for name, module in sys.modules.items() if ".http.routes." in name]
     reading = [
         name
         for module in modules

@@ -6,10 +6,10 @@ import signal
 
 from agent_reach import Mesh
 from agent_reach.shared.bus.kafka import KafkaBus
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.contracts.topics import Topics
+from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.topics import Topics
 from benchmarks.chaos.kafka import Cluster
 from tests.support import unique
 from tests.support.deployment import Deployment

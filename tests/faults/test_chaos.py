@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from agent_reach.shared.outcome import Code, Error, Outcome
+from agent_reach.shared.contracts.outcome import Code, Error, Outcome
 from benchmarks.chaos.checker import Held, Notice, Observed, Sent, check
 from benchmarks.chaos.run import SHORT, Phase, run_phase
 from benchmarks.chaos.table import table

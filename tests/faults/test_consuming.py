@@ -6,22 +6,21 @@ import json
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
-from agent_reach.shared import limits
-from agent_reach.shared.attempts import RECHECK_S
 from agent_reach.shared.bus import consumer
 from agent_reach.shared.bus.inbox import Inbox
-from agent_reach.shared.bus.kafka_consumers import IDLE_WAIT_MS
-from agent_reach.shared.messages import Call
-from agent_reach.shared.outcome import Outcome
-from agent_reach.shared.poison import GIVE_UP_AFTER_DEATHS
-from agent_reach.shared.principal import LOCAL, Principal
-from agent_reach.shared.task import Task
+from agent_reach.shared.bus.kafka.consumers import IDLE_WAIT_MS
+from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.messages import Call
+from agent_reach.shared.contracts.outcome import Outcome
+from agent_reach.shared.contracts.principal import LOCAL, Principal
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.ledger.attempts import RECHECK_S
 from tests.faults.meshes import kafka_of, open_runtime
-from tests.support import eventually
+from tests.support import ROOT, eventually
 from tests.support.deployment import clean_env
 
 
@@ -60,9 +59,7 @@ async def test_a_record_that_kills_its_process_is_given_up_and_its_neighbours_ar
 
         def restart():
             command = [sys.executable, "-m", "tests.faults.fragile", topics.prefix]
-            started.append(
-                subprocess.Popen(command, env=clean_env(**cluster), cwd=Path(__file__).parents[2], stdout=output)
-            )
+            started.append(subprocess.Popen(command, env=clean_env(**cluster), cwd=ROOT, stdout=output))
             stack.callback(started[-1].wait)
             stack.callback(started[-1].kill)
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from agent_reach import NoOutcome, Unavailable
-from agent_reach.shared.topics import Topics
+from agent_reach.shared.contracts.topics import Topics
 from tests.faults.meshes import Gate, Replicas, frozen, kafka_of
 from tests.support import eventually
 

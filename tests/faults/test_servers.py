@@ -14,12 +14,12 @@ from redis import Redis
 from agent_reach import Unavailable
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.kafka import KafkaBus
+from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS, Suspects
+from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.poison import GIVE_UP_AFTER_DEATHS, Suspects
-from agent_reach.shared.replica import LEASE_S, Replica
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.store import Store
-from agent_reach.shared.topics import Topic, Topics
+from agent_reach.shared.state.replica import LEASE_S, Replica
+from agent_reach.shared.state.store import Store
 from tests.faults.meshes import Replicas, kafka_of, killed, open_runtime
 from tests.support import eventually, unique
 

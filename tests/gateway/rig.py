@@ -9,9 +9,9 @@ from aiohttp import web
 from local_infra import free_ports
 
 from agent_reach import host
-from agent_reach.shared.principal import Principal
+from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.settings import Settings
-from agent_reach.shared.task import Task
 
 
 class Rig:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from agent_reach.router.engine import Engine
-from agent_reach.shared.embedding import load_embedder
+from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 
 _VECTORS = {}

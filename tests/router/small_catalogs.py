@@ -1,6 +1,6 @@
 """Catalogs of the size that people start with. The requests are model-written and model-labelled."""
 
-from agent_reach.shared.capability import Capability
+from agent_reach.shared.contracts.capability import Capability
 
 
 def tool(name, summary, required=None, optional=None, **fields):

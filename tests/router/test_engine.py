@@ -4,14 +4,14 @@ import json
 import numpy as np
 import pytest
 
-from agent_reach.router.candidates import SCHEMA_BYTES
 from agent_reach.router.decision import Route
-from agent_reach.shared.cards import card_digest, embed_capability
-from agent_reach.shared.embedding import normalised
-from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.rewrite import rewrite
-from agent_reach.shared.task import Search, Task
-from agent_reach.shared.wire import dump_json
+from agent_reach.router.tiers.candidates import SCHEMA_BYTES
+from agent_reach.shared.catalog.search_text import card_digest, embed_capability
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.task import Search, Task
+from agent_reach.shared.contracts.wire import dump_json
+from agent_reach.shared.models.embedding import normalised
+from agent_reach.shared.text.rewriting import rewrite
 from tests.router.small_catalogs import CHINESE, ENGLISH, NONSENSE, tool
 
 TOOLS = [each for each, _ in ENGLISH]

@@ -4,6 +4,9 @@ import asyncio
 import inspect
 import time
 import uuid
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
 
 
 def unique(stem):

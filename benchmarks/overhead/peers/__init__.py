@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from agent_reach.shared.model_files import cache_folder
+from agent_reach.shared.models.model_files import cache_folder
 
 FOLDER = Path(__file__).parent
 PEERS = {

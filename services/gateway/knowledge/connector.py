@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from agent_reach.gateway.knowledge.library import library_of
-from agent_reach.gateway.outbound.connector import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors import Toolkit
-from agent_reach.shared import wire
-from agent_reach.shared.errors import InvalidInput, Unavailable
-from agent_reach.shared.kinds.knowledge import KnowledgeEndpoint
-from agent_reach.shared.knowledge import NAMESPACE
-from agent_reach.shared.outcome import Code
-from agent_reach.shared.results import PASSAGES
+from agent_reach.gateway.knowledge.collections import library_of
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.endpoints.knowledge import KnowledgeEndpoint
+from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
+from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.state.results import PASSAGES
 
 
 class KnowledgeConnector:

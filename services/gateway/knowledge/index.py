@@ -9,8 +9,8 @@ import numpy as np
 from agent_reach.gateway.knowledge.ranking import RECALLED, Hit, Keywords, default_min_score
 from agent_reach.gateway.knowledge.records import Filed, Passage
 from agent_reach.gateway.knowledge.vectors import VectorStore
-from agent_reach.shared.embedding import Embedder
-from agent_reach.shared.rewrite import rewrite
+from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.text.rewriting import rewrite
 
 
 @dataclass(frozen=True, slots=True)

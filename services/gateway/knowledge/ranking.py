@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent_reach.gateway.knowledge.records import Passage
-from agent_reach.shared.rewrite import keywords
 from agent_reach.shared.settings.routing import DEFAULT_MODEL
-from agent_reach.shared.text import BM25, CJK, terms, top
+from agent_reach.shared.text.keywords import BM25, CJK, terms, top
+from agent_reach.shared.text.rewriting import keywords
 
 #: How many passages meaning and keywords each put forward, beyond those asked for.
 RECALLED = 15

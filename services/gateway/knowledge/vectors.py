@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from agent_reach.shared.embedding import Vectors
-from agent_reach.shared.errors import Unavailable
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.models.embedding import Vectors
 from agent_reach.shared.settings import Settings
 
 if TYPE_CHECKING:

@@ -6,25 +6,25 @@ import time
 from functools import partial
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.outbound import writes
-from agent_reach.gateway.outbound.connector import Failure, Job, Raw
-from agent_reach.gateway.outbound.equivalents import Equivalents
-from agent_reach.gateway.outbound.errand import Answered, Errand, Failed, Outbound
-from agent_reach.gateway.outbound.failures import refusal_for
-from agent_reach.gateway.outbound.permissions import approved_part, violated_constraint
-from agent_reach.gateway.outbound.reuse import Reuse, Reused
+from agent_reach.gateway.outbound.cache import invalidation
+from agent_reach.gateway.outbound.cache.read_cache import Reuse, Reused
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw
+from agent_reach.gateway.outbound.execution import Answered, Errand, Failed, Outbound
+from agent_reach.gateway.outbound.resilience.alternatives import Equivalents
+from agent_reach.gateway.outbound.resilience.failures import refusal_for
+from agent_reach.gateway.outbound.security.permissions import approved_part, violated_constraint
 from agent_reach.gateway.providers.dispatch import Dispatcher
-from agent_reach.shared import limits, wire
 from agent_reach.shared.bus import Record
-from agent_reach.shared.endpoints import ProviderEndpoint
-from agent_reach.shared.frame import waiting_outcome
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
+from agent_reach.shared.contracts.messages import Call, CatalogEntry, Reply, Result
+from agent_reach.shared.contracts.outcome import Code, Error, Refusal, Source, Status
 from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import Begun
-from agent_reach.shared.messages import Call, CatalogEntry, Reply, Result
-from agent_reach.shared.outcome import Code, Error, Refusal, Source, Status
-from agent_reach.shared.results import new_handle
-from agent_reach.shared.settling import about, elapsed_ms, encode_outcome
-from agent_reach.shared.spending import note_step
+from agent_reach.shared.ledger.session_usage import note_step
+from agent_reach.shared.ledger.settling import about, elapsed_ms, encode_outcome
+from agent_reach.shared.state.results import new_handle
+from agent_reach.shared.text.prompt_block import waiting_outcome
 
 #: Leaves room for base64 and the call itself in a record that travels inline.
 INLINE_RESULT_BYTES = limits.INLINE_BYTES // 2
@@ -55,8 +55,8 @@ class CallHandler:
             deadline := await self._deadline(call)
         ):
             job = self._job(call, entry, len(record.value or b""))
-            if writes.may_write(capability):
-                await writes.began(runtime.store, call, deadline)
+            if invalidation.may_write(capability):
+                await invalidation.began(runtime.store, call, deadline)
             elif await self._reused(job, deadline):
                 return
             with contextlib.closing(Errand(self._outbound, job, deadline)) as errand:
@@ -73,8 +73,8 @@ class CallHandler:
             return False
         steps = [step(SERVICE, "provider_replied")]
         listed = self._runtime.catalog.entries.get(call.capability)
-        if (not listed or writes.may_write(listed.capability)) and not _is_unknown(reply.error):
-            await writes.ended(self._runtime.store, call)
+        if (not listed or invalidation.may_write(listed.capability)) and not _is_unknown(reply.error):
+            await invalidation.ended(self._runtime.store, call)
         if error := reply.error:
             if call.access != "read" and error.code == Code.UPSTREAM_ERROR:
                 caution = f"{error.message.rstrip('.')}. Part of it may have taken effect; check before you repeat it."
@@ -178,15 +178,15 @@ class CallHandler:
 
     async def _report(self, job: Job, errand: Errand, begun: Begun, end: Answered | Failed) -> None:
         if isinstance(end, Answered):
-            if writes.may_write(job.capability):
-                await writes.ended(self._runtime.store, job.call)
+            if invalidation.may_write(job.capability):
+                await invalidation.ended(self._runtime.store, job.call)
             await self._reuse.offer(job, end.raw, end.job.name, end.source)
             await self._pass_on(end.job.call, begun.version, end.raw, end.steps, end.source)
         else:
             refusal = await self._refusal(job, errand, end)
             # An idempotent write that got no answer may be repeated, but it may also still land.
-            if writes.may_write(job.capability) and (end.failure.conclusive or not errand.sent):
-                await writes.ended(self._runtime.store, job.call)
+            if invalidation.may_write(job.capability) and (end.failure.conclusive or not errand.sent):
+                await invalidation.ended(self._runtime.store, job.call)
             steps = [_settled(refusal)]
             await self._runtime.settler.fail(end.job.call, begun.version, refusal, steps, uncalled=not errand.sent)
 

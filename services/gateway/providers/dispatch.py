@@ -6,11 +6,11 @@ import time
 from prometheus_client import Gauge
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.providers.board import Board
-from agent_reach.shared import tracing
+from agent_reach.gateway.providers.queue import Board
+from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.ledger import step
-from agent_reach.shared.outcome import Code
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.telemetry import tracing
 
 SWEEP_EVERY_S = 0.5
 #: After a start or an outage, leases have lapsed through no fault of the providers. They get this long to renew.

@@ -5,17 +5,18 @@ import time
 from collections.abc import Awaitable, Callable
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.inbound.door import Door
-from agent_reach.gateway.providers.desk import Desk
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.providers.api import Desk
 from agent_reach.gateway.providers.dispatch import Dispatcher, traceparent_of
-from agent_reach.shared import tracing, wire
 from agent_reach.shared.bus import Record
-from agent_reach.shared.errors import Forbidden, InvalidInput, ReachError
-from agent_reach.shared.messages import Reply
-from agent_reach.shared.poison import Poison
-from agent_reach.shared.post import is_parked
-from agent_reach.shared.principal import Principal
-from agent_reach.shared.providing import ProviderRequest
+from agent_reach.shared.bus.poison import Poison
+from agent_reach.shared.bus.publisher import is_parked
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, ReachError
+from agent_reach.shared.contracts.messages import Reply
+from agent_reach.shared.contracts.messages.providers import ProviderRequest
+from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.telemetry import tracing
 
 
 class ProviderRecords:

@@ -2,11 +2,11 @@
 
 import hashlib
 
-from agent_reach.shared import limits
-from agent_reach.shared.messages import Call
-from agent_reach.shared.outcome import Code, Refusal
-from agent_reach.shared.principal import Principal
-from agent_reach.shared.task import Task
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.messages import Call
+from agent_reach.shared.contracts.outcome import Code, Refusal
+from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.contracts.task import Task
 
 #: A child ends this long before its parent, which leaves the parent time to act on a timeout.
 MARGIN_S = 0.5

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from functools import partial
 
-from agent_reach.gateway.inbound.door import Door
-from agent_reach.gateway.triggers import records, ticks
-from agent_reach.gateway.triggers.marks import Mark
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.triggers import records, schedules
+from agent_reach.gateway.triggers.checkpoint import Mark
 from agent_reach.shared.background import Background, repeat
-from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.kinds.kafka import is_reserved
-from agent_reach.shared.principal import LOCAL, Principal
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.contracts.endpoints.kafka import is_reserved
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.principal import LOCAL, Principal
+from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings.triggers import Trigger
 
 CATALOG_WAIT_S = 30
@@ -60,4 +60,6 @@ async def _run(door: Door, trigger: Trigger) -> None:
         if trigger.task.capability in entries if trigger.task.capability else entries:
             break
         await asyncio.sleep(0.1)
-    await repeat(f"trigger {trigger.name}", partial(ticks.follow if trigger.cron else records.follow, door, trigger))
+    await repeat(
+        f"trigger {trigger.name}", partial(schedules.follow if trigger.cron else records.follow, door, trigger)
+    )

@@ -7,19 +7,19 @@ from functools import partial
 from typing import Any
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.inbound.door import Door
-from agent_reach.gateway.triggers.marks import Mark
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.triggers.checkpoint import Mark
 from agent_reach.gateway.triggers.tasks import EVENTS, task_for
-from agent_reach.shared import wire
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.consumer import Consumer
-from agent_reach.shared.errors import Conflict, InvalidInput, NotFound, TooLarge, Unavailable
-from agent_reach.shared.logs import log
-from agent_reach.shared.messages import DeadLetter
-from agent_reach.shared.runtime import origin_of
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound, TooLarge, Unavailable
+from agent_reach.shared.contracts.messages import DeadLetter
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.service.runtime import origin_of
 from agent_reach.shared.settings.triggers import Trigger
-from agent_reach.shared.task import Task
-from agent_reach.shared.topics import Topic
+from agent_reach.shared.telemetry.logs import log
 
 RENEW_MARK_EVERY_S = 3600
 

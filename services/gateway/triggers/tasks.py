@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 from prometheus_client import Counter
 
-from agent_reach.shared import limits, wire
-from agent_reach.shared.errors import InvalidInput, TooLarge
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
+from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.settings.triggers import PLACEHOLDER, Trigger
-from agent_reach.shared.task import Task
 
 EVENTS = Counter("reach_trigger_events_total", "Ticks and records that this replica met", ["trigger", "result"])
 

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from agent_reach.registry.openapi import Imported
-from agent_reach.registry.openapi.names import LONGEST_NAMESPACE, is_valid
-from agent_reach.shared import limits
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.frame import one_line
-from agent_reach.shared.sources import Source
-from agent_reach.shared.text import split_name
-from agent_reach.shared.wire import validate
+from agent_reach.registry.importers.openapi import Imported
+from agent_reach.registry.importers.openapi.names import LONGEST_NAMESPACE, is_valid
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.contracts.wire import validate
+from agent_reach.shared.text.keywords import split_name
+from agent_reach.shared.text.prompt_block import one_line
 
 #: Gives a capability's fields but its name. Raises `ValueError` or `InvalidInput` if it cannot.
 Draft = Callable[[], dict[str, Any]]

@@ -7,32 +7,10 @@ from typing import Any, NoReturn
 
 import click
 
-from agent_reach.cli import (
-    access,
-    catalog,
-    dead_letters,
-    demo,
-    eval_context,
-    eval_knowledge,
-    eval_routing,
-    feedback,
-    imports,
-    knowledge,
-    lint,
-    mcp,
-    mcp_servers,
-    operations,
-    provide,
-    results,
-    serve,
-    sessions,
-    spec,
-    tasks,
-    trace,
-)
+from agent_reach.cli import catalog, evaluate, operate, run, tasks
 from agent_reach.cli.exits import Exit, exit_for_error
 from agent_reach.cli.terminal import complain
-from agent_reach.shared.errors import ReachError, Unauthenticated
+from agent_reach.shared.contracts.errors import ReachError, Unauthenticated
 
 
 class _Reach(click.Group):
@@ -56,41 +34,8 @@ def reach() -> None:
     """
 
 
-@reach.group("eval", commands=[eval_routing.routing, eval_context.context, eval_knowledge.knowledge])
-def evaluate() -> None:
-    """Measure routing, shrinking or retrieval on your own data."""
-
-
-for _command in (
-    demo.demo,
-    serve.up,
-    serve.run,
-    provide.provide,
-    tasks.ask,
-    tasks.call,
-    tasks.task,
-    trace.trace,
-    results.more,
-    catalog.search,
-    catalog.catalog,
-    imports.import_,
-    dead_letters.dead_letters,
-    knowledge.knowledge,
-    feedback.feedback,
-    sessions.session,
-    mcp.mcp,
-    access.approvals,
-    access.audit,
-    access.keys,
-    access.acls,
-    spec.spec,
-    operations.doctor,
-    operations.topics,
-    operations.status,
-):
+for _command in (*run.COMMANDS, *tasks.COMMANDS, *catalog.COMMANDS, *operate.COMMANDS, evaluate.evaluate):
     reach.add_command(_command)
-catalog.catalog.add_command(lint.lint)
-imports.import_.add_command(mcp_servers.mcp_servers)
 
 
 def main() -> None:

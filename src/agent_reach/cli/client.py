@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import click
 
-from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.contracts.errors import InvalidInput
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,7 +30,7 @@ def with_gateway(command: Callable[..., Awaitable[int | None]]) -> Callable[...,
     """Make a click callback of `async command(gateway, ..., as_json)`, which may return an exit code."""
 
     async def connected(url: str, given: dict[str, Any]) -> int | None:
-        from agent_reach.cli.gateway import Gateway
+        from agent_reach.cli.transport import Gateway
 
         async with Gateway.open(url) as gateway:
             return await command(gateway, **given)

@@ -3,10 +3,10 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from agent_reach.shared.errors import ReachError, Unavailable
+from agent_reach.shared.contracts.errors import ReachError, Unavailable
 
 if TYPE_CHECKING:
-    from agent_reach.shared.outcome import Outcome
+    from agent_reach.shared.contracts.outcome import Outcome
 
 
 class Exit(IntEnum):

@@ -9,7 +9,7 @@ from agent_reach.cli.exits import Exit, exit_for
 from agent_reach.cli.terminal import dim, inert, line, table, to_json
 
 if TYPE_CHECKING:
-    from agent_reach.shared.outcome import Candidate, Outcome
+    from agent_reach.shared.contracts.outcome import Candidate, Outcome
 
 _COLOURS = {Exit.OK: "green", Exit.NEEDS_INPUT: "yellow", Exit.NO_ROUTE: "yellow", Exit.OPEN: "cyan"}
 _SHORT = 100

@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from agent_reach.shared.runtime import Runtime
+from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings import Settings
 
 if TYPE_CHECKING:
-    from agent_reach.gateway.inbound.door import Door
-    from agent_reach.shared.embedding import Embedder
+    from agent_reach.gateway.inbound.mesh_client import Door
+    from agent_reach.shared.models.embedding import Embedder
 
 SERVICES = ("registry", "router", "gateway", "adapter")
 
@@ -34,7 +34,7 @@ async def start(
     # Whatever can fail without a trace comes first, so that a failed start has changed nothing.
     files = {}
     if "registry" in services:
-        from agent_reach.registry.files import read_catalogs
+        from agent_reach.registry.sources.files import read_catalogs
 
         files = read_catalogs(settings.catalog)
     embedder = await _load(settings, services, meanwhile)
@@ -70,7 +70,7 @@ async def _load(
     """Import the services while another thread loads the model, if they need one."""
     loading = None
     if "registry" in services or "router" in services:
-        from agent_reach.shared.embedding import load_embedder
+        from agent_reach.shared.models.embedding import load_embedder
 
         loading = asyncio.create_task(load_embedder(settings.embedding))
     try:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.web import problem_for
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.service.http_responses import problem_for
 
 _PROVIDERS = "/v1/providers/"
 _CLAIM = f"{_PROVIDERS}claim"

@@ -6,9 +6,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agent_reach.shared.errors import NotFound, Unavailable
-from agent_reach.shared.runtime import Runtime
-from agent_reach.shared.web import json_response, problem_for
+from agent_reach.shared.contracts.errors import NotFound, Unavailable
+from agent_reach.shared.service.http_responses import json_response, problem_for
+from agent_reach.shared.service.runtime import Runtime
 
 CHECK_S = 2
 CATALOG_S = 3  # asking where the catalog ends queues behind the reader's own waits, for up to a second

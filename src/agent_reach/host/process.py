@@ -13,9 +13,9 @@ import uvicorn
 from agent_reach.host import Node, start
 from agent_reach.host.draining import Drainable
 from agent_reach.host.probes import Probes
-from agent_reach.shared.errors import InvalidInput, Unavailable
-from agent_reach.shared.logs import log
+from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.settings import Settings
+from agent_reach.shared.telemetry.logs import log
 
 DEFAULT_PORTS = {"gateway": 8400, "registry": 8401, "router": 8402, "adapter": 8403}
 #: Python's 700 would have the collector walk every task in flight several times.
@@ -53,7 +53,7 @@ async def serving(settings: Settings, services: Collection[str]) -> AsyncIterato
             async with start(settings, services, meanwhile=_import_api if "gateway" in services else None) as node:
                 api = None
                 if node.door:
-                    from agent_reach.gateway.inbound.api import build_api
+                    from agent_reach.gateway.inbound.http.app import build_api
 
                     probes.api = api = Drainable(build_api(node.door))
                 probes.runtime = node.runtime
@@ -67,7 +67,7 @@ async def serving(settings: Settings, services: Collection[str]) -> AsyncIterato
 
 
 def _import_api() -> None:
-    from agent_reach.gateway.inbound.api import routed_app
+    from agent_reach.gateway.inbound.http.app import routed_app
 
     routed_app()  # imports every module of routes
 
@@ -103,7 +103,7 @@ async def run_until_signal(settings: Settings, services: Collection[str], on_rea
 def _listen(settings: Settings, services: Collection[str]) -> socket.socket:
     port = min(DEFAULT_PORTS[name] for name in services) if settings.port is None else settings.port
     if "gateway" in services and not settings.auth.enabled:
-        from agent_reach.gateway.inbound.local_only import is_loopback
+        from agent_reach.gateway.inbound.http.local_only import is_loopback
 
         if not is_loopback(settings.host):
             raise InvalidInput(f"Without authentication the gateway binds loopback only, and {settings.host} is not.")

@@ -14,9 +14,9 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolRequestParams, Cal
 from agent_reach.gateway.inbound.mcp import results
 from agent_reach.gateway.inbound.mcp.server import Context, server_for, server_of
 from agent_reach.host import start
-from agent_reach.shared import wire
-from agent_reach.shared.errors import ReachError, Unavailable
-from agent_reach.shared.messages import Problem
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import ReachError, Unavailable
+from agent_reach.shared.contracts.messages import Problem
 from agent_reach.shared.settings import Settings
 
 #: A gateway pings a waiting stream every 15 seconds.

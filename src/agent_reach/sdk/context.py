@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from agent_reach.shared import wire
-from agent_reach.shared.outcome import Progress
-from agent_reach.shared.providing import Job
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.messages.providers import Job
+from agent_reach.shared.contracts.outcome import Progress
 
 
 class TaskContext:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from agent_reach.sdk.transport import Transport
-from agent_reach.shared.outcome import Outcome, Progress
+from agent_reach.shared.contracts.outcome import Outcome, Progress
 
 
 class TaskHandle:

@@ -11,13 +11,13 @@ from urllib.parse import quote
 import aiohttp
 
 from agent_reach.sdk.transport import GRACE_S, NoOutcome
-from agent_reach.shared import limits, wire
 from agent_reach.shared.background import persist
-from agent_reach.shared.errors import InvalidInput, NotFound, ReachError, Unavailable
-from agent_reach.shared.messages import Action, Problem, RouteFailed
-from agent_reach.shared.outcome import Outcome, Progress, Ranking, Status
-from agent_reach.shared.requests import PATIENCE_S
-from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Search, Task
+from agent_reach.shared.bus.requests import PATIENCE_S
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import InvalidInput, NotFound, ReachError, Unavailable
+from agent_reach.shared.contracts.messages import Action, Problem, RouteFailed
+from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
+from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
 
 POLL_S = 20  # short enough for a proxy's idle limit
 REGISTER_S = 600

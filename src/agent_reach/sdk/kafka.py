@@ -6,23 +6,23 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from agent_reach.sdk.links import KafkaLink
+from agent_reach.sdk.provider_transports import KafkaLink
 from agent_reach.sdk.transport import GRACE_S, NoOutcome
-from agent_reach.shared import wire
+from agent_reach.shared.auth.keys import ApiKey
 from agent_reach.shared.background import Background, persist
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka import KafkaBus
-from agent_reach.shared.errors import Conflict, NotFound, Unavailable
-from agent_reach.shared.keys import ApiKey
-from agent_reach.shared.messages import Action, RouteFailed
-from agent_reach.shared.outcome import Code, Outcome, Progress, Ranking, Status
-from agent_reach.shared.principal import LOCAL
-from agent_reach.shared.requests import PATIENCE_S, Requests, Send
+from agent_reach.shared.bus.requests import PATIENCE_S, Requests, Send
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
+from agent_reach.shared.contracts.messages import Action, RouteFailed
+from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking, Status
+from agent_reach.shared.contracts.principal import LOCAL
+from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
+from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.task import DEFAULT_TIMEOUT_S, Search, Task
-from agent_reach.shared.topics import Topic, Topics
 
 PROGRESS_EVERY_S = 0.25
 

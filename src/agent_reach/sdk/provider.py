@@ -10,17 +10,17 @@ from typing import Any
 
 from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
-from agent_reach.sdk.links import KafkaLink, Link
+from agent_reach.sdk.provider_transports import KafkaLink, Link
 from agent_reach.sdk.registry import Function, Registry
 from agent_reach.sdk.transport import Transport
-from agent_reach.shared import limits, wire
 from agent_reach.shared.background import Background, persist, repeat
-from agent_reach.shared.errors import InvalidInput, ReachError, TooLarge, Unavailable
-from agent_reach.shared.logs import log
-from agent_reach.shared.messages import Reply
-from agent_reach.shared.outcome import Code, Error
-from agent_reach.shared.providing import HEARTBEAT_EVERY_S, Claim, Heartbeat, Job, Running
-from agent_reach.shared.task import new_id
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge, Unavailable
+from agent_reach.shared.contracts.messages import Reply
+from agent_reach.shared.contracts.messages.providers import HEARTBEAT_EVERY_S, Claim, Heartbeat, Job, Running
+from agent_reach.shared.contracts.outcome import Code, Error
+from agent_reach.shared.contracts.task import new_id
+from agent_reach.shared.telemetry.logs import log
 
 IDLE_WAIT_S = 5
 #: Progress is passed on at once, but no more often than this.

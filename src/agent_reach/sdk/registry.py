@@ -12,9 +12,9 @@ from typing import Annotated, Any, TypeVar, get_type_hints, overload
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 
 from agent_reach.sdk.context import TaskContext
-from agent_reach.shared import wire
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.errors import InvalidInput
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.errors import InvalidInput
 
 F = TypeVar("F", bound=Callable[..., Any])
 

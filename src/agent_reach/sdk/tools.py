@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from agent_reach.shared import wire
-from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.functions import Format, ToolCall, definition, error_block, function_name
-from agent_reach.shared.outcome import Outcome, Ranking, Status
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, new_id
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.outcome import Outcome, Ranking, Status
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, new_id
+from agent_reach.shared.text.function_calling import Format, ToolCall, definition, error_block, function_name
 
 
 class Reach(Protocol):

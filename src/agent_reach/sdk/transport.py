@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
-from agent_reach.shared.errors import Unavailable
-from agent_reach.shared.messages import Action, RouteFailed
-from agent_reach.shared.outcome import Outcome, Progress, Ranking
-from agent_reach.shared.task import Search, Task
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.messages import Action, RouteFailed
+from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking
+from agent_reach.shared.contracts.task import Search, Task
 
 #: A running mesh has an outcome within a second of the deadline. The rest is for its way to us.
 GRACE_S = 1.5

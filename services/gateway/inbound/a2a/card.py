@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 from a2a import types as a2a
 
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.frame import one_line
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.text.prompt_block import one_line
 
 MAX_SKILLS = 50
 _MODES = ["text/plain", "application/json"]

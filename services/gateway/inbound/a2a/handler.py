@@ -10,16 +10,16 @@ from a2a.server.events import Event
 from a2a.server.request_handlers import RequestHandler
 from a2a.utils import errors
 
-from agent_reach.gateway.inbound.a2a import turns
+from agent_reach.gateway.inbound.a2a import task_chain
 from agent_reach.gateway.inbound.a2a.messages import fields_of, task_of
-from agent_reach.gateway.inbound.door import Door
-from agent_reach.shared.errors import Forbidden, InvalidInput, NotFound, ReachError
-from agent_reach.shared.outcome import Status
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, NotFound, ReachError
+from agent_reach.shared.contracts.outcome import Status
 
 _AS_A2A: dict[type[ReachError], type[errors.A2AError]] = {
     NotFound: errors.TaskNotFoundError,
     InvalidInput: errors.InvalidParamsError,
-    turns.NotAsking: errors.UnsupportedOperationError,
+    task_chain.NotAsking: errors.UnsupportedOperationError,
     Forbidden: errors.UnsupportedOperationError,
     ReachError: errors.InternalError,
 }
@@ -71,7 +71,7 @@ class Handler(RequestHandler):
 
     async def on_cancel_task(self, params: a2a.CancelTaskRequest, context: ServerCallContext) -> a2a.Task:
         with _translating():
-            outcome = await turns.cancel(self._door, params.id)
+            outcome = await task_chain.cancel(self._door, params.id)
             if outcome.status != Status.CANCELLED:
                 raise errors.TaskNotCancelableError(message=f"Task {params.id} has ended as {outcome.status}.")
             return task_of(params.id, (await self._last(params.id)).context_id, outcome)
@@ -95,14 +95,14 @@ class Handler(RequestHandler):
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         if not message.task_id:
-            return await turns.begin(self._door, message.message_id, message.context_id, fields_of(params))
-        await turns.reply(self._door, message.task_id, message.message_id, message.context_id, fields_of(params))
+            return await task_chain.begin(self._door, message.message_id, message.context_id, fields_of(params))
+        await task_chain.reply(self._door, message.task_id, message.message_id, message.context_id, fields_of(params))
         return message.task_id
 
-    async def _last(self, task_id: str) -> turns.Turn:
-        return (await turns.turns_of(self._door, task_id))[-1]
+    async def _last(self, task_id: str) -> task_chain.Turn:
+        return (await task_chain.turns_of(self._door, task_id))[-1]
 
-    async def _events(self, task_id: str, last: turns.Turn) -> AsyncGenerator[Event]:
+    async def _events(self, task_id: str, last: task_chain.Turn) -> AsyncGenerator[Event]:
         """The task as it is, then each change. It stays open through an approval, which comes from someone else."""
         outcome = last.outcome
         ids: dict[str, Any] = {"task_id": task_id, "context_id": last.context_id}

@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from agent_reach.gateway.inbound.a2a.card import card_of
 from agent_reach.gateway.inbound.a2a.handler import Handler
-from agent_reach.gateway.inbound.exchange import door_of
-from agent_reach.shared.web import json_response
+from agent_reach.gateway.inbound.http.requests import door_of
+from agent_reach.shared.service.http_responses import json_response
 
 
 async def answer(request: Request, _body: bytes) -> Response:

@@ -8,11 +8,11 @@ from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
-from agent_reach.gateway.inbound.structured import structured
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.outcome import Code, Outcome, Status
-from agent_reach.shared.parameters import parameters_of
+from agent_reach.gateway.inbound.structured_outcome import structured
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.outcome import Code, Outcome, Status
+from agent_reach.shared.parsing.parameters import parameters_of
 
 _STATES = {
     Status.PENDING: a2a.TaskState.TASK_STATE_WORKING,

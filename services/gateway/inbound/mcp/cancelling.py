@@ -6,10 +6,10 @@ The call and the notification each try to leave a mark under one key, so whichev
 import contextlib
 import math
 
-from agent_reach.gateway.inbound.door import Door
-from agent_reach.gateway.inbound.mcp.repeats import redis_key
-from agent_reach.shared.errors import NotFound
-from agent_reach.shared.store import Script
+from agent_reach.gateway.inbound.mcp.deduplication import redis_key
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.contracts.errors import NotFound
+from agent_reach.shared.state.store import Script
 
 _CANCELLED = b"-"
 _LINGER_S = 60

@@ -9,12 +9,13 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_reach.gateway.inbound.exchange import door_of
+from agent_reach.gateway.inbound.http.requests import door_of
 from agent_reach.gateway.inbound.mcp import cancelling, plain_calls
 from agent_reach.gateway.inbound.mcp.server import Asker, Handlers, server_for
-from agent_reach.shared import tracing, wire
-from agent_reach.shared.errors import InvalidInput
-from agent_reach.shared.task import new_id
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.task import new_id
+from agent_reach.shared.telemetry import tracing
 
 _SESSION = "mcp-session-id"
 

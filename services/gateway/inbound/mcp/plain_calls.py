@@ -14,8 +14,8 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from agent_reach.shared import wire
-from agent_reach.shared.logs import log
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.telemetry.logs import log
 
 #: Those in which a result has the same fields.
 VERSIONS = ("2025-06-18", "2025-11-25")

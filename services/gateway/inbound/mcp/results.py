@@ -5,15 +5,15 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent
 
-from agent_reach.gateway.inbound.structured import structured
-from agent_reach.shared import limits, wire
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.errors import ReachError
-from agent_reach.shared.frame import Frame, join_contexts, one_line
-from agent_reach.shared.functions import UNREMARKABLE, error_block, schema_within
-from agent_reach.shared.outcome import Outcome, Status
-from agent_reach.shared.rereading import Excerpt
-from agent_reach.shared.tokens import count_tokens, is_within
+from agent_reach.gateway.inbound.structured_outcome import structured
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.messages.rereads import Excerpt
+from agent_reach.shared.contracts.outcome import Outcome, Status
+from agent_reach.shared.text.function_calling import UNREMARKABLE, error_block, schema_within
+from agent_reach.shared.text.prompt_block import Frame, join_contexts, one_line
+from agent_reach.shared.text.tokens import count_tokens, is_within
 
 META_KEY = "agent-reach/outcome"
 

@@ -11,16 +11,16 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.types import INVALID_PARAMS, CallToolRequestParams, CallToolResult, ListToolsResult
 
-from agent_reach.gateway.inbound.door import Door
+from agent_reach.gateway.inbound.http.routes.results import reread
 from agent_reach.gateway.inbound.mcp import cancelling, results, tools
-from agent_reach.gateway.inbound.mcp.repeats import once
-from agent_reach.gateway.inbound.result_routes import reread
-from agent_reach.shared import limits, wire
-from agent_reach.shared.errors import NotFound, ReachError, TooLarge
-from agent_reach.shared.frame import one_line
-from agent_reach.shared.functions import function_name
-from agent_reach.shared.outcome import Outcome, Status
-from agent_reach.shared.task import Search, Task
+from agent_reach.gateway.inbound.mcp.deduplication import once
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import NotFound, ReachError, TooLarge
+from agent_reach.shared.contracts.outcome import Outcome, Status
+from agent_reach.shared.contracts.task import Search, Task
+from agent_reach.shared.text.function_calling import function_name
+from agent_reach.shared.text.prompt_block import one_line
 
 Context = ServerRequestContext[Any]
 

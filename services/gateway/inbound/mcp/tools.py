@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from mcp.types import Tool, ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from agent_reach.shared import limits
-from agent_reach.shared.capability import Capability
-from agent_reach.shared.functions import function_name
-from agent_reach.shared.task import DEFAULT_BUDGET_TOKENS, Budget, Label
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label
+from agent_reach.shared.text.function_calling import function_name
 
 INSTRUCTIONS = (
     "These tools reach many capabilities. Use ask for a lookup, or find_capabilities and then call_capability. "

@@ -1,0 +1,1 @@
+"""What a result holds: its format, and the tables in its JSON."""

@@ -1,0 +1,264 @@
+"""A JSON value seen as tables: each list or map of like things is one, and each field in it a column."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent_reach.adapter.query.question import instant
+from agent_reach.shared.text.keywords import split_name, terms
+
+Key = str | int
+T = TypeVar("T")
+
+_MOST_FIELDS = 300  # an object with more keys than this is a map, whatever its values
+_SHORT_LIST_ITEMS, _SHORT_LIST_BYTES = 40, 160
+_HEADERS = ("columns", "fields", "headers", "header")
+_SAMPLE = 24
+_NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
+
+
+class _Lazy(Generic[T]):
+    """`cached_property` without the lock that, in Python 3.11, would make a small result wait for a large one."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
+
+
+def key_terms(key: str) -> tuple[str, ...]:
+    return _key_terms(key[:80])
+
+
+@lru_cache(maxsize=4096)
+def _key_terms(key: str) -> tuple[str, ...]:
+    return tuple(terms(split_name(key)))
+
+
+class Series(list[dict[str, Any]]):
+    """Parallel lists, `{"time": [...], "price": [...]}`, as records: no price is kept without its time."""
+
+
+_CONTAINERS = frozenset([dict, list, Series])
+
+
+@dataclass(eq=False)
+class Column:
+    table: "Table"
+    path: tuple[str, ...]  # from the record
+    rows: Sequence[int]
+    values: list[Any]  # scalars; a short list gives one for each item
+    #: Set by ranking: how much the column is worth, and the rows in which it matched the request.
+    worth: float = 0.0
+    matched: list[tuple[NDArray[np.intp], float]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path or self.table.path[-1:]) or "value"
+
+    def __post_init__(self) -> None:
+        self.own_terms = key_terms((self.path or self.table.path or ("",))[-1])
+        present = self.values
+        if None in present or "" in present:
+            present = [value for value in present if value is not None and value != ""]
+        self.sample = present if len(present) <= _SAMPLE else present[:: len(present) // _SAMPLE + 1]
+
+    @_Lazy
+    def mean_bytes(self) -> float:
+        return sum(len(str(value)[:2000].encode()) for value in self.sample) / max(len(self.sample), 1)
+
+    @_Lazy
+    def variety(self) -> float:
+        return len(set(self.sample)) / max(len(self.sample), 1)
+
+    @_Lazy
+    def is_date(self) -> bool:
+        return bool(self.sample) and not any(map(math.isnan, map(_seconds, self.sample[:3])))
+
+    @_Lazy
+    def is_number(self) -> bool:
+        return bool(self.sample) and not any(map(math.isnan, map(_number, self.sample[:6])))
+
+    @_Lazy
+    def measures(self) -> NDArray[np.float64]:
+        """Each value as a number or an instant, and NaN where it is none."""
+        return np.fromiter(map(_seconds if self.is_date else _number, self.values), np.float64, len(self.values))
+
+    @_Lazy
+    def row_numbers(self) -> NDArray[np.intp]:
+        return np.arange(len(self.rows)) if isinstance(self.rows, range) else np.array(self.rows, np.intp)
+
+
+@dataclass(eq=False, slots=True)
+class Shape:
+    """What is found at one path of a table's records. Records differ, so it can be several of these."""
+
+    fields: dict[str, "Shape"] = field(default_factory=dict)
+    columns: list[Column] = field(default_factory=list)
+    items: "Table | None" = None
+    entries: "Table | None" = None
+
+
+@dataclass(eq=False)
+class Table:
+    """The items of all the lists, or the entries of all the maps, at one path. The whole value is a table of one."""
+
+    parent: "Table | None"
+    path: tuple[str, ...]
+    records: list[Any]
+    keys: list[str] | None = None
+    spans: dict[int, range] = field(default_factory=dict)  # by the parent's row
+    is_series: bool = False
+    shape: Shape = field(default_factory=Shape)
+    columns: list[Column] = field(default_factory=list)
+    children: list["Table"] = field(default_factory=list)
+    _indexes: dict[int, dict[str, int]] = field(default_factory=dict)
+
+    def row_of(self, parent_row: int, key: Key) -> int:
+        start = self.spans[parent_row].start
+        return start + key if isinstance(key, int) else self._rows_by_key(parent_row)[key]
+
+    def _rows_by_key(self, parent_row: int) -> dict[str, int]:
+        if parent_row not in self._indexes:
+            self._indexes[parent_row] = {(self.keys or [])[row]: row for row in self.spans[parent_row]}
+        return self._indexes[parent_row]
+
+    def walk(self) -> Iterator["Table"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def with_series(value: Any) -> Any:
+    """`value`, with the parallel lists that lie outside any list turned into records."""
+    if type(value) is not dict or len(value) > _MOST_FIELDS:
+        return value
+    lists = list(value.values())
+    if len(lists) > 1 and all(_is_flat(each) and len(each) == len(lists[0]) > 8 for each in lists):
+        return Series(dict(zip(value, record, strict=True)) for record in zip(*lists, strict=True))
+    return {key: with_series(each) if type(each) is dict else each for key, each in value.items()}
+
+
+def tabulate(value: Any) -> Table:
+    root = Table(None, (), [value])
+    _sort(root, root.shape, (), range(1), root.records, ())
+    return root
+
+
+def _sort(
+    table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], values: list[Any], header: Any
+) -> None:
+    """File `values`, found at `path` in `rows`, as columns and tables. `header` may name the items of rows below."""
+    kinds = set(map(type, values))
+    if kinds.isdisjoint(_CONTAINERS):
+        _add_column(table, shape, path, rows, values)
+        return
+    if kinds == {dict}:
+        _sort_objects(table, shape, path, rows, values)
+        return
+    groups: dict[type, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+    for row, value in zip(rows, values, strict=True):
+        group = groups[dict if type(value) is dict else list if isinstance(value, list) else str]
+        group[0].append(row)
+        group[1].append(value)
+    if str in groups:
+        _add_column(table, shape, path, *groups[str])
+    if dict in groups:
+        _sort_objects(table, shape, path, *groups[dict])
+    if list in groups:
+        _sort_lists(table, shape, path, *groups[list], header)
+
+
+def _sort_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], objects: list[Any]) -> None:
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    if len(keys) > _MOST_FIELDS or _is_map(objects[0]):
+        shape.entries = child = _add_table(table, path, rows, [each.values() for each in objects], ())
+        child.keys = [key for each in objects for key in each]
+        child.columns.append(Column(child, (), range(len(child.keys)), child.keys))
+        return
+    header = next((objects[0][key] for key in _HEADERS if _is_flat(objects[0].get(key))), ())
+    fields: dict[str, tuple[Sequence[int], list[Any]]]
+    if sum(map(len, objects)) == len(keys) * len(objects):  # all alike, as is usual
+        fields = {key: (rows, [each[key] for each in objects]) for key in keys}
+    else:
+        present: dict[str, tuple[list[int], list[Any]]] = {key: ([], []) for key in keys}
+        for row, each in zip(rows, objects, strict=True):
+            for key, value in each.items():
+                present[key][0].append(row)
+                present[key][1].append(value)
+        fields = dict(present)
+    for key, (field_rows, values) in fields.items():
+        shape.fields[key] = inner = Shape()
+        _sort(table, inner, (*path, key), field_rows, values, header)
+
+
+def _sort_lists(
+    table: Table, shape: Shape, path: tuple[str, ...], rows: list[int], lists: list[Any], header: Any
+) -> None:
+    is_row = table.parent is not None and not path
+    if is_row and header and all(_is_flat(each) and len(each) == len(header) for each in lists):
+        for at, name in enumerate(header):
+            _add_column(table, shape, (str(name),), rows, [each[at] for each in lists])
+    elif (path or is_row) and all(each is header or _is_short(each) for each in lists):
+        item_rows = [row for row, each in zip(rows, lists, strict=True) for _ in each]
+        _add_column(table, shape, path, item_rows, [item for each in lists for item in each])
+    else:
+        shape.items = _add_table(table, path, rows, lists, header)
+        shape.items.is_series = isinstance(lists[0], Series)
+
+
+def _add_column(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], values: list[Any]) -> None:
+    column = Column(table, path, rows, values)
+    shape.columns.append(column)
+    table.columns.append(column)
+
+
+def _add_table(table: Table, path: tuple[str, ...], rows: Sequence[int], groups: list[Any], header: Any) -> Table:
+    child = Table(table, (*table.path, *path), [])
+    for row, group in zip(rows, groups, strict=True):
+        child.spans[row] = range(len(child.records), len(child.records) + len(group))
+        child.records += group
+    table.children.append(child)
+    _sort(child, child.shape, (), range(len(child.records)), child.records, header)
+    return child
+
+
+def _is_map(value: dict[str, Any]) -> bool:
+    """Whether the keys are data, as with records by id or rates by currency."""
+    first = list(islice(value.values(), 8))
+    kinds = set(map(type, value.values()))
+    if len(value) > 60 and kinds <= {int, float}:
+        return True
+    if len(value) < 5 or kinds != {dict}:
+        return False
+    return sum(2 * len(each.keys() & first[0].keys()) >= len(each) for each in first) > 0.7 * len(first)
+
+
+def _is_flat(value: Any) -> bool:
+    return type(value) is list and set(map(type, value)).isdisjoint((dict, list))
+
+
+def _is_short(items: list[Any]) -> bool:
+    return len(items) <= _SHORT_LIST_ITEMS and _is_flat(items) and len(str(items).encode()) <= _SHORT_LIST_BYTES
+
+
+def _number(value: Any) -> float:
+    kind = type(value)
+    if kind is float or (kind is int and abs(value) < 1e300) or (kind is str and _NUMERAL.fullmatch(value)):
+        return float(value)
+    return math.nan
+
+
+def _seconds(value: Any) -> float:
+    seconds = instant(value) if type(value) is str else None
+    return math.nan if seconds is None else seconds

@@ -1,0 +1,1 @@
+"""What the request asks of a result."""

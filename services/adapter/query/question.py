@@ -1,0 +1,168 @@
+"""What a request asks of a result: words to look for, fields, values, bounds and extremes."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from agent_reach.adapter.query.term_search import Needle, fold
+from agent_reach.adapter.query.vocabulary import FILLER, NEGATIONS, SENSES, SUPERLATIVES, TIME_WORDS, TROUBLE
+from agent_reach.shared.text.keywords import CJK, terms
+
+#: The terms of field names that would answer a word, and how surely.
+Senses = dict[str, float]
+
+_READ_CHARS = 600  # of a longer request, its start and its end: that is where people put the question
+_MOST_NEEDLES = 96  # each costs a pass over the result
+_KNOWN_CHINESE = sorted((word for word in (*SENSES, *SUPERLATIVES) if not word.isascii()), key=len, reverse=True)
+_WORD = re.compile(rf"{'|'.join(_KNOWN_CHINESE)}|[{CJK}]|[^\W_{CJK}]+")
+_DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ tT]\d\d:\d\d(?::\d\d)?)?"
+_AMOUNT = r"-?\d{1,18}(?:,\d{3}){0,5}(?:\.\d+)?"
+_NUMBER = re.compile(rf"(?<![a-z\d.:/_-]){_AMOUNT}(?![\d_]|[.:/-]\d|[a-z]+\d)")
+_LITERAL = re.compile(r'[a-z\d]++(?:[-_./:@]++[a-z\d]++)+|"([^"]{2,})"|“([^”]{2,})”|[「《]([^」》]{2,})[」》]')
+_LIMIT = rf"({_DATE}|{_AMOUNT})"
+_THEN_LIMIT = rf"(?: [a-z]{{1,12}}(?= ))? ?[$€£¥]?{_LIMIT}"  # as in "above magnitude 5"
+_BOUNDS = {
+    ">=": rf"(?:at least|no less than|since|between|>=|≥|至少|不少于|不低于){_THEN_LIMIT}"
+    rf"|{_LIMIT}\D{{0,3}}(?:以上|or more)",
+    "<=": rf"(?:at most|no more than|up to|until|between \S+ and|<=|≤|至多|不超过|不高于){_THEN_LIMIT}"
+    rf"|{_LIMIT}\D{{0,3}}(?:以下|以内|or less)",
+    ">": rf"(?<!no )(?<!不)(?:\b(?:over|above|after|exceed\w*|(?:more|greater|higher|larger|bigger|longer|later|"
+    rf"stronger|slower) than)|>|大于|超过|高于|多于|晚于){_THEN_LIMIT}|{_LIMIT} ?[之以]后",
+    "<": rf"(?<!no )(?<!不)(?:\b(?:under|below|before|(?:less|fewer|lower|smaller|shorter|earlier|cheaper|faster) "
+    rf"than)|<|小于|低于|少于|早于|不到|不足){_THEN_LIMIT}|{_LIMIT} ?[之以]前",
+}
+_BOUND_PATTERNS = {operator: re.compile(pattern) for operator, pattern in _BOUNDS.items()}
+_DIGIT = re.compile(r"\d")
+_IS_DATE = re.compile(_DATE)
+_DIRECTIONS = frozenset(["from", "to", "into", "by", "从", "到"])
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    text: str
+    start: int
+    end: int
+    senses: Senses
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    operator: str  # =, <, <=, > or >=
+    value: float
+    written: str
+    is_date: bool
+    cue: Senses
+
+
+@dataclass(frozen=True, slots=True)
+class Extreme:
+    sign: int
+    in_time: bool
+    cue: Senses
+
+
+def instant(text: str) -> float | None:
+    """An ISO 8601 date or time, with dashes or slashes, as seconds. One without a zone is taken as UTC."""
+    if not _IS_DATE.match(text):
+        return None
+    try:
+        moment = datetime.fromisoformat(text.replace("/", "-").upper())
+    except ValueError:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+class Question:
+    def __init__(self, request: str, arguments: dict[str, Any]) -> None:
+        if len(request) > _READ_CHARS:
+            request = f"{request[: _READ_CHARS // 2]} {request[-_READ_CHARS // 2 :]}"
+        self.written = request
+        self.text = fold(request)
+        self.words = [Word(word[0], word.start(), word.end(), _senses(word[0])) for word in _WORD.finditer(self.text)]
+        asked = terms(request)
+        #: What each term is worth. The tool has already seen the arguments, so they say less than the request.
+        self.weights = {term: 0.3 for term in terms(" ".join(_said(arguments))[:_READ_CHARS]) if term not in FILLER}
+        # Values are often in English when the request is not, and trouble goes by many names.
+        meant = [term for word in self.words if not word.text.isascii() for term in SENSES.get(word.text, ())]
+        implied = {*meant, *(() if TROUBLE.isdisjoint([*asked, *meant]) else TROUBLE)} - FILLER
+        self.weights |= {term: 0.5 if len(term) == 1 else 1.0 for term in asked if term not in FILLER}
+        literals = dict.fromkeys(found[found.lastindex or 0] for found in _LITERAL.finditer(self.text))
+        # The parts of 1.25 or of a date are not what the request is looking for: the whole is.
+        parts = {term for literal in literals if not literal.strip("0123456789-/.:") for term in terms(literal)}
+        self.needles = [Needle(literal, 1.5, is_literal=True) for literal in literals]
+        self.needles += [Needle(term, 0.2 if term in parts else worth) for term, worth in self.weights.items()]
+        self.needles += [Needle(term, 0.4) for term in sorted(implied - self.weights.keys())]
+        self.needles = sorted(self.needles, key=lambda needle: -needle.weight)[:_MOST_NEEDLES]
+        self.negated = not NEGATIONS.isdisjoint(asked)
+        self.comparisons = list(islice(self._comparisons(), 16))
+        self.extremes = list(islice(self._extremes(), 4))
+        #: One entry for each thing that the request may be naming a field by.
+        self.concepts = [word.senses for word in {word.text: word for word in self.words}.values() if word.senses]
+        known = {term for senses in self.concepts for term in senses} | FILLER
+        self.concepts += [{term: 1.0} for term in dict.fromkeys(asked) if len(term) > 1 and term not in known]
+
+    def cue(self, start: int, end: int) -> Senses:
+        """The fields that the words around a value point to, as `from` does in "from LAX"."""
+        before = [word for word in self.words if word.end <= start][:-5:-1]
+        after = [word for word in self.words if word.start >= end][:2]
+        near = [(word, 0.85**gap) for gap, word in enumerate(before) if not gap or word.text not in _DIRECTIONS]
+        near += [(word, 0.7 * 0.85**gap) for gap, word in enumerate(after) if word.text not in _DIRECTIONS]
+        return _merged(near)
+
+    def _comparisons(self) -> Iterator[Comparison]:
+        bounded = set()
+        for operator, pattern in _BOUND_PATTERNS.items() if _DIGIT.search(self.text) else ():
+            for found in pattern.finditer(self.text):
+                start, end = found.span(found.lastindex or 0)
+                bounded.add(start)
+                written = self.text[start:end]
+                is_date = bool(_IS_DATE.match(written))
+                value = instant(written) if is_date else float(written.replace(",", ""))
+                if value is not None:
+                    yield Comparison(operator, value, written, is_date, self.cue(found.start(), end))
+        for found in _NUMBER.finditer(self.text):
+            if found.start() not in bounded and not self.text.endswith(("top ", "前"), 0, found.start()):
+                yield Comparison("=", float(found[0].replace(",", "")), found[0], False, self.cue(*found.span()))
+
+    def _extremes(self) -> Iterator[Extreme]:
+        for at, word in enumerate(self.words):
+            previous = self.words[at - 1].text if at else ""
+            following = self.words[at + 1 : at + 5]
+            if previous == "at" or (word.text in ("most", "least") and following and following[0].text in SUPERLATIVES):
+                continue  # "at least" is a bound, and in "most recent" the next word decides
+            for sign, implied in SUPERLATIVES.get(word.text, ()):
+                near = [(each, 0.9**gap) for gap, each in enumerate(following) if each.text not in _DIRECTIONS]
+                # Chinese names the measure first: 价格最高.
+                lead = 0.5 if word.text.isascii() else 1.1
+                near += [(each, lead * 0.9**gap) for gap, each in enumerate(self.words[:at][:-5:-1])]
+                cue = _merged((each, weight) for each, weight in near if each.text not in ("when", "where", "who"))
+                cue |= {term: max(0.8, cue.get(term, 0) + 0.3) for term in implied}
+                yield Extreme(-sign if previous == "least" else sign, implied == TIME_WORDS, cue)
+
+
+def _senses(word: str) -> Senses:
+    stem = terms(word)[0] if word.isascii() else word
+    senses = dict.fromkeys(SENSES.get(stem, ()), 0.7)
+    if stem not in FILLER:
+        # Field names are often clipped: mag, temp, desc.
+        senses |= {word[:length]: 0.8 for length in (3, 4, 5) if length < len(word) - 1}
+        senses |= dict.fromkeys(terms(word), 1.0 if word.isascii() or len(word) > 1 else 0.5)
+    return senses
+
+
+def _merged(words: Iterable[tuple[Word, float]]) -> Senses:
+    senses: Senses = {}
+    for word, nearness in words:
+        for term, weight in word.senses.items():
+            senses[term] = max(senses.get(term, 0), weight * nearness)
+    return senses
+
+
+def _said(arguments: dict[str, Any]) -> Iterator[str]:
+    for value in arguments.values():
+        for each in value[:20] if isinstance(value, list) else [value]:
+            if isinstance(each, str):
+                yield each[:_READ_CHARS]

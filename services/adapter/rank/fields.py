@@ -1,0 +1,121 @@
+"""Which fields a question is about, going by their names, and which ones identify a record."""
+
+import math
+from collections import Counter
+from itertools import chain
+from typing import TypeVar
+
+from agent_reach.adapter.parse.shape import Column, Table, key_terms
+from agent_reach.adapter.query.question import Question
+from agent_reach.shared.text.keywords import terms
+
+T = TypeVar("T")
+#: How surely each of the request's concepts, by number, names a field.
+Naming = dict[int, float]
+
+_IDS = frozenset(terms("id code key sku number uuid sha symbol 编号 代码"))
+_NAMES = frozenset(terms("name title login username subject label path filename 名称 标题 姓名"))
+_TELLING = frozenset(
+    terms(
+        "status state result conclusion error message description summary body text content total count amount price "
+        "date time timestamp created value columns fields headers next cursor"
+    )
+)
+_SHORT_BYTES = 100
+
+
+def weigh(columns: list[Column], question: Question) -> None:
+    """Set each column's worth: about 0.3 for an ordinary one, and 1 or more for one that the request names."""
+    asked: dict[str, list[tuple[int, float]]] = {}
+    for number, senses in enumerate(question.concepts):
+        for term, weight in senses.items():
+            asked.setdefault(term, []).append((number, weight))
+
+    # Each key and each path is judged once, however many columns share it.
+    paths = [column.table.path + column.path or ("",) for column in columns]
+    keys = Counter(path[-1] for path in paths)
+    holders = Counter(path[:-1] for path in paths)
+    named = {key: _named(key, asked) for key in {*keys, *chain.from_iterable(holders)}}
+    around = {holder: _around(holder, named) for holder in holders}
+    spread, inside = _tally(keys, named), _tally(holders, around)
+    # A small object that the request names is wanted whole, and all in a large one gain a little.
+    gains = {
+        holder: (max((w / inside[n] for n, w in outer.items()), default=0.0), 1 + 1.5 * sum(outer.values()))
+        for holder, outer in around.items()
+    }
+    for column, path in zip(columns, paths, strict=True):
+        worth, holder = _usual_worth(column), path[:-1]
+        for number, weight in named[path[-1]].items():
+            # In `issue.issue_url` the word is said twice, and was asked once.
+            once = 0.4 if number in around[holder] else 1
+            worth += weight * once / (1 + 0.25 * math.log(spread[number])) * (0.9 + min(worth, 0.6))
+        added, times = gains[holder]
+        column.worth = (worth + added) * times * 0.8 ** ((len(column.path) or 1) - 1)
+
+
+def _named(key: str, asked: dict[str, list[tuple[int, float]]]) -> Naming:
+    """A key with words that nobody asked for is named less surely."""
+    words = key_terms(key)
+    found: Naming = {}
+    for word in asked.keys() & words:
+        share = 0.55 + 0.45 * sum(each in asked for each in words) / len(words)
+        for number, weight in asked[word]:
+            found[number] = max(found.get(number, 0), weight * share)
+    return found
+
+
+def _around(holder: tuple[str, ...], named: dict[str, Naming]) -> Naming:
+    """The objects that lead to a field name it too, the nearest most."""
+    found: Naming = {}
+    for gap, key in enumerate(reversed(holder)):
+        for number, weight in named[key].items():
+            found[number] = max(found.get(number, 0), weight * 0.6**gap)
+    return found
+
+
+def _tally(counts: Counter[T], namings: dict[T, Naming]) -> Counter[int]:
+    """How many columns each concept names."""
+    tally: Counter[int] = Counter()
+    for name, count in counts.items():
+        for number in namings[name]:
+            tally[number] += count
+    return tally
+
+
+def identifiers(table: Table) -> list[Column]:
+    """The fields that say which record this is: an id and a name, or failing those the most telling short ones."""
+    short = [
+        column
+        for column in table.columns
+        if column.path
+        and column.sample
+        and (table.parent or len(column.path) == 1)
+        and column.mean_bytes <= _SHORT_BYTES
+        and 2 * len(column.rows) > len(table.records)
+    ]
+    chosen = []
+    for kind in (_IDS, _NAMES):
+        named = [column for column in short if not kind.isdisjoint(column.own_terms[-1:]) and column.variety > 0.5]
+        if named:
+            chosen.append(min(named, key=lambda each: (len(each.path), len(each.own_terms), -each.variety)))
+    if chosen or table.keys is not None:
+        return chosen
+    return sorted(short, key=lambda each: (type(each.sample[0]) is not str, -each.variety, each.mean_bytes))[:2]
+
+
+def _usual_worth(column: Column) -> float:
+    """What a column is worth when nobody asked for it."""
+    if not column.sample:
+        return 0.04
+    first, words = column.sample[0], column.own_terms
+    if type(first) is str and first.startswith(("http://", "https://", "data:")):
+        return 0.02 if "{" in first else 0.08
+    if type(first) is str and len(first) > 19 and first.isascii() and " " not in first[:80] and not column.is_date:
+        worth = 0.2  # a hash or a token
+    else:
+        worth = 0.15 if type(first) is bool else 0.3
+    if not (_NAMES.isdisjoint(words[-1:]) and _TELLING.isdisjoint(words)):
+        worth *= 2 if len(words) == 1 or column.is_date else 1.3
+    elif not _IDS.isdisjoint(words[-1:]):
+        worth *= 1.3 if len(words) == 1 else 0.7
+    return worth * (0.5 if len(column.sample) > 3 and column.variety * len(column.sample) < 1.5 else 1)

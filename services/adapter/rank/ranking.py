@@ -1,0 +1,255 @@
+"""The values of a JSON result in the order in which they deserve room."""
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from agent_reach.adapter.parse.shape import Column, Key, Shape, Table, tabulate
+from agent_reach.adapter.query.question import Question
+from agent_reach.adapter.rank.duplicates import Originals
+from agent_reach.adapter.rank.fields import identifiers, weigh
+from agent_reach.adapter.rank.matching import Matcher, Scores
+from agent_reach.adapter.rank.prose import Prose
+
+Path = tuple[Key, ...]
+_Part = tuple[Path, Any, Shape, Any]
+
+_LONG_BYTES = 240  # a longer string comes in sentence by sentence
+_NARROW_FIELDS, _NARROW_BYTES = 6, 60  # a record as small as this is never split
+_UNITS = ("unit", "units", "currency")
+_DOUBT = 1.5  # scores of about this size are noise
+_MOST_REPEATS = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Sentences:
+    prose: Prose
+    numbers: list[int]
+
+    def __str__(self) -> str:
+        return "".join(map(self.prose.sentence, self.numbers))
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """Stands for a text that is already shown."""
+
+    first: Path
+    is_exact: bool
+
+
+#: Values that go in together or not at all.
+Step = list[tuple[Path, Any]]
+#: A step is made when its turn comes, since what its record still owes is known only then.
+Steps = Iterator[tuple[float, "partial[Step] | Steps"]]
+
+
+@dataclass(slots=True)
+class _Record:
+    parent: "_Record | None"
+    owed: list[tuple[Path, Any]]  # what identifies it, until that has gone in
+
+
+class Ranking:
+    """Only as much of the value is visited as the caller takes steps, so a large result costs one pass to score."""
+
+    def __init__(self, value: Any, question: Question, *, room_tokens: int) -> None:
+        self.root = tabulate(value)
+        self.tables = list(self.root.walk())
+        #: For each record that later ones repeat exactly, how many of those were passed over.
+        self.repeats: Counter[Path] = Counter()
+        self._question, self._room_tokens = question, room_tokens
+        weigh([column for table in self.tables for column in table.columns], question)
+        matcher = Matcher(question, self.tables)
+        self.matches = {table: matcher.match(table) for table in self.tables}
+        self._scores: dict[Table, Scores] = {}
+        self.best_worth: dict[Table, float] = {}
+        for table in reversed(self.tables):
+            self._total(table)
+        self._top = float(self._scores[self.root][0])
+        self._identifiers: dict[Table, set[Column]] = {}
+        self._boosts: dict[Column, Scores] = {}
+        self._originals = Originals[tuple[Path, str]](question.weights)
+        self._given: set[Path] = set()
+        self._said: set[tuple[Key, Any]] = set()
+
+    def steps(self) -> Iterator[Step]:
+        """Merges streams that each fall in priority. A stream can give a step, or another stream to merge."""
+        ties = itertools.count()
+        heap: list[tuple[float, int, partial[Step] | Steps, Steps]] = []
+
+        def advance(stream: Steps) -> None:
+            if entry := next(stream, None):
+                heapq.heappush(heap, (-entry[0], next(ties), entry[1], stream))
+
+        advance(self._record(self.root, 0, (), None, 1.0))
+        while heap:
+            _, _, item, stream = heapq.heappop(heap)
+            if not isinstance(item, partial):
+                advance(item)
+            elif step := item():
+                yield step
+            advance(stream)
+
+    def relevance(self, table: Table) -> float:
+        return float(((self._scores[table].max(initial=0) + _DOUBT) / (self._top + _DOUBT)) ** 0.5)
+
+    def _total(self, table: Table) -> None:
+        """A record also scores by the best record inside it, and a line in a list by its neighbours."""
+        matches = self.matches[table]
+        for column in matches.measured:
+            column.worth = max(column.worth, 1.5)
+        scores = matches.scores.copy()
+        if table.keys is None and not table.shape.fields and len(table.columns) == 1 and not matches.measured:
+            joined = np.ones(len(scores), np.float32)
+            joined[[span.start for span in table.spans.values() if span]] = 0
+            scores[1:] = np.maximum(scores[1:], 0.85 * joined[1:] * matches.scores[:-1])
+            scores[:-1] = np.maximum(scores[:-1], 0.8 * joined[1:] * matches.scores[1:])
+        inner = np.zeros(len(scores), np.float32)
+        for child in table.children:
+            if self._scores[child].any():
+                rows = [row for row, span in child.spans.items() if span]
+                best = np.maximum.reduceat(self._scores[child], [child.spans[row].start for row in rows])
+                inner[rows] = np.maximum(inner[rows], best)
+        self._scores[table] = scores + inner
+        own = [column.worth + bool(column.matched) for column in table.columns]
+        self.best_worth[table] = max([0.05, *own, *(self.best_worth[child] for child in table.children)])
+
+    def _records(self, table: Table, span: range, path: Path, parent: _Record, weight: float) -> Steps:
+        scores = self._scores[table][span.start : span.stop]
+        top = float(scores.max())
+        if table.parent is self.root:
+            weight *= self.relevance(table)
+        firsts: dict[str, Path] = {}
+        for rank, at in enumerate(map(int, np.argsort(-scores, kind="stable"))):
+            row, score = span.start + at, float(scores[at])
+            place = (*path, at if table.keys is None else table.keys[row])
+            if table.keys is None and type(record := table.records[row]) is dict and not table.children:
+                if (first := firsts.setdefault(repr(record), place)) is not place:
+                    self.repeats[first] += 1
+                    if self.repeats[first] >= _MOST_REPEATS:
+                        return
+                    continue
+                rank = len(firsts) - 1
+            # Records that match share the room evenly. Without a match, the first few are shown in more detail.
+            fading = 0.01 + 0.15 * (_DOUBT / (score + _DOUBT)) ** 2
+            share = weight * ((score + _DOUBT) / (top + _DOUBT)) ** 3 / (1 + fading * rank)
+            yield share * self.best_worth[table], self._record(table, row, place, parent, share)
+
+    def _record(self, table: Table, row: int, path: Path, parent: _Record | None, weight: float) -> Steps:
+        record = _Record(parent, [])
+        naming = self._identifiers_of(table)
+        is_lead = table is self.root
+        own_weight = weight * (self._lead_weight() if is_lead else 1)
+        entries: list[tuple[float, Path, Any, Any]] = []
+        for place, value, shape, holder in _parts(table.records[row], table.shape, path, None, []):
+            if inner := value and (shape.entries if type(value) is dict else isinstance(value, list) and shape.items):
+                entries.append((weight * self.best_worth[inner], place, inner, None))
+                continue
+            worth = boost = 0.0
+            for column in shape.columns:
+                worth = max(worth, column.worth)
+                if column.matched:
+                    boost = max(boost, self._boost(column, row))
+            if not value and value != 0:
+                worth = worth / 2 if worth > 0.8 else 0.03
+            if not naming.isdisjoint(shape.columns) and not _is_long(value):
+                record.owed.append((place, value))
+            elif is_lead and type(value) is str and worth < 1.5:
+                # An object often embeds the same user or project several times.
+                worth *= 0.4 if (place[-1], value) in self._said else 1
+                self._said.add((place[-1], value))
+            entries.append((own_weight * (worth + boost), place, value, holder))
+        entries.sort(key=itemgetter(0), reverse=True)
+        for priority, place, value, holder in entries:
+            if type(value) is Table:
+                yield priority, self._records(value, value.spans[row], place, record, weight)
+            elif _is_long(value):
+                yield priority, self._sentences(value, place, record, priority)
+            elif place not in self._given:
+                yield priority, partial(self._value, value, place, record, holder)
+
+    def _lead_weight(self) -> float:
+        """The fields around a list matter less when the request is about a record in it."""
+        own = float(self.matches[self.root].scores[0])
+        return float(((own + _DOUBT) / (self._top + _DOUBT)) ** 0.5)
+
+    def _value(self, value: Any, place: Path, record: _Record, holder: Any) -> Step:
+        if place in self._given:
+            return []
+        step = [(place, self._repeat(value, place) or value)]
+        if holder and not holder.keys().isdisjoint(_UNITS) and type(value) in (int, float, str):
+            step += [((*place[:-1], unit), holder[unit]) for unit in _UNITS if _is_unit(holder.get(unit), value)]
+        return self._with_identity(step, record)
+
+    def _sentences(self, text: str, place: Path, record: _Record, priority: float) -> Steps:
+        if repeat := self._repeat(text, place):
+            yield priority, partial(self._with_identity, [(place, repeat)], record)
+            return
+        prose = Prose(text, self._question, room_tokens=self._room_tokens // 2)
+        spent = 0
+        for relevance, numbers in prose.ranked():
+            share = (0.05 + 0.95 * relevance**2) / (1 + spent / 1200) if spent else 1
+            yield priority * share, partial(self._with_identity, [(place, Sentences(prose, numbers))], record)
+            piece = prose.sentence(numbers[-1])
+            is_blob = len(piece) > 100 and piece.isascii() and " " not in piece
+            spent += len(piece.encode()) * (200 if is_blob else 1)
+
+    def _repeat(self, value: Any, place: Path) -> Repeat | None:
+        if type(value) is not str or not 60 < len(value) < 5000 or (value.isascii() and " " not in value):
+            return None
+        first = self._originals.of(value, (place, value))
+        return None if first is None else Repeat(first[0], first[1] == value)
+
+    def _with_identity(self, step: Step, record: _Record | None) -> Step:
+        while record:
+            step, record.owed = [*record.owed, *step], []
+            record = record.parent
+        self._given.update(place for place, _ in step)
+        return list(dict(step).items())
+
+    def _identifiers_of(self, table: Table) -> set[Column]:
+        if table not in self._identifiers:
+            columns = table.columns
+            narrow = len(columns) <= _NARROW_FIELDS and sum(column.mean_bytes for column in columns) <= _NARROW_BYTES
+            if table is self.root:
+                chosen = [column for column in identifiers(table) if column.worth >= 0.39]
+            else:
+                chosen = columns if narrow or table.is_series else identifiers(table)
+            self._identifiers[table] = set(chosen)
+        return self._identifiers[table]
+
+    def _boost(self, column: Column, row: int) -> float:
+        """A value that matched the request shows why its record is here."""
+        if not column.matched:
+            return 0.0
+        if column not in self._boosts:
+            self._boosts[column] = boosts = np.zeros(len(column.table.records), np.float32)
+            for rows, strength in column.matched:
+                boosts[rows] += strength
+        return min(float(self._boosts[column][row]), 1.0)
+
+
+def _parts(value: Any, shape: Shape, path: Path, holder: Any, parts: list[_Part]) -> list[_Part]:
+    """The fields of a record, through its nested objects, each with the object that holds it."""
+    if type(value) is dict and value and not shape.entries:
+        for key, inner in value.items():
+            _parts(inner, shape.fields[key], (*path, key), value, parts)
+    else:
+        parts.append((path, value, shape, holder))
+    return parts
+
+
+def _is_long(value: Any) -> bool:
+    return type(value) is str and len(value[: _LONG_BYTES + 1].encode()) > _LONG_BYTES
+
+
+def _is_unit(unit: Any, value: Any) -> bool:
+    return type(unit) is str and len(unit) < 20 and (type(value) is not str or value[-1:].isdigit())

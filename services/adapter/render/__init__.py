@@ -1,0 +1,1 @@
+"""Writing the best-ranked parts of a result within the token budget."""

@@ -1,0 +1,112 @@
+"""What a selection leaves out of a JSON value, and what is true of all of it."""
+
+from functools import reduce
+
+import numpy as np
+
+from agent_reach.adapter.parse.shape import Column, Shape, Table
+from agent_reach.adapter.rank.matching import is_measure
+from agent_reach.adapter.rank.ranking import Ranking
+from agent_reach.adapter.render.outline import place_name
+from agent_reach.adapter.render.selection import Branch, Excerpt
+from agent_reach.shared.text.prompt_block import one_line
+
+_RANGES = 3
+
+
+class Omissions:
+    def __init__(self, ranking: Ranking) -> None:
+        self._ranking = ranking
+        lists = [
+            table for table in ranking.tables[1:] if len(table.records) > 3 and 4 * _size(table) > _size(ranking.root)
+        ]
+        # Ranges are given for one table: the one that the request is about, or else the largest outer one.
+        self._main = max(lists, key=self._standing, default=None)
+        columns = self._main.columns if self._main else []
+        measures = (column for column in columns if is_measure(column))
+        # Ten digits or more are a timestamp or an id, whose range says little unless it was asked for.
+        measures = (column for column in measures if column.is_date or column.mean_bytes < 10 or column.worth > 1)
+        self._measures = sorted(measures, key=lambda column: -column.worth)[:_RANGES]
+
+    def matching(self) -> str:
+        """How many records meet the conditions that the request spells out, shown or not."""
+        if not self._main or not (conditions := self._ranking.matches[self._main].conditions[:3]):
+            return ""
+        if not all(hit.column.path for hit in conditions):
+            return ""
+        count = len(reduce(np.intersect1d, (hit.rows for hit in conditions), np.unique(conditions[0].rows)))
+        said = " and ".join(one_line(hit.condition, 40) for hit in conditions)
+        return f"{count} of {len(self._main.records)} {_noun(self._main)} with {said}."
+
+    def of(self, kept: Branch, *, ranges: bool) -> str:
+        tally = _Tally()
+        tally.add(kept, self._ranking.root.shape, 0)
+        said: list[str] = []
+        for table in sorted(tally.rows, key=lambda table: table is not self._main):
+            left = len(table.records) - len(tally.rows[table])
+            if left and len(said) < 2:
+                said.append(f"{left} of {len(table.records)} {_noun(table)}")
+                if table is self._main and ranges:
+                    spans = ", ".join(filter(None, (_range(each, tally.rows[table]) for each in self._measures)))
+                    said[-1] += f" ({spans})" if spans else ""
+        if self._main and self._main not in tally.rows:
+            said.append(f"all {len(self._main.records)} {_noun(self._main)}")
+        for first, count in self._ranking.repeats.most_common(1):
+            others = self._ranking.repeats.total() - count
+            said.append(
+                f"{count} or more repeating {one_line(place_name(first), 60)}"
+                + (", and other repeats" if others else "")
+            )
+        if tally.fields:
+            said.append(f"{tally.fields} field" + "s" * (tally.fields > 1))
+        if tally.cut_texts:
+            said.append(f"parts of {tally.cut_texts} texts" if tally.cut_texts > 1 else "part of a text")
+        return "; ".join(said)
+
+    def _standing(self, table: Table) -> tuple[bool, float, float]:
+        matches = self._ranking.matches[table]
+        size = _size(table) / (1 if table.parent is self._ranking.root else 100)
+        return bool(matches.conditions or matches.measured), round(self._ranking.relevance(table), 1), size
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.rows: dict[Table, list[int]] = {}
+        self.fields = 0
+        self.cut_texts = 0
+
+    def add(self, kept: object, shape: Shape, row: int) -> None:
+        if type(kept) is Excerpt:
+            self.cut_texts += len(kept.numbers) < len(kept.prose)
+        if type(kept) is not Branch:
+            return
+        table = shape.items if isinstance(kept.source, list) else shape.entries
+        if table is None:
+            self.fields += len(kept.source) - len(kept)
+            for key, inner in kept.items():
+                if type(inner) in (Branch, Excerpt):
+                    self.add(inner, shape.fields[str(key)], row)
+            return
+        for key, inner in kept.items():
+            inner_row = table.row_of(row, key)
+            self.rows.setdefault(table, []).append(inner_row)
+            self.add(inner, table.shape, inner_row)
+
+
+def _size(table: Table) -> int:
+    return len(table.records) * max(len(table.columns), 1)
+
+
+def _noun(table: Table) -> str:
+    return one_line(table.path[-1], 40) if table.path else "records" if table.shape.fields else "items"
+
+
+def _range(column: Column, kept_rows: list[int]) -> str:
+    dropped = np.ones(len(column.table.records), bool)
+    dropped[kept_rows] = False
+    places = np.flatnonzero(dropped[column.row_numbers] & ~np.isnan(column.measures))
+    if not len(places):
+        return ""
+    measures = column.measures[places]
+    low, high = (one_line(str(column.values[places[at]]), 40) for at in (measures.argmin(), measures.argmax()))
+    return f"{one_line(column.name, 40)} {low} to {high}"

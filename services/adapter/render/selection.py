@@ -1,0 +1,57 @@
+"""The part of a JSON value that some steps of a ranking keep."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from agent_reach.adapter.parse.shape import Key, Series
+from agent_reach.adapter.rank.prose import Prose
+from agent_reach.adapter.rank.ranking import Repeat, Sentences, Step
+
+
+class Branch(dict[Key, Any]):
+    """The kept members of `source`, an object or a list, in the order in which they were chosen."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+
+
+@dataclass(slots=True)
+class Excerpt:
+    prose: Prose
+    numbers: list[int]
+
+    def __str__(self) -> str:
+        return self.prose.excerpt(self.numbers)
+
+
+def select(value: Any, steps: Iterable[Step]) -> Branch:
+    root = Branch(value)
+    for step in steps:
+        for path, chosen in step:
+            branch = root
+            for key in path[:-1]:
+                if key not in branch:
+                    branch[key] = Branch(branch.source[key])
+                branch = branch[key]
+            if type(chosen) is Sentences:
+                branch.setdefault(path[-1], Excerpt(chosen.prose, [])).numbers += chosen.numbers
+            else:
+                branch[path[-1]] = chosen
+    return root
+
+
+def as_json(kept: Any) -> Any:
+    """The selection in the original's shape and order. A repeated text is left out."""
+    if type(kept) is Excerpt:
+        return str(kept)
+    if type(kept) is not Branch:
+        return kept
+    source = kept.source
+    if type(source) is Series:
+        return {name: [source[at][name] for at in sorted(map(int, kept))] for name in source[0]}
+    if isinstance(source, list):
+        return [as_json(kept[at]) for at in sorted(kept) if type(kept[at]) is not Repeat]
+    return {key: as_json(kept[key]) for key in source if key in kept and type(kept[key]) is not Repeat}

@@ -1,0 +1,1 @@
+"""Leaving out what a session has been shown already."""

@@ -1,0 +1,132 @@
+"""An A2A task as a chain of ours, all of it in the ledger.
+
+`needs_input` ends a task of ours, but not an A2A task. So each message is a task: the first has the A2A task's id,
+and the replies add `.1`, `.2` and so on. The first step of each one's trace holds its message's id and its context.
+Beside the ledger there is only a hint of which task in a context came last, and a reply is safe without it.
+"""
+
+import contextlib
+import hashlib
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from agent_reach.gateway.inbound.a2a.messages import following
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound
+from agent_reach.shared.contracts.outcome import Outcome, Status
+from agent_reach.shared.contracts.task import Task
+
+MAX_TURNS = 20
+
+
+class NotAsking(Conflict):
+    """The task waits for no message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    message: str
+    context_id: str
+    options: dict[str, Any]
+    latest: bool  # it replies to the context's latest task
+    outcome: Outcome
+
+
+async def turns_of(door: Door, task_id: str) -> list[Turn]:
+    """Raises `NotFound` unless the caller may see an A2A task of this id."""
+    turns = [await _turn(door, task_id)]
+    while turns[-1].outcome.status == Status.NEEDS_INPUT:
+        try:
+            turns.append(await _turn(door, f"{task_id}.{len(turns)}"))
+        except NotFound:
+            break
+    return turns
+
+
+async def begin(door: Door, message_id: str, context_id: str, fields: dict[str, Any]) -> str:
+    """Returns the task's id, which is the same whenever this caller sends this message."""
+    task_id = _digest(door.principal, context_id, message_id)
+    try:
+        await door.submit(await _admit(door, task_id, message_id, context_id or task_id, fields))
+    except Conflict as error:
+        raise InvalidInput("This messageId was used for a message that asks for something else.") from error
+    return task_id
+
+
+async def reply(door: Door, task_id: str, message_id: str, context_id: str, fields: dict[str, Any]) -> None:
+    turns = await _own_turns(door, task_id)
+    last = turns[-1]
+    if context_id not in ("", last.context_id):
+        raise InvalidInput(f"Task {task_id} belongs to another contextId.")
+    # A repeat is submitted again, as the same task: the replica that admitted it may have died before it published.
+    number = next((at for at, turn in enumerate(turns) if turn.message == _digest(message_id)), len(turns))
+    if number == 0 or number < len(turns) - 1:
+        return
+    asked = turns[number - 1]
+    if asked.outcome.status != Status.NEEDS_INPUT:
+        raise NotAsking(f"Task {task_id} is {last.outcome.status} and waits for no message; send it without a taskId.")
+    if number >= MAX_TURNS:
+        raise InvalidInput(f"A task takes at most {MAX_TURNS} messages; start another.")
+    capability = door.runtime.catalog.get(asked.outcome.capability or "")
+    newest = await door.runtime.store.call("GET", _newest_key(door, last.context_id))
+    latest = last.latest if number < len(turns) else newest == asked.outcome.task_id.encode()
+    fields = asked.options | following(asked.outcome, capability, fields, latest=latest)
+    try:
+        await door.submit(await _admit(door, f"{task_id}.{number}", message_id, last.context_id, fields, latest=latest))
+    except Conflict as error:
+        raise NotAsking(f"Task {task_id} has already had another answer.") from error
+
+
+async def cancel(door: Door, task_id: str) -> Outcome:
+    """The outcome afterwards, which is not `cancelled` if the task had ended."""
+    turns = await turns_of(door, task_id)
+    last_id = turns[-1].outcome.task_id
+    if turns[-1].outcome.status == Status.NEEDS_INPUT:
+        # It has ended as far as the ledger goes, so the cancellation is a turn of its own, which is never published.
+        await _own_turns(door, task_id)
+        last_id = f"{task_id}.{len(turns)}"
+        with contextlib.suppress(Conflict):  # a reply came first, and is what gets cancelled
+            await _admit(door, last_id, "", turns[-1].context_id, {"text": "(cancelled)"})
+    return await door.act(last_id, "cancel")
+
+
+async def _own_turns(door: Door, task_id: str) -> list[Turn]:
+    """An operator can see another's task, but must not add to it under their own name."""
+    turns, entry = await turns_of(door, task_id), await door.runtime.ledger.get(task_id)
+    if entry is None or entry.principal != door.principal:
+        raise NotAsking(f"Task {task_id} can be answered only by whoever sent it.")
+    return turns
+
+
+async def _turn(door: Door, task_id: str) -> Turn:
+    first = (await door.trace(task_id))[0]
+    if first.get("door") != "a2a":
+        raise NotFound(f"Task {task_id} was not sent over A2A.")
+    outcome = await door.outcome(task_id, wait_s=0)
+    return Turn(first["message"], first["context_id"], first["options"], first["latest"], outcome)
+
+
+async def _admit(
+    door: Door, task_id: str, message_id: str, context_id: str, fields: dict[str, Any], *, latest: bool = False
+) -> Task:
+    runtime, now = door.runtime, time.time()
+    task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
+    options = task.model_dump(include={"tags", "timeout_s", "budget_tokens"}, exclude_defaults=True)
+    entry = await door.record(
+        task_id, task, door="a2a", message=_digest(message_id), context_id=context_id, options=options, latest=latest
+    )
+    if entry.admitted_at >= now and task.session:
+        await runtime.store.call(
+            "SET", _newest_key(door, context_id), task_id, "EX", runtime.settings.routing.session_idle_s
+        )
+    return task
+
+
+def _newest_key(door: Door, context_id: str) -> str:
+    return f"{door.runtime.store.prefix}a2a:newest:{_digest(door.principal, context_id)}"
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(wire.dump_json(parts)).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""Listing, grouping and replaying dead letters."""

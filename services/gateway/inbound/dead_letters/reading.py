@@ -1,0 +1,150 @@
+"""Reading the dead-letters topic. A letter's id is its offset."""
+
+import asyncio
+import contextlib
+import hashlib
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.bus import Reader, Record
+from agent_reach.shared.bus.requests import PATIENCE_S
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import InvalidInput, NotFound, Unavailable
+from agent_reach.shared.contracts.messages import DeadLetter
+from agent_reach.shared.contracts.topics import DAY_MS, Topic
+from agent_reach.shared.text.prompt_block import one_line
+
+T = TypeVar("T")
+
+WINDOW = 500
+#: Two copies of a letter are listed once unless more letters than this lie between them.
+COPIES_WITHIN = 5000
+_CLOCK_SKEW_S = 300
+
+
+@dataclass(frozen=True)
+class Filters:
+    reason: str | None = None
+    capability: str | None = None
+    service: str | None = None
+    text: str | None = None
+    since: float | None = None
+    task_id: str | None = None
+
+    def accept(self, letter: DeadLetter) -> bool:
+        return (
+            self.reason in (None, letter.reason)
+            and self.capability in (None, letter.task and letter.task.capability)
+            and self.service in (None, letter.service)
+            and self.task_id in (None, letter.task_id)
+            and (self.since is None or letter.at >= self.since)
+            and (not self.text or any(self.text.casefold() in each.casefold() for each in _words(letter)))
+        )
+
+
+def identity(letter: DeadLetter) -> str:
+    """Equal for the copies of one letter."""
+    # A record that is delivered again gets a letter with a later time, so its bytes stand in for that.
+    mark = letter.at if letter.original is None else hashlib.sha256(letter.original).hexdigest()
+    parts = [letter.principal, letter.service, letter.task_id, letter.origin, mark]
+    return hashlib.sha256(wire.dump_json(parts)).hexdigest()[:32]
+
+
+async def page(door: Door, filters: Filters, *, limit: int, before: int | None = None) -> list[dict[str, Any]]:
+    """Up to `limit` letters in brief, newest first, with ids below `before`."""
+
+    def digest(record: Record) -> tuple[str, float, dict[str, Any] | None]:
+        letter = _letter(record)
+        wanted = (before is None or record.offset < before) and _visible(door, letter) and filters.accept(letter)
+        return identity(letter), record.appended_at, _brief(record.offset, letter) if wanted else None
+
+    found: list[dict[str, Any]] = []
+    seen: OrderedDict[str, None] = OrderedDict()
+    async with reading(door, door.runtime.topics.dead_letters) as reader:
+        # A later page starts above its first letter, to meet the copies that earlier pages have listed.
+        below = None if before is None else before + COPIES_WITHIN
+        async for name, appended_at, brief in newest_first(reader, digest, below=below):
+            if brief and name not in seen:
+                found.append(brief)
+            if len(found) == limit or (filters.since and appended_at < filters.since - _CLOCK_SKEW_S):
+                break
+            seen[name] = None
+            seen.move_to_end(name)
+            if len(seen) > COPIES_WITHIN:
+                seen.popitem(last=False)
+    return found
+
+
+async def find(door: Door, letter_id: int) -> DeadLetter:
+    async with reading(door, door.runtime.topics.dead_letters) as reader:
+        start, end = await reader.bounds()
+        letters = await _between(reader, letter_id, letter_id + 1, _letter) if start <= letter_id < end else []
+    if letters and _visible(door, letters[0]):
+        return letters[0]
+    days = door.runtime.topics.dead_letters.retention_ms // DAY_MS
+    raise NotFound(f"There is no dead letter {letter_id}; letters are kept for {days} days.")
+
+
+@contextlib.asynccontextmanager
+async def reading(door: Door, topic: Topic) -> AsyncIterator[Reader]:
+    reader = await door.runtime.bus.reader(topic)
+    try:
+        yield reader
+    finally:
+        # Closing waits for a fetch that Kafka holds open, which the caller need not.
+        door.runtime.background.spawn(reader.close())
+
+
+async def newest_first(reader: Reader, digest: Callable[[Record], T], *, below: int | None = None) -> AsyncIterator[T]:
+    """A log only reads forward, so this steps back a window at a time, keeping only the digest of each record."""
+    start, end = await reader.bounds()
+    for high in range(end if below is None else min(end, below), start, -WINDOW):
+        for each in reversed(await _between(reader, max(start, high - WINDOW), high, digest)):
+            yield each
+
+
+async def _between(reader: Reader, low: int, high: int, digest: Callable[[Record], T]) -> list[T]:
+    digests: list[T] = []
+    reader.seek(low)
+    give_up_at = time.monotonic() + PATIENCE_S
+    while low < high:
+        if records := await reader.fetch():
+            digests += [digest(record) for record in records if record.offset < high]
+            low, give_up_at = records[-1].offset + 1, time.monotonic() + PATIENCE_S
+        elif time.monotonic() > give_up_at:
+            raise Unavailable(f"Kafka sent no dead letters for {PATIENCE_S} s; check that it runs.")
+        await asyncio.sleep(0)  # the embedded bus never waits, and tasks must go on during a long search
+    return digests
+
+
+def _letter(record: Record) -> DeadLetter:
+    try:
+        return wire.decode(DeadLetter, record.value or b"")
+    except InvalidInput as error:
+        return DeadLetter(at=record.appended_at, service="unknown", reason="not_a_letter", message=str(error))
+
+
+def _visible(door: Door, letter: DeadLetter) -> bool:
+    return letter.principal == door.principal or door.runtime.access.may(door.caller, "operate")
+
+
+def _words(letter: DeadLetter) -> list[str]:
+    task = letter.task
+    asked = [task.text or "", wire.dump_json(task.arguments or {}).decode()] if task else []
+    return [letter.message, *asked, (letter.original or b"").decode(errors="replace")]
+
+
+def _brief(letter_id: int, letter: DeadLetter) -> dict[str, Any]:
+    task = letter.task
+    return {
+        "id": letter_id,
+        **letter.model_dump(include={"at", "service", "reason", "task_id"}),
+        "message": one_line(letter.message),
+        "capability": task and task.capability,
+        "text": one_line(task.text) if task and task.text else None,
+        "replay_of": task and task.replay_of,
+    }

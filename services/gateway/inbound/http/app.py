@@ -1,0 +1,63 @@
+"""The gateway's HTTP API: the `routes` of every module in the package `routes`."""
+
+import importlib
+import pkgutil
+from operator import attrgetter
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.telemetry import TelemetryConfig
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from agent_reach.gateway.inbound.http import routes
+from agent_reach.gateway.inbound.http.authentication import Authentication, audit_refusal
+from agent_reach.gateway.inbound.http.requests import door_of
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.service.http_responses import problem, problem_for
+
+#: Routes are tried in turn.
+_BUSIEST = ("protocols", "tasks", "providers")
+
+#: A span for each request, except a provider's endless polling.
+_TELEMETRY: TelemetryConfig = {
+    "metrics": False,
+    "logs": False,
+    "operation_spans": False,
+    "exclude": lambda scope: scope["path"] in ("/v1/providers/claim", "/v1/providers/heartbeat"),
+}
+
+
+def build_api(door: Door) -> ASGIApp:
+    return Authentication(routed_app(), door)
+
+
+def routed_app() -> FastAPI:
+    app = FastAPI(
+        title="Agent-Reach", openapi_url=None, telemetry=_TELEMETRY, generate_unique_id_function=attrgetter("name")
+    )
+    found = (module.name for module in pkgutil.iter_modules(routes.__path__))
+    for name in dict.fromkeys((*_BUSIEST, *found)):
+        app.include_router(importlib.import_module(f"{routes.__name__}.{name}").routes)
+    for kind in (ReachError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _as_problem)
+    return app
+
+
+async def _as_problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, ReachError):
+        audit_refusal(door_of(request), error, request.scope, door_of(request).principal)
+        return problem_for(error)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        field = str(first["loc"][-1])
+        return problem(400, "invalid_input", f"{field}: {first['msg']}", field)
+    if isinstance(error, HTTPException):
+        response = problem(error.status_code, "not_found", f"There is no {request.method} {request.url.path}.")
+        response.headers.update(error.headers or {})
+        return response
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "invalid_input", "The request ended before its body did.")
+    return problem(500, "internal_error", "The gateway failed on this request; its log has the details.")

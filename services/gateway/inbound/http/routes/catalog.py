@@ -1,0 +1,125 @@
+"""HTTP routes for the catalog."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from agent_reach.gateway.inbound.http.requests import door_of, read_model
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.capability import CatalogFile
+from agent_reach.shared.contracts.errors import Conflict, NotFound, ReachError
+from agent_reach.shared.contracts.messages import CatalogEntry, Problem, Receipt
+from agent_reach.shared.contracts.sources import Import
+from agent_reach.shared.service.http_responses import json_response
+
+routes = APIRouter(prefix="/v1")
+
+NDJSON = "application/x-ndjson"
+
+
+@routes.put("/capabilities")
+async def put_capabilities(request: Request, dry_run: bool = False) -> Response:
+    listed = await read_model(request, CatalogFile, limits.DOCUMENT_BYTES)
+    capabilities = [each.as_json() for each in listed.capabilities]
+    receipt = await door_of(request).register(capabilities=capabilities, disable=listed.disabled, dry_run=dry_run)
+    return json_response(receipt.model_dump(include={"registered", "added", "changed"}))
+
+
+@routes.get("/capabilities")
+async def list_capabilities(request: Request) -> Response:
+    door = door_of(request)
+    health = await door.runtime.presence.states()
+    briefs = [_brief(each) | {"health": health.get(each.capability.name, "unknown")} for each in _visible(door)]
+    return json_response({"capabilities": briefs})
+
+
+@routes.get("/catalog")
+async def export_catalog(request: Request) -> Response:
+    """Every capability that the caller may see, as a catalog file."""
+    entries = [each for each in _visible(door_of(request)) if not each.withdrawn]
+    disabled = [each.capability.name for each in entries if each.disabled]
+    return json_response({"capabilities": [each.capability.as_json() for each in entries], "disabled": disabled})
+
+
+@routes.get("/capabilities/{name}")
+async def get_capability(request: Request, name: str) -> Response:
+    return json_response(door_of(request).capability(name).as_json())
+
+
+@routes.delete("/capabilities/{name}")
+async def delete_capability(request: Request, name: str) -> Response:
+    capability = door_of(request).capability(name)
+    await door_of(request).register(remove=[name])
+    return json_response(capability.as_json())
+
+
+@routes.post("/capabilities/{name}/disable")
+async def disable_capability(request: Request, name: str) -> Response:
+    await door_of(request).register(disable=[name])
+    return json_response({"name": name, "disabled": True})
+
+
+@routes.post("/capabilities/{name}/enable")
+async def enable_capability(request: Request, name: str) -> Response:
+    receipt = await door_of(request).register(enable=[name])
+    return json_response({"name": name, "disabled": False, "removed": bool(receipt.removed)})
+
+
+@routes.post("/imports")
+async def import_description(request: Request, dry_run: bool = False) -> Response:
+    load = await read_model(request, Import, limits.DOCUMENT_BYTES)
+    if request.headers.get("accept") == NDJSON:
+        return StreamingResponse(_import_with_progress(door_of(request), load, dry_run), media_type=NDJSON)
+    return json_response(_imported(await door_of(request).register(load=load, dry_run=dry_run)))
+
+
+@routes.delete("/imports/{namespace}")
+async def delete_import(request: Request, namespace: str) -> Response:
+    door = door_of(request)
+    await door.runtime.catalog.catch_up()
+    entries = [each for each in _visible(door) if each.imported and each.imported.source.namespace == namespace]
+    if not entries:
+        raise NotFound(f'There is no source named "{namespace}".')
+    if any(each.origin and not each.withdrawn for each in entries):
+        raise Conflict(f"A catalog file lists the source {namespace}; remove it there.")
+    return json_response({"removed": (await door.register(remove=[each.capability.name for each in entries])).removed})
+
+
+def _visible(door: Door) -> list[CatalogEntry]:
+    every = (entry for _, entry in sorted(door.runtime.catalog.entries.items()))
+    return [each for each in every if door.runtime.access.allows(door.caller, each.capability)]
+
+
+def _brief(entry: CatalogEntry) -> dict[str, Any]:
+    brief = entry.capability.model_dump(include={"name", "kind", "summary", "tags", "access", "version", "owner"})
+    source = entry.imported and entry.imported.source.namespace
+    return brief | {"disabled": entry.disabled, "source": source, "edited": list(entry.edited)}
+
+
+def _imported(receipt: Receipt) -> dict[str, Any]:
+    return {"imported": receipt.registered, **receipt.model_dump(include={"skipped", "added", "changed", "removed"})}
+
+
+async def _import_with_progress(door: Door, load: Import, dry_run: bool) -> AsyncIterator[bytes]:
+    """Lines of `{"done", "total"}`, then the usual answer or `{"problem"}`."""
+    lines: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+
+    async def run() -> None:
+        try:
+            receipt = await door.register(
+                load=load,
+                dry_run=dry_run,
+                on_progress=lambda done, total: lines.put_nowait({"done": done, "total": total}),
+            )
+            lines.put_nowait(_imported(receipt))
+        except ReachError as error:
+            lines.put_nowait({"problem": Problem.of(error)})
+
+    door.runtime.background.spawn(run())
+    while "done" in (line := await lines.get()):
+        yield wire.dump_json(line) + b"\n"
+    yield wire.dump_json(line) + b"\n"

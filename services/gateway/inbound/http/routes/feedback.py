@@ -1,0 +1,77 @@
+"""HTTP routes for teaching the router which capability a request should reach."""
+
+import time
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+
+from agent_reach.gateway.inbound.http.requests import door_of, read_model
+from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.shared.catalog.search_text import lesson_id, may_teach
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.capability import Name
+from agent_reach.shared.contracts.errors import InvalidInput, NotFound
+from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.contracts.task import Id
+from agent_reach.shared.service.http_responses import json_response
+from agent_reach.shared.text.rewriting import rewrite
+
+routes = APIRouter(prefix="/v1/feedback")
+
+
+class Feedback(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    capability: Name
+    task_id: Id | None = None
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _is_about_one_request(self) -> Self:
+        if (self.task_id is None) == (self.text is None):
+            raise ValueError('give either "task_id" or "text"')
+        return self
+
+
+@routes.post("")
+async def give_feedback(request: Request) -> Response:
+    door, feedback = door_of(request), await read_model(request, Feedback, limits.TASK_BYTES)
+    name = door.capability(feedback.capability).name
+    text = await _query_of(door, feedback.task_id) if feedback.task_id else rewrite(feedback.text or "")
+    lesson = Lesson(id=lesson_id(text), text=text, principal=door.principal, at=time.time())
+    await door.register(learn={name: lesson})
+    return json_response({"capability": name, **lesson.model_dump()})
+
+
+@routes.get("")
+async def list_feedback(request: Request, capability: str | None = None) -> Response:
+    lessons = [each for each in _lessons(door_of(request)) if capability in (None, each["capability"])]
+    return json_response({"feedback": sorted(lessons, key=lambda each: -each["at"])})
+
+
+@routes.delete("/{feedback_id}")
+async def undo_feedback(request: Request, feedback_id: str) -> Response:
+    door = door_of(request)
+    await door.runtime.catalog.catch_up()  # it may have been given through another replica a moment ago
+    lesson = next((each for each in _lessons(door) if each["id"] == feedback_id), None)
+    if lesson is None:
+        raise NotFound(f'There is no feedback "{feedback_id}".')
+    await door.register(forget=[feedback_id])
+    return json_response(lesson)
+
+
+async def _query_of(door: Door, task_id: str) -> str:
+    for step in await door.trace(task_id):
+        if step["event"] == "decided" and step.get("query"):
+            return str(step["query"])
+    raise InvalidInput(f'Task {task_id} has no words that the router has read; give "text" instead.', field="task_id")
+
+
+def _lessons(door: Door) -> list[dict[str, Any]]:
+    return [
+        {"capability": name, **lesson.model_dump()}
+        for name, entry in door.runtime.catalog.entries.items()
+        if entry.learned and may_teach(door.runtime.access, door.caller, entry)
+        for lesson in entry.learned
+    ]

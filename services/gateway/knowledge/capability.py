@@ -1,0 +1,67 @@
+"""The capability of a collection, worded from its contents so that a question finds its way there."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from agent_reach.gateway.knowledge.records import Passage
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
+from agent_reach.shared.text.keywords import CJK, split_name, terms
+from agent_reach.shared.text.rewriting import is_stop
+
+_SUMMARY = "Answer a question from the documents of the knowledge base"
+_DESCRIPTION = "Searches documents on:"
+_SAMPLED = 2000  # passages; a larger collection is described by an even sample
+_WORD = re.compile(rf"(?=([{CJK}]{{2}}))|([^\W\d_{CJK}]{{3,30}})")
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"query": {"type": "string", "minLength": 1, "description": "The question, or what to look for"}},
+    "required": ["query"],
+}
+
+
+def capability_for(
+    collection: str, passages: Sequence[Passage], *, current: Capability | None, summary: str | None = None
+) -> dict[str, Any]:
+    """Only wording that was made here is made again; whatever else the `current` one says is its owner's."""
+    name = NAMESPACE + collection
+    sample = passages[:: len(passages) // _SAMPLED + 1]
+    topics = [
+        topic[:60] for topic, _ in Counter(line for each in sample for line in each.topic.splitlines()).most_common()
+    ]
+    about = f": {_listed(topics, 160)}" if topics else ""
+    worded = {"summary": f"{_SUMMARY} {split_name(collection)}{about}"}
+    listed = _listed(topics, 700)
+    words = _listed(_common_words(sample), 1700 - len(listed), joint=" ")
+    worded["description"] = f"{_DESCRIPTION} {'. '.join(filter(None, [listed, words]))}"
+    fields: dict[str, Any] = {
+        "name": name,
+        "kind": "data",
+        "parameters": _PARAMETERS,
+        "endpoint": {"type": "knowledge"},
+        **worded,
+    }
+    fields["policy"] = {"rate_per_s": 0}  # there is no outside service to spare
+    if current:
+        ours = {
+            "summary": current.summary.startswith(_SUMMARY),
+            "description": current.description.startswith(_DESCRIPTION),
+        }
+        fields = current.as_json() | {field: text for field, text in worded.items() if ours[field]}
+    return fields | ({"summary": summary} if summary else {})
+
+
+def _common_words(passages: Sequence[Passage]) -> Iterable[str]:
+    counts = Counter(pair or word for each in passages for pair, word in _WORD.findall(each.text.lower()))
+    return (word for word, _ in counts.most_common() if not all(map(is_stop, terms(word)[-1:])))
+
+
+def _listed(items: Iterable[str], chars: int, *, joint: str = ", ") -> str:
+    kept = []
+    for item in items:
+        if (chars := chars - len(item) - len(joint)) < 0:
+            break
+        kept.append(item)
+    return joint.join(kept)

@@ -1,0 +1,150 @@
+"""Every collection, kept current from the compacted topic. Nothing is loaded until there is one."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+
+from agent_reach.gateway.knowledge.index import Index
+from agent_reach.gateway.knowledge.records import Filed, key_of
+from agent_reach.gateway.knowledge.vectors import VectorStore
+from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.bus import Reader, Record
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavailable
+from agent_reach.shared.contracts.messages.knowledge import NAMESPACE, Document, documents_topic
+from agent_reach.shared.models.embedding import Embedder, load_embedder
+from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.state.store import Script
+from agent_reach.shared.telemetry.logs import log
+
+#: Far longer than a running replica lags behind the topic.
+_WRITTEN_KEPT_S = 3600
+_RAISE = Script("""
+local offset = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(ARGV[1]))
+return redis.call('SET', KEYS[1], string.format('%d', offset), 'EX', ARGV[2])
+""")
+
+_open: dict[Runtime, "Library"] = {}
+
+
+def library_of(runtime: Runtime) -> "Library":
+    """The one that this gateway's routes and connector share."""
+    return _open[runtime]
+
+
+class Library:
+    _embedder: Embedder
+    _vectors: VectorStore
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._topic = documents_topic(runtime.topics)
+        self._written_key = f"{runtime.store.prefix}knowledge:written"
+        self._indexes: dict[str, Index] = {}
+        self._reader: Reader | None = None
+        self._offset = 0
+        self._start: int | None = None  # where the topic ended when we began to read it
+        self._trouble: ReachError | None = None
+        self._changed = asyncio.Event()
+        self._loop = Background()
+        self._stack = contextlib.AsyncExitStack()
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, runtime: Runtime) -> AsyncIterator["Library"]:
+        library = _open[runtime] = cls(runtime)
+        try:
+            if any(name.startswith(NAMESPACE) for name in runtime.catalog.entries):
+                library._follow()  # in the background: the rest of the gateway does not wait for it
+            yield library
+        finally:
+            del _open[runtime]
+            await library._loop.cancel()
+            await library._stack.aclose()
+
+    async def index(self, collection: str) -> Index:
+        """Holds every write that any replica has confirmed."""
+        written = int(await self._runtime.store.call("GET", self._written_key) or 0)
+        await self._reach(written)
+        return self._indexes.get(collection) or Index(collection, self._embedder, self._vectors)
+
+    async def put(self, collection: str, documents: Sequence[Document]) -> None:
+        """Returns once they are searchable. Nothing is written until all have been embedded."""
+        await self._reach(0)
+        filed = await asyncio.to_thread(lambda: [*map(Filed.of, documents)])
+        await self._write([(key_of(collection, each.id), await each.encoded(self._embedder)) for each in filed])
+
+    async def remove(self, collection: str, ids: Sequence[str]) -> None:
+        await self._write([(key_of(collection, each), None) for each in ids])
+
+    async def _write(self, records: Sequence[tuple[str, bytes | None]]) -> None:
+        if records:
+            offset = await self._runtime.bus.append(self._topic, records)
+            await self._reach(offset)
+            await self._runtime.store.run(_RAISE, [self._written_key], offset, _WRITTEN_KEPT_S)
+
+    async def _reach(self, offset: int) -> None:
+        self._follow()
+        while self._start is None or self._offset < max(offset, self._start):
+            await self._changed.wait()
+            if self._trouble:
+                raise Unavailable(str(self._trouble))
+
+    def _follow(self) -> None:
+        if not self._loop:
+            self._loop.spawn(repeat("follow the knowledge topic", self._advance))
+
+    async def _advance(self) -> None:
+        self._trouble = None
+        try:
+            reader = self._reader = self._reader or await self._connect()
+            try:
+                await self._apply(await reader.fetch())
+            except Exception:
+                reader.seek(self._offset)
+                raise
+        except Exception as error:
+            self._trouble = error if isinstance(error, ReachError) else ReachError("Knowledge cannot be indexed.")
+            raise
+        finally:
+            self._changed.set()
+            self._changed.clear()
+
+    async def _connect(self) -> Reader:
+        runtime = self._runtime
+        self._embedder = await load_embedder(runtime.settings.embedding)
+        await runtime.bus.ensure([self._topic])
+        reader = await runtime.bus.reader(self._topic)
+        self._stack.push_async_callback(reader.close)
+        self._offset, self._start = await reader.bounds()
+        reader.seek(self._offset)
+        self._vectors = VectorStore(runtime.settings, self._embedder.model)
+        self._stack.push_async_callback(self._vectors.close)
+        self._changed.set()
+        self._changed.clear()
+        return reader
+
+    async def _apply(self, records: list[Record]) -> None:
+        if not records:
+            return
+        for collection, changes in (await asyncio.to_thread(_changes_in, records)).items():
+            if collection not in self._indexes:
+                self._indexes[collection] = Index(collection, self._embedder, self._vectors)
+            await self._indexes[collection].apply(changes)
+        offset = records[-1].offset + 1
+        if offset >= (self._start or 0):
+            for index in self._indexes.values():
+                await index.tidy()
+        self._offset = offset
+
+
+def _changes_in(records: list[Record]) -> dict[str, dict[str, Filed | None]]:
+    changes: dict[str, dict[str, Filed | None]] = defaultdict(dict)
+    for record in records:
+        collection, _, document = (record.key or b"").decode(errors="replace").partition("/")
+        try:
+            changes[collection][document] = wire.decode(Filed, record.value) if record.value else None
+        except InvalidInput as error:
+            log.error("knowledge_record_unreadable", collection=collection, offset=record.offset, reason=str(error))
+    return changes

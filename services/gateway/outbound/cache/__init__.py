@@ -1,0 +1,1 @@
+"""Answering a read without calling its tool."""

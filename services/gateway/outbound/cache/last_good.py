@@ -1,0 +1,42 @@
+"""The last good result of a read, kept for its principal in case the tool fails."""
+
+import hashlib
+import json
+import time
+
+from agent_reach.gateway.outbound.connectors.interface import Job, Raw
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.state.store import Store
+
+LARGEST_BYTES = 1 * limits.MB
+
+
+def is_kept(job: Job) -> bool:
+    return job.rules.stale_s > 0 and job.idempotent and job.capability.access == "read"
+
+
+async def keep(store: Store, job: Job, raw: Raw) -> None:
+    if len(raw.body) > LARGEST_BYTES:
+        await forget(store, job)
+    else:
+        value = wire.dump_json([time.time(), raw.content_type]) + b"\n" + raw.body
+        await store.call_alone("SET", _key(store, job), value, "EX", job.rules.stale_s)
+
+
+async def forget(store: Store, job: Job) -> None:
+    await store.call("DEL", _key(store, job))
+
+
+async def recall(store: Store, job: Job) -> tuple[Raw, float] | None:
+    """The result, and its age in seconds."""
+    value = await store.call_alone("GET", _key(store, job))
+    if value is None:
+        return None
+    label, _, body = value.partition(b"\n")
+    kept_at, content_type = wire.load_json(label)
+    return Raw(body, content_type), time.time() - kept_at
+
+
+def _key(store: Store, job: Job) -> str:
+    asked = json.dumps([job.call.principal, job.name, job.entry.change, job.call.arguments], sort_keys=True)
+    return f"{store.prefix}last-good:{hashlib.sha256(asked.encode()).hexdigest()}"

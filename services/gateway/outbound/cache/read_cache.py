@@ -1,0 +1,148 @@
+"""Answering a read without a call of its own: from its session's cache, or from the same read under way."""
+
+import asyncio
+import hashlib
+import json
+import time
+from dataclasses import dataclass, replace
+
+from agent_reach.gateway import SERVICE
+from agent_reach.gateway.outbound.cache import invalidation
+from agent_reach.gateway.outbound.connectors.interface import Job, Raw
+from agent_reach.gateway.outbound.trace import note
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
+from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
+from agent_reach.shared.ledger import Step, step
+from agent_reach.shared.ledger.entry import replica_watcher
+from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.state.store import Script
+
+CACHED_BYTES = 1 * limits.MB
+_SHARED_S = 30
+#: What the tool itself answered. Any other failure may be the leading task's own, so its followers try for themselves.
+_SHARED_FAILURES = (Code.UPSTREAM_ERROR, Code.UPSTREAM_AUTH, Code.TOO_LARGE)
+
+# A task never follows one that was given less time, which would use up part of its own and then give up.
+_JOIN = Script("""
+local task, timeout, at, ended, kept = unpack(ARGV)
+local leader = redis.call('HMGET', KEYS[1], 'task', 'timeout', 'at')
+if leader[1] == task then return {} end
+if leader[1] and leader[1] ~= ended and tonumber(leader[2]) >= tonumber(timeout) then
+  redis.call('HSET', KEYS[1], 'followed', 1)
+  return {leader[1], leader[3]}
+end
+redis.call('HSET', KEYS[1], 'task', task, 'timeout', timeout, 'at', at, 'followed', 0)
+redis.call('EXPIRE', KEYS[1], kept)
+return {}
+""")
+# Whether anybody may be waiting for this task's result.
+_LAND = Script("""
+local leader, followed = unpack(redis.call('HMGET', KEYS[1], 'task', 'followed'))
+if leader ~= ARGV[1] then return 1 end
+redis.call('DEL', KEYS[1])
+return tonumber(followed)
+""")
+
+
+@dataclass(frozen=True, slots=True)
+class Reused:
+    raw: Raw
+    capability: str  # which may be a fallback of the one asked for
+    source: Source
+    asked_at: float  # no later than the tool was
+    task_id: str
+
+    @property
+    def step(self) -> Step:
+        event = "served_from_cache" if self.source == "cache" else "shared_call"
+        return step(SERVICE, event, of_task=self.task_id, age_s=round(time.time() - self.asked_at, 1))
+
+
+class Reuse:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+
+    async def answer(self, job: Job, deadline: float) -> Reused | Refusal | None:
+        """None if the job has to make its own call. Raises `TimeoutError` at the deadline."""
+        if _is_cached(job) and (kept := await self._load(self._key("cache", job, job.call.session))):
+            fresh = time.time() - kept.asked_at < job.rules.cache_s
+            if fresh and not await invalidation.by_session_since(self._store, job.call, kept.asked_at):
+                return replace(kept, source="cache")
+        if not _is_shared(job):
+            return None
+        async with asyncio.timeout(deadline - time.time()):
+            return await self._follow(job)
+
+    async def offer(self, job: Job, raw: Raw, capability: str, source: Source) -> None:
+        """Make the job's own result known, before its task is settled."""
+        call = job.call
+        result = Reused(raw, capability, source, call.admitted_at, call.task_id)
+        if _is_shared(job) and await self._store.run(_LAND, [self._key("flight", job)], call.task_id):
+            await self._save(self._key("shared", job, call.task_id), result, _SHARED_S)
+        await self._cache(job, result)
+
+    async def _follow(self, job: Job) -> Reused | Refusal | None:
+        call, key, ended = job.call, self._key("flight", job), ""
+        kept_s = int(call.timeout_s) + 1
+        while led := await self._store.run(_JOIN, [key], call.task_id, call.timeout_s, time.time(), ended, kept_s):
+            ended = led[0].decode()
+            if await invalidation.by_principal_since(self._store, call, float(led[1])):
+                return None
+            outcome = await self._outcome_of(ended, job)
+            if shared := await self._load(self._key("shared", job, ended)):
+                await self._cache(job, shared)
+                return shared
+            if outcome and outcome.error and outcome.error.code in _SHARED_FAILURES:
+                return Refusal(error=outcome.error, candidates=outcome.candidates)
+            if outcome and outcome.error and outcome.error.code not in (Code.CANCELLED, Code.DEADLINE):
+                return None
+        return None
+
+    async def _outcome_of(self, task_id: str, job: Job) -> Outcome | None:
+        """Waits for the task to end. None if it had ended already."""
+        runtime = self._runtime
+        signals: asyncio.Queue[bytes] = asyncio.Queue()
+        with runtime.replica.listening(task_id, signals.put_nowait):
+            watcher = replica_watcher(runtime.replica.id)
+            entry = await runtime.ledger.watch(task_id, watcher, principal=job.call.principal)
+            if entry is None or entry.settled:
+                return None
+            await note(runtime, job.call.task_id, "waited", capability=job.name, reason="the same read is under way")
+            return wire.decode(Outcome, await signals.get())
+
+    async def _cache(self, job: Job, result: Reused) -> None:
+        if _is_cached(job) and result.source == "live" and len(result.raw.body) <= CACHED_BYTES:
+            await self._save(self._key("cache", job, job.call.session), result, job.rules.cache_s)
+
+    async def _save(self, key: str, result: Reused, kept_s: int) -> None:
+        label = [result.raw.content_type, result.capability, result.source, result.asked_at, result.task_id]
+        await self._store.call_alone("SET", key, wire.dump_json(label) + b"\n" + result.raw.body, "EX", kept_s)
+
+    async def _load(self, key: str) -> Reused | None:
+        if (value := await self._store.call_alone("GET", key)) is None:
+            return None
+        label, _, body = value.partition(b"\n")
+        content_type, *rest = wire.load_json(label)
+        return Reused(Raw(body, content_type), *rest)
+
+    def _key(self, kind: str, job: Job, scope: str | None = None) -> str:
+        call = job.call
+        asked = [call.principal, call.caller.model_dump_json(), scope, job.name, job.entry.change, call.arguments]
+        if isinstance(job.capability.endpoint, ProviderEndpoint):  # which is also told these, and may answer from them
+            asked += [call.text, call.session]
+        return f"{self._store.prefix}{kind}:{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()}"
+
+
+def _is_reusable(job: Job) -> bool:
+    # Knowledge is searched in this process, and changes without any task writing to it.
+    return not invalidation.may_write(job.capability) and job.capability.endpoint.type != "knowledge"
+
+
+def _is_cached(job: Job) -> bool:
+    return bool(job.call.session and job.rules.cache_s and _is_reusable(job))
+
+
+def _is_shared(job: Job) -> bool:
+    return job.rules.share_reads and _is_reusable(job)

@@ -1,0 +1,1 @@
+"""Running command-line tools."""

@@ -1,0 +1,122 @@
+"""The connector for GraphQL servers."""
+
+from typing import Any
+
+import httpx
+from graphql import get_introspection_query
+
+from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
+from agent_reach.gateway.outbound.connectors.interface import Blame, Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.endpoints.graphql import GraphqlEndpoint, signature_of
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.text.prompt_block import one_line
+
+_HEADERS = {"Content-Type": "application/json", "Accept": "application/graphql-response+json, application/json"}
+_SCHEMA_FILES = (".graphql", ".graphqls", ".gql", ".json")
+_ERRORS_SHOWN = 5
+#: The specification has no error codes. These are the ones with which servers commonly turn a request down.
+_REFUSALS: dict[str, tuple[Code, Blame]] = {
+    **dict.fromkeys(("UNAUTHENTICATED", "UNAUTHORIZED", "FORBIDDEN"), (Code.UPSTREAM_AUTH, "neither")),
+    **dict.fromkeys(("RATE_LIMITED", "THROTTLED"), (Code.RATE_LIMITED, "neither")),
+    **dict.fromkeys(("BAD_USER_INPUT", "BAD_REQUEST", "NOT_FOUND"), (Code.UPSTREAM_ERROR, "caller")),
+}
+
+
+class GraphqlConnector:
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._sender = toolkit.sender
+        self._secrets = toolkit.secrets
+
+    def prepare(self, job: Job) -> Send:
+        endpoint = job.capability.endpoint
+        assert isinstance(endpoint, GraphqlEndpoint)
+        # A server ignores a variable that the operation does not declare, and the caller would never know.
+        if unknown := job.call.arguments.keys() - signature_of(endpoint.query).variables:
+            raise InvalidInput(f'{job.name} has no variable "{min(unknown)}".')
+        return self._post(job, endpoint.url, endpoint.headers, endpoint.query, job.call.arguments)
+
+    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+        if not source.url:
+            return Failure.unsent(Code.INVALID_ARGUMENT, "A GraphQL source needs a url or a document.")
+        if source.base_url and httpx.URL(source.url).path.endswith(_SCHEMA_FILES):
+            return await self._sender.send(job, httpx.Request("GET", source.url))
+        return await self._post(job, source.url, None, get_introspection_query(), {})()
+
+    async def probe(self, job: Job) -> Failure | None:
+        endpoint = job.capability.endpoint
+        assert isinstance(endpoint, GraphqlEndpoint)
+        answer = await self._post(job, endpoint.url, endpoint.headers, "{__typename}", {})()
+        return answer if isinstance(answer, Failure) else None
+
+    async def close(self) -> None:
+        pass  # the connections are the sender's
+
+    def _post(self, job: Job, url: str, headers: dict[str, str] | None, query: str, variables: dict[str, Any]) -> Send:
+        every = httpx.Headers(_HEADERS, encoding="utf-8")
+        every.update(httpx.Headers(headers, encoding="utf-8"))
+        body = wire.dump_json({"query": query, "variables": variables})
+        send = self._sender.prepare(job, httpx.Request("POST", url, headers=every, content=body))
+
+        async def attempt() -> Raw | Failure:
+            answer = await send()
+            if isinstance(answer, Failure) or len(answer.body) > limits.RESULT_BYTES:
+                return answer
+            # Redacted before an error is shortened: half a secret is not recognised.
+            return answer_in(self._secrets.redact(answer.body), job.name)
+
+        return attempt
+
+
+def answer_in(body: bytes, name: str) -> Raw | Failure:
+    try:
+        reply = wire.parse_json(body)
+    except InvalidInput:
+        reply = None
+    if not isinstance(reply, dict) or not (isinstance(reply.get("data"), dict) or reply.get("errors")):
+        return Failure(Code.UPSTREAM_ERROR, f"{name} sent a reply that is not a GraphQL response.")
+    data = reply["data"] if isinstance(reply.get("data"), dict) else {}
+    result = next(iter(data.values())) if len(data) == 1 else data
+    if listed := reply.get("errors"):
+        listed = listed if isinstance(listed, list) else [listed]
+        errors = [each if isinstance(each, dict) else {"message": each} for each in listed]
+        if all(value is None for value in data.values()):
+            return _failure(errors, name, executed="data" in reply)
+        result = {"partial": True, "errors": _described(errors), "data": result}
+    return Raw(wire.dump_json(result), "application/json")
+
+
+def _failure(errors: list[dict[str, Any]], name: str, *, executed: bool) -> Failure:
+    message = f"{name} answered with an error: {one_line('; '.join(_described(errors)), EXCERPT_CHARS).rstrip('.')}."
+    codes = [_code(error) for error in errors]
+    depth = max(len(_path(error)) for error in errors)
+    if all(code in _REFUSALS for code in codes):
+        code, blame = _REFUSALS[codes[0]]
+        # An error below the top field arose in reading the result, after a mutation had run.
+        return Failure(code, message, conclusive=depth <= 1, transient=code == Code.RATE_LIMITED, blame=blame)
+    if any(code.startswith("INTERNAL") for code in codes):
+        return Failure(Code.UPSTREAM_ERROR, message)
+    if not executed and not depth:
+        return Failure(Code.UPSTREAM_ERROR, message, conclusive=True, blame="caller")
+    return Failure(Code.UPSTREAM_ERROR, message, blame="neither")
+
+
+def _described(errors: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for error in errors[:_ERRORS_SHOWN]:
+        notes = ", ".join(filter(None, [_code(error), ".".join(map(str, _path(error)))]))
+        lines.append(one_line(str(error.get("message")), EXCERPT_CHARS) + (f" ({notes})" if notes else ""))
+    return lines + ([f"and {len(errors) - len(lines)} more"] if len(errors) > len(lines) else [])
+
+
+def _code(error: dict[str, Any]) -> str:
+    extensions = error.get("extensions")
+    stated = extensions.get("code") if isinstance(extensions, dict) else None
+    return str(stated or error.get("type") or "").upper()
+
+
+def _path(error: dict[str, Any]) -> list[Any]:
+    return path if isinstance(path := error.get("path"), list) else []

@@ -1,0 +1,38 @@
+"""The connector for plain HTTP endpoints."""
+
+import httpx
+
+from agent_reach.gateway.outbound.connectors.http.request import build_request
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.shared.catalog.probe_targets import origin_of
+from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
+
+
+class HttpConnector:
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._sender = toolkit.sender
+
+    def prepare(self, job: Job) -> Send:
+        endpoint = job.capability.endpoint
+        assert isinstance(endpoint, HttpEndpoint)
+        return self._sender.prepare(job, build_request(endpoint, job.call.arguments))
+
+    async def probe(self, job: Job) -> Failure | None:
+        """A GET of the health path, or else a HEAD of the server's root. Never the capability's own request."""
+        endpoint, path = job.capability.endpoint, job.rules.health_path
+        assert isinstance(endpoint, HttpEndpoint)
+
+        async def read(response: httpx.Response) -> Raw | Failure:
+            # 501 is how some servers refuse a HEAD.
+            well = not response.is_error or response.status_code == httpx.codes.NOT_IMPLEMENTED
+            return Raw(b"", "") if well else await self._sender.read(job, response)
+
+        # X-HTTP-Method-Override and its like would turn the probe into a write.
+        fixed = {name: value for name, value in (endpoint.headers or {}).items() if "method" not in name.lower()}
+        url, headers = origin_of(endpoint.url) + (path or "/"), httpx.Headers(fixed, encoding="utf-8")
+        answer = await self._sender.send(job, httpx.Request("GET" if path else "HEAD", url, headers=headers), read)
+        return answer if isinstance(answer, Failure) else None
+
+    async def close(self) -> None:
+        pass  # the connections are the sender's

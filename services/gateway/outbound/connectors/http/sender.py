@@ -1,0 +1,116 @@
+"""Sends HTTP requests for any connector: guarded, authenticated, and exact about how far a failed one got."""
+
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from agent_reach.gateway.outbound.connectors.http.failures import status_failure, transport_failure
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.security.credentials import Credentials
+from agent_reach.gateway.outbound.security.egress import Egress
+from agent_reach.gateway.outbound.security.egress_session import guarded_session
+from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.telemetry import tracing
+
+ERROR_BYTES = 64 * limits.KB
+_LONGEST_SECRET = 16 * limits.KB
+
+#: Makes an answer of a response whose body is still to be read, such as a stream of events.
+Reader = Callable[[httpx.Response], Awaitable[Raw | Failure]]
+
+
+class Sender:
+    def __init__(self, egress: Egress, secrets: Secrets) -> None:
+        self._egress = egress
+        self._secrets = secrets
+        self._credentials = Credentials(secrets, self._fetch)
+        self._transports: dict[int, AiohttpTransport] = {}
+
+    def prepare(self, job: Job, request: httpx.Request, read: Reader | None = None) -> Send:
+        """A way to send `request` with the credentials of the job's endpoint. Raises `SecretUnusable`."""
+        if job.rules.idempotency_header and (job.capability.access != "read" or not job.idempotent):
+            request.headers.setdefault(job.rules.idempotency_header, job.downstream_key)
+        self._credentials.choose(job, request.url)
+        return partial(self.send, job, request, read)
+
+    async def send(self, job: Job, request: httpx.Request, read: Reader | None = None) -> Raw | Failure:
+        """One attempt. `read` gets every response but a 401, and by default is `self.read`."""
+        unauthorised = False
+
+        async def reading(response: httpx.Response) -> Raw | Failure:
+            nonlocal unauthorised
+            unauthorised = response.status_code == httpx.codes.UNAUTHORIZED
+            return await (read(response) if read and not unauthorised else self.read(job, response))
+
+        refreshed = False
+        while True:
+            try:
+                signed = await self._credentials.sign(job, request)
+            except SecretUnusable as error:
+                signed = Failure.unsent(Code.UPSTREAM_AUTH, f"{job.name} was not called. {error}")
+            if isinstance(signed, Failure):
+                return replace(signed, sent=refreshed)
+            unauthorised = False
+            answer = await self._exchange(job, signed.request, reading)
+            if isinstance(answer, Raw) or not unauthorised:
+                return answer
+            if signed.unanswered:
+                return replace(answer, message=f"{answer.message} No secret is bound to {signed.unanswered}.")
+            if refreshed or not self._credentials.discard(signed):
+                return answer
+            if not job.idempotent:
+                # Only the tool's word says that it did nothing, so repeating the write is the caller's decision.
+                return replace(answer, message=f"{answer.message} A new task will use a new token.")
+            refreshed = True
+
+    async def read(self, job: Job, response: httpx.Response) -> Raw | Failure:
+        if response.is_success:
+            return Raw(await read_body(response, limits.RESULT_BYTES), response.headers.get("content-type", ""))
+        body = await read_body(response, ERROR_BYTES)
+        # Redacted before it is shortened, and without its end if that was cut: half a secret is not recognised.
+        said = self._secrets.redact(body)[: -_LONGEST_SECRET if len(body) > ERROR_BYTES else None]
+        return status_failure(response, said, job.name, now=time.time())
+
+    async def close(self) -> None:
+        await self._credentials.close()
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    async def _fetch(self, job: Job, request: httpx.Request) -> Raw | Failure:
+        return await self._exchange(job, request, partial(self.read, job))
+
+    async def _exchange(self, job: Job, request: httpx.Request, read: Reader) -> Raw | Failure:
+        rules = job.rules
+        if rules.keepalive_s not in self._transports:
+            # httpx's own pool costs 60 times the CPU at 200 concurrent calls, so aiohttp carries the requests.
+            session = guarded_session(self._egress, keepalive_s=rules.keepalive_s)
+            # `verify` is unused: the session's own TLS settings apply, and they check certificates.
+            self._transports[rules.keepalive_s] = AiohttpTransport(client=session, verify=False)
+        request.extensions["timeout"] = {"connect": rules.connect_timeout_s, "read": rules.read_timeout_s}
+        try:
+            with tracing.span(f"call {job.name}", "client", capability=job.name):
+                if parent := tracing.current():
+                    request.headers[tracing.HEADER] = parent
+                response = await self._transports[rules.keepalive_s].handle_async_request(request)
+                async with contextlib.aclosing(response):
+                    return await read(response)
+        except (httpx.RequestError, aiohttp.ClientError) as error:
+            return transport_failure(error, job.name, rules)
+
+
+async def read_body(response: httpx.Response, limit: int) -> bytes:
+    """The decoded body, or enough of it to show that it is over `limit`."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body)

@@ -1,0 +1,81 @@
+"""The connector that publishes a call's arguments to a topic."""
+
+import asyncio
+from functools import partial
+
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.shared.bus.kafka import KafkaBus
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.endpoints.kafka import KafkaEndpoint, is_reserved
+from agent_reach.shared.contracts.errors import InvalidInput, TooLarge, Unavailable
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.topics import Topic
+
+
+class KafkaConnector:
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._runtime = toolkit.runtime
+        # Not the mesh's own producer: one that a topic has wedged is replaced, with all that it had under way.
+        self._bus: KafkaBus | None = None
+        self._connecting = asyncio.Lock()
+
+    def prepare(self, job: Job) -> Send:
+        endpoint, arguments = _endpoint_of(job), job.call.arguments
+        key = arguments.get(endpoint.key) if endpoint.key else job.downstream_key
+        if not isinstance(key, str | int):
+            raise InvalidInput(f'{job.name} needs "{endpoint.key}", a string or an integer, as its record\'s key.')
+        return partial(self._publish, job, str(key), wire.dump_json(arguments))
+
+    async def probe(self, job: Job) -> Failure | None:
+        bus = await self._bus_for(job, check=True)
+        return bus if isinstance(bus, Failure) else None
+
+    async def close(self) -> None:
+        if self._bus:
+            await self._bus.close()
+
+    async def _publish(self, job: Job, key: str, value: bytes) -> Raw | Failure:
+        bus, topic = await self._bus_for(job), _endpoint_of(job).topic
+        if isinstance(bus, Failure):
+            return bus
+        try:
+            await bus.publish(Topic(topic), key, value)
+        except TooLarge as error:
+            return Failure(Code.TOO_LARGE, f"{job.name} published nothing. {error}", conclusive=True, blame="caller")
+        except Unavailable as error:
+            return Failure(Code.UNREACHABLE, f"The record of {job.name} was not acknowledged. {error}", transient=True)
+        return Raw(wire.dump_json({"published": True, "topic": topic, "key": key}), "application/json")
+
+    async def _bus_for(self, job: Job, *, check: bool = False) -> KafkaBus | Failure:
+        settings, topic = self._runtime.settings, _endpoint_of(job).topic
+        if objection := self._objection(job, topic):
+            return Failure.unsent(Code.FORBIDDEN, f"{job.name} was not called: {objection}.")
+        if not settings.kafka:
+            return Failure.unsent(Code.UNREACHABLE, f"{job.name} needs Kafka, and this mesh runs embedded.")
+        try:
+            async with self._connecting:
+                self._bus = self._bus or await KafkaBus.connect(settings.kafka, settings.kafka_options)
+            if check:
+                await self._bus.check()
+            await self._bus.partitions(Topic(topic))  # publishing to a missing topic could create it
+        except Unavailable as error:
+            reason = str(error).replace("; is the mesh running?", ".")
+            return Failure.unsent(
+                Code.UNREACHABLE, f"{job.name} was not called. {reason}", transient=True, blame="tool"
+            )
+        return self._bus
+
+    def _objection(self, job: Job, topic: str) -> str | None:
+        if not job.entry.origin:
+            return "only the operator's catalog files may declare a Kafka topic"
+        if is_reserved(topic, self._runtime.topics):
+            return f"the topic {topic} belongs to the mesh or to Kafka itself"
+        if job.capability.access == "read":
+            return 'publishing is a write, so its "access" must be conditional_write or full'
+        return None
+
+
+def _endpoint_of(job: Job) -> KafkaEndpoint:
+    assert isinstance(job.capability.endpoint, KafkaEndpoint)
+    return job.capability.endpoint

@@ -1,0 +1,133 @@
+"""Opens a session with an MCP server, over HTTP or stdio, in whichever protocol version the server speaks."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import mcp_types as types
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.client._probe import negotiate_auto  # the public `Client` has this, but takes no dispatcher
+from mcp.client.session import ClientSession
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.message import SessionMessage
+
+from agent_reach.gateway.outbound.connectors.command.processes import Child, Launch, Processes
+from agent_reach.gateway.outbound.connectors.errors import Failing, quoted
+from agent_reach.gateway.outbound.connectors.http.sender import Sender
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job
+from agent_reach.gateway.outbound.connectors.mcp.http import HttpDispatcher
+from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
+from agent_reach.gateway.outbound.connectors.mcp.session import Connection
+from agent_reach.gateway.outbound.security.secrets import Secrets
+from agent_reach.shared.background import Background
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.outcome import Code
+
+#: `npx` and `uvx` may download the server first.
+START_S = 120
+EXIT_S = 1
+
+_CLIENT = types.Implementation(name="agent-reach", version=version("agent-reach-mesh"))
+
+Negotiate = Callable[[ClientSession], Awaitable[object]]
+
+
+@contextlib.asynccontextmanager
+async def over_http(url: str, sender: Sender, secrets: Secrets, job: Job) -> AsyncIterator[Connection]:
+    dispatcher = HttpDispatcher(url, sender)
+    within_s = job.rules.connect_timeout_s + job.rules.read_timeout_s
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(dispatcher.close)
+        session = await _enter(stack, dispatcher=dispatcher)
+        await _negotiate(negotiate_auto, session, job, secrets, within_s)
+        yield Connection(session, dispatcher.session_lost, may_expire=dispatcher.has_session)
+
+
+@contextlib.asynccontextmanager
+async def over_stdio(launch: Launch, processes: Processes, secrets: Secrets, job: Job) -> AsyncIterator[Connection]:
+    # Some servers of the earlier versions exit if their first message is anything but `initialize`.
+    for negotiate in (negotiate_auto, ClientSession.initialize):
+        async with contextlib.AsyncExitStack() as stack:
+            child = await stack.enter_async_context(processes.running(launch, job.name))
+            pipes = _Pipes(child, secrets)
+            stack.push_async_callback(pipes.close)
+            session = await _enter(stack, read_stream=pipes.incoming, write_stream=pipes.outgoing)
+            with contextlib.suppress(ConnectionClosedError):
+                await _negotiate(negotiate, session, job, secrets, START_S)
+                yield Connection(session, pipes.lost, pipes.ending, pipes.overflowed)
+                return
+    message = f"The server of {job.name} did not start: it {pipes.ending()}"
+    raise Failing(Failure.unsent(Code.UNREACHABLE, message, transient=True, blame="tool"))
+
+
+async def _enter(stack: contextlib.AsyncExitStack, **transport: Any) -> ClientSession:
+    # A result that breaks the server's own output schema is still the result of a call that ran.
+    session = ClientSession(client_info=_CLIENT, validate_tool_results=False, **transport)
+    await session.__aenter__()
+    # Told of an exception, the session's task group would wrap it in a group.
+    stack.push_async_callback(session.__aexit__, None, None, None)
+    return session
+
+
+async def _negotiate(negotiate: Negotiate, session: ClientSession, job: Job, secrets: Secrets, within_s: float) -> None:
+    try:
+        async with asyncio.timeout(within_s):
+            await negotiate(session)
+    except ConnectionClosedError:
+        raise
+    except TimeoutError:
+        message = f"The server of {job.name} gave no answer in {within_s:g} s."
+        raise Failing(Failure(Code.UNREACHABLE, message, transient=True)) from None
+    except (MCPError, RuntimeError, ValueError) as error:
+        message = f"The server of {job.name} opened no MCP session{quoted(str(error), secrets)}"
+        raise Failing(Failure(Code.UPSTREAM_ERROR, message)) from error
+
+
+class _Pipes:
+    """A child's stdin and stdout as the SDK's streams. Its `stdio_client` passes on our environment and stderr."""
+
+    def __init__(self, child: Child, secrets: Secrets) -> None:
+        self._child, self._secrets = child, secrets
+        self._overflowed = False
+        self.lost = asyncio.Event()
+        received, self.incoming = anyio.create_memory_object_stream[SessionMessage]()
+        self.outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+        self._background = Background()
+        self._background.spawn(self._read(received))
+        self._background.spawn(self._write(to_send))
+
+    def overflowed(self) -> bool:
+        return self._overflowed
+
+    def ending(self) -> str:
+        if self._overflowed:
+            return f"was stopped for a message over the limit of {limits.RESULT_BYTES // limits.MB} MB."
+        return self._child.last_words(self._secrets) if self._child.ended.is_set() else "was stopped."
+
+    async def close(self) -> None:
+        self._child.end_input()
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(EXIT_S):
+                    await self._child.ended.wait()
+        finally:
+            await self._background.cancel()
+
+    async def _read(self, received: MemoryObjectSendStream[SessionMessage]) -> None:
+        with received, contextlib.suppress(anyio.BrokenResourceError):
+            try:
+                async for line in self._child.stdout:
+                    if message := parse_message(line):  # many servers also log to stdout
+                        await received.send(SessionMessage(message))
+            except ValueError:
+                self._overflowed = True
+            finally:
+                self.lost.set()
+
+    async def _write(self, to_send: MemoryObjectReceiveStream[SessionMessage]) -> None:
+        with to_send:
+            async for each in to_send:
+                self._child.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")

@@ -1,0 +1,179 @@
+"""The connector for MCP servers."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from pydantic import ValidationError
+
+from agent_reach.gateway.outbound.connectors.command.processes import (
+    Launch,
+    Processes,
+    launch_for,
+    locate,
+    with_secrets,
+)
+from agent_reach.gateway.outbound.connectors.errors import Failing, or_failure
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
+from agent_reach.gateway.outbound.connectors.mcp.http import current_job
+from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of
+from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, Link, in_use
+from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.shared.background import Background
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint, endpoint_of
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.sources import Source
+
+#: A write that still has no session this close to its deadline is given up, while it is known not to have run.
+LAST_MOMENT_S = 0.3
+CONTINUE_AFTER_S = 0.2
+
+
+class McpConnector:
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._toolkit, self._secrets = toolkit, toolkit.secrets
+        self._processes, self._background = Processes(), Background()
+        self._links: dict[object, Link] = {}
+
+    def prepare(self, job: Job) -> Send:
+        return lambda: or_failure(self._call(job))
+
+    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+        """`{"tools": [...]}`, every page of it. For stdio, the job's entry needs the `origin` of the source."""
+        capability = job.capability.model_copy(update={"endpoint": endpoint_of(source, "*")})
+        job = replace(job, entry=job.entry.model_copy(update={"capability": capability}))
+        tools = await or_failure(self._tools(job))
+        if isinstance(tools, Failure):
+            return tools
+        return Raw(self._secrets.redact(wire.dump_json({"tools": tools})), "application/json")
+
+    async def probe(self, job: Job) -> Failure | None:
+        return await or_failure(self._probe(job))
+
+    async def close(self) -> None:
+        await self._background.cancel()
+        await self._processes.close()
+
+    async def _probe(self, job: Job) -> Failure | None:
+        endpoint = _endpoint(job)
+        if endpoint.command and self._link(job).resting:
+            locate(self._launch(job), job.name)  # starting it for every probe would mean that it never rests
+        elif not any(tool["name"] == endpoint.tool for tool in await self._tools(job)):
+            return Failure(Code.UPSTREAM_ERROR, f'The server of {job.name} no longer offers "{endpoint.tool}".')
+        return None
+
+    async def _tools(self, job: Job) -> list[dict[str, Any]]:
+        link = self._link(job)
+        if (known := link.connection) and known.may_expire:
+            await self._confirm(known, job)
+        connection = await link.open(job)
+        async with self._using(connection, job, keeps_awake=False):
+            return await connection.tools()
+
+    async def _confirm(self, connection: Connection, job: Job) -> None:
+        """If the server has forgotten the session, this marks it as lost."""
+        with contextlib.suppress(Failing):
+            async with self._using(connection, job, keeps_awake=False):
+                await connection.session.send_ping()
+
+    async def _call(self, job: Job) -> Raw | Failure:
+        connection = await self._ready(job)
+        call = partial(connection.session.call_tool, _endpoint(job).tool, job.call.arguments)
+        async with self._using(connection, job):
+            result = await call(allow_input_required=True)
+            # With a state but no question, the server only wants to be asked again to go on.
+            while isinstance(result, types.InputRequiredResult) and not result.input_requests:
+                await asyncio.sleep(CONTINUE_AFTER_S)
+                try:
+                    result = await call(request_state=result.request_state, allow_input_required=True)
+                except Failing as error:
+                    return replace(error.failure, sent=True, conclusive=False)
+        assert isinstance(result, types.CallToolResult | types.InputRequiredResult)
+        return answer_of(result, job.name, self._secrets)
+
+    async def _ready(self, job: Job) -> Connection:
+        """Everything that comes before the call, so whatever fails here has not sent it."""
+        link, over_web = self._link(job), _endpoint(job).url is not None
+        known = link.connection
+        # A write is not sent twice, so it must not be the one to find out that the session has expired.
+        doubtful = known and known.may_expire and not job.idempotent
+        if known and not doubtful and (known.listed or not over_web):
+            return known
+        try:
+            async with asyncio.timeout(await self._patience_s(job)):
+                if known and doubtful:
+                    await self._confirm(known, job)
+                connection = await link.open(job)
+                if over_web and not connection.listed:
+                    async with self._using(connection, job):
+                        await connection.tools()
+                return connection
+        except TimeoutError:
+            message = f"{job.name} was not called: its server was not ready in time."
+            raise Failing(Failure.unsent(Code.UNREACHABLE, message, transient=True)) from None
+        except Failing as error:
+            raise Failing(replace(error.failure, sent=False)) from error
+
+    async def _patience_s(self, job: Job) -> float | None:
+        with contextlib.suppress(Unavailable):
+            if not job.idempotent and (entry := await self._toolkit.runtime.ledger.get(job.call.task_id)):
+                return entry.deadline - time.time() - LAST_MOMENT_S
+        return None
+
+    @contextlib.asynccontextmanager
+    async def _using(self, connection: Connection, job: Job, *, keeps_awake: bool = True) -> AsyncIterator[None]:
+        """Makes requests on the job's behalf, and turns the SDK's exceptions into `Failing`."""
+        token = current_job.set(job)
+        try:
+            async with in_use(connection, keeps_awake=keeps_awake):
+                yield
+        except ConnectionClosedError as error:
+            message = f"{job.name} gave no answer: its server {connection.ending()}"
+            if connection.overflowed():
+                raise Failing(Failure(Code.TOO_LARGE, message, blame="neither")) from error
+            raise Failing(Failure(Code.UNREACHABLE, message, transient=True)) from error
+        except MCPError as error:
+            if error.code in (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION):
+                connection.lost.set()  # the server has changed since we met it
+            raise Failing(failure_of(error, job.name, self._secrets)) from error
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            message = f"{job.name} sent a reply that is not valid MCP, at {place}."
+            raise Failing(Failure(Code.UPSTREAM_ERROR, message)) from error
+        finally:
+            current_job.reset(token)
+
+    def _launch(self, job: Job) -> Launch:
+        endpoint = _endpoint(job)
+        program, *words = endpoint.command or []
+        argv = [program, *(with_secrets(word, program, job, self._secrets) for word in words)]
+        return launch_for(job, argv, endpoint.env, endpoint.cwd, self._secrets)
+
+    def _link(self, job: Job) -> Link:
+        """Tools of one server share it. A secret that changes leads to a new process, and the old one falls idle."""
+        endpoint = _endpoint(job)
+        key: object
+        connect: Connect
+        if endpoint.url:
+            key = endpoint.model_dump_json(include={"url", "auth", "security"}), job.entry.registrant
+            connect = partial(over_http, endpoint.url, self._toolkit.sender, self._secrets)
+        else:
+            key = launch = self._launch(job)
+            connect = partial(over_stdio, launch, self._processes, self._secrets)
+        if key not in self._links:
+            self._links[key] = Link(connect, self._background, idle_s=endpoint.idle_s, backs_off=not endpoint.url)
+        return self._links[key]
+
+
+def _endpoint(job: Job) -> McpEndpoint:
+    assert isinstance(job.capability.endpoint, McpEndpoint)
+    return job.capability.endpoint

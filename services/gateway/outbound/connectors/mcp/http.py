@@ -1,0 +1,172 @@
+"""MCP's Streamable HTTP, as a dispatcher for the SDK's session that sends through the gateway's `Sender`.
+
+The SDK's own transport would bypass the egress guard and the credentials, and does not tell whether a request left.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import anyio.abc
+import httpx
+import httpx2
+import mcp_types as types
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import MCP_METHOD_HEADER, MCP_PROTOCOL_VERSION_HEADER
+
+from agent_reach.gateway.outbound.connectors.errors import Failing
+from agent_reach.gateway.outbound.connectors.http.sender import ERROR_BYTES, Sender, read_body
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw
+from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
+from agent_reach.shared.background import Background
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.outcome import Code
+
+#: Whose request the session is making. Calls share a session, but each has its own timeouts and idempotency key.
+current_job: ContextVar[Job] = ContextVar("mcp_job")
+
+_SESSION_HEADER = "mcp-session-id"
+_FAREWELL_S = 1
+_READ = Raw(b"", "")
+
+
+@dataclass
+class _Exchange:
+    id: int | None = None
+    reply: types.JSONRPCResponse | types.JSONRPCError | None = None
+    status: int = 0
+    last_event: str = ""
+    resume_after_s: float = 1
+
+
+class HttpDispatcher:
+    def __init__(self, url: str, sender: Sender) -> None:
+        self._url, self._sender = url, sender
+        self._ids = itertools.count(1)
+        self._background = Background()
+        self._headers = {"accept": "application/json, text/event-stream"}
+        self.session_lost = asyncio.Event()
+
+    @property
+    def has_session(self) -> bool:
+        return _SESSION_HEADER in self._headers
+
+    async def run(self, *_: Any, task_status: anyio.abc.TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
+        task_status.started()  # everything that a server says comes in answer to a request
+
+    async def send_raw_request(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> dict[str, Any]:
+        exchange, headers = _Exchange(next(self._ids)), (opts or {}).get("headers", {})
+        try:
+            await self._post({"id": exchange.id, "method": method, "params": params or {}}, headers, exchange)
+            while exchange.reply is None and exchange.last_event and self.has_session:
+                await self._resume(exchange)
+        except asyncio.CancelledError:
+            if method == "tools/call" and MCP_METHOD_HEADER not in headers:  # since 2026, closing the stream says it
+                self._background.spawn(self._cancel(exchange))
+            raise
+        except Failing as error:
+            if method == "server/discover" and error.failure.blame == "caller":
+                raise MCPError(types.METHOD_NOT_FOUND, error.failure.message) from None  # so, an earlier version
+            raise
+        if exchange.reply is None:
+            message = f"{current_job.get().name} ended its response without an MCP reply."
+            raise Failing(Failure(Code.UPSTREAM_ERROR, message, transient=True))
+        if isinstance(exchange.reply, types.JSONRPCError):
+            raise MCPError.from_jsonrpc_error(exchange.reply)
+        if method == "initialize":
+            self._headers[MCP_PROTOCOL_VERSION_HEADER] = str(exchange.reply.result.get("protocolVersion"))
+        return exchange.reply.result
+
+    async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
+        await self._post({"method": method, "params": params or {}}, (opts or {}).get("headers", {}), _Exchange())
+
+    async def close(self) -> None:
+        await self._background.wait(_FAREWELL_S)
+        await self._background.cancel()
+        if self.has_session and not self.session_lost.is_set():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_FAREWELL_S):
+                    request = httpx.Request("DELETE", self._url, headers=self._headers)
+                    await self._sender.send(current_job.get(), request)
+
+    async def _cancel(self, exchange: _Exchange) -> None:
+        with contextlib.suppress(Failing):
+            await self.notify("notifications/cancelled", {"requestId": exchange.id})
+
+    async def _post(self, message: dict[str, Any], headers: Mapping[str, str], exchange: _Exchange) -> None:
+        job, body = current_job.get(), wire.dump_json({"jsonrpc": "2.0", **message})
+        headers = {**self._headers, **headers, "content-type": "application/json"}
+        request, read = httpx.Request("POST", self._url, headers=headers, content=body), partial(self._read, exchange)
+        is_call = message.get("method") == "tools/call"
+        answer = await (
+            self._sender.prepare(job, request, read)() if is_call else self._sender.send(job, request, read)
+        )
+        # The specification says 404, and servers built on the TypeScript SDK's examples say 400.
+        if _SESSION_HEADER in headers and exchange.status in (400, 404):
+            self.session_lost.set()
+            lost = f"{job.name} turned the call away: its server no longer knows the session."
+            raise Failing(Failure(Code.UNREACHABLE, lost, conclusive=True, transient=True, blame="neither"))
+        if isinstance(answer, Failure):
+            raise Failing(answer)
+
+    async def _resume(self, exchange: _Exchange) -> None:
+        """A server may close a stream early, and have us come back for the rest."""
+        await asyncio.sleep(exchange.resume_after_s)
+        request = httpx.Request("GET", self._url, headers={**self._headers, "last-event-id": exchange.last_event})
+        answer = await self._sender.send(current_job.get(), request, partial(self._read, exchange))
+        if isinstance(answer, Failure):
+            raise Failing(replace(answer, sent=True, conclusive=False))
+
+    async def _read(self, exchange: _Exchange, response: httpx.Response) -> Raw | Failure:
+        job, exchange.status = current_job.get(), response.status_code
+        if response.status_code in (400, 404):
+            body = await read_body(response, ERROR_BYTES)
+            if isinstance(message := parse_message(body), types.JSONRPCError):
+                exchange.reply = message
+                return _READ
+            response = httpx.Response(response.status_code, content=body)
+        if not response.is_success:
+            return await self._sender.read(job, response)
+        if session := response.headers.get(_SESSION_HEADER):
+            self._headers.setdefault(_SESSION_HEADER, session)
+        async for data in _messages(response, exchange, job):
+            message = parse_message(data)
+            if isinstance(message, types.JSONRPCRequest):
+                await self._answer(message)
+            elif isinstance(message, types.JSONRPCResponse | types.JSONRPCError) and message.id in (exchange.id, None):
+                exchange.reply = message
+                break
+        return _READ
+
+    async def _answer(self, request: types.JSONRPCRequest) -> None:
+        refusal = {"error": {"code": types.METHOD_NOT_FOUND, "message": "This client offers no capabilities."}}
+        with contextlib.suppress(Failing):  # it says nothing about the call that is under way
+            await self._post(
+                {"id": request.id, **({"result": {}} if request.method == "ping" else refusal)}, {}, _Exchange()
+            )
+
+
+async def _messages(response: httpx.Response, exchange: _Exchange, job: Job) -> AsyncIterator[bytes]:
+    message = f"{job.name} ran, but its result is over the limit of {limits.RESULT_BYTES // limits.MB} MB."
+    too_large = Failing(Failure(Code.TOO_LARGE, message, conclusive=True, blame="caller"))
+    if response.headers.get("content-type", "").partition(";")[0].strip().lower() != "text/event-stream":
+        if len(body := await read_body(response, limits.RESULT_BYTES)) > limits.RESULT_BYTES:
+            raise too_large
+        yield body
+        return
+    response.request = httpx.Request("POST", "/")  # the reader wants one to name in its errors
+    try:
+        async for event in httpx2.EventSource(cast(httpx2.Response, response), max_event_size=limits.RESULT_BYTES):
+            exchange.last_event = event.id or exchange.last_event
+            exchange.resume_after_s = max(event.retry / 1000, 0.05) if event.retry else exchange.resume_after_s
+            yield event.data.encode()
+    except httpx2.SSEError:
+        raise too_large from None

@@ -1,0 +1,64 @@
+"""What an MCP server's reply means."""
+
+from typing import Any
+
+import mcp_types as types
+from mcp.shared.exceptions import MCPError
+
+from agent_reach.gateway.outbound.connectors.errors import quoted
+from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.security.secrets import Secrets
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.outcome import Code
+
+_NEEDS_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
+_TURNED_AWAY = (
+    types.PARSE_ERROR,
+    types.INVALID_REQUEST,
+    types.METHOD_NOT_FOUND,
+    types.HEADER_MISMATCH,
+    types.UNSUPPORTED_PROTOCOL_VERSION,
+)
+
+
+def parse_message(data: bytes) -> types.JSONRPCMessage | None:
+    try:
+        return types.jsonrpc_message_adapter.validate_json(data, by_name=False)
+    except ValueError:
+        return None
+
+
+def answer_of(result: types.CallToolResult | types.InputRequiredResult, name: str, secrets: Secrets) -> Raw | Failure:
+    if isinstance(result, types.InputRequiredResult):
+        questions = (getattr(each.params, "message", each.method) for each in (result.input_requests or {}).values())
+        return _needs_input(name, " ".join(questions), secrets)
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    if result.is_error:
+        said = " ".join(texts) or wire.dump_json(result.structured_content or {}).decode().removeprefix("{}")
+        message = f"{name} reported an error{quoted(said, secrets)}"
+        return Failure(Code.UPSTREAM_ERROR, message, conclusive=True, blame="caller")
+    others = [_plain(block) for block in result.content if not isinstance(block, types.TextContent)]
+    value = result.structured_content
+    if value is None and not others:
+        return Raw("\n".join(texts).encode(), "text/plain; charset=utf-8")  # the adapter knows JSON when it sees it
+    if others:
+        value = {"data": value, "content": others} if value is not None else list(map(_plain, result.content))
+    return Raw(wire.dump_json(value), "application/json")
+
+
+def failure_of(error: MCPError, name: str, secrets: Secrets) -> Failure:
+    if error.code in _NEEDS_CLIENT:
+        return _needs_input(name, f"{error.message} {wire.dump_json(error.data).decode()}", secrets)
+    message = f"{name} answered MCP error {error.code}{quoted(error.message, secrets)}"
+    if error.code == types.INVALID_PARAMS:
+        return Failure(Code.INVALID_ARGUMENT, message, conclusive=True, blame="caller")
+    return Failure(Code.UPSTREAM_ERROR, message, conclusive=error.code in _TURNED_AWAY)
+
+
+def _needs_input(name: str, question: str, secrets: Secrets) -> Failure:
+    message = f"{name} stopped to ask for more than its arguments{quoted(question, secrets)}"
+    return Failure(Code.MISSING_ARGUMENT, message, conclusive=True, blame="caller")
+
+
+def _plain(block: types.ContentBlock) -> dict[str, Any]:
+    return block.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta", "annotations"})

@@ -1,0 +1,170 @@
+"""The life of a session with one MCP server: opened on demand, reopened with back-off, closed when idle or hung."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import mcp_types as types
+from mcp.client.session import ClientSession
+from mcp.shared.exceptions import MCPError
+
+from agent_reach.gateway.outbound.connectors.errors import Failing
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job
+from agent_reach.gateway.outbound.connectors.mcp.http import current_job
+from agent_reach.shared.background import Background
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.telemetry.logs import log
+
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 30
+#: A server that has run this long is no longer in a loop of crashes.
+STABLE_S = 30
+MOST_PAGES = 1000
+
+
+@dataclass
+class Connection:
+    session: ClientSession
+    lost: asyncio.Event
+    ending: Callable[[], str] = lambda: "closed the session."
+    overflowed: Callable[[], bool] = lambda: False
+    may_expire: bool = False  # the server keeps the session, and can forget it without a word
+    listed: bool = False
+    users: int = 0
+    unanswered: bool = False  # a request was given up on, and none has been answered since
+    used_at: float = field(default_factory=time.monotonic)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def tools(self) -> list[dict[str, Any]]:
+        """Listing also teaches the session which arguments go in headers."""
+        tools: list[dict[str, Any]] = []
+        cursor, size = None, 0
+        for _ in range(MOST_PAGES):
+            page = await self.session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
+            tools += [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in page.tools]
+            if (size := size + len(page.model_dump_json(exclude_none=True))) > limits.DOCUMENT_BYTES:
+                break
+            if not (cursor := page.next_cursor):
+                self.listed = True
+                return tools
+        limit = f"{MOST_PAGES:,} pages or {limits.DOCUMENT_BYTES // limits.MB} MB"
+        raise Failing(Failure(Code.TOO_LARGE, f"The MCP server's list of tools is over the limit of {limit}."))
+
+
+#: Entering it raises `Failing` if there is no session to be had.
+Connect = Callable[[Job], contextlib.AbstractAsyncContextManager[Connection]]
+
+
+class Link:
+    """Each has a task of its own, so servers never wait for each other and a start outlasts an impatient caller."""
+
+    def __init__(self, connect: Connect, background: Background, *, idle_s: float, backs_off: bool) -> None:
+        self._connect, self._background, self._idle_s, self._backs_off = connect, background, idle_s, backs_off
+        self._opening: asyncio.Future[Connection | Failure] | None = None
+        self._pause_s = self._not_before = 0.0
+        self._trouble = ""
+        self._accounted = asyncio.Event()  # the end of the last connection has had its effect on the back-off
+        self.resting = False  # it was well when it was closed for being idle
+
+    @property
+    def connection(self) -> Connection | None:
+        opened = self._opening.result() if self._opening and self._opening.done() else None
+        return opened if isinstance(opened, Connection) and not opened.lost.is_set() else None
+
+    async def open(self, job: Job) -> Connection:
+        """Raises `Failing`, always as unsent."""
+        if self._opening is None or (self._opening.done() and not self.connection):
+            if self._opening and self._backs_off:
+                await self._accounted.wait()
+            if (wait_s := self._not_before - time.monotonic()) > 0:
+                message = f"{job.name} was not called. Its server restarts in {wait_s:.1f} s. {self._trouble}"
+                failure = Failure.unsent(Code.UNREACHABLE, message, transient=True)
+                raise Failing(replace(failure, retry_after_s=wait_s))
+        if self._opening is None or (self._opening.done() and not self.connection):
+            self._opening, self.resting = asyncio.get_running_loop().create_future(), False
+            self._accounted = asyncio.Event()
+            self._background.spawn(self._keep(job, self._opening, self._accounted))
+        opened = await asyncio.shield(self._opening)
+        if isinstance(opened, Failure):
+            raise Failing(replace(opened, sent=False))
+        return opened
+
+    async def _keep(self, job: Job, opening: asyncio.Future[Connection | Failure], accounted: asyncio.Event) -> None:
+        current_job.set(job)
+        failure = Failure(Code.UNREACHABLE, f"No session could be opened for {job.name}.", blame="neither")
+        try:
+            async with self._connect(job) as connection:
+                opening.set_result(connection)
+                began = time.monotonic()
+                trouble = await self._watch(connection, job)
+                connection.lost.set()
+                self.resting = not trouble
+                if not trouble or time.monotonic() - began > STABLE_S:
+                    self._pause_s = 0
+                if trouble:
+                    self._crashed(job, f"It {trouble}")
+                accounted.set()
+        except Failing as error:
+            failure = error.failure
+            self._crashed(job, failure.message)
+        finally:
+            accounted.set()
+            if not opening.done():
+                opening.set_result(failure)
+
+    async def _watch(self, connection: Connection, job: Job) -> str | None:
+        """Returns once the connection is of no more use, with what went wrong unless it is merely idle."""
+        lost = asyncio.create_task(connection.lost.wait())
+        lost.add_done_callback(lambda _: connection.changed.set())
+        try:
+            while not connection.lost.is_set():
+                connection.changed.clear()
+                left_s = connection.used_at + self._idle_s - time.monotonic()
+                if not connection.users and left_s <= 0:
+                    return None
+                if not connection.users and connection.unanswered:
+                    if not await _responds(connection, job.rules.read_timeout_s):
+                        return "stopped answering."
+                    continue
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(None if connection.users else left_s):
+                        await connection.changed.wait()
+        finally:
+            lost.cancel()
+        return connection.ending()
+
+    def _crashed(self, job: Job, trouble: str) -> None:
+        if self._backs_off:
+            self._pause_s = min(self._pause_s * 2, LONGEST_PAUSE_S) or FIRST_PAUSE_S
+            self._not_before, self._trouble = time.monotonic() + self._pause_s, trouble
+            log.warning("mcp_server_down", capability=job.name, reason=trouble, pause_s=self._pause_s)
+
+
+@contextlib.asynccontextmanager
+async def in_use(connection: Connection, *, keeps_awake: bool = True) -> AsyncIterator[None]:
+    connection.users += 1
+    try:
+        yield
+        connection.unanswered = False
+    except asyncio.CancelledError:
+        connection.unanswered = True
+        raise
+    finally:
+        connection.users -= 1
+        connection.used_at = time.monotonic() if keeps_awake else connection.used_at
+        connection.changed.set()
+
+
+async def _responds(connection: Connection, within_s: float) -> bool:
+    """A list, because the 2026 protocol has no ping. A refusal is an answer too."""
+    connection.unanswered = False
+    try:
+        with contextlib.suppress(MCPError, Failing, ValueError):
+            async with asyncio.timeout(within_s):
+                await connection.session.list_tools()
+    except TimeoutError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Running read-only SQL queries."""

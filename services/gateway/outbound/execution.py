@@ -1,0 +1,289 @@
+"""One task's way to an answer: a turn, attempts, fallbacks, and at last a stale result."""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import time
+from collections import defaultdict, deque
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from agent_reach.gateway import SERVICE
+from agent_reach.gateway.outbound import metrics
+from agent_reach.gateway.outbound.cache import last_good
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.pool import Connectors
+from agent_reach.gateway.outbound.resilience import fallback
+from agent_reach.gateway.outbound.resilience.failures import health_shown_by
+from agent_reach.gateway.outbound.resilience.limiter import Gate, Health, Turn, Wait
+from agent_reach.gateway.outbound.resilience.quotas import over_quota
+from agent_reach.gateway.outbound.resilience.retry import RetryBudget, pause_before_retry
+from agent_reach.gateway.outbound.trace import note
+from agent_reach.shared.background import persist
+from agent_reach.shared.catalog.availability import has_stand_in
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.outcome import Code, Source
+from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S
+from agent_reach.shared.ledger import Step, step
+from agent_reach.shared.service.runtime import Runtime
+
+#: What a capability may use of the time left, when something else could answer after it.
+SHARE_OF_TIME = 0.75
+#: No attempt starts late in this last part of its time, where it would only be cut short: a fifth, up to 2 s.
+RESERVE_SHARE, RESERVE_S = 0.2, 2
+
+
+@dataclass(frozen=True)
+class Outbound:
+    """What all errands share."""
+
+    runtime: Runtime
+    connectors: Connectors
+    gate: Gate
+    retry_budgets: defaultdict[str, RetryBudget] = field(default_factory=lambda: defaultdict(RetryBudget))
+    #: By capability, its latest attempt and whether that was answered, until `probing` takes note.
+    called: dict[str, tuple[Job, bool]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    job: Job
+    raw: Raw
+    source: Source
+    steps: list[Step]
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    job: Job
+    failure: Failure
+
+
+class Errand:
+    """`line_up` sends nothing, so it comes before the task is claimed. `run` comes after, and `close` always."""
+
+    def __init__(self, outbound: Outbound, job: Job, deadline: float) -> None:
+        self._outbound, self._runtime, self._gate = outbound, outbound.runtime, outbound.gate
+        self._first, self._deadline = job, deadline
+        self._note = partial(note, self._runtime, job.call.task_id)
+        self._ahead: deque[tuple[Job, str | None]] = deque([(job, None)])
+        allowed = partial(self._runtime.access.allows, job.call.caller)
+        for entry in fallback.chain(job.capability, self._runtime.catalog.entries, allowed):
+            other = entry.capability
+            call = job.call.model_copy(update={"capability": other.name})
+            rules = self._runtime.settings.gateway.under(other.policy, other.timeout_s)
+            objection = fallback.objection(job.capability, other, call.arguments)
+            if (absence := self._runtime.presence.absence(other)) in ("disabled", "unhealthy"):
+                objection = f"it is {absence}"
+            self._ahead.append((Job(call, entry, rules, job.record_bytes), objection))
+        self._failed: list[Failed] = []
+        self._decisive: Failed | None = None
+        self._next: tuple[Turn, Send] | Answered | None = None
+        self._start_by = self._end_by = deadline
+        self.sent = False
+
+    async def line_up(self) -> bool:
+        """Find the next capability that can be called and wait for its turn. False if nothing is left to answer."""
+        while self._ahead and not self._decisive:
+            job, objection = self._ahead.popleft()
+            if objection:
+                await self._note("fallback_skipped", capability=job.name, reason=objection)
+                continue
+            if job is not self._first:
+                await self._note("fallback", capability=job.name, after=self._failed[-1].failure.code)
+            send = self._absent(job) or self._outbound.connectors.prepare(job)
+            turn = send if isinstance(send, Failure) else await self._first_turn(job)
+            if isinstance(turn, Failure):
+                await self._give_up_on(job, turn)
+            elif not isinstance(send, Failure):
+                self._next = turn, send
+                return True
+        self._next = await self._stale()
+        return self._next is not None
+
+    async def run(self) -> Answered | Failed:
+        while isinstance(self._next, tuple):
+            (turn, send), self._next = self._next, None
+            answer = await self._attempts(turn, send)
+            if isinstance(answer, Answered):
+                return answer
+            await self._give_up_on(turn.job, answer)
+            await self.line_up()
+        return self._next or self.failed
+
+    def close(self) -> None:
+        if isinstance(self._next, tuple):
+            self._gate.hand_back(self._next[0], "unknown")
+        self._next = None
+
+    async def admit_delegation(self) -> Failure | None:
+        """For a provider, which makes its own attempt: wait for a turn, and spend it at once."""
+        turn = self._absent(self._first) or await self._first_turn(self._first)
+        if isinstance(turn, Failure):
+            return turn
+        self._gate.hand_back(turn, "unknown")
+        return None
+
+    async def skip_first(self, failure: Failure) -> None:
+        await self._give_up_on(self._ahead.popleft()[0], failure)
+
+    def is_harmless_twice(self, job: Job) -> bool:
+        """An idempotent write is not, in a task that could go on to write by other means."""
+        return job.idempotent and (self._first.idempotent or job.capability.access == "read")
+
+    @property
+    def tried(self) -> set[str]:
+        return {each.job.name for each in self._failed}
+
+    @property
+    def failed(self) -> Failed:
+        """The failure to report: the one that settled the matter, else that of the capability that was asked for."""
+        if self._decisive:
+            return self._decisive
+        first, *others = self._failed
+        also = "".join(f" Its fallback {each.job.name} failed too ({each.failure.code})." for each in others)
+        return Failed(first.job, replace(first.failure, message=first.failure.message + also))
+
+    def _absent(self, job: Job) -> Failure | None:
+        """The router lets a call come this far if it has a stand-in, or was disabled only after it was routed."""
+        presence = self._runtime.presence
+        absence = presence.absence(job.capability)
+        # Refused credentials are no outage, and only a real call can tell whether a stale result must be withheld.
+        down = absence == "unhealthy" and presence.ailment(job.name) != Code.UPSTREAM_AUTH
+        if absence == "disabled" or (down and has_stand_in(job.capability, self._runtime.settings.gateway)):
+            error = presence.explain(job.capability)
+            return Failure.unsent(error.code, error.message, transient=down, blame="neither" if down else "caller")
+        return None
+
+    async def _give_up_on(self, job: Job, failure: Failure) -> None:
+        self._failed.append(failed := Failed(job, failure))
+        said_no = failure.blame == "caller" and (failure.sent or job is self._first)
+        if said_no or (failure.sent and not self.is_harmless_twice(job)):
+            self._decisive = failed
+        denied = failure.sent and (said_no or (job is self._first and failure.code == Code.UPSTREAM_AUTH))
+        if denied and last_good.is_kept(self._first):
+            with contextlib.suppress(Unavailable):  # what the tool now denies must not come back in an outage
+                await last_good.forget(self._runtime.store, self._first)
+
+    async def _first_turn(self, job: Job) -> Turn | Failure:
+        now = time.time()
+        left_s = self._deadline - now
+        others = [each for each, objection in self._ahead if each is not job and not objection]
+        if others or last_good.is_kept(self._first):
+            left_s *= SHARE_OF_TIME
+            self._end_by = now + left_s
+        else:
+            self._end_by = self._deadline
+        self._start_by = self._end_by - min(left_s * RESERVE_SHARE, RESERVE_S)
+        try:
+            refused = await persist(partial(over_quota, self._runtime, job), until=self._start_by)
+        except Unavailable:
+            refused = Failure.unsent(Code.RATE_LIMITED, "Quotas cannot be checked while Redis is away.", transient=True)
+        return refused or await self._turn(job)
+
+    async def _turn(self, job: Job) -> Turn | Failure:
+        first = await self._gate.ask(job)
+        if not isinstance(first, Wait):
+            return first
+        # After a rebalance, many calls come again that have long been answered. They must not fill the line.
+        with contextlib.suppress(Unavailable):
+            entry = await self._runtime.ledger.get(job.call.task_id)
+            if entry is None or entry.settled:
+                return Failure.unsent(Code.CANCELLED, "The task has ended.", blame="caller")
+        began = time.monotonic()
+        turn = await self._gate.wait(job, first, until=self._start_by)
+        try:
+            await self._note("waited", capability=job.name, reason=first.reason, ms=_ms_since(began))
+        except asyncio.CancelledError:
+            if isinstance(turn, Turn):
+                self._gate.hand_back(turn, "unknown")
+            raise
+        return turn
+
+    async def _attempts(self, turn: Turn, send: Send) -> Answered | Failure:
+        job, budget = turn.job, self._outbound.retry_budgets[turn.job.name]
+        budget.earn(job.rules.retry_budget)
+        for retries in itertools.count():
+            began = time.monotonic()
+            answer = await self._attempt(turn, send)
+            facts = {"capability": job.name, "attempt": retries + 1, "ms": _ms_since(began)}
+            if isinstance(answer, Raw):
+                return await self._answered(
+                    job, answer, step(SERVICE, "call_finished", **facts, bytes=len(answer.body))
+                )
+            await self._note("attempt_failed", **facts, code=answer.code, sent=answer.sent, reason=answer.message[:200])
+            left_s = self._start_by - time.time()
+            pause_s = pause_before_retry(
+                answer, job.rules, idempotent=job.idempotent, retries=retries, left_s=left_s, jitter=random.random()
+            )
+            if pause_s is None:
+                break
+            affordable = budget.spend()
+            metrics.RETRIES.labels(job.name, "made" if affordable else "over_budget").inc()
+            if not affordable:
+                await self._note("retry_skipped", capability=job.name, reason="the retry budget is spent")
+                break
+            await self._note("waited", capability=job.name, reason="retry", ms=round(pause_s * 1000, 1))
+            await asyncio.sleep(pause_s)
+            again = await self._turn(job)
+            if isinstance(again, Failure):
+                await self._note("retry_skipped", capability=job.name, reason=again.message)
+                break
+            turn = again
+        assert isinstance(answer, Failure)
+        return answer
+
+    async def _attempt(self, turn: Turn, send: Send) -> Raw | Failure:
+        job, began = turn.job, time.time()
+        # Cutting a write short would only make its fate unknown, and nothing may stand in for it then.
+        allowed_s = self._end_by - began if self.is_harmless_twice(job) and self._end_by < self._deadline else None
+        answer: Raw | Failure | None = None
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(allowed_s):
+                    answer = await send()
+        finally:
+            took_s = time.time() - began
+            health = health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
+            told = self._gate.hand_back(turn, health)
+            self._outbound.called[job.name] = job, health == "well"
+            result = "cut_short" if answer is None else "ok" if isinstance(answer, Raw) else answer.code
+            metrics.ATTEMPTS.labels(job.name, result).inc()
+            metrics.ATTEMPT_SECONDS.labels(job.name).observe(took_s)
+        if health == "unwell":
+            await asyncio.shield(told)  # whoever hears of this failure finds the breaker aware of it
+        answer = answer or Failure(Code.DEADLINE, f"{job.name} gave no answer in {took_s:.1f} s.", transient=True)
+        self.sent |= isinstance(answer, Raw) or answer.sent
+        return answer
+
+    async def _answered(self, job: Job, raw: Raw, finished: Step) -> Answered:
+        if job is not self._first:
+            metrics.STAND_INS.labels(self._first.name, "fallback").inc()
+        elif last_good.is_kept(job):
+            with contextlib.suppress(Unavailable):
+                await last_good.keep(self._runtime.store, job, raw)
+        return Answered(job, raw, "live" if job is self._first else "fallback", [finished])
+
+    async def _stale(self) -> Answered | None:
+        job = self._first
+        # Access that the tool or the operator has withdrawn is not an outage.
+        withdrawn = self._failed[0].failure.code in (Code.UPSTREAM_AUTH, Code.FORBIDDEN)
+        if self._decisive or withdrawn or not last_good.is_kept(job):
+            return None
+        with contextlib.suppress(Unavailable):
+            if kept := await last_good.recall(self._runtime.store, job):
+                metrics.STAND_INS.labels(job.name, "stale").inc()
+                return Answered(job, kept[0], "stale", [step(SERVICE, "served_stale", age_s=round(kept[1], 1))])
+        return None
+
+
+def _health_if_cut_short(job: Job, began: float, end_by: float) -> Health:
+    """A tool that hangs is unwell. But a caller that cancels or is impatient must not open the breaker for all."""
+    usual_s = min(job.rules.read_timeout_s, job.capability.timeout_s or DEFAULT_TIMEOUT_S)
+    ran_out = time.time() >= end_by - 0.05
+    return "unwell" if ran_out and end_by - began >= usual_s / 2 else "unknown"
+
+
+def _ms_since(began: float) -> float:
+    return round((time.monotonic() - began) * 1000, 1)

@@ -1,0 +1,153 @@
+"""Makes the health probes that the registry schedules, and tells it which servers have been called."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+
+from agent_reach.gateway import SERVICE
+from agent_reach.gateway.outbound import metrics
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Prober
+from agent_reach.gateway.outbound.execution import Outbound
+from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.bus import Record
+from agent_reach.shared.catalog.health import FAILURES_IN_A_ROW, Result
+from agent_reach.shared.catalog.probe_targets import Probe, Targets, is_asked_for, target_of
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.messages import Call, CatalogEntry
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.policy import Rules
+from agent_reach.shared.telemetry.logs import log
+
+TICK_S = 1
+LONGEST_S = 10
+PROBES_AT_ONCE = 256
+
+
+def result_of(failure: Failure | None, *, endpoint_type: str, rules: Rules) -> Result | None:
+    """None if the probe says nothing of the server. A call then gives a more useful error than `unavailable`."""
+    if failure is None or failure.blame == "caller" or failure.code == Code.RATE_LIMITED:
+        return "passed"
+    if not failure.sent and failure.blame == "neither" and not failure.transient:
+        return None  # the gateway lacks a secret, a library or the permission to go there
+    if failure.code in (Code.UNREACHABLE, Code.DEADLINE):
+        return "failed"
+    if not failure.sent or failure.code not in (Code.UPSTREAM_ERROR, Code.UPSTREAM_AUTH):
+        return None
+    if endpoint_type == "soap" or (endpoint_type == "http" and not rules.health_path):
+        # Nobody has said that this request should work: many proxies answer an unknown path with 403 or 503.
+        return "doubtful" if failure.blame == "tool" else "passed"
+    if failure.code == Code.UPSTREAM_AUTH:
+        return "failed"
+    # One tool that is gone, or one statement that is wrong, says nothing of those that share its probe.
+    its_own = endpoint_type in ("mcp", "sql") and not failure.transient
+    return "passed" if its_own or failure.blame == "neither" else "failed"
+
+
+class Probing:
+    def __init__(self, outbound: Outbound, targets: Targets, background: Background) -> None:
+        self._outbound, self._runtime = outbound, outbound.runtime
+        self._targets = targets
+        self._background = background
+        self._board = outbound.runtime.presence.board
+        self._under_way: set[str] = set()
+        self._turns = asyncio.Semaphore(PROBES_AT_ONCE)
+        self._gauged: set[str] = set()
+
+    async def on_probe(self, record: Record, body: bytes) -> None:
+        """A lost probe is made again in the next interval, so no offset and no drain waits for one."""
+        probe = wire.decode(Probe, body)
+        if probe.target not in self._under_way:
+            self._under_way.add(probe.target)
+            work = self._background.spawn(self._probe(probe))
+            work.add_done_callback(lambda _: self._under_way.discard(probe.target))
+
+    async def tick(self) -> None:
+        called: dict[str, bool] = {}
+        while self._outbound.called:
+            job, answered = self._outbound.called.popitem()[1]
+            by_calls = job.rules.probe == "called" and not is_asked_for(job.entry, job.rules)
+            if by_calls and (target := target_of(job.entry)):
+                called[target] = answered or called.get(target, False)
+        await asyncio.gather(*(self._board.note_call(each, answered=answered) for each, answered in called.items()))
+        await self._refresh()
+
+    async def _refresh(self) -> None:
+        await self._runtime.presence.refresh_health()
+        unhealthy = self._runtime.presence.unhealthy()
+        for name in self._gauged - unhealthy:
+            metrics.UNHEALTHY.remove(name)
+        for name in unhealthy - self._gauged:
+            metrics.UNHEALTHY.labels(name).set(1)
+        self._gauged = unhealthy
+
+    async def _probe(self, probe: Probe) -> None:
+        async with self._turns:
+            if not (entry := self._targets.witness(probe.target)):
+                return
+            rules = self._runtime.settings.gateway.under(entry.capability.policy, None)
+            # A backlog would count one moment's failure three times.
+            if rules.probe == "never" or time.time() - probe.at > max(rules.probe_every_s, LONGEST_S):
+                return
+            limit_s = min(rules.read_timeout_s, LONGEST_S)
+            failure = await self._attempt(_job(entry, rules, limit_s))
+        result = result_of(failure, endpoint_type=entry.capability.endpoint.type, rules=rules)
+        metrics.PROBES.labels(result or "inconclusive").inc()
+        if result is None:
+            return
+        changes = {name: each.change for name, each in self._targets.members.get(probe.target, {}).items()}
+        kept_s = FAILURES_IN_A_ROW * max(rules.probe_every_s, TICK_S) + limit_s
+        code = failure.code if failure else ""
+        if state := await self._board.record(
+            probe.target, result, at=probe.at, code=code, changes=changes, kept_s=kept_s
+        ):
+            reason = failure and self._outbound.connectors.toolkit.secrets.redact_text(failure.message)
+            facts = {"state": state, "capability": entry.capability.name, "capabilities": len(changes)}
+            (log.info if state == "healthy" else log.warning)("health_changed", **facts, reason=reason)
+            await self._refresh()
+
+    async def _attempt(self, job: Job) -> Failure | None:
+        try:
+            connector = self._outbound.connectors.get(job.capability.endpoint.type)
+            assert isinstance(connector, Prober)
+            async with asyncio.timeout(job.call.timeout_s):
+                return await connector.probe(job)
+        except TimeoutError:
+            return Failure(Code.DEADLINE, f"{job.name} did not answer a probe in {job.call.timeout_s:g} s.")
+        except ReachError as error:
+            return Failure.unsent(Code.FORBIDDEN, str(error))
+        except Exception as error:  # its text may quote a secret
+            log.error("probe_crashed", capability=job.name, error=type(error).__name__)
+            return Failure.unsent(Code.INTERNAL_ERROR, "")
+
+
+def _job(entry: CatalogEntry, rules: Rules, limit_s: float) -> Job:
+    call = Call(
+        task_id="probe",
+        principal=entry.registrant,
+        capability=entry.capability.name,
+        arguments={},
+        budget_tokens=0,
+        admitted_at=time.time(),
+        timeout_s=limit_s,
+    )
+    return Job(call, entry, rules)
+
+
+@contextlib.asynccontextmanager
+async def running(outbound: Outbound) -> AsyncIterator[None]:
+    runtime, targets, background = outbound.runtime, Targets(), Background()
+    probing = Probing(outbound, targets, background)
+    await runtime.catalog.follow(targets.follow)
+    every_s = min(TICK_S, runtime.settings.gateway.probe_every_s / 2)
+    background.spawn(repeat("follow the tools' health", probing.tick, every_s=every_s))
+    try:
+        async with runtime.consume(SERVICE, runtime.topics.probes, probing.on_probe, window=64, give_up=_nobody_waits):
+            yield
+    finally:
+        await background.cancel()
+
+
+async def _nobody_waits(record: Record, error: ReachError) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Rate limits, concurrency caps, circuit breakers, quotas, retries and fallbacks."""

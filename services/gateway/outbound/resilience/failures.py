@@ -1,0 +1,18 @@
+"""What the end of an attempt means for the caller, and for the breaker."""
+
+from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.resilience.limiter import Health
+from agent_reach.shared.contracts.outcome import Refusal
+from agent_reach.shared.ledger.settling import may_have_run
+
+
+def refusal_for(failure: Failure, *, idempotent: bool) -> Refusal:
+    if failure.sent and not failure.conclusive and not idempotent:
+        return may_have_run(failure.message)
+    return Refusal.of(failure.code, failure.message, retryable=failure.transient)
+
+
+def health_shown_by(answer: Raw | Failure) -> Health:
+    if isinstance(answer, Raw) or answer.blame == "caller":
+        return "well"
+    return "unwell" if answer.blame == "tool" else "unknown"

@@ -1,0 +1,225 @@
+"""Gives calls their turn: one breaker, rate limit and concurrency cap for each capability, across replicas.
+
+Calls that must wait stand in their capability's own line, and only its head asks Redis. So a long line costs little,
+and nothing to any other capability.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import math
+import time
+from collections import OrderedDict, defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent_reach.gateway.outbound import metrics
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job
+from agent_reach.gateway.outbound.resilience import limiter_scripts
+from agent_reach.shared.background import Background
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.task import new_id
+from agent_reach.shared.state.store import Store
+from agent_reach.shared.telemetry.logs import log
+
+#: How long the turns of a replica that was killed stay taken.
+LEASE_MS = 5000
+RENEW_EVERY_S = 1
+#: How soon we notice that another replica has handed a turn back.
+POLL_S = 0.05
+#: Calls that may wait in one replica, for all capabilities together.
+WAITING_AT_ONCE = 40_000
+#: One capability's running calls, and its waiting ones, may each take this much of the consumer's window.
+LINE_BYTES = 8 * limits.MB
+
+Health = Literal["well", "unwell", "unknown"]
+
+_OBSTACLES = {
+    "rate": "is at its rate limit",
+    "concurrency": "is running as many calls as it may",
+    "connection": "has no free connection",
+    "queue": "has too many calls waiting",
+    "redis": "has limits that cannot be checked while Redis is away",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    job: Job
+    ticket: str
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    reason: str
+    pause_s: float = POLL_S
+
+
+@dataclass
+class _Line:
+    waiting: OrderedDict[asyncio.Future[Turn | Failure], Job] = field(default_factory=OrderedDict)
+    waiting_bytes: int = 0
+    busy: int = 0  # turns that are held or being asked for
+    busy_bytes: int = 0
+    tickets: set[str] = field(default_factory=set)
+    freed: asyncio.Event = field(default_factory=asyncio.Event)
+    reason: str = "rate"
+    moving: bool = False
+
+    def occupy(self, job: Job, places: int) -> None:
+        self.busy += places
+        self.busy_bytes += places * job.record_bytes
+
+
+class Gate:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lines: defaultdict[str, _Line] = defaultdict(_Line)
+        self._waiting = 0
+        self._background = Background()
+
+    async def ask(self, job: Job) -> Turn | Failure | Wait:
+        """A turn if one is free now, and nobody here is waiting for it."""
+        line = self._lines[job.name]
+        return Wait(line.reason) if line.waiting else await self._take(line, job)
+
+    async def wait(self, job: Job, first: Wait, *, until: float) -> Turn | Failure:
+        """Stand in line. A call that plainly would not get its turn by `until` is turned away at once."""
+        line, rules, began = self._lines[job.name], job.rules, time.time()
+        line.reason = first.reason
+        if len(line.waiting) >= rules.queue or self._waiting >= WAITING_AT_ONCE or line.waiting_bytes > LINE_BYTES:
+            return _turned_away(job, "queue")
+        if first.reason == "rate" and rules.rate_per_s:
+            ahead_s = (len(line.waiting) - _burst(job)) / rules.rate_per_s if line.waiting else first.pause_s
+            if began + ahead_s > until:
+                return _turned_away(job, "rate")
+        place: asyncio.Future[Turn | Failure] = asyncio.get_running_loop().create_future()
+        line.waiting[place] = job
+        self._count(line, job, 1)
+        if not line.moving:
+            line.moving = True
+            self._background.spawn(self._move(line))
+        try:
+            await asyncio.wait([place], timeout=until - began)
+        except asyncio.CancelledError:
+            if place.done() and isinstance(turn := place.result(), Turn):
+                self.hand_back(turn, "unknown")
+            raise
+        finally:
+            line.waiting.pop(place, None)
+            self._count(line, job, -1)
+            metrics.WAIT_SECONDS.labels(first.reason).observe(time.time() - began)
+        return place.result() if place.done() else _turned_away(job, line.reason)
+
+    def hand_back(self, turn: Turn, health: Health) -> asyncio.Task[None]:
+        """End a turn, and tell the breaker what it showed of the tool. Nobody needs to wait for this."""
+        line = self._lines[turn.job.name]
+        line.tickets.remove(turn.ticket)
+        line.occupy(turn.job, -1)
+        told = self._background.spawn(self._tell(turn, health))
+        if line.reason != "rate":
+            line.freed.set()
+        return told
+
+    async def renew(self) -> None:
+        renewals = [
+            self._store.run(limiter_scripts.RENEW, [self._key(name, "leases")], LEASE_MS, *line.tickets)
+            for name, line in self._lines.items()
+            if line.tickets
+        ]
+        await asyncio.gather(*renewals)
+
+    async def close(self) -> None:
+        await self._background.wait(1)
+        await self._background.cancel()
+
+    async def _move(self, line: _Line) -> None:
+        at_once = 1
+        try:
+            while heads := list(itertools.islice(line.waiting.items(), at_once)):
+                line.freed.clear()
+                answers = await asyncio.gather(*(self._take(line, job) for _, job in heads))
+                wait = None
+                for (place, _), answer in zip(heads, answers, strict=True):
+                    if isinstance(answer, Wait):
+                        wait = answer
+                    elif line.waiting.pop(place, None):
+                        place.set_result(answer)
+                    elif isinstance(answer, Turn):
+                        self.hand_back(answer, "unknown")  # it gave up while we asked
+                # While all get through, ask for more at a time, or the line would move by one a round trip.
+                at_once = 1 if wait else min(at_once * 2, 64)
+                if wait:
+                    line.reason = wait.reason
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(min(wait.pause_s, 1)):
+                            await line.freed.wait()
+        finally:
+            line.moving = False
+
+    async def _take(self, line: _Line, job: Job) -> Turn | Failure | Wait:
+        rules, ticket = job.rules, new_id()
+        if line.busy >= rules.connections or line.busy_bytes > LINE_BYTES:
+            return Wait("connection")
+        gap_ms = 1000 / rules.rate_per_s if rules.rate_per_s else 0
+        arguments = (ticket, LEASE_MS, rules.concurrency, gap_ms, _burst(job))
+        line.occupy(job, 1)
+        try:
+            verdict, number = await self._store.run(limiter_scripts.TAKE, self._keys(job), *arguments)
+        except Unavailable:
+            return Wait("redis", 0.25)
+        finally:
+            line.occupy(job, -1)
+        reason, pause_s = verdict.decode(), int(number) / 1000
+        if reason == "go":
+            line.occupy(job, 1)
+            line.tickets.add(ticket)
+            return Turn(job, ticket, int(number))
+        if reason in _OBSTACLES:
+            return Wait(reason, pause_s or POLL_S)
+        metrics.TURNED_AWAY.labels(job.name, "breaker").inc()
+        if reason == "open":
+            _show_open(job.name, pause_s)
+        state = "keeps failing" if reason == "open" else "is recovering and takes only some calls"
+        message = f"{job.name} {state}, so it was not called. Try again in {math.ceil(pause_s)} s."
+        return Failure.unsent(Code.CIRCUIT_OPEN, message, transient=True)
+
+    async def _tell(self, turn: Turn, health: Health) -> None:
+        job, rules = turn.job, turn.job.rules
+        breaker = (rules.breaker_failures, rules.breaker_open_s * 1000, round(rules.breaker_admit * 100))
+        arguments = (turn.ticket, turn.epoch, health, *breaker)
+        with contextlib.suppress(Unavailable):  # the lease then runs out by itself
+            if change := (await self._store.run(limiter_scripts.HAND_BACK, self._keys(job), *arguments)).decode():
+                metrics.BREAKER_CHANGES.labels(job.name, change).inc()
+                _show_open(job.name, rules.breaker_open_s if change == "opened" else 0)
+                (log.warning if change == "opened" else log.info)(f"breaker_{change}", capability=job.name)
+
+    def _count(self, line: _Line, job: Job, calls: int) -> None:
+        self._waiting += calls
+        line.waiting_bytes += calls * job.record_bytes
+        metrics.WAITING.labels(job.name).inc(calls)
+
+    def _keys(self, job: Job) -> list[str]:
+        # A changed definition gets a new breaker: whoever has corrected a URL should not wait for the old one's.
+        return [self._key(job.name, part) for part in ("leases", "pace", f"breaker:{job.entry.change}")]
+
+    def _key(self, name: str, part: str) -> str:
+        return f"{self._store.prefix}{{gate:{name}}}{part}"
+
+
+def _burst(job: Job) -> int:
+    return job.rules.burst or max(1, int(job.rules.rate_per_s))
+
+
+def _turned_away(job: Job, reason: str) -> Failure:
+    metrics.TURNED_AWAY.labels(job.name, reason).inc()
+    message = f"{job.name} {_OBSTACLES[reason]}, and no turn would come in time, so it was not called."
+    return Failure.unsent(Code.RATE_LIMITED, message, transient=True)
+
+
+def _show_open(capability: str, for_s: float) -> None:
+    until = time.monotonic() + for_s
+    metrics.BREAKER_OPEN.labels(capability).set_function(lambda: time.monotonic() < until)

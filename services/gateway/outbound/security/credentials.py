@@ -1,0 +1,196 @@
+"""Puts the operator's secrets on requests: as a bearer token, an API key, basic or OAuth2 client credentials."""
+
+import asyncio
+import base64
+import contextlib
+import re
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote, quote_plus, unquote_plus
+
+import httpx
+
+from agent_reach.gateway.outbound import metrics
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw
+from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
+from agent_reach.shared.background import Background
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.endpoints.base import (
+    CONTROL_CHARACTER,
+    HEADER_NAME,
+    TRANSPORT_HEADERS,
+    Credential,
+    WebEndpoint,
+)
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.outcome import Code
+
+#: For a token that does not say how long it lasts.
+TOKEN_LIFE_S = 3600
+
+Fetch = Callable[[Job, httpx.Request], Awaitable[Raw | Failure]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Chosen:
+    credential: Credential
+    secret: str
+    value: str = field(repr=False)
+    token_url: str = ""
+
+    @property
+    def grant(self) -> tuple[str, ...]:
+        """Calls with the same grant share a token."""
+        return self.secret, self.token_url, *sorted(self.credential.scopes or ())
+
+
+@dataclass(frozen=True, slots=True)
+class _Token:
+    value: str = field(repr=False)
+    renew_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Signed:
+    request: httpx.Request = field(repr=False)
+    tokens: dict[tuple[str, ...], _Token]
+    unanswered: str = ""  # the security schemes that it goes without
+
+
+class Credentials:
+    def __init__(self, secrets: Secrets, fetch: Fetch) -> None:
+        self._secrets = secrets
+        self._fetch = fetch
+        self._tokens: dict[tuple[str, ...], _Token] = {}
+        self._renewing: dict[tuple[str, ...], asyncio.Task[_Token | Failure]] = {}
+        self._background = Background()
+
+    def choose(self, job: Job, url: httpx.URL) -> list[_Chosen]:
+        """The endpoint's `auth`, else the first of its `security` alternatives that secrets answer in full."""
+        for credentials in _alternatives(job):
+            names = [self._secret_for(each, job, url) for each in credentials]
+            if credentials and all(names):
+                return [self._bind(each, name or "", job, url) for each, name in zip(credentials, names, strict=True)]
+        return []
+
+    async def sign(self, job: Job, request: httpx.Request) -> Signed | Failure:
+        """A copy of the request with its credentials. Raises `SecretUnusable`."""
+        chosen = self.choose(job, request.url)
+        if not chosen:
+            schemes = dict.fromkeys(f'"{each.scheme}"' for option in _alternatives(job) for each in option)
+            return Signed(request, {}, " or ".join(schemes))
+        url, headers, tokens = request.url, httpx.Headers(request.headers, encoding="utf-8"), {}
+        for each in chosen:
+            credential, name = each.credential, each.credential.name or ""
+            if each.token_url:
+                token = await self._token(job, each)
+                if isinstance(token, Failure):
+                    return token
+                tokens[each.grant] = token
+                headers["Authorization"] = f"Bearer {token.value}"
+            elif credential.kind == "basic":
+                headers["Authorization"] = self._basic(each, str)
+            elif credential.kind != "api_key":
+                headers["Authorization"] = f"Bearer {each.value}"
+            elif credential.to == "query":
+                pairs = _with_pair(url.query.decode().split("&"), name, quote(each.value, safe=""))
+                url = url.copy_with(query="&".join(pairs).encode())
+            elif credential.to == "cookie":
+                headers["Cookie"] = "; ".join(_with_pair(headers.get("cookie", "").split("; "), name, each.value))
+            else:
+                headers[name] = each.value
+        return Signed(httpx.Request(request.method, url, headers=headers, content=request.content), tokens)
+
+    def discard(self, signed: Signed) -> bool:
+        """Stop using the tokens that a tool has turned down. False if there were none, so nothing can be renewed."""
+        for grant, token in signed.tokens.items():
+            if self._tokens.get(grant) is token:  # else another call has renewed it already
+                del self._tokens[grant]
+        return bool(signed.tokens)
+
+    async def close(self) -> None:
+        await self._background.cancel()
+
+    def _secret_for(self, credential: Credential, job: Job, url: httpx.URL) -> str | None:
+        if credential.kind == "other":
+            return None
+        registrant = job.entry.registrant
+        return credential.secret or self._secrets.for_scheme(credential.scheme, url=str(url), registrant=registrant)
+
+    def _bind(self, credential: Credential, secret: str, job: Job, url: httpx.URL) -> _Chosen:
+        value = self._secrets.reveal(secret, url=str(url), registrant=job.entry.registrant)
+        if CONTROL_CHARACTER.search(value):
+            raise SecretUnusable(f'The secret "{secret}" holds a line break or control character.')
+        name = credential.name or ""
+        is_header = HEADER_NAME.fullmatch(name) and name.lower() not in TRANSPORT_HEADERS
+        if credential.kind == "api_key" and credential.to != "query" and not is_header:
+            raise SecretUnusable(f'An API key cannot be sent as "{name}".')
+        if credential.kind not in ("oauth2", "openid"):
+            return _Chosen(credential, secret, value)
+        declared = self._secrets.declared[secret]
+        token_url = declared.token_url or credential.token_url
+        if not token_url or not declared.username:
+            raise SecretUnusable(f'For OAuth2, the secret "{secret}" needs a token_url, and the client id as username.')
+        token_url = str(url.join(token_url))
+        # The token goes to the tool and the secret to the token URL, so it must be bound to both.
+        self._secrets.reveal(secret, url=token_url, registrant=job.entry.registrant)
+        return _Chosen(credential, secret, value, token_url)
+
+    def _basic(self, chosen: _Chosen, escape: Callable[[str], str]) -> str:
+        pair = f"{escape(self._secrets.declared[chosen.secret].username)}:{escape(chosen.value)}"
+        self._secrets.remember((chosen.secret, "basic"), pair)
+        return "Basic " + base64.b64encode(pair.encode()).decode()
+
+    async def _token(self, job: Job, chosen: _Chosen) -> _Token | Failure:
+        grant = chosen.grant
+        if (token := self._tokens.get(grant)) and time.monotonic() < token.renew_at:
+            return token
+        if grant not in self._renewing:
+            self._renewing[grant] = self._background.spawn(self._renew(job, chosen))
+            self._renewing[grant].add_done_callback(lambda _: self._renewing.pop(grant))
+        return await asyncio.shield(self._renewing[grant])
+
+    async def _renew(self, job: Job, chosen: _Chosen) -> _Token | Failure:
+        form = {"grant_type": "client_credentials"}
+        if chosen.credential.scopes:
+            form["scope"] = " ".join(chosen.credential.scopes)
+        headers = {"Authorization": self._basic(chosen, quote_plus), "Accept": "application/json"}
+        answer: Raw | Failure = Failure(Code.UNREACHABLE, f"{job.name} took too long.", transient=True)
+        # Other calls wait for this, so a reply that trickles in must not last for ever.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(job.rules.connect_timeout_s + job.rules.read_timeout_s):
+                request = httpx.Request("POST", chosen.token_url, headers=headers, data=form)
+                answer = await self._fetch(job, request)
+        token = _parse_token(answer.body) if isinstance(answer, Raw) else None
+        metrics.TOKEN_REQUESTS.labels("ok" if token else "failed").inc()
+        if token:
+            self._secrets.remember(chosen.grant, token.value)
+            self._tokens[chosen.grant] = token
+            return token
+        if isinstance(answer, Raw):
+            answer = Failure(Code.UPSTREAM_AUTH, f"{job.name} answered with no usable access_token.")
+        message = f"{job.name} was not called: its token URL{answer.message.removeprefix(job.name)}"
+        if not answer.message.startswith(job.name):
+            message = f"{job.name} was not called: its token URL gave no answer."
+        return replace(answer, code=Code.UPSTREAM_AUTH, message=message, sent=False, blame="neither")
+
+
+def _alternatives(job: Job) -> list[list[Credential]]:
+    endpoint = job.capability.endpoint
+    return endpoint.alternatives if isinstance(endpoint, WebEndpoint) else []
+
+
+def _with_pair(pairs: list[str], name: str, value: str) -> list[str]:
+    """An argument of the same name is dropped, so that a caller cannot put its own key before ours."""
+    others = [pair for pair in pairs if pair and unquote_plus(pair.partition("=")[0]) != name]
+    return [*others, f"{quote(name, safe='')}={value}"]
+
+
+def _parse_token(body: bytes) -> _Token | None:
+    try:
+        grant = wire.parse_json(body)
+        value, life_s = grant["access_token"], float(grant.get("expires_in") or TOKEN_LIFE_S)
+        return _Token(value, time.monotonic() + life_s * 0.9) if re.fullmatch(r"[!-~]{1,16000}", value) else None
+    except (InvalidInput, KeyError, TypeError, ValueError):
+        return None

@@ -1,0 +1,51 @@
+"""Where the mesh may connect. `egress_session` holds HTTP to it; any other protocol asks `Egress.resolve`."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Sequence
+from ipaddress import ip_address
+
+from agent_reach.shared.settings.egress import (
+    PUBLIC,
+    AllowRule,
+    EgressSettings,
+    parse_address,
+    plain_host,
+)
+
+#: Cloud metadata services that are outside the link-local ranges: AWS and Google over IPv6, Alibaba, Azure.
+_METADATA = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200", "168.63.129.16")))
+
+
+class EgressRefused(OSError):
+    """An `OSError`, so that client libraries treat it as the failure to connect that it is."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(errno.EACCES, reason)
+
+
+class Egress:
+    def __init__(self, settings: EgressSettings, *, authenticated: bool) -> None:
+        """Without authentication the only user is the operator, whose tools are mostly on this machine or near it."""
+        default = [PUBLIC] if authenticated else ["0.0.0.0/0", "::/0"]
+        self._allowed = [AllowRule.parse(entry) for entry in (default if settings.allow is None else settings.allow)]
+
+    def check(self, host: str, address: str, port: int) -> None:
+        """Raise `EgressRefused` unless `host`, which resolved to `address`, may be reached."""
+        try:
+            name, reached = plain_host(host), parse_address(address)
+        except ValueError:
+            raise EgressRefused(f"{host} has no address that can be checked") from None
+        if reached.is_link_local or reached.is_multicast or reached in _METADATA:
+            raise EgressRefused(f"{host} is a link-local, multicast or metadata address, which is always refused")
+        if not any(each.covers(name, reached, port) for each in self._allowed):
+            raise EgressRefused(f"{host}:{port} is not allowed; the operator can add it to gateway.egress.allow")
+
+    async def resolve(self, host: str, port: int) -> Sequence[str]:
+        """The host's addresses, all checked. Connect to one of these: the name may resolve otherwise next time."""
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        addresses = [str(each[4][0]) for each in found]
+        for address in addresses:
+            self.check(host, address, port)
+        return addresses

@@ -1,0 +1,1 @@
+"""Deciding what a registration changes in the catalog."""

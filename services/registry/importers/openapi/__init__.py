@@ -1,0 +1,134 @@
+"""Swagger 2.0 and OpenAPI 3 descriptions as capabilities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agent_reach.registry.importers.openapi.arguments import arguments_of, parameters_of
+from agent_reach.registry.importers.openapi.bodies import accepted_type
+from agent_reach.registry.importers.openapi.description import (
+    Description,
+    Operation,
+    as_flag,
+    as_node,
+    as_text,
+    as_texts,
+)
+from agent_reach.registry.importers.openapi.names import LONGEST_NAMESPACE, is_valid, names_of
+from agent_reach.registry.importers.openapi.results import result_schema
+from agent_reach.registry.importers.openapi.schemas import Schemas
+from agent_reach.registry.importers.openapi.security import security_of
+from agent_reach.registry.importers.openapi.servers import check_base_url, joined, own_server
+from agent_reach.registry.importers.openapi.sizes import room_for_definitions, within_limit
+from agent_reach.registry.importers.openapi.summaries import summaries_of
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.endpoints.base import Credential
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.contracts.wire import validate
+
+__all__ = ["Imported", "import_openapi"]
+
+_LONGEST_DESCRIPTION = 20_000
+
+
+@dataclass(frozen=True)
+class Imported:
+    capabilities: list[Capability]
+    skipped: list[tuple[str, str]]  # the operation, as "GET /pets", and the reason
+
+
+def load(source: Source, document: str) -> Imported:
+    return import_openapi(
+        document, namespace=source.namespace, base_url=source.base_url, location=source.url, auth=source.auth
+    )
+
+
+def import_openapi(
+    document: str, *, namespace: str, base_url: str | None, location: str | None = None, auth: Credential | None = None
+) -> Imported:
+    """Make a capability of each operation. `base_url` replaces the description's server, path and all.
+
+    A relative server is taken from `location`, the description's own URL.
+
+    Reads nothing but its arguments. Raises `InvalidInput`, naming one of them, if nothing can be imported.
+    """
+    _check_options(namespace, base_url)
+    description = Description(document)
+    found = list(description.operations())
+    if not found:
+        raise InvalidInput('The description has no operations under "paths".', field="document")
+    operations = [each for each in found if isinstance(each, Operation)]
+    skipped = [each for each in found if not isinstance(each, Operation)]
+    servers = [base_url or own_server(description, operation, location) for operation in operations]
+    if operations and not any(servers):
+        base_path = as_text(description.root.get("basePath")).strip("/")
+        example = joined("http://127.0.0.1:8080", f"/{base_path}" if base_path else "")
+        message = f"The description names no absolute server, so base_url (--base-url) is needed, such as {example}."
+        raise InvalidInput(message, field="base_url")
+
+    schemas = Schemas(description)
+    drafts = []
+    titles = zip(names_of(operations, namespace), summaries_of(operations), strict=True)
+    for operation, server, (name, summary) in zip(operations, servers, titles, strict=True):
+        try:
+            if server is None:
+                raise ValueError("it names no absolute server, so base_url is needed")
+            draft = {"name": name, "summary": summary, **_draft(description, schemas, operation, server)}
+            drafts.append((operation, draft))
+        except ValueError as error:
+            skipped.append((operation.label, str(error)))
+
+    room_bytes = room_for_definitions([draft["parameters"] for _, draft in drafts], schemas)
+    capabilities = []
+    for operation, draft in drafts:
+        try:
+            parameters = within_limit(draft["parameters"], schemas, room_bytes)
+            result, endpoint = result_schema(description, schemas, operation), draft["endpoint"] | {"auth": auth}
+            fields = {"parameters": parameters, "result_schema": result, "endpoint": endpoint}
+            capability = validate(Capability, draft | fields)
+            if len(capability.model_dump_json(exclude_none=True).encode()) > limits.CAPABILITY_BYTES:
+                raise InvalidInput(f"its definition is larger than {limits.CAPABILITY_BYTES // limits.MB} MB")
+            capabilities.append(capability)
+        except InvalidInput as error:
+            skipped.append((operation.label, str(error)))
+    return Imported(capabilities, skipped)
+
+
+def _check_options(namespace: str, base_url: str | None) -> None:
+    if not is_valid(namespace) or len(namespace) > LONGEST_NAMESPACE:
+        message = f"A namespace is 1 to {LONGEST_NAMESPACE} of the characters A-Z a-z 0-9 _ . and -."
+        raise InvalidInput(message, field="namespace")
+    if base_url is not None:
+        try:
+            check_base_url(base_url)
+        except ValueError as error:
+            raise InvalidInput(f"base_url: {error}.", field="base_url") from error
+
+
+def _draft(description: Description, schemas: Schemas, operation: Operation, server: str) -> dict[str, Any]:
+    parameters, dangling = parameters_of(description, operation)
+    security = security_of(description, operation, parameters)
+    credentials = [credential for alternative in security for credential in alternative]
+    arguments = arguments_of(description, schemas, operation, parameters, dangling, credentials)
+    accept = accepted_type(description, operation)
+    reads = operation.method in ("GET", "HEAD")
+    written = as_text(operation.node.get("description")).replace("\r\n", "\n")[:_LONGEST_DESCRIPTION]
+    deprecated = ["deprecated"] if as_flag(operation.node.get("deprecated")) else []
+    return {
+        "description": "\n\n".join(filter(None, [written, *arguments.notes])),
+        "tags": as_texts([*as_texts(operation.node.get("tags")), *deprecated]),
+        "version": as_text(as_node(description.root.get("info")).get("version")) or None,
+        "parameters": arguments.schema,
+        "access": "read" if reads else "full",
+        "endpoint": {
+            "type": "http",
+            "method": operation.method,
+            "url": joined(server, arguments.path),
+            "headers": {"Accept": accept} if accept else None,
+            "arguments": arguments.placements or None,
+            "rest": "query" if not reads and not arguments.body else None,
+            "body": arguments.body,
+            "security": security or None,
+        },
+    }

@@ -1,0 +1,104 @@
+"""Which request body an operation is called with, in OpenAPI 3's terms whatever the description's version."""
+
+from dataclasses import dataclass, field
+
+from agent_reach.registry.importers.openapi.description import (
+    Description,
+    Node,
+    Operation,
+    as_flag,
+    as_node,
+    as_text,
+    as_texts,
+)
+from agent_reach.shared.contracts.endpoints.base import encoding_of
+
+JSON = "application/json"
+BYTES = "application/octet-stream"
+_PREFERENCE = ("json", "form", "multipart", "raw")
+
+
+@dataclass(frozen=True)
+class RequestBody:
+    media_type: str
+    schema: Node
+    required: bool
+    description: str = ""
+    encodings: dict[str, Node] = field(default_factory=dict)  # how each field of a form is written
+
+
+def request_body(description: Description, operation: Operation, parameters: list[Node]) -> RequestBody | None:
+    if not operation.node.get("requestBody"):
+        consumes = as_texts(operation.node.get("consumes") or description.root.get("consumes"))
+        return _from_parameters(description, consumes, parameters)
+    node = description.resolve(operation.node["requestBody"])
+    content = {JSON: {}} if node is None else as_node(node.get("content"))
+    if not content:
+        return None
+    node = node or {}
+    chosen = _preferred(list(content))
+    media = as_node(content[chosen])
+    schema = as_node(media.get("schema"))
+    return RequestBody(
+        _concrete(chosen, description.resolve(schema) or {}),
+        schema,
+        bool(as_flag(node.get("required"))),
+        as_text(node.get("description")),
+        {name: as_node(each) for name, each in as_node(media.get("encoding")).items()},
+    )
+
+
+def _from_parameters(description: Description, consumes: list[str], parameters: list[Node]) -> RequestBody | None:
+    whole = [each for each in parameters if each["in"] == "body"]
+    form = [each for each in parameters if each["in"] == "formdata"]
+    required = any(as_flag(each.get("required")) for each in whole + form)
+    if len(whole) == 1 and not form:
+        schema = as_node(whole[0].get("schema", whole[0]))
+        media_type = _concrete(_preferred(consumes or [JSON]), description.resolve(schema) or {})
+        return RequestBody(media_type, schema, required, as_text(whole[0].get("description")))
+    if not whole and not form:
+        return None
+    # Swagger allows one body parameter, but authors list the fields of a body as several.
+    properties = {each["name"]: as_node(each.get("schema")) | each for each in whole + form}
+    schema = {"type": "object", "properties": properties}
+    if not form:
+        return RequestBody(JSON, schema, required)
+    has_file = any("file" in (each.get("type"), as_node(each.get("items")).get("type")) for each in form)
+    offered = set(map(encoding_of, consumes))
+    multipart = has_file or ("multipart" in offered and "form" not in offered)
+    media_type = "multipart/form-data" if multipart else "application/x-www-form-urlencoded"
+    return RequestBody(media_type, schema, required, encodings=properties)
+
+
+def _preferred(media_types: list[str]) -> str:
+    def rank(media_type: str) -> tuple[int, bool]:
+        encoding = "json" if media_type == "*/*" else encoding_of(media_type)
+        return _PREFERENCE.index(encoding), media_type != JSON
+
+    return min(media_types, key=rank)
+
+
+def _concrete(media_type: str, schema: Node) -> str:
+    """A wildcard cannot be sent, and frameworks declare a catch-all type for what they read as JSON."""
+    encoding = encoding_of(media_type)
+    is_file = schema.get("format") == "binary" or schema.get("type") == "file"
+    is_structured = schema.get("type") in ("object", "array") or bool(schema.keys() & {"properties", "allOf"})
+    if is_file and (encoding == "json" or "*" in media_type):
+        return BYTES
+    if media_type in ("*/*", "application/*") or "/" not in media_type:
+        return JSON
+    if "*" in media_type:
+        return {"json": JSON, "multipart": "multipart/form-data"}.get(encoding, BYTES)
+    if is_structured and media_type in (BYTES, "text/plain"):
+        return JSON
+    return JSON if encoding != "json" and encoding != "raw" and schema.get("type") == "array" else media_type
+
+
+def accepted_type(description: Description, operation: Operation) -> str | None:
+    """The JSON type to ask for, since many APIs answer in XML unless told otherwise."""
+    offered = as_texts(operation.node.get("produces") or description.root.get("produces"))
+    for status, response in as_node(operation.node.get("responses")).items():
+        if status.startswith("2"):
+            offered += as_node((description.resolve(response) or {}).get("content"))
+    usable = [each for each in offered if encoding_of(each) == "json" and "*" not in each and each.isprintable()]
+    return _preferred(usable) if usable else None

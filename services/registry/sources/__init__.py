@@ -1,0 +1,1 @@
+"""Keeping the catalog in step with the operator's files and with imported sources."""

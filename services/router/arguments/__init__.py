@@ -1,0 +1,1 @@
+"""Reading a call's arguments from a request, and checking them."""

@@ -1,0 +1,1 @@
+"""The catalog, made searchable by vector and by keyword."""

@@ -1,0 +1,59 @@
+"""The catalog as the similarity tier reads it: one vector and one bag of keywords for each capability."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent_reach.shared.catalog.search_text import card_terms, vectors_of
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.models.embedding import Vectors
+from agent_reach.shared.parsing.parameters import required_of
+from agent_reach.shared.text.keywords import BM25
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    capability: Capability
+    packed: bytes
+    terms: tuple[str, ...]
+    required: int  # how many arguments a call needs
+
+    @classmethod
+    def of(cls, capability: Capability, packed: bytes) -> "Entry":
+        return cls(
+            capability, packed, tuple(map(sys.intern, card_terms(capability))), len(required_of(capability.parameters))
+        )
+
+
+class Index:
+    """Immutable: a change builds the next one aside, so that a search sees all of a change or none of it."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        # In order of name, so that every replica breaks a tie in the same way.
+        self.entries = {each.capability.name: each for each in sorted(entries, key=lambda each: each.capability.name)}
+        self.capabilities = [each.capability for each in self.entries.values()]
+        self.keywords = BM25([each.terms for each in self.entries.values()])
+        self.log_required = np.log([max(each.required, 1) for each in self.entries.values()], dtype=np.float32)
+        self._tagged: dict[str, list[int]] = defaultdict(list)
+        for row, capability in enumerate(self.capabilities):
+            for tag in capability.tags:
+                self._tagged[tag].append(row)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @cached_property
+    def matrix(self) -> Vectors:
+        return vectors_of([each.packed for each in self.entries.values()])
+
+    def tagged(self, tags: Sequence[str]) -> NDArray[np.bool_]:
+        """Which capabilities have any of `tags`."""
+        mask = np.zeros(len(self), np.bool_)
+        for tag in self._tagged.keys() & tags:
+            mask[self._tagged[tag]] = True
+        return mask

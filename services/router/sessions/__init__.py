@@ -1,0 +1,1 @@
+"""What earlier tasks of a session mean for the next one."""

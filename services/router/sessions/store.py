@@ -1,0 +1,120 @@
+"""What the router remembers of a session. It is in Redis, so that any replica can take the next task."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from agent_reach.router.decision import Decision, Route
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.outcome import Code, Frozen, Status
+from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.text.rewriting import clip
+
+TURNS = 20
+_TURN_BYTES = 16 * limits.KB
+_SHOWN_TURNS = 5
+
+# A line is a task's id, its turn and the id of the task that it resumes, with spaces between.
+# A redelivered task finds its line there, and leaves it.
+_APPEND = Script("""
+local start = ARGV[1] .. ' '
+for _, line in ipairs(redis.call('LRANGE', KEYS[1], 0, -1)) do
+  if string.sub(line, 1, #start) == start then return 1 end
+end
+if ARGV[5] ~= '' then
+  for _, line in ipairs(redis.call('LRANGE', KEYS[1], 0, -1)) do
+    if string.sub(line, -#ARGV[5] - 1) == ' ' .. ARGV[5] then return 0 end
+  end
+end
+redis.call('RPUSH', KEYS[1], start .. ARGV[2] .. ' ' .. ARGV[5])
+redis.call('LTRIM', KEYS[1], -tonumber(ARGV[3]), -1)
+redis.call('EXPIRE', KEYS[1], ARGV[4])
+return 1
+""")
+
+
+class Turn(Frozen):
+    task_id: str
+    text: str = ""
+    request: str = ""  # a digest of the words and tags
+    capability: str | None = None
+    arguments: dict[str, Any] = {}
+    chosen: bool = False  # whether the same request should reach the same capability again
+    resumed: bool = False
+    asks: Code | None = None  # what a follow-up could put right
+    candidates: list[str] = []
+
+    @classmethod
+    def of(cls, task_id: str, task: Task, decision: Decision, resumed: "Turn | None") -> "Turn":
+        verdict, choice = decision.verdict, decision.choice
+        fields: dict[str, Any] = {"task_id": task_id, "request": resumed.request if resumed else request_digest(task)}
+        # Rules and feedback need no remembering, and must stop applying once they are withdrawn.
+        fields["chosen"] = choice.reason == "clear_match" and (
+            choice.tier in ("similarity", "llm", "session") or bool(resumed)
+        )
+        held = {"text": decision.text, "arguments": verdict.arguments or task.arguments or {}}
+        if isinstance(verdict, Route):
+            fields["capability"] = verdict.capability.name
+        elif verdict.error.code.status == Status.NEEDS_INPUT:
+            fields["capability"] = verdict.capability
+            held |= {"asks": verdict.error.code, "candidates": [each.name for each in verdict.candidates]}
+        # A task that cannot be kept whole cannot be completed later.
+        if len(wire.dump_json(held)) > _TURN_BYTES:
+            held = {"text": clip(decision.text)}
+        return cls(**fields, **held, resumed=bool(resumed))
+
+
+@dataclass(frozen=True)
+class Session:
+    turns: tuple[Turn, ...] = ()  # oldest first
+
+    @property
+    def waiting(self) -> Turn | None:
+        """The task that last asked for input, unless the session has moved on since."""
+        last = next((turn for turn in reversed(self.turns) if turn.capability or turn.asks or turn.resumed), None)
+        return last if last and last.asks else None
+
+    @property
+    def said(self) -> list[str]:
+        """The latest requests and their arguments."""
+        parts = ((turn.text, turn.arguments and wire.dump_json(turn.arguments).decode()) for turn in self.turns)
+        return [clip(part) for pair in list(parts)[-_SHOWN_TURNS:] for part in pair if part]
+
+    def chosen_for(self, task: Task) -> str | None:
+        request = request_digest(task) if self.turns else ""
+        return next((turn.capability for turn in reversed(self.turns) if turn.chosen and turn.request == request), None)
+
+
+class Sessions:
+    def __init__(self, store: Store, *, idle_s: int) -> None:
+        self._store = store
+        self._idle_s = idle_s
+
+    async def before(self, task_id: str, caller: Principal, session: str) -> Session:
+        """The session as the task first found it, so that a redelivery is decided in the same way."""
+        turns = []
+        for line in await self._store.call("LRANGE", self._key(caller, session), 0, -1):
+            turn = wire.decode(Turn, line.partition(b" ")[2].rpartition(b" ")[0])
+            if turn.task_id == task_id:
+                break
+            turns.append(turn)
+        return Session(tuple(turns))
+
+    async def add(self, turn: Turn, caller: Principal, session: str, *, resumes: str | None) -> bool:
+        """False, and nothing is added, if another follow-up has completed the task `resumes` meanwhile."""
+        fields = (turn.task_id, wire.dump_json(turn), TURNS, self._idle_s, resumes or "")
+        return bool(await self._store.run(_APPEND, [self._key(caller, session)], *fields))
+
+    def _key(self, caller: Principal, session: str) -> str:
+        return f"{self._store.prefix}session:{digest(caller.name, session)}"
+
+
+def request_digest(task: Task) -> str:
+    return digest(" ".join((task.text or "").casefold().split()), sorted(task.tags))
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""Tools for improving routing: lint, evaluation and fitting of the thresholds."""

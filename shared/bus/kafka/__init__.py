@@ -1,0 +1,232 @@
+"""The bus on Apache Kafka.
+
+FastStream makes the connections and publishes. Its subscribers are not used: they commit a record whose handler
+failed, and cost ten times what our own loop does.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer
+from aiokafka import errors as kafka_errors
+from aiokafka.admin import NewTopic
+from faststream.kafka import KafkaBroker
+from faststream.kafka.security import parse_security
+
+from agent_reach.shared.background import Background, persist
+from agent_reach.shared.bus import Member, Reader, Subscription
+from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription, stop_consumer
+from agent_reach.shared.bus.kafka.security import security_for
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
+from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.settings.cluster import KafkaSettings
+from agent_reach.shared.telemetry import tracing
+from agent_reach.shared.telemetry.logs import log
+
+_RECORD_OVERHEAD_BYTES = 4096
+_BROKER_PICKS = 10
+
+
+def topic_config(topic: Topic) -> dict[str, str]:
+    kept = {"cleanup.policy": "compact"} if topic.compacted else {"retention.ms": str(topic.retention_ms)}
+    return {
+        # Deadlines count from this time, so it must come from the broker's clock and not from a caller's.
+        "message.timestamp.type": "LogAppendTime",
+        "max.message.bytes": str(limits.RECORD_BYTES + _RECORD_OVERHEAD_BYTES),
+        **kept,
+    }
+
+
+class KafkaBus:
+    _broker: KafkaBroker
+    _new_consumer: Callable[..., AIOKafkaConsumer]
+
+    def __init__(self, brokers: str, settings: KafkaSettings) -> None:
+        self._brokers = brokers
+        self._settings = settings
+        self._security = security_for(settings)
+        self._bounded = Bounded(brokers, settings.timeout_s)
+        self._partitions: dict[str, int] = {}
+        self._replacing = Background()
+
+    @classmethod
+    async def connect(cls, brokers: str, settings: KafkaSettings) -> "KafkaBus":
+        bus = cls(brokers, settings)
+        await bus._connect()
+        return bus
+
+    async def ensure(self, topics: Sequence[Topic]) -> None:
+        unknown = [topic for topic in topics if topic.name not in self._partitions]
+        missing = await self._describe(unknown) if unknown else []
+        if missing and not self._settings.create_topics:
+            raise Unavailable(f"Kafka lacks the topics {_names(missing)}, and creating topics is switched off.")
+        if missing:
+            await self._create(missing)
+            await persist(lambda: self._learn(missing), until=time.time() + self._settings.timeout_s)
+        for topic in unknown:
+            if topic.ordered and self._partitions[topic.name] != 1:
+                raise InvalidInput(f"The topic {topic.name} must have exactly one partition.")
+
+    async def partitions(self, topic: Topic) -> int:
+        if topic.name not in self._partitions:
+            await self._learn([topic])
+        return self._partitions[topic.name]
+
+    async def publish(self, topic: Topic, key: str, value: bytes, *, partition: int | None = None) -> None:
+        if partition is not None:
+            partition %= await self.partitions(topic)
+        await self._send(topic, [(key, value)], partition)
+
+    async def append(self, topic: Topic, records: Sequence[tuple[str, bytes | None]]) -> int:
+        end = 0
+        for start in range(0, len(records), 200):  # so that the time limit does not depend on their number
+            end = await self._send(topic, records[start : start + 200], 0)
+        return end
+
+    async def reader(self, topic: Topic, partition: int = 0) -> Reader:
+        return await KafkaReader(self._consumer, topic.name, partition, self._bounded).open()
+
+    async def subscribe(self, topic: Topic, group: str, member: Member) -> Subscription:
+        session_ms = int(self._settings.session_timeout_s * 1000)
+        connect = partial(
+            self._consumer,
+            group_id=group,
+            session_timeout_ms=session_ms,
+            # Members hear of a rebalance through their heartbeat, and all stand still until the last has.
+            heartbeat_interval_ms=min(1000, session_ms // 3),
+            rebalance_timeout_ms=session_ms + 2000,
+            max_poll_interval_ms=int(self._settings.max_poll_interval_s * 1000),
+        )
+        return await KafkaSubscription(connect, topic.name, member, self._bounded).open()
+
+    async def check(self) -> None:
+        await self._describe_cluster()
+
+    async def close(self) -> None:
+        await self._replacing.cancel()
+        await _abandon(self._broker)
+
+    async def _connect(self) -> None:
+        # FastStream drops a producer that cannot start, which then logs an error of its own. So we knock first.
+        client = AIOKafkaClient(bootstrap_servers=self._brokers.split(","), **parse_security(self._security))
+        try:
+            async with self._bounded():
+                await client.bootstrap()
+        finally:
+            await client.close()
+        broker = KafkaBroker(
+            self._brokers.split(","),
+            security=self._security,
+            acks="all",
+            enable_idempotence=True,
+            max_batch_size=128 * limits.KB,
+            max_request_size=limits.RECORD_BYTES + _RECORD_OVERHEAD_BYTES,
+            request_timeout_ms=int((self._settings.timeout_s + self._settings.session_timeout_s) * 1000),
+            client_id="agent-reach",
+            logger=None,
+        )
+        try:
+            async with self._bounded():
+                self._new_consumer = await broker.connect()
+        except BaseException:
+            await _abandon(broker)
+            raise
+        self._broker = broker
+
+    async def _send(self, topic: Topic, records: Sequence[tuple[str, bytes | None]], partition: int | None) -> int:
+        broker = self._broker
+        headers = {tracing.HEADER: parent} if (parent := tracing.current()) else None
+        try:
+            async with self._bounded():
+                sent = [
+                    await broker.publish(
+                        value,
+                        topic.name,
+                        key=key.encode(),
+                        partition=partition,
+                        headers=headers,
+                        correlation_id=key,
+                        no_confirm=True,
+                    )
+                    for key, value in records
+                ]
+                last = await sent[0] if len(sent) == 1 else (await asyncio.gather(*sent))[-1]
+        except Unavailable:
+            # An idempotent producer retries for ever, and can stay wedged after the broker is back.
+            if broker is self._broker and not self._replacing:
+                self._replacing.spawn(self._replace(broker))
+            raise
+        return int(last.offset) + 1
+
+    async def _replace(self, old: KafkaBroker) -> None:
+        await persist(self._connect)
+        log.info("producer_replaced")
+        await _abandon(old)
+
+    async def _consumer(self, **options: Any) -> AIOKafkaConsumer:
+        consumer = self._new_consumer(enable_auto_commit=False, auto_offset_reset="earliest", **options)
+        try:
+            async with self._bounded():
+                await consumer.start()
+        except BaseException:
+            await stop_consumer(consumer)
+            raise
+        return consumer
+
+    async def _learn(self, topics: Sequence[Topic]) -> None:
+        if missing := await self._describe(topics):
+            raise Unavailable(f"Kafka at {self._brokers} has no topic {_names(missing)}; is the mesh running?")
+
+    async def _describe(self, topics: Sequence[Topic]) -> list[Topic]:
+        """Note how many partitions each topic has, and return those that do not exist."""
+        # Asking for topics by name would have a broker with auto-creation make them with its own defaults.
+        described = await self._ask_any_broker(self._broker.config.admin_client.describe_topics)
+        found = {each["topic"]: len(each["partitions"]) for each in described if not each["error_code"]}
+        self._partitions.update({topic.name: found[topic.name] for topic in topics if found.get(topic.name)})
+        return [topic for topic in topics if topic.name not in self._partitions]
+
+    async def _describe_cluster(self) -> Any:
+        return await self._ask_any_broker(self._broker.config.admin_client.describe_cluster)
+
+    async def _ask_any_broker(self, ask: Callable[[], Awaitable[Any]]) -> Any:
+        # The admin client picks a broker at random, and a dead one stays listed for some seconds.
+        async with self._bounded():
+            for _ in range(_BROKER_PICKS - 1):
+                with contextlib.suppress(kafka_errors.NodeNotReadyError, kafka_errors.KafkaConnectionError):
+                    return await ask()
+            return await ask()
+
+    async def _create(self, topics: Sequence[Topic]) -> None:
+        replication = self._settings.replication or min(3, len((await self._describe_cluster())["brokers"]))
+        wanted = [
+            NewTopic(each.name, 1 if each.ordered else self._settings.partitions, replication, None, topic_config(each))
+            for each in topics
+        ]
+        async with self._bounded():
+            response = await self._broker.config.admin_client.create_topics(wanted)
+        for name, code, message, *_ in response.topic_errors:
+            if code not in (0, kafka_errors.TopicAlreadyExistsError.errno):
+                raise Unavailable(f"Kafka would not create the topic {name}: {message}")
+
+
+def _names(topics: Sequence[Topic]) -> str:
+    return ", ".join(topic.name for topic in topics)
+
+
+async def _abandon(broker: KafkaBroker) -> None:
+    """Close a connection, without waiting for ever on records that cannot be delivered."""
+    # Neither library has a public way to stop a producer that cannot flush.
+    state = broker.config.producer._producer  # type: ignore[attr-defined]
+    producer = state.producer if state else None
+    with contextlib.suppress(TimeoutError, kafka_errors.KafkaError):
+        async with asyncio.timeout(1):
+            await broker.stop()
+    if producer is not None:
+        if sending := producer._sender.sender_task:
+            sending.cancel()
+        await producer.client.close()

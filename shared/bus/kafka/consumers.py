@@ -1,0 +1,170 @@
+"""aiokafka's consumer as a `Reader` and as a `Subscription`."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import errors as kafka_errors
+
+from agent_reach.shared.bus import Member, Record
+from agent_reach.shared.contracts.errors import TooLarge, Unavailable
+from agent_reach.shared.telemetry import tracing
+from agent_reach.shared.telemetry.logs import log
+
+FETCH_WAIT_MS = 500
+#: A record ends the wait at once, so a long one costs nothing, and spares an idle process from waking.
+IDLE_WAIT_MS = 2000
+
+Connect = Callable[[], Awaitable[AIOKafkaConsumer]]
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """Limits the time of a Kafka operation, and translates its errors."""
+
+    brokers: str
+    timeout_s: float
+
+    @contextlib.asynccontextmanager
+    async def __call__(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self.timeout_s):
+                yield
+        except (kafka_errors.MessageSizeTooLargeError, kafka_errors.RecordListTooLargeError) as error:
+            raise TooLarge("The record is larger than its Kafka topic allows.") from error
+        except TimeoutError as error:
+            raise Unavailable(f"Kafka at {self.brokers} did not answer within {self.timeout_s:g} s.") from error
+        except (kafka_errors.KafkaConnectionError, OSError) as error:
+            advice = "check that it runs, and any TLS settings and credentials"
+            raise Unavailable(f"Kafka at {self.brokers} cannot be reached; {advice}.") from error
+        except (kafka_errors.KafkaError, kafka_errors.IllegalStateError) as error:
+            raise Unavailable(f"Kafka at {self.brokers} refused the request: {error}") from error
+
+
+class _Fetching:
+    _consumer: AIOKafkaConsumer
+
+    def __init__(self, connect: Connect, bounded: Bounded) -> None:
+        self._connect = connect
+        self._bounded = bounded
+
+    async def open(self) -> Self:
+        self._consumer = await self._connect()
+        self._take_place()
+        return self
+
+    def _take_place(self) -> None:
+        raise NotImplementedError
+
+    async def _fetch(self, limit: int, wait_ms: int = FETCH_WAIT_MS) -> list[Record]:
+        if _has_died(dead := self._consumer):
+            await self.open()
+            log.warning("consumer_replaced")
+            await stop_consumer(dead)
+        async with self._bounded():
+            batches = await self._consumer.getmany(timeout_ms=wait_ms, max_records=limit)
+        return [
+            Record(
+                each.topic, each.partition, each.offset, each.key, each.value, each.timestamp / 1000, _traceparent(each)
+            )
+            for batch in batches.values()
+            for each in batch
+        ]
+
+    async def close(self) -> None:
+        await stop_consumer(self._consumer)
+
+
+class KafkaReader(_Fetching):
+    def __init__(self, connect: Connect, topic: str, partition: int, bounded: Bounded) -> None:
+        super().__init__(connect, bounded)
+        self._place = TopicPartition(topic, partition)
+        self._next: int | None = None
+
+    def _take_place(self) -> None:
+        self._consumer.assign([self._place])
+        if self._next is not None:
+            self.seek(self._next)
+
+    async def bounds(self) -> tuple[int, int]:
+        async with self._bounded():
+            start = await self._consumer.beginning_offsets([self._place])
+            end = await self._consumer.end_offsets([self._place])
+        return start[self._place], end[self._place]
+
+    def seek(self, offset: int) -> None:
+        self._next = offset
+        self._consumer.seek(self._place, offset)
+
+    async def fetch(self) -> list[Record]:
+        if records := await self._fetch(500):
+            self._next = records[-1].offset + 1
+        return records
+
+
+class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, connect: Connect, topic: str, member: Member, bounded: Bounded) -> None:
+        super().__init__(connect, bounded)
+        self._topic = topic
+        self._member = member
+
+    def _take_place(self) -> None:
+        self._consumer.subscribe([self._topic], listener=self)
+
+    async def fetch(self, limit: int) -> list[Record]:
+        if limit:
+            self._consumer.resume(*self._consumer.paused())
+            return await self._fetch(limit, min(IDLE_WAIT_MS, int(self._bounded.timeout_s * 500)))
+        # Polling goes on while paused: a member that stops is taken for stuck, and loses its partitions.
+        self._consumer.pause(*self._consumer.assignment())
+        return await self._fetch(1, wait_ms=0)
+
+    async def lag(self) -> int:
+        if not (owned := list(self._consumer.assignment())):
+            return 0
+        # Asked of the broker: what fetching tells us goes stale while we are paused, which is when it matters.
+        async with self._bounded():
+            ends = await self._consumer.end_offsets(owned)
+            return sum([max(0, ends[place] - await self._consumer.position(place)) for place in owned])
+
+    async def commit(self, next_offsets: Mapping[int, int]) -> None:
+        owned = self._consumer.assignment()
+        offsets = {place: next_offsets[place.partition] for place in owned if place.partition in next_offsets}
+        if offsets:
+            async with self._bounded():
+                await self._consumer.commit(offsets)
+
+    async def on_partitions_revoked(self, revoked: Any) -> None:
+        await self._member.revoking()
+
+    async def on_partitions_assigned(self, assigned: Any) -> None:
+        await self._member.assigned()
+
+
+def _traceparent(record: Any) -> str | None:
+    if not tracing.is_on():
+        return None
+    return next((value.decode("latin-1") for name, value in record.headers if name == tracing.HEADER and value), None)
+
+
+def _has_died(consumer: AIOKafkaConsumer) -> bool:
+    """aiokafka never restarts a background task that an error or a stray cancellation ends, and has no way to ask."""
+    coordinator = consumer._coordinator
+    endless = (consumer._fetcher._fetch_task, getattr(coordinator, "_coordination_task", None))
+    helpers = (getattr(coordinator, name, None) for name in ("_heartbeat_task", "_commit_refresh_task"))
+    return any(task and task.done() for task in endless) or any(
+        task and task.done() and not task.cancelled() and task.exception() for task in helpers
+    )
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    # In a task of its own: `stop` lets the cancellation of its helpers escape, and waits on a broker that is gone.
+    stopping = asyncio.ensure_future(consumer.stop())
+    await asyncio.wait([stopping], timeout=2)
+    stopping.cancel()
+    await asyncio.gather(stopping, return_exceptions=True)
+    # Closing awaits a helper that the above may have cancelled, and lets that escape as well.
+    await asyncio.gather(consumer._client.close(), return_exceptions=True)

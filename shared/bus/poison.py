@@ -1,0 +1,45 @@
+"""Finding the record that kills its process, without blaming its neighbours or an outage.
+
+A process signs a record that it inherited before serving it, and strikes its name afterwards. The names of dead
+processes count against the record. After two, it is served alone; after four, it is given up.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+
+from agent_reach.shared.bus import Record
+from agent_reach.shared.contracts.errors import ReachError, Unavailable
+from agent_reach.shared.state.replica import Replica
+from agent_reach.shared.state.store import Script, Store
+
+ALONE_AFTER_DEATHS = 2
+GIVE_UP_AFTER_DEATHS = 4
+
+_SIGN = Script("redis.call('SADD', KEYS[1], ARGV[1]); return redis.call('EXPIRE', KEYS[1], 86400)")
+
+
+class Poison(ReachError):
+    code = "poison"
+
+
+class Suspects:
+    def __init__(self, store: Store, replica: Replica) -> None:
+        self._store = store
+        self._replica = replica
+        self._alone = asyncio.Lock()
+
+    async def serve(self, record: Record, work: Callable[[], Awaitable[None]]) -> None:
+        """Run `work`, or raise `Poison` if too many processes have died on this record."""
+        key = f"{self._store.prefix}tries:{record.topic}:{record.partition}:{record.offset}"
+        names = await self._store.call("SMEMBERS", key)
+        deaths = sum([not await self._replica.is_alive(name.decode()) for name in names])
+        if deaths >= GIVE_UP_AFTER_DEATHS:
+            raise Poison(f"{deaths} processes died while they served this record.")
+        async with self._alone if deaths >= ALONE_AFTER_DEATHS else contextlib.nullcontext():
+            await self._store.run(_SIGN, [key], self._replica.id)
+            try:
+                await work()
+            finally:
+                with contextlib.suppress(Unavailable):
+                    await self._store.call("SREM", key, self._replica.id)

@@ -1,0 +1,109 @@
+"""Which capabilities can be called now: those that are enabled, not unhealthy, and served if they need a provider."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from typing import Literal
+
+from agent_reach.shared.catalog.health import Finding, HealthBoard
+from agent_reach.shared.catalog.view import Catalog
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
+from agent_reach.shared.contracts.outcome import Code, Error
+from agent_reach.shared.contracts.policy import Rules
+from agent_reach.shared.state.store import Script, Store
+
+LEASE_S = 10
+
+Absence = Literal["disabled", "no_provider", "unhealthy"]
+
+_RENEW = Script("""
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[1])
+for i = 3, #ARGV do redis.call('ZADD', KEYS[1], ARGV[2], ARGV[i]) end
+return redis.call('EXPIRE', KEYS[1], 3600)
+""")
+
+
+class Presence:
+    def __init__(self, store: Store, catalog: Catalog) -> None:
+        self.board = HealthBoard(store)
+        self._store = store
+        self._catalog = catalog
+        self._unhealthy: dict[str, Finding] = {}
+        self._key = f"{store.prefix}providers"
+        self._served: set[str] = set()
+
+    async def renew(self, provider: str, capabilities: Collection[str]) -> None:
+        now = time.time()
+        await self._store.run(_RENEW, [self._key], now, now + LEASE_S, *_leases(provider, capabilities))
+
+    async def release(self, provider: str, capabilities: Collection[str]) -> None:
+        await self._store.call("ZREM", self._key, *_leases(provider, capabilities))
+
+    async def refresh(self) -> None:
+        await asyncio.gather(self._refresh_providers(), self.refresh_health())
+
+    async def refresh_health(self) -> None:
+        self._unhealthy = await self.board.findings("unhealthy")
+
+    def serves(self, name: str) -> bool:
+        return name in self._served
+
+    def available(self, capability: Capability) -> bool:
+        """As of the last `refresh`, like all that follows."""
+        return self.absence(capability) is None
+
+    def absence(self, capability: Capability) -> Absence | None:
+        entry = self._catalog.entries.get(capability.name)
+        if entry and entry.disabled:
+            return "disabled"
+        if isinstance(capability.endpoint, ProviderEndpoint):
+            return None if self.serves(capability.name) else "no_provider"
+        return "unhealthy" if self._unhealthy and self.ailment(capability.name) else None
+
+    def ailment(self, name: str) -> str | None:
+        """The code that its probes fail with, if it is unhealthy."""
+        finding = self._unhealthy.get(name)
+        return finding.code if finding and self._is_current(name, finding) else None
+
+    def unhealthy(self) -> set[str]:
+        return set(filter(self.ailment, self._unhealthy))
+
+    def explain(self, capability: Capability) -> Error:
+        """Why a capability that is not available cannot be called."""
+        absence = self.absence(capability)
+        why = {
+            "disabled": "has been disabled by an operator",
+            "no_provider": "has no provider running",
+            "unhealthy": f"is unhealthy: its probes fail ({self.ailment(capability.name)}). It returns when one passes",
+            None: "was not available a moment ago",
+        }[absence]
+        return Error(code=Code.UNAVAILABLE, message=f"{capability.name} {why}.", retryable=absence != "disabled")
+
+    async def states(self) -> dict[str, str]:
+        """For each capability, as of now: its `Absence`, else "healthy", or "unknown" if nothing has shown that."""
+        passing, _ = await asyncio.gather(self.board.findings("healthy"), self.refresh())
+        well = self._served | {name for name, finding in passing.items() if self._is_current(name, finding)}
+        return {
+            name: self.absence(entry.capability) or ("healthy" if name in well else "unknown")
+            for name, entry in self._catalog.entries.items()
+        }
+
+    def _is_current(self, name: str, finding: Finding) -> bool:
+        """A capability that has been changed since, perhaps to mend it, starts afresh."""
+        entry = self._catalog.entries.get(name)
+        return entry is not None and entry.change == finding.change
+
+    async def _refresh_providers(self) -> None:
+        leases = await self._store.call("ZRANGEBYSCORE", self._key, time.time(), "+inf")
+        self._served = {lease.decode().partition(" ")[0] for lease in leases}
+
+
+def has_stand_in(capability: Capability, defaults: Rules) -> bool:
+    """Whether the gateway might answer for it, from a fallback or its last good result, while it is unhealthy."""
+    keeps = capability.idempotent and capability.access == "read" and defaults.under(capability.policy, None).stale_s
+    return bool(capability.fallback or keeps)
+
+
+def _leases(provider: str, capabilities: Collection[str]) -> list[str]:
+    return [f"{name} {provider}" for name in capabilities]

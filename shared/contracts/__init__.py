@@ -1,0 +1,1 @@
+"""What crosses a process boundary: tasks, outcomes, capabilities and messages. Models only, with no I/O."""

@@ -1,0 +1,50 @@
+"""One GraphQL operation, whose variables are the capability's arguments."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from agent_reach.shared.contracts.endpoints.posted import PostedEndpoint
+from agent_reach.shared.contracts.wire import STORED
+
+_MOST_TOKENS = 50_000
+
+
+class Signature(NamedTuple):
+    only_reads: bool
+    variables: frozenset[str]
+
+
+@lru_cache(maxsize=2048)
+def signature_of(query: str) -> Signature:
+    """From the parsed document: its first word may be a comment or a fragment, and a mutation may follow a query."""
+    from graphql import GraphQLError, OperationDefinitionNode, OperationType, parse
+
+    try:
+        document = parse(query, no_location=True, max_tokens=_MOST_TOKENS)
+    except GraphQLError as error:
+        raise ValueError(f"not valid GraphQL: {error.message}") from error
+    operations = [each for each in document.definitions if isinstance(each, OperationDefinitionNode)]
+    if len(operations) != 1:
+        raise ValueError(f"it must hold exactly one query or mutation, and holds {len(operations)}")
+    if operations[0].operation == OperationType.SUBSCRIPTION:
+        raise ValueError("a subscription has no single result, so it cannot be a capability")
+    variables = frozenset(each.variable.name.value for each in operations[0].variable_definitions or ())
+    return Signature(operations[0].operation == OperationType.QUERY, variables)
+
+
+class GraphqlEndpoint(PostedEndpoint):
+    type: Literal["graphql"]
+    query: str = Field(description="One query or mutation, with any fragments that it uses.")
+
+    @property
+    def only_reads(self) -> bool:
+        return signature_of(self.query).only_reads
+
+    @field_validator("query")
+    @classmethod
+    def _is_one_operation(cls, query: str, info: ValidationInfo) -> str:
+        if info.context != STORED:
+            signature_of(query)
+        return query

@@ -1,0 +1,241 @@
+"""The messages between services, format version 1. Tasks and outcomes have modules of their own."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from agent_reach.shared.contracts import errors, sources
+from agent_reach.shared.contracts.capability import Access, Capability
+from agent_reach.shared.contracts.outcome import Candidate, Error, Frozen, Source
+from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
+from agent_reach.shared.contracts.sources import Import
+from agent_reach.shared.contracts.task import Id, Search, Task
+from agent_reach.shared.contracts.wire import Binary
+
+Action = Literal["attach", "cancel", "approve", "reject"]
+
+
+class Message(Frozen):
+    v: Literal[1] = 1
+
+
+class Call(Message):
+    """On `calls` and `agents.*`: run this capability. Times are seconds since the epoch."""
+
+    task_id: str
+    principal: str
+    caller: Principal = OPERATOR  # the same principal, with its roles
+    capability: str
+    access: Access = "read"
+    arguments: dict[str, Any]
+    text: str = ""
+    session: str | None = None
+    idempotency_key: str | None = None
+    budget_tokens: int
+    admitted_at: float
+    timeout_s: float
+    catalog_offset: int = 0
+
+    def as_task(self) -> Task:
+        """A task that would lead to this call again."""
+        shared = {"capability", "arguments", "session", "idempotency_key", "budget_tokens", "timeout_s"}
+        return Task(text=self.text or None, **self.model_dump(include=shared))
+
+
+class Reply(Message):
+    """On `replies`: what a provider made of the call that it claimed as `version`."""
+
+    task_id: str
+    version: int
+    result: Any = None
+    error: Error | None = None
+
+
+class Result(Message):
+    """On `results`: a raw result. A large body is not here but already stored behind `more`."""
+
+    call: Call
+    version: int
+    more: str
+    body: Binary | None
+    content_type: str
+    source: Source = "live"
+    steps: list[dict[str, Any]] = []
+
+
+class RouteFailed(Message):
+    """On `route-failures`: somebody asked for what nothing provides."""
+
+    task_id: str
+    principal: str = LOCAL
+    at: float
+    code: str
+    message: str
+    text: str | None = None
+    capability: str | None = None
+    tags: list[str] = []
+    candidates: list[Candidate] = []
+
+
+class Origin(Frozen):
+    topic: str
+    partition: int
+    offset: int
+
+
+class DeadLetter(Message):
+    """On `dead-letters`: a task that found no route, or a record that could not be served."""
+
+    at: float
+    service: str
+    reason: str
+    message: str
+    principal: str | None = None
+    caller: Principal | None = None
+    task_id: str | None = None
+    task: Task | None = None
+    origin: Origin | None = None
+    original: Binary | None = None
+    original_bytes: int | None = None  # more than `original` holds if that had to be cut to fit in a record
+
+
+class AuditEvent(Message):
+    """On `audit`, at least once. `approval_requested` is also on `approvals`."""
+
+    at: float
+    event: str  # denied, approval_requested, approved, write or catalog_changed
+    principal: str | None
+    task_id: str | None = None
+    capability: str | None = None
+    arguments: dict[str, Any] | None = None
+    status: str | None = None
+    code: str | None = None
+    detail: str = ""
+    approved_by: str | None = None
+
+
+class Lesson(Frozen):
+    """A request that feedback says should reach a capability."""
+
+    id: str
+    text: str
+    principal: str
+    at: float
+
+
+class Provenance(Frozen):
+    """The import that made an entry."""
+
+    source: sources.Source  # without its document, and with only the overrides that are patterns or this entry's
+    fetched: bool
+    by: Principal
+
+
+class CatalogEntry(Message):
+    """On `catalog`, keyed by name. A record with no value removes the name."""
+
+    capability: Capability
+    origin: str = ""  # the file that declares it, if one does
+    registrant: str = LOCAL
+    learned: list[Lesson] = []
+    disabled: bool = False  # never a candidate, and unavailable by name
+    withdrawn: bool = False  # its file or source has dropped it; it is kept so that it cannot come back enabled
+    imported: Provenance | None = None
+    edited: dict[str, Any] = {}  # the fields that were changed after the import, with the values that it gave them
+    change: str  # the registration that wrote it
+    vector: Binary
+
+
+class Request(Message):
+    """Answered on `answers`, on `reply_partition`, keyed by `id`. It is dropped once `expires_at` has passed."""
+
+    id: Id
+    caller: Principal = OPERATOR  # believed only where it cannot be forged; see `Identity.request`
+    own_topic: bool = False  # answer on the caller's own topic
+    reply_partition: int | None = Field(default=None, ge=0)
+    expires_at: float | None = None
+
+
+class Query(Request):
+    """On `queries`: a search, or an action on a task. An action is answered with the task's outcome so far."""
+
+    search: Search | None = None
+    catalog_offset: int = 0
+    lint: bool = False
+    task_id: Id | None = None
+    action: Action = "attach"
+
+
+class Describe(Request):
+    """On `descriptions`: fetch this source's description. Only a registry can ask; see `vouching`."""
+
+    source: Import
+    origin: str = ""
+
+    @property
+    def document_key(self) -> str:
+        """Where in Redis the gateway leaves the description."""
+        return f"described:{self.id}"
+
+
+class Declared(Frozen):
+    """What one of the operator's files holds. What it held before, and no longer does, is removed."""
+
+    capabilities: list[dict[str, Any]] = []
+    sources: dict[str, str] = {}  # by namespace, a digest of what the file says
+
+
+class Registration(Request):
+    """On `registrations`: a change to the catalog. It is checked whole before any of it is applied."""
+
+    capabilities: list[dict[str, Any]] = []
+    remove: list[str] = []
+    load: Import | None = None
+    refresh: bool = False  # `load` repeats an import, and is dropped if that has since been changed or removed
+    files: dict[str, Declared] = {}  # by path. Like `origin`, it is believed only if a registry vouches for it.
+    origin: str = ""  # the file that lists `load`
+    digest: str = ""  # of `load`, as in that file's `Declared`
+    disable: list[str] = []
+    enable: list[str] = []
+    dry_run: bool = False  # only say what would change
+    learn: dict[str, Lesson] = {}  # by capability
+    forget: list[str] = []  # ids of lessons
+    reembed: bool = False  # bring every stored vector up to the registry's model
+
+
+class Skipped(Frozen):
+    operation: str
+    reason: str
+
+
+class Receipt(Frozen):
+    """The answer to a registration."""
+
+    catalog_offset: int
+    registered: list[str] = []
+    added: list[str] = []
+    changed: dict[str, list[str]] = {}  # the fields, by name
+    removed: list[str] = []
+    skipped: list[Skipped] = []
+
+
+class Problem(Frozen):
+    """A `ReachError` on its way to another process."""
+
+    code: str
+    detail: str
+    field: str | None = None
+
+    @classmethod
+    def of(cls, error: errors.ReachError) -> Self:
+        return cls(code=error.code, detail=str(error), field=error.field)
+
+    def as_exception(self) -> errors.ReachError:
+        return errors.by_code(self.code)(self.detail, field=self.field)
+
+
+class Answer(Message):
+    id: str
+    body: Any = None
+    problem: Problem | None = None
+    progress: tuple[int, int] | None = None  # done and total; the real answer is still to come

@@ -1,0 +1,70 @@
+"""The documents that users put into a knowledge collection."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.topics import Topic, Topics
+
+#: A collection's capability is named by this and the collection.
+NAMESPACE = "knowledge."
+#: Of one document's text as JSON, which has to fit in a record with its headings.
+TEXT_BYTES = 2 * limits.MB
+
+
+def documents_topic(topics: Topics) -> Topic:
+    """Written and read by the gateway alone. It is the truth: every index is rebuilt from it."""
+    return Topic(f"{topics.prefix}knowledge", ordered=True, compacted=True, durable=True)
+
+
+def capability_name(collection: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,117}", collection):
+        rule = "1 to 118 of A-Z, a-z, 0-9, _, . and -, starting with a letter or digit"
+        raise InvalidInput(f'"{collection[:130]}" cannot name a collection; use {rule}.', field="collection")
+    return NAMESPACE + collection
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    id: Annotated[str, StringConstraints(min_length=1, max_length=512)]
+    title: Annotated[str, StringConstraints(max_length=1000)] | None = None
+    text: str
+
+    @field_validator("text")
+    @classmethod
+    def _has_words_and_fits(cls, text: str) -> str:
+        if not text.strip("\ufeff \t\r\n\u3000"):
+            raise ValueError("there is no text")
+        if len(wire.dump_json(text)) > TEXT_BYTES:
+            raise ValueError(f"the text is over the limit of {TEXT_BYTES // limits.MB} MB; split the document")
+        return text
+
+
+class Documents(BaseModel):
+    """The body of `PUT /v1/knowledge/{collection}`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    documents: list[Document]
+    summary: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)] | None = Field(
+        default=None, description="What the collection is about, for routing. By default it is made from the titles."
+    )
+
+    @field_validator("documents")
+    @classmethod
+    def _ids_are_unique(cls, documents: list[Document]) -> list[Document]:
+        seen: dict[str, Any] = {}
+        for document in documents:
+            if seen.setdefault(document.id, document) != document:
+                raise ValueError(f'two documents have the id "{document.id}"')
+        return list(seen.values())
+
+
+class Removal(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    ids: list[Annotated[str, StringConstraints(min_length=1)]]

@@ -1,0 +1,89 @@
+"""What a provider and the gateway say to each other, the same over HTTP and on Kafka. A result is a `Reply`."""
+
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from agent_reach.shared.contracts.capability import Name
+from agent_reach.shared.contracts.messages import Request
+from agent_reach.shared.contracts.outcome import Frozen, Outcome, Progress
+from agent_reach.shared.contracts.task import Id, Task
+
+HEARTBEAT_EVERY_S = 1
+#: A claim that no heartbeat has named for this long is lost. It outlasts a dead gateway's hold on its partitions.
+CLAIM_LEASE_S = 8
+MAX_WAIT_S = 20
+
+ProviderId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
+
+
+class _Strict(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Claim(_Strict):
+    """Asks for up to `limit` waiting calls. With a limit of 0 it only waits until there is one."""
+
+    provider: ProviderId
+    capability: Name
+    limit: int = Field(default=1, ge=0, le=1000)
+    wait_s: float = Field(default=0, ge=0, le=MAX_WAIT_S)
+
+
+class Job(Frozen):
+    """A call that is now this provider's alone. `version` goes with everything that it says about it."""
+
+    task_id: str
+    version: int
+    capability: str
+    arguments: dict[str, Any]
+    text: str
+    principal: str
+    session: str | None
+    idempotency_key: str | None
+    expires_in_s: float
+    traceparent: str | None = None
+
+
+class Claimed(Frozen):
+    jobs: list[Job]
+    waiting: bool  # whether more calls wait
+
+
+class Running(_Strict):
+    task_id: Id
+    version: int
+    progress: list[Progress] = Field(default=[], max_length=100)
+
+
+class Heartbeat(_Strict):
+    provider: ProviderId
+    capabilities: list[Name]
+    running: list[Running] = []
+    leaving: bool = False  # take no new work for this provider
+
+
+class Pulse(Frozen):
+    """The answer to a heartbeat. A running task that is not in `expires_in_s` has ended: stop it."""
+
+    expires_in_s: dict[str, float]
+    waiting: list[str]  # the capabilities for which calls wait
+
+
+class Delegation(_Strict):
+    parent: Id
+    version: int
+    task: Task
+
+
+class Delegated(Frozen):
+    task_id: str
+    refusal: Outcome | None = None  # the child was not admitted
+
+
+class ProviderRequest(Request):
+    """On `claims`. One of the three is set."""
+
+    claim: Claim | None = None
+    heartbeat: Heartbeat | None = None
+    delegation: Delegation | None = None

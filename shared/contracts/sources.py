@@ -1,0 +1,135 @@
+"""A source of capabilities: an API's description, or a server that can describe itself."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.capability import Access, Capability, CatalogFile, Name, Summary
+from agent_reach.shared.contracts.endpoints.base import Credential, check_url, checked_auth
+from agent_reach.shared.contracts.endpoints.command import Environment, Word
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.output_profile import OutputProfile
+from agent_reach.shared.contracts.policy import Policy
+from agent_reach.shared.contracts.schemas import Schema
+
+
+class SourceFailed(ReachError):
+    """A source gave no description."""
+
+    code = "source_failed"
+    http_status = 502
+
+
+class Override(BaseModel):
+    """Fields that replace those of an imported capability."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["tool", "data", "agent"] | None = None
+    summary: Summary | None = None
+    description: str | None = None
+    examples: list[str] | None = None
+    tags: list[str] | None = None
+    version: str | None = None
+    owner: str | None = None
+    parameters: Schema | None = None
+    result_schema: Schema | None = None
+    access: Access | None = None
+    constraints: Schema | None = None
+    idempotent: bool | None = None
+    timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
+    fallback: list[Name] | None = None
+    policy: Policy | None = None
+    loop_limit: int | None = Field(default=None, ge=0)
+    output: OutputProfile | None = None
+    skip: bool | None = Field(default=None, description="Leave the operation out of the catalog.")
+
+    @model_validator(mode="after")
+    def _constraints_go_with_access(self) -> Self:
+        if (self.access == "conditional_write") != (self.constraints is not None):
+            raise ValueError('"access: conditional_write" and "constraints" go together')
+        return self
+
+
+class Source(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    type: Literal["openapi", "graphql", "soap", "a2a", "mcp"]
+    namespace: Name = Field(description="What the names start with. It identifies the source.")
+    document: str | None = Field(default=None, description="The description's text. Without it, it is fetched.")
+    url: str | None = Field(default=None, description="Where the description, or the server that gives one, is.")
+    base_url: str | None = Field(default=None, description="Where calls go, instead of where the description says.")
+    auth: Credential | None = None
+    command: list[Word] | None = Field(default=None, min_length=1, description="Starts an MCP server on stdio.")
+    env: Environment | None = None
+    cwd: Word | None = Field(default=None, description="By default, the folder of the catalog file.")
+    overrides: dict[str, Override] | None = Field(
+        default=None, description="By an operation's name within the namespace, or by a pattern with * and ?."
+    )
+    refresh_s: float | None = Field(
+        default=None, ge=0, le=30 * 24 * 3600, description="How often it is fetched again; 0 is never."
+    )
+
+
+class Import(Source):
+    """A source that says enough to be imported: the body of `POST /v1/imports`."""
+
+    @field_validator("url")
+    @classmethod
+    def _url_is_sound(cls, url: str | None) -> str | None:
+        if url is not None:
+            check_url(url)
+        return url
+
+    @field_validator("auth")
+    @classmethod
+    def _auth_is_complete(cls, auth: Credential | None) -> Credential | None:
+        return checked_auth(auth)
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        if self.command and (self.type != "mcp" or self.url or self.base_url or self.auth):
+            raise ValueError('"command" is for an MCP server on stdio, which takes no "url", "base_url" or "auth"')
+        if (self.env or self.cwd) and not self.command:
+            raise ValueError('"env" and "cwd" go with "command"')
+        if not (self._has_text or self.url or self.command):
+            other = "command" if self.type == "mcp" else "document"
+            raise ValueError(f'a source needs its "url" or its "{other}"')
+        return self
+
+    @property
+    def _has_text(self) -> bool:
+        return self.document is not None
+
+
+class ListedSource(Import):
+    """A source in a catalog file, which may keep its description in another."""
+
+    file: Path | None = Field(default=None, description="The description, relative to the catalog file.")
+
+    @property
+    def _has_text(self) -> bool:
+        return self.document is not None or self.file is not None
+
+    @model_validator(mode="after")
+    def _has_one_text(self) -> Self:
+        if self.file and self.document is not None:
+            raise ValueError('give "file" or "document", not both')
+        return self
+
+
+class CatalogWithSources(CatalogFile):
+    """An Agent-Reach catalog file."""
+
+    editor_schema: str | None = Field(default=None, alias="$schema", description="For editors; it is not read.")
+    capabilities: list[Capability] = []
+    sources: list[ListedSource] = []
+
+    @model_validator(mode="after")
+    def _is_not_blank(self) -> Self:
+        # An editor empties a file before it writes it, and that must not empty the catalog.
+        if not self.model_fields_set & {"capabilities", "sources"}:
+            raise ValueError('a catalog file needs "capabilities" or "sources"')
+        return self

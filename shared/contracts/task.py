@@ -1,0 +1,83 @@
+"""What a caller sends: a task, or a search."""
+
+import hashlib
+import json
+import uuid
+from typing import Annotated, Any, Literal, Self
+
+import pydantic_core
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo, field_validator, model_validator
+
+from agent_reach.shared.contracts import limits
+
+DEFAULT_TIMEOUT_S = 12.0
+DEFAULT_BUDGET_TOKENS = 600
+
+ID_PATTERN = r"^[A-Za-z0-9_-][A-Za-z0-9_.:-]{0,127}$"
+Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+Budget = Annotated[int, Field(ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)]
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+class Task(BaseModel):
+    """The same JSON over HTTP and on Kafka. Unknown fields are refused: a misspelt `idempotency_key` must not pass."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    v: Literal[1] = 1
+    task_id: Id | None = None
+    text: str | None = None
+    capability: Label | None = None
+    arguments: dict[str, Any] | None = None
+    tags: list[Label] = Field(default=[], max_length=100)
+    session: Label | None = None
+    source: Label | None = Field(default=None, description="Which platform or channel the task comes from.")
+    idempotency_key: Label | None = None
+    timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
+    budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
+    replay_of: Id | None = None
+    reply_partition: int | None = Field(default=None, ge=0, description="The partition of `outcomes` to answer on.")
+    catalog_offset: int = Field(default=0, ge=0, description="How much of the catalog the sender has seen.")
+    admitted: bool = Field(default=False, description="Set by a door that has put the task in the ledger.")
+
+    @field_validator("tags", "budget_tokens", mode="before")
+    @classmethod
+    def _null_is_unset(cls, value: Any, info: ValidationInfo) -> Any:
+        return cls.model_fields[str(info.field_name)].default if value is None else value
+
+    @field_validator("arguments")
+    @classmethod
+    def _numbers_are_finite(cls, arguments: dict[str, Any] | None) -> dict[str, Any] | None:
+        # 1e999 is read as infinity, which would travel on as null.
+        written = pydantic_core.to_json(arguments, serialize_unknown=True)
+        if b"Infinity" in written or b"NaN" in written:
+            try:
+                pydantic_core.from_json(written, allow_inf_nan=False)
+            except ValueError:
+                raise ValueError("a number is too large, or is not a number") from None
+        return arguments
+
+    @model_validator(mode="after")
+    def _asks_for_something(self) -> Self:
+        if not (self.capability or (self.text and not self.text.isspace())):
+            raise ValueError('a task needs "text", "capability" or both')
+        return self
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for tasks that ask for the same thing, however long they wait or much they read."""
+        payload = [self.text, self.capability, self.arguments or {}, sorted(self.tags)]
+        return hashlib.sha256(json.dumps(payload, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Search(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    limit: int = Field(default=5, ge=1, le=100)
+    schemas: bool = Field(default=False, description="Whether candidates come with their `parameters`.")
+    tags: list[Label] = Field(default=[], max_length=100)

@@ -1,0 +1,57 @@
+"""The names and configuration of our topics. `knowledge`, `rereads` and `replays` are named where they are used."""
+
+import hashlib
+from dataclasses import dataclass
+
+from agent_reach.shared.contracts.principal import LOCAL
+
+DAY_MS = 24 * 3600 * 1000
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    ordered: bool = False  # one partition
+    compacted: bool = False
+    durable: bool = False  # an embedded mesh keeps it on disk
+    retention_ms: int = DAY_MS
+
+
+class Topics:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.tasks = Topic(f"{prefix}tasks")
+        self.calls = Topic(f"{prefix}calls")
+        self.replies = Topic(f"{prefix}replies")
+        self.claims = Topic(f"{prefix}claims")
+        self.results = Topic(f"{prefix}results")
+        self.outcomes = Topic(f"{prefix}outcomes")
+        self.queries = Topic(f"{prefix}queries")
+        self.answers = Topic(f"{prefix}answers")
+        self.probes = Topic(f"{prefix}probes")
+        self.descriptions = Topic(f"{prefix}descriptions")
+        self.route_failures = Topic(f"{prefix}route-failures", retention_ms=7 * DAY_MS)
+        self.dead_letters = Topic(f"{prefix}dead-letters", ordered=True, durable=True, retention_ms=7 * DAY_MS)
+        self.approvals = Topic(f"{prefix}approvals")
+        self.audit = Topic(f"{prefix}audit", ordered=True, durable=True, retention_ms=90 * DAY_MS)
+        self.registrations = Topic(f"{prefix}registrations", ordered=True)
+        self.catalog = Topic(f"{prefix}catalog", ordered=True, durable=True, compacted=True)
+
+    @property
+    def fixed(self) -> list[Topic]:
+        return [topic for topic in vars(self).values() if isinstance(topic, Topic)]
+
+    def agent(self, capability: str) -> Topic:
+        """Where providers of `capability` subscribe."""
+        # Kafka takes "a.b" and "a_b" for one topic, and some disks take "A" for "a". Plain names stay readable.
+        plain = capability.lower().replace("_", "-")
+        if plain != capability or "--" in plain:
+            plain += "--" + hashlib.sha256(capability.encode()).hexdigest()[:12]
+        return Topic(f"{self.prefix}agents.{plain}")
+
+    def own(self, topic: Topic, principal: str) -> Topic:
+        """A principal's own `outcomes` or `answers`. Kafka grants reading by topic, so privacy needs one each."""
+        return topic if principal == LOCAL else Topic(f"{topic.name}.{principal}")
+
+    def group(self, service: str, topic: Topic) -> str:
+        return f"{self.prefix}{service}.{topic.name.removeprefix(self.prefix)}"

@@ -1,0 +1,129 @@
+"""JSON in and out, with the errors that name what is wrong."""
+
+import base64
+import codecs
+import difflib
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+import pydantic_core
+from pydantic import BaseModel, BeforeValidator, PlainSerializer, ValidationError
+
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
+
+M = TypeVar("M", bound=BaseModel)
+
+#: Validation context for data that passed its checks when it was stored, and must keep opening if they tighten.
+STORED = {"stored": True}
+
+#: On a gateway's JSON answers, which tells them from those of a server that a URL names by mistake.
+FORMAT_HEADER = "reach-format"
+
+#: Bytes in Python, standard base64 in JSON.
+Binary = Annotated[
+    bytes,
+    BeforeValidator(lambda value: base64.b64decode(value) if isinstance(value, str) else value),
+    PlainSerializer(lambda value: base64.b64encode(value).decode(), return_type=str, when_used="json"),
+]
+
+
+def dump_json(value: Any) -> bytes:
+    try:
+        return pydantic_core.to_json(value, by_alias=True)
+    except pydantic_core.PydanticSerializationError as error:
+        raise InvalidInput(f"The value cannot be written as JSON: {error}") from error
+
+
+def written(value: Any) -> str:
+    """A text as it is, and anything else as compact JSON."""
+    return value if isinstance(value, str) else dump_json(value).decode()
+
+
+def load_json(data: bytes) -> Any:
+    """Parse JSON that we wrote."""
+    return pydantic_core.from_json(data)
+
+
+def parse_json(data: bytes) -> Any:
+    """Parse strict JSON. Raises `TooLarge` past the nesting limit, and `InvalidInput` for anything else."""
+    too_deep = f"The JSON is nested more than {limits.NESTING} levels deep."
+    try:
+        value = pydantic_core.from_json(data.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise TooLarge(too_deep) from error
+        raise InvalidInput(f"This is not valid UTF-8 JSON: {error}.") from error
+    if data.count(b"{") + data.count(b"[") > limits.NESTING and nested_too_deep(value):
+        raise TooLarge(too_deep)
+    return value
+
+
+def nested_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def validate(model: type[M], value: Any) -> M:
+    """Build `model` from what a user sent. Raises `InvalidInput` naming the first wrong field."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise _explained(model, error, value) from error
+
+
+def decode(model: type[M], data: bytes) -> M:
+    """Read a message that one of our services wrote."""
+    try:
+        return model.model_validate_json(data, context=STORED)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        field = ".".join(map(str, first["loc"]))
+        raise InvalidInput(f"This is no {model.__name__}: {field or 'body'}: {first['msg']}.") from error
+
+
+def first_problem(model: type[BaseModel], error: ValidationError, value: Any) -> tuple[list[str | int], str]:
+    """The path into `value` of the problem most worth reporting, and what is wrong there."""
+    # A misspelt key also makes the real one missing; the misspelling is the cause.
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    path = _path_in(value, problem["loc"], ends_at_absent_key=problem["type"] == "missing")
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(path[-1]), _field_names(model), n=1, cutoff=0.7)
+        return path, "unknown field" + (f'; did you mean "{close[0]}"?' if close else "")
+    if problem["type"] == "missing":
+        return path, "this field is required"
+    if problem["type"] == "model_type":
+        return path, "this should be an object of named fields"
+    return path, problem["msg"].removeprefix("Value error, ")
+
+
+def _explained(model: type[BaseModel], error: ValidationError, value: Any) -> InvalidInput:
+    path, message = first_problem(model, error, value)
+    field = ".".join(map(str, path))
+    return InvalidInput(f"{field}: {message}" if field else message, field=field or None)
+
+
+def _path_in(value: Any, location: tuple[str | int, ...], *, ends_at_absent_key: bool) -> list[str | int]:
+    """Drop the union labels that pydantic mixes into a location."""
+    path: list[str | int] = []
+    for number, step in enumerate(location, 1):
+        if (isinstance(value, dict) and step in value) or (isinstance(value, list) and isinstance(step, int)):
+            path.append(step)
+            value = value[step]  # type: ignore[index]
+        elif ends_at_absent_key and number == len(location):
+            path.append(step)
+    return path
+
+
+def _field_names(model: type[BaseModel]) -> Iterable[str]:
+    schema = model.model_json_schema()
+    return {name for each in (schema, *schema.get("$defs", {}).values()) for name in each.get("properties", {})}

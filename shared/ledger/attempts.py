@@ -1,0 +1,113 @@
+"""Running a task's call: one live attempt at a time, and never a second one of a call that is not idempotent."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from agent_reach.shared.background import persist
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.messages import Call
+from agent_reach.shared.contracts.outcome import Code, Outcome
+from agent_reach.shared.ledger import Ledger, step
+from agent_reach.shared.ledger.entry import PROVIDER, Begun
+from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.state.replica import Replica
+
+T = TypeVar("T")
+
+RECHECK_S = 0.25
+
+
+class Attempts:
+    def __init__(self, ledger: Ledger, settler: Settler, replica: Replica) -> None:
+        self._ledger = ledger
+        self._settler = settler
+        self._replica = replica
+        self._numbers = itertools.count()
+        self._broken: dict[str, float] = {}  # our attempts that ended without reporting, with their deadlines
+
+    async def run(
+        self,
+        call: Call,
+        work: Callable[[Begun], Awaitable[T]],
+        report: Callable[[Begun, T], Awaitable[None]],
+        *,
+        idempotent: bool,
+        service: str,
+    ) -> None:
+        """Do `work` if the ledger allows it, and pass what it gives to `report`, which must be safe to repeat.
+
+        The work is aborted at the deadline, and when the task is cancelled. If another attempt is under way, this
+        waits for it to end or die, so that the call's record stays uncommitted for as long as it may be needed.
+        """
+        holder = f"{self._replica.id}/{next(self._numbers)}"
+        begun: Begun | None = None
+        try:
+            stopped = asyncio.Event()
+            limit: asyncio.Timeout | None = None
+
+            def stop(outcome: bytes) -> None:
+                if not wire.decode(Outcome, outcome).final:
+                    return
+                stopped.set()
+                if limit and not limit.expired():
+                    limit.reschedule(0)
+
+            with self._replica.listening(call.task_id, stop):
+                begun = await self._claim(call, holder, idempotent, service)
+                # We may have been paused since the ledger said yes.
+                if begun is None or stopped.is_set() or begun.deadline <= time.time():
+                    return
+                try:
+                    async with asyncio.timeout(begun.deadline - time.time()) as limit:
+                        done = await work(begun)
+                except TimeoutError:
+                    if not (limit and limit.expired()):
+                        raise
+                    await self._settler.announce(
+                        await self._settler.interrupt(call.task_id, Code.DEADLINE, "", service)
+                    )
+                    return
+                finally:
+                    limit = None
+            # Past the deadline a sweeper has spoken for the task.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(begun.deadline + 1 - time.time()):
+                    await persist(lambda: report(begun, done))
+        except BaseException:
+            now = time.time()
+            self._broken = {each: deadline for each, deadline in self._broken.items() if deadline > now}
+            # With no answer from the ledger, it may have made us the holder all the same.
+            self._broken[holder] = begun.deadline if begun else now + call.timeout_s
+            raise
+
+    async def _claim(self, call: Call, holder: str, idempotent: bool, service: str) -> Begun | None:
+        dead_holder = ""
+
+        async def begin() -> Begun:
+            steps = [step(service, "call_started", capability=call.capability, replica=self._replica.id)]
+            return await self._ledger.begin(
+                call.task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
+            )
+
+        # Repeated under the same holder, so that an intent whose confirmation was lost is still ours.
+        while (begun := await persist(begin)).verdict == "held":
+            await asyncio.sleep(RECHECK_S)
+            if await persist(partial(self._is_lost, begun.holder)):
+                dead_holder = begun.holder
+        if begun.verdict == "spent":
+            cause = "The process that made the call stopped before it reported the result."
+            await self._settler.announce(
+                await self._settler.interrupt(call.task_id, Code.INTERNAL_ERROR, cause, service)
+            )
+        return begun if begun.verdict == "ok" else None
+
+    async def _is_lost(self, holder: str) -> bool:
+        """An attempt that has reported is not lost: its result may still be on its way to the adapter."""
+        if holder.startswith(PROVIDER):  # the gateway's sweep of claims looks after those
+            return False
+        return holder in self._broken or not await self._replica.is_alive(holder.partition("/")[0])

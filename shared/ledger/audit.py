@@ -1,0 +1,74 @@
+"""The audit trail: denials, approvals, writes and catalog changes, and a notice of each call that awaits approval."""
+
+import time
+from typing import Any
+
+from agent_reach.shared.bus import Bus
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.messages import AuditEvent
+from agent_reach.shared.contracts.outcome import Outcome, Status
+from agent_reach.shared.contracts.topics import Topics
+from agent_reach.shared.ledger.entry import Entry
+from agent_reach.shared.state.store import Script, Store
+
+_LIST = Script("""
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[1])
+redis.call('ZADD', KEYS[1], ARGV[2], ARGV[3])
+local last = redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2]
+return redis.call('EXPIREAT', KEYS[1], math.ceil(tonumber(last)) + 60)
+""")
+
+
+def event_for(entry: Entry) -> AuditEvent | None:
+    """What the outcome of a task, or its wait for approval, adds to the trail."""
+    if entry.called and entry.access == "read":
+        return None
+    outcome = wire.decode(Outcome, entry.outcome_json)
+    if entry.called:
+        event = "write"
+    elif outcome.status in (Status.DENIED, Status.NEEDS_APPROVAL):
+        event = "denied" if outcome.final else "approval_requested"
+    else:
+        return None
+    return AuditEvent(
+        at=entry.admitted_at + outcome.elapsed_ms / 1000,
+        event=event,
+        principal=entry.principal,
+        task_id=entry.task_id,
+        capability=outcome.capability,
+        arguments=outcome.arguments,
+        status=outcome.status,
+        code=outcome.error.code if outcome.error else None,
+        detail=outcome.error.message if outcome.error else "",
+        approved_by=entry.approved or None,
+    )
+
+
+class Auditor:
+    def __init__(self, bus: Bus, store: Store, topics: Topics) -> None:
+        self._bus = bus
+        self._store = store
+        self._topics = topics
+        self._awaiting = f"{store.prefix}approvals"
+
+    async def record(self, event: str, principal: str | None, **fields: Any) -> None:
+        await self._publish(AuditEvent(at=time.time(), event=event, principal=principal, **fields))
+
+    async def refused(self, error: ReachError, what: str, principal: str | None = None) -> None:
+        await self.record("denied", principal, code=error.code, detail=f"{what[:200]}: {error}")
+
+    async def task(self, entry: Entry) -> None:
+        """Part of announcing a task, so it is repeated until it has succeeded."""
+        if event := event_for(entry):
+            await self._publish(event)
+            if entry.state == "approval":
+                await self._store.run(_LIST, [self._awaiting], time.time(), entry.deadline, entry.task_id)
+                await self._bus.publish(self._topics.approvals, entry.task_id, wire.dump_json(event))
+
+    async def awaiting_approval(self) -> list[str]:
+        """Tasks that have asked for approval lately, oldest first. Some have had their verdict since."""
+        return [each.decode() for each in await self._store.call("ZRANGEBYSCORE", self._awaiting, time.time(), "+inf")]
+
+    async def _publish(self, event: AuditEvent) -> None:
+        await self._bus.publish(self._topics.audit, event.task_id or event.event, wire.dump_json(event))

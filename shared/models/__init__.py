@@ -1,0 +1,1 @@
+"""Clients of the embedding model and of the optional chat model."""

@@ -1,0 +1,1 @@
+"""What a service process is assembled from."""

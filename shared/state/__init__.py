@@ -1,0 +1,1 @@
+"""The store that replicas share, with replica leases and kept results."""

@@ -1,0 +1,67 @@
+"""Raw results, kept for a while behind the handle `more`."""
+
+import secrets
+from dataclasses import dataclass
+
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import NotFound
+from agent_reach.shared.state.store import Store
+
+PAGE_BYTES = 1 * limits.MB
+#: The content type of `[{id, text, score}]`, best first, which keeps that shape however it is cut.
+PASSAGES = "application/vnd.agent-reach.passages+json"
+
+
+def new_handle() -> str:
+    return secrets.token_hex(11)
+
+
+@dataclass(frozen=True)
+class Stored:
+    content_type: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Page:
+    body: bytes
+    content_type: str
+    size: int  # of the whole result
+    next_offset: int | None
+
+
+class Results:
+    def __init__(self, store: Store, *, retention_s: int) -> None:
+        self._store = store
+        self._retention_s = retention_s
+
+    async def put(self, more: str, body: bytes, *, principal: str, content_type: str) -> None:
+        # The label goes last and expires first, so that whoever finds it finds the body.
+        await self._store.call_alone("SET", self._key(more, "body"), body, "EX", self._retention_s + 60)
+        label = wire.dump_json([principal, content_type, len(body)])
+        await self._store.call("SET", self._key(more, "label"), label, "EX", self._retention_s)
+
+    async def describe(self, more: str, *, principal: str) -> Stored:
+        label = await self._store.call("GET", self._key(more, "label"))
+        owner, content_type, size = wire.parse_json(label) if label else (None, "", 0)
+        if owner != principal:
+            raise NotFound(f"There is no result {more}; results are kept for {self._retention_s} s.")
+        return Stored(content_type, size)
+
+    async def read(self, more: str, start: int, end: int) -> bytes:
+        if start >= end:
+            return b""
+        part: bytes = await self._store.call_alone("GETRANGE", self._key(more, "body"), start, end - 1)
+        return part
+
+    async def page(self, more: str, offset: int, *, principal: str) -> Page:
+        stored = await self.describe(more, principal=principal)
+        body = await self.read(more, offset, min(offset + PAGE_BYTES + 1, stored.size))
+        if len(body) <= PAGE_BYTES:
+            return Page(body, stored.content_type, stored.size, None)
+        # A page of UTF-8 ends between characters, so that it can be decoded by itself.
+        end = next((at for at in range(PAGE_BYTES, PAGE_BYTES - 4, -1) if body[at] & 0xC0 != 0x80), PAGE_BYTES)
+        return Page(body[:end], stored.content_type, stored.size, offset + end)
+
+    def _key(self, more: str, part: str) -> str:
+        return f"{self._store.prefix}result:{part}:{more}"

@@ -1,0 +1,1 @@
+"""Text for search and for models: keywords, token counts, prompt blocks and function definitions."""

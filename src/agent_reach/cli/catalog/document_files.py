@@ -1,0 +1,130 @@
+"""Users' files as documents for a knowledge collection."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
+from agent_reach.shared.contracts.messages.knowledge import Document
+from agent_reach.shared.parsing.files import read_text
+from agent_reach.shared.parsing.markup import text_of
+
+PDF_BYTES = 256 * limits.MB  # mostly pictures, which are not read
+_TITLE = re.compile(r"\s*(?:---\n(?:.+\n){1,50}?---\n\s*)?# +(\S.*)")
+_KINDS = "Markdown, text, HTML, PDF or JSON Lines"
+
+
+class NoText(InvalidInput):
+    pass
+
+
+def documents_in(paths: Iterable[Path], *, on_skip: Callable[[str], None]) -> list[Document]:
+    """All or none: raises `InvalidInput` naming the file. Within a folder, other and empty files are skipped."""
+    found: dict[str, tuple[Document, str]] = {}
+    for path in paths:
+        for file in _files_under(path) if path.is_dir() else [path]:
+            if file != path and not _is_readable(file):
+                on_skip(f"{file} is not {_KINDS}.")
+                continue
+            try:
+                for document, place in _documents_of(file):
+                    if (first := found.setdefault(document.id, (document, place)))[0] != document:
+                        raise InvalidInput(f'{place}: the id "{document.id}" is also that of {first[1]}.')
+            except NoText as error:
+                if file == path:
+                    raise
+                on_skip(str(error))
+    if not found:
+        raise InvalidInput(f"There is nothing to add; give {_KINDS} files, or folders of them.")
+    return [document for document, _ in found.values()]
+
+
+def _files_under(folder: Path) -> list[Path]:
+    every = (file for file in folder.rglob("*") if file.is_file())
+    return sorted(file for file in every if not any(part.startswith(".") for part in file.relative_to(folder).parts))
+
+
+def _is_readable(file: Path) -> bool:
+    return file.suffix.lower() in (*_READERS, ".jsonl", ".ndjson")
+
+
+def _documents_of(file: Path) -> Iterator[tuple[Document, str]]:
+    if file.exists() and not _is_readable(file):
+        raise InvalidInput(f"{file} is not {_KINDS}, going by its name; use {', '.join(_READERS)} or .jsonl.")
+    if file.suffix.lower() in (".jsonl", ".ndjson"):
+        yield from _lines(file)
+        return
+    text = _READERS.get(file.suffix.lower(), read_text)(file).replace("\r\n", "\n").replace("\r", "\n").strip()
+    if not text:
+        raise NoText(f"{file} has no text" + ("; a scan needs OCR first." if file.suffix.lower() == ".pdf" else "."))
+    if "\0" in text:
+        raise InvalidInput(f"{file}: it holds NUL characters, as UTF-16 does; save the file as UTF-8 text.")
+    whole = Path(os.path.abspath(file))  # noqa: PTH100 (a link keeps its own name)
+    name = whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole
+    title = heading[1][:200].strip() if (heading := _TITLE.match(text)) else file.stem
+    yield _document({"id": unicodedata.normalize("NFC", name.as_posix()), "title": title, "text": text}, str(file))
+
+
+def _lines(file: Path) -> Iterator[tuple[Document, str]]:
+    for number, line in enumerate(read_text(file).encode().splitlines(), 1):
+        if line.strip():
+            place = f"{file}, line {number}"
+            try:
+                row = wire.parse_json(line)
+            except InvalidInput as error:
+                raise InvalidInput(f"{place}: {error} Each line should be one object with id and text.") from error
+            known = {key: row[key] for key in Document.model_fields if key in row} if isinstance(row, dict) else row
+            yield _document(known, place)
+
+
+def _document(fields: object, place: str) -> tuple[Document, str]:
+    try:
+        return wire.validate(Document, fields), place
+    except InvalidInput as error:
+        raise InvalidInput(f"{place}: {error}") from error
+
+
+def _bytes_of(file: Path, limit: int) -> bytes:
+    try:
+        if file.stat().st_size > limit:
+            raise TooLarge(f"{file} is larger than the limit of {limit // limits.MB} MB.")
+        return file.read_bytes()
+    except OSError as error:
+        raise InvalidInput(f"{file} cannot be read: {(error.strerror or str(error)).lower()}.") from error
+
+
+def _html(file: Path) -> str:
+    from w3lib.encoding import html_to_unicode
+
+    _, html = html_to_unicode(None, _bytes_of(file, limits.DOCUMENT_BYTES))
+    try:
+        return text_of(html) if html.strip() else ""
+    except TooLarge as error:
+        raise TooLarge(f"{file}: its elements are nested too deeply.") from error
+
+
+def _pdf(file: Path) -> str:
+    import io
+
+    from pypdf import PdfReader
+
+    logging.getLogger("pypdf").setLevel(logging.ERROR)  # it remarks on every flaw that it works around
+    data = io.BytesIO(_bytes_of(file, PDF_BYTES))
+    try:
+        text = "\n\n".join(page.extract_text() for page in PdfReader(data).pages)
+    except Exception as error:  # a damaged file can raise nearly anything
+        raise InvalidInput(
+            f"{file} cannot be read as a PDF; it may be damaged or need a password ({error})."
+        ) from error
+    return text.replace("\0", "").encode(errors="replace").decode()
+
+
+_READERS: dict[str, Callable[[Path], str]] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx", ".txt", ".text", ".rst"), read_text),
+    **dict.fromkeys((".html", ".htm"), _html),
+    ".pdf": _pdf,
+}

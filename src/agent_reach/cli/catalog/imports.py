@@ -1,0 +1,119 @@
+"""`reach import`."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agent_reach.cli.client import with_gateway
+from agent_reach.cli.exits import Exit
+from agent_reach.cli.terminal import count, line, print_json, working
+
+if TYPE_CHECKING:
+    from agent_reach.cli.transport import Gateway
+
+_LONGEST_NAMESPACE = 64
+_KINDS = {
+    "openapi": "Import a Swagger 2.0 or OpenAPI 3 description.",
+    "graphql": "Import a GraphQL server by introspection, or its schema.",
+    "soap": "Import a SOAP service from its WSDL.",
+    "a2a": "Import an A2A agent from its card.",
+    "mcp": "Import the tools of an MCP server on HTTP.",
+}
+_NAMES_SHOWN = 20
+
+
+@click.group("import")
+def import_() -> None:
+    """Make capabilities from an API's description."""
+
+
+def _add_command(kind: str, purpose: str) -> None:
+    @import_.command(kind, help=f"{purpose}\n\nSOURCE is a URL, which the gateway fetches, or a file; - reads stdin.")
+    @click.argument("source", type=click.Path(allow_dash=True))
+    @click.option("--namespace", metavar="NAME", help="What the names start with.  [default: from the file's name]")
+    @click.option("--base-url", metavar="URL", help="Where the API runs, instead of the description's server.")
+    @click.option("--secret", metavar="NAME", help="One of the gateway's secrets, to send as a bearer token.")
+    @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+    @with_gateway
+    async def command(
+        gateway: "Gateway",
+        source: str,
+        namespace: str | None,
+        base_url: str | None,
+        secret: str | None,
+        dry_run: bool,
+        as_json: bool,
+    ) -> Exit:
+        from agent_reach.shared.contracts import wire
+        from agent_reach.shared.contracts.sources import Import
+
+        fields = {"type": kind, "base_url": base_url, "auth": secret and {"kind": "bearer", "secret": secret}}
+        load = wire.validate(Import, fields | _located(source, namespace))
+        with working(f"Importing {load.namespace}") as on_progress:
+            answer = await gateway.load(load, on_progress, dry_run=dry_run)
+        if as_json:
+            print_json(answer)
+        else:
+            print_import(load.namespace, answer, dry_run=dry_run)
+        return Exit.OK if answer["imported"] else Exit.ERROR
+
+
+for _kind, _purpose in _KINDS.items():
+    _add_command(_kind, _purpose)
+
+
+def _located(source: str, namespace: str | None) -> dict[str, str]:
+    from agent_reach.shared.parsing.files import read_text
+
+    is_url = source.lower().startswith(("http://", "https://"))
+    if namespace is None and (is_url or source == "-"):
+        message = f"A description from {'a URL' if is_url else 'stdin'} needs --namespace."
+        raise click.UsageError(message, click.get_current_context())
+    path = Path("/dev/stdin" if source == "-" else source)
+    named = {"namespace": namespace_for(path.stem) if namespace is None else namespace}
+    return named | ({"url": source} if is_url else {"document": read_text(path)})
+
+
+def print_import(namespace: str, answer: dict[str, Any], *, dry_run: bool) -> None:
+    click.echo(
+        f"{'Would import' if dry_run else 'Imported'} {count(len(answer['imported']), 'operation')} as {namespace}.*"
+    )
+    if dry_run or answer["added"] != answer["imported"] or answer["removed"]:
+        print_changes(answer, most=None if dry_run else _NAMES_SHOWN)
+    if answer["skipped"]:
+        click.echo(f"Skipped {len(answer['skipped']):,}:")
+    for each in answer["skipped"]:
+        click.echo(f"  {line(each['operation'])}: {line(each['reason'])}")
+
+
+def changes_in(answer: dict[str, Any]) -> list[str]:
+    return [
+        *(f"- {name}" for name in answer.get("removed", ())),
+        *(f"~ {name}: {', '.join(fields)}" for name, fields in answer["changed"].items()),
+        *(f"+ {name}" for name in answer["added"]),
+    ]
+
+
+def print_changes(answer: dict[str, Any], *, most: int | None = None) -> None:
+    changes = changes_in(answer)
+    for each in changes[:most]:
+        click.echo(f"  {line(each)}")
+    if most and len(changes) > most:
+        click.echo(f"  and {len(changes) - most:,} more; --json lists them all")
+    if not changes:
+        click.echo("  Nothing differs.")
+
+
+def namespace_for(stem: str) -> str:
+    """A valid name that stays the same for one file, so that importing it again replaces its capabilities."""
+    import hashlib
+
+    letters = "".join(each for each in unicodedata.normalize("NFKD", stem) if not unicodedata.combining(each))
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", letters)[:_LONGEST_NAMESPACE].strip("-.")
+    if name and letters.isascii() and len(letters) <= _LONGEST_NAMESPACE:
+        return name
+    # 订单.json and 库存.json must not overwrite each other.
+    return f"{name or 'api'}-{hashlib.sha256(letters.encode()).hexdigest()[:6]}"

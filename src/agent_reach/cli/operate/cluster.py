@@ -1,0 +1,120 @@
+"""Looking at a cluster from outside, without joining it."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from redis.exceptions import ResponseError
+
+from agent_reach.cli.operate import diagnosis
+from agent_reach.cli.operate.diagnosis import Finding
+from agent_reach.cli.terminal import count
+from agent_reach.shared.auth.keys import Keyring
+from agent_reach.shared.bus.kafka import KafkaBus
+from agent_reach.shared.bus.kafka.admin import GroupState, KafkaAdmin
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.messages.knowledge import documents_topic
+from agent_reach.shared.contracts.messages.rereads import rereads
+from agent_reach.shared.contracts.topics import Topic, Topics
+from agent_reach.shared.ledger.activity import Activity
+from agent_reach.shared.settings import Settings
+from agent_reach.shared.state.store import REQUIRED_SETTINGS, Store
+
+
+def needed_topics(settings: Settings) -> list[Topic]:
+    """All but the topics of providers, which come and go with the catalog."""
+    topics, keyring = Topics(settings.prefix), Keyring(settings.auth.keys)
+    keyring.reload()
+    signers = sorted({key.principal for key in keyring.keys.values() if key.public_key})
+    own = [topics.own(topic, principal) for principal in signers for topic in (topics.outcomes, topics.answers)]
+    return list(dict.fromkeys([*topics.fixed, rereads(topics), documents_topic(topics), *own]))
+
+
+def consumed_topics(topics: Topics) -> dict[str, list[Topic]]:
+    """By service. The first is the one whose partitions cap its useful replicas."""
+    return {
+        "registry": [topics.registrations],
+        "router": [topics.tasks, topics.queries],
+        "gateway": [topics.calls, topics.replies, topics.claims, topics.probes, topics.descriptions],
+        "adapter": [topics.results, rereads(topics)],
+    }
+
+
+async def create_topics(settings: Settings, wanted: Sequence[Topic]) -> list[str]:
+    """Returns the names of those that were missing."""
+    async with _admin(settings) as admin:
+        before = await admin.topics({topic.name for topic in wanted})
+    options = settings.kafka_options.model_copy(update={"create_topics": True})
+    bus = await KafkaBus.connect(settings.kafka or "", options)
+    try:
+        await bus.ensure(wanted)
+    finally:
+        await bus.close()
+    return [topic.name for topic in wanted if topic.name not in before]
+
+
+async def replicas(settings: Settings) -> list[dict[str, Any]]:
+    store = Store.remote(settings.redis or "", prefix=settings.prefix)
+    try:
+        return await Activity(store, "", "").replicas()
+    finally:
+        await store.close()
+
+
+async def groups(settings: Settings) -> list[GroupState]:
+    topics = Topics(settings.prefix)
+    consumed = consumed_topics(topics).items()
+    topic_of = {topics.group(service, topic): topic.name for service, listed in consumed for topic in listed}
+    topic_of |= {f"{topics.prefix}gateway.trigger.{each.name}": each.topic for each in settings.triggers if each.topic}
+    providers = f"{topics.prefix}provider."
+    async with _admin(settings) as admin:
+        for name in await admin.group_names():
+            if name.startswith(providers):
+                topic_of[name] = topics.prefix + name.removeprefix(providers)
+        return await admin.groups(topic_of)
+
+
+async def examine(settings: Settings) -> list[Finding]:
+    """A server that cannot be reached is a finding, and the other is still examined."""
+    topics, wanted, findings, caps = Topics(settings.prefix), needed_topics(settings), [], {}
+    try:
+        async with _admin(settings) as admin:
+            brokers, found = await admin.brokers(), await admin.topics({topic.name for topic in wanted})
+        findings.append(Finding("kafka", "ok", f"{count(brokers, 'broker')} at {settings.kafka}."))
+        if settings.kafka_options.create_topics and documents_topic(topics).name not in found:
+            wanted.remove(documents_topic(topics))  # it comes with the first document
+        findings += diagnosis.of_topics(wanted, found, brokers=brokers)
+        for service, (topic, *_) in consumed_topics(topics).items():
+            if topic.name in found and not topic.ordered:
+                caps[service] = found[topic.name].partitions
+    except Unavailable as error:
+        fix = "Check REACH_KAFKA and kafka_options, and that this host reaches the brokers' advertised listeners."
+        findings.append(Finding("kafka", "fault", str(error), fix))
+    try:
+        findings += await _examine_redis(settings)
+        findings += diagnosis.of_services([each["service"] for each in await replicas(settings)], partitions=caps)
+    except Unavailable as error:
+        findings.append(Finding("redis", "fault", str(error), "Check that it runs, and the URL in REACH_REDIS."))
+    return findings
+
+
+async def _examine_redis(settings: Settings) -> list[Finding]:
+    store, actual = Store.remote(settings.redis or "", prefix=settings.prefix), None
+    try:
+        await store.call("PING")  # so that connecting is no part of the round trip below
+        asked_at = time.time()
+        seconds, micros = await store.call("TIME")
+        clock = diagnosis.of_clock(asked_at=asked_at, theirs=seconds + micros / 1e6, answered_at=time.time())
+        with store.translating(), contextlib.suppress(ResponseError):
+            actual = {
+                str(name): str(value) for name, value in (await store.client.config_get(*REQUIRED_SETTINGS)).items()
+            }
+    finally:
+        await store.close()
+    return [Finding("redis", "ok", "It answers."), diagnosis.of_durability(actual), clock]
+
+
+def _admin(settings: Settings) -> AbstractAsyncContextManager[KafkaAdmin]:
+    return KafkaAdmin.open(settings.kafka or "", settings.kafka_options)

@@ -1,0 +1,159 @@
+"""`reach dead-letters`."""
+
+import base64
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agent_reach.cli.client import gateway_options, options, with_gateway
+from agent_reach.cli.exits import Exit, exit_for_error, exit_for_outcome
+from agent_reach.cli.outcomes import status_word
+from agent_reach.cli.tasks.commands import awaiting
+from agent_reach.cli.terminal import dim, inert, line, print_json, table, to_json
+from agent_reach.shared.contracts.errors import ReachError, Unavailable
+
+if TYPE_CHECKING:
+    from agent_reach.cli.transport import Gateway
+
+_PATH = "/v1/dead-letters"
+_PAGE = 1000
+_SEARCH_S = 300  # a filter that matches little reads the whole topic
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    if age := re.fullmatch(r"(\d{1,5})([smhd])", text):
+        return (datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})).isoformat()
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC).isoformat()
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give an age such as 15m, 2h or 7d, or a time such as 2026-03-01T09:00") from None
+
+
+_filters = options(
+    click.option("--reason", metavar="CODE", help="Such as no_match, unknown_capability or undecodable."),
+    click.option("--capability", metavar="NAME", help="The capability that the task named."),
+    click.option("--service", metavar="NAME", help="The service that gave up."),
+    click.option("--text", help="Words in the task, the record or the message."),
+    click.option("--since", metavar="WHEN", callback=_moment, help="An age such as 2h, or a local date and time."),
+)
+
+
+@click.group("dead-letters", invoke_without_command=True)
+@gateway_options
+@click.pass_context
+def dead_letters(context: click.Context, /, **_: object) -> None:
+    """List, show or replay what could not be served."""
+    if context.invoked_subcommand is None:
+        context.forward(list_)
+
+
+@dead_letters.command("list")
+@_filters
+@click.option("--limit", type=click.IntRange(1, _PAGE), default=50, show_default=True, help="How many to show.")
+@click.option("--before", type=click.IntRange(0), metavar="ID", help="Start below this letter.")
+@with_gateway
+async def list_(gateway: "Gateway", as_json: bool, **query: Any) -> None:
+    """List dead letters, newest first."""
+    page = await _page(gateway, query)
+    if as_json:
+        print_json(page)
+        return
+    rows = [
+        (each["id"], _local(each["at"]), each["service"], each["reason"], _subject(each)) for each in page["letters"]
+    ]
+    click.echo(table(rows, ("ID", "WHEN", "SERVICE", "REASON", "WHAT")) if rows else "No dead letters match.")
+    if page["next_before"] is not None:
+        click.echo(dim(f"There are older ones; add --before {page['next_before']}."), err=True)
+
+
+@dead_letters.command()
+@click.argument("letter_id", metavar="ID", type=click.IntRange(0))
+@with_gateway
+async def show(gateway: "Gateway", letter_id: int, as_json: bool) -> None:
+    """Show a letter with its task, or its original record."""
+    letter = await gateway.request("GET", f"{_PATH}/{letter_id}")
+    if as_json:
+        print_json(letter)
+        return
+    origin = letter["origin"] and "{topic}, partition {partition}, offset {offset}".format_map(letter["origin"])
+    facts = {"when": _local(letter["at"]), "service": letter["service"], "task": letter["task_id"], "from": origin}
+    click.echo(f"{click.style(line(letter['reason']), bold=True)} {line(letter['message'])}")
+    click.echo(table([(name, value) for name, value in facts.items() if value], indent=2))
+    if letter["task"]:
+        ours = ("v", "task_id", "admitted", "catalog_offset", "reply_partition")
+        click.echo(to_json({name: value for name, value in letter["task"].items() if value and name not in ours}))
+    elif original := base64.b64decode(letter["original"] or ""):
+        click.echo(dim(f"The record ({len(original):,} of {letter['original_bytes'] or len(original):,} bytes):"))
+        click.echo(inert(original.decode(errors="backslashreplace")))
+
+
+@dead_letters.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1, type=click.IntRange(0))
+@_filters
+@click.option("--all", "everything", is_flag=True, help="Replay every letter.")
+@with_gateway
+async def replay(gateway: "Gateway", ids: tuple[int, ...], everything: bool, as_json: bool, **filters: Any) -> Exit:
+    """Run letters again as new tasks: by id, or all that match, oldest first.
+
+    Replaying a letter twice never repeats its call.
+    """
+    if bool(ids) == (everything or any(filters.values())):
+        raise click.UsageError("Give either ids, or filters or --all.", click.get_current_context())
+    # Chosen beforehand, since a replay that finds no route adds a letter.
+    chosen = ids or await _matching(gateway, filters)
+    reports, code = [], Exit.OK
+    try:
+        for letter_id in chosen:
+            report, said, ended = await _replay(gateway, letter_id)
+            reports.append({"id": letter_id, **report})
+            code = ended if ended == Exit.MAY_HAVE_RUN else code or ended
+            if not as_json:
+                click.echo(f"{letter_id}  {said}")
+    finally:
+        if as_json:
+            print_json({"replays": reports})
+    if not (chosen or as_json):
+        click.echo("No dead letters match.")
+    return code
+
+
+async def _replay(gateway: "Gateway", letter_id: int) -> tuple[dict[str, Any], str, Exit]:
+    from agent_reach.shared.contracts.messages import Problem
+
+    try:
+        task_id = (await gateway.request("POST", f"{_PATH}/{letter_id}/replay", query={"wait": "false"}))["task_id"]
+    except Unavailable:
+        raise
+    except ReachError as error:
+        said = f"{status_word('refused')} {line(error)}"
+        return {"problem": Problem.of(error).model_dump()}, said, exit_for_error(error)
+    outcome = await awaiting(task_id, gateway.outcome(task_id))
+    said = f"{status_word(outcome.status)} {line(outcome.summary)} {dim(f'(task {line(task_id)})')}"
+    return {"outcome": outcome.model_dump(mode="json")}, said, exit_for_outcome(outcome)
+
+
+async def _matching(gateway: "Gateway", filters: dict[str, Any]) -> list[int]:
+    ids: list[int] = []
+    while True:
+        page = await _page(gateway, {**filters, "limit": _PAGE, "before": ids[-1] if ids else None})
+        ids += [each["id"] for each in page["letters"]]
+        if page["next_before"] is None:
+            return ids[::-1]
+
+
+async def _page(gateway: "Gateway", query: dict[str, Any]) -> Any:
+    stated = {name: value for name, value in query.items() if value is not None}
+    return await gateway.request("GET", _PATH, query=stated, timeout_s=_SEARCH_S)
+
+
+def _local(at: float) -> str:
+    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _subject(brief: dict[str, Any]) -> str:
+    return ": ".join(filter(None, [brief["capability"], brief["text"]])) or brief["message"]

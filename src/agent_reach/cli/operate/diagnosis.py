@@ -1,0 +1,135 @@
+"""What `reach doctor` makes of what it has seen. No I/O."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_reach.cli.run.services import SERVICES
+from agent_reach.cli.terminal import count
+from agent_reach.shared.bus.kafka import topic_config
+from agent_reach.shared.bus.kafka.admin import TopicState
+from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.state.store import REQUIRED_SETTINGS
+
+Level = Literal["ok", "warning", "fault"]
+#: Half of the second by which an outcome may follow its deadline.
+MAX_SKEW_S = 0.5
+_ALTER = "kafka-configs.sh --bootstrap-server BROKER --alter --topic TOPIC --add-config"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    detail: str
+    fix: str = ""
+
+
+def of_topics(wanted: Sequence[Topic], found: Mapping[str, TopicState], *, brokers: int) -> list[Finding]:
+    """Topics with the same problem share one finding."""
+    affected: defaultdict[Finding, list[str]] = defaultdict(list)
+    for topic in wanted:
+        if state := found.get(topic.name):
+            problems = [*_of_layout(topic, state), *_of_replication(state, brokers)]
+        else:
+            problems = [Finding("topics", "fault", "Missing", "Run `reach topics --create`.")]
+        for problem in problems:
+            affected[problem].append(topic.name)
+    findings = [
+        Finding(each.check, each.level, f"{each.detail}: {_some(names, of=len(wanted))}.", each.fix)
+        for each, names in affected.items()
+    ]
+    passed = {
+        "topics": f"All {len(wanted)} exist.",
+        "partitions": "Ordered topics have one each.",
+        "configuration": "Timestamps, record size, compaction and retention are as needed.",
+        "replication": "Every topic survives the loss of a broker.",
+    }
+    failed = {each.check for each in findings}
+    fine = [Finding(check, "ok", detail) for check, detail in passed.items() if found and check not in failed]
+    return fine + findings
+
+
+def _some(names: Sequence[str], *, of: int) -> str:
+    return "every topic" if len(names) == of > 1 else ", ".join(names)
+
+
+def _of_layout(topic: Topic, state: TopicState) -> Iterator[Finding]:
+    if topic.ordered and state.partitions != 1:
+        fix = "Kafka cannot merge partitions. Save the topic's records, delete it, and run `reach topics --create`."
+        yield Finding("partitions", "fault", "Must have exactly one partition", fix)
+    if state.config is None:
+        yield Finding("configuration", "warning", "Cannot be read", "Run this as a user who may DescribeConfigs.")
+        return
+    for name, needed in ({"cleanup.policy": "delete"} | topic_config(topic)).items():
+        actual = state.config.get(name, "")
+        if needed.isdigit() and actual.removeprefix("-").isdigit():
+            enough = actual == "-1" or int(actual) >= int(needed)
+        else:
+            enough = actual == needed
+        if not enough:
+            level: Level = "warning" if name == "retention.ms" else "fault"
+            yield Finding("configuration", level, f"{name} is {actual}, not {needed}", f"{_ALTER} {name}={needed}")
+
+
+def _of_replication(state: TopicState, brokers: int) -> Iterator[Finding]:
+    least = int((state.config or {}).get("min.insync.replicas", 1))
+    if state.in_sync < min(least, state.replication):
+        detail = f"Writes are refused, with {state.in_sync} in sync and min.insync.replicas={least}"
+        yield Finding("replication", "fault", detail, "Bring the missing brokers back.")
+    elif state.in_sync < state.replication:
+        detail = f"Only {state.in_sync} of {state.replication} copies are in sync"
+        yield Finding("replication", "warning", detail, "Bring the missing brokers back.")
+    if state.replication == 1 < brokers:
+        fix = "Add copies with kafka-reassign-partitions.sh."
+        yield Finding("replication", "fault", f"One copy, although there are {brokers} brokers", fix)
+    elif state.replication < 3:
+        fix = "For production, run three brokers and keep three copies, with min.insync.replicas=2."
+        yield Finding("replication", "warning", f"Only {count(state.replication, 'copy', 'copies')}", fix)
+    elif state.config is not None and least < 2:
+        detail = "min.insync.replicas is 1, so an acknowledged record can be lost"
+        yield Finding("replication", "fault", detail, f"{_ALTER} min.insync.replicas=2")
+    elif least >= state.replication:
+        detail = f"min.insync.replicas is {least}, so one broker's restart stops writes"
+        yield Finding("replication", "warning", detail, f"{_ALTER} min.insync.replicas=2")
+
+
+def of_durability(actual: Mapping[str, str] | None) -> Finding:
+    """`actual` is None where the server will not say."""
+    wrong = {name: needed for name, needed in REQUIRED_SETTINGS.items() if (actual or {}).get(name) != needed}
+    lines = ", ".join(f"`{name} {needed}`" for name, needed in wrong.items())
+    if actual is None:
+        return Finding("durability", "warning", "Redis does not show its settings.", f"Ask its provider for {lines}.")
+    if wrong:
+        seen = ", ".join(f"{name} is {actual.get(name)}" for name in wrong)
+        fix = f"Put {lines} in redis.conf, and apply the same with CONFIG SET."
+        return Finding("durability", "fault", f"Redis can forget a task or repeat a write: {seen}.", fix)
+    return Finding("durability", "ok", "Redis syncs every write and evicts nothing.")
+
+
+def of_clock(*, asked_at: float, theirs: float, answered_at: float) -> Finding:
+    """Redis read its clock at some moment of the round trip, so only what lies outside that is skew."""
+    skew_s = max(asked_at - theirs, theirs - answered_at)
+    if skew_s <= MAX_SKEW_S:
+        return Finding("clock", "ok", f"This host is within {MAX_SKEW_S} s of Redis.")
+    detail = f"This host is {skew_s:.1f} s {'ahead of' if asked_at > theirs else 'behind'} Redis."
+    return Finding("clock", "fault", detail, "Run NTP on every host: deadlines are compared across them.")
+
+
+def of_services(running: Sequence[str], *, partitions: Mapping[str, int]) -> list[Finding]:
+    """`partitions` holds those of the topic that caps each service."""
+    seen = Counter(running)
+    replicas = {name: seen[name] + seen["mesh"] for name in SERVICES}
+    findings = [
+        Finding("services", "fault", f"No {name} runs.", f"Start one with `reach run {name}`, or read its log.")
+        for name, number in replicas.items()
+        if not number
+    ]
+    findings = findings or [Finding("services", "ok", ", ".join(f"{n} {name}" for name, n in replicas.items()) + ".")]
+    for name, cap in partitions.items():
+        if replicas[name] > cap:
+            detail = f"The {name} has {replicas[name]} replicas for {count(cap, 'partition')}, so some read nothing."
+            fix = "Run fewer, or add partitions with kafka-topics.sh --alter --partitions."
+            findings.append(Finding("partitions", "warning", detail, fix))
+    return findings

@@ -1,0 +1,23 @@
+"""`reach spec`."""
+
+import click
+
+from agent_reach.cli.terminal import to_json
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["openapi", "asyncapi"]))
+def spec(kind: str) -> None:
+    """Print the description of the HTTP API, or of the Kafka topics."""
+    if kind == "openapi":
+        from agent_reach.gateway.inbound.http.app import routed_app
+        from agent_reach.gateway.inbound.http.openapi import describe as describe_http
+
+        click.echo(to_json(describe_http(routed_app()), indent=1))
+    else:
+        from agent_reach.cli.operate.asyncapi import describe
+        from agent_reach.gateway.knowledge.records import Filed
+        from agent_reach.shared.contracts.topics import Topics
+        from agent_reach.shared.settings import read_settings
+
+        click.echo(to_json(describe(Topics(read_settings().prefix), filed=Filed), indent=1))

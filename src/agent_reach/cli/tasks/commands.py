@@ -1,0 +1,185 @@
+"""`reach ask`, `reach call` and `reach task`."""
+
+import re
+import sys
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agent_reach.cli.client import options, segment, with_gateway
+from agent_reach.cli.exits import Exit, exit_for_outcome
+from agent_reach.cli.outcomes import describe, footer
+from agent_reach.cli.terminal import line, print_json
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import Conflict, NotFound, TooLarge
+
+if TYPE_CHECKING:
+    from agent_reach.cli.transport import Gateway
+    from agent_reach.shared.contracts.outcome import Outcome
+
+_task_options = options(
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Consider only capabilities with this tag."),
+    click.option("--session", metavar="ID", help="The conversation that the task belongs to."),
+    click.option("--source", metavar="NAME", help="The platform or channel that the task comes from."),
+    click.option("--idempotency-key", metavar="KEY", help="One key within 24 hours gives one task."),
+    click.option(
+        "--timeout",
+        "timeout_s",
+        type=click.FloatRange(0, limits.MAX_TIMEOUT_S, min_open=True),
+        metavar="SECONDS",
+        help="The deadline.  [default: the capability's, else 12]",
+    ),
+    click.option(
+        "--budget",
+        "budget_tokens",
+        type=click.IntRange(limits.MIN_BUDGET_TOKENS, limits.MAX_BUDGET_TOKENS),
+        metavar="TOKENS",
+        help="The size of the result.  [default: 600]",
+    ),
+    click.option("--no-wait", is_flag=True, help="Print the task's id as soon as it is accepted."),
+)
+_task_id = click.argument("task_id", metavar="ID")
+
+
+@click.command()
+@click.argument("words", metavar="TEXT", nargs=-1, required=True)
+@click.option("--arguments", metavar="JSON", help="Arguments that the text does not hold; - reads stdin.")
+@_task_options
+@with_gateway
+async def ask(gateway: "Gateway", words: tuple[str, ...], arguments: str | None, **given: Any) -> Exit:
+    """Find and call whatever can do what TEXT says."""
+    return await _send(gateway, text=" ".join(words), arguments=_object(arguments) if arguments else None, **given)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1)
+@click.option("--text", help="What the result is wanted for, which guides what is kept of it.")
+@_task_options
+@with_gateway
+async def call(gateway: "Gateway", name: str, pairs: tuple[str, ...], **given: Any) -> Exit:
+    """Call a capability by name.
+
+    A value gets the type that the capability's schema wants; repeat a key for a list. Instead of pairs, give one JSON
+    object, or - to read it from stdin.
+    """
+    from agent_reach.cli.tasks.arguments import from_pairs
+
+    if len(pairs) == 1 and (pairs[0] == "-" or pairs[0].lstrip().startswith(("{", "["))):
+        arguments = _object(pairs[0])
+    else:
+        arguments = from_pairs(pairs, await _schema(gateway, name) if pairs else {})
+    return await _send(gateway, capability=name, arguments=arguments, **given)
+
+
+@click.group()
+def task() -> None:
+    """Show, cancel, approve or reject a task."""
+
+
+@task.command()
+@_task_id
+@click.option("--wait", is_flag=True, help="Wait until the task has ended, through an approval too.")
+@with_gateway
+async def show(gateway: "Gateway", task_id: str, wait: bool, as_json: bool) -> Exit:
+    """Show a task's outcome so far."""
+    return report(await gateway.outcome(_checked(task_id), wait_s=None if wait else 0, final=wait), as_json=as_json)
+
+
+@task.command()
+@_task_id
+@with_gateway
+async def cancel(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
+    """Stop a task. It exits with 0 only if the task ends as cancelled, with no write begun."""
+    outcome = await gateway.act(_checked(task_id), "cancel")
+    code = report(outcome, as_json=as_json)
+    if code == Exit.MAY_HAVE_RUN:
+        return code
+    if outcome.status != "cancelled":
+        raise Conflict(f"Nothing was cancelled: the task had already ended as {outcome.status}.")
+    return Exit.OK
+
+
+@task.command()
+@_task_id
+@with_gateway
+async def approve(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
+    """Let a waiting task run, and show its outcome."""
+    approved = await gateway.act(_checked(task_id), "approve")
+    try:
+        return report(await awaiting(task_id, gateway.outcome(task_id, final=True)), as_json=as_json)
+    except NotFound:  # an approver sees another principal's task only while it waits
+        if as_json:
+            print_json(approved.model_dump(mode="json"))
+        else:
+            click.echo(f"Approved {task_id}. Its outcome goes to its caller.")
+        return Exit.OK
+
+
+@task.command()
+@_task_id
+@with_gateway
+async def reject(gateway: "Gateway", task_id: str, as_json: bool) -> None:
+    """End a waiting task without running it."""
+    report(await gateway.act(_checked(task_id), "reject"), as_json=as_json)
+
+
+def report(outcome: "Outcome", *, as_json: bool) -> Exit:
+    if as_json:
+        print_json(outcome.model_dump(mode="json"))
+    else:
+        click.echo("\n".join([*describe(outcome), *footer(outcome)]))
+    return exit_for_outcome(outcome)
+
+
+async def awaiting(task_id: str, outcome: Awaitable["Outcome"]) -> "Outcome":
+    """Ctrl-C ends the wait and not the task, so it says where the task is to be found."""
+    import asyncio
+
+    try:
+        return await outcome
+    except asyncio.CancelledError:
+        click.echo(f"\nThe task may still run; `reach task cancel {line(task_id)}` stops it.", err=True)
+        raise
+
+
+async def _send(gateway: "Gateway", *, no_wait: bool, as_json: bool, **fields: Any) -> Exit:
+    from agent_reach.shared.contracts import wire
+    from agent_reach.shared.contracts.task import Task, new_id
+
+    task_id = new_id()
+    stated = {name: value for name, value in fields.items() if value is not None}
+    sent = wire.validate(Task, {"task_id": task_id, **stated})
+    if not no_wait:
+        return report(await awaiting(task_id, gateway.run(sent)), as_json=as_json)
+    task_id = await gateway.submit(sent)
+    if as_json:
+        print_json({"task_id": task_id})
+    else:
+        click.echo(line(task_id))
+    return Exit.OK
+
+
+async def _schema(gateway: "Gateway", name: str) -> dict[str, Any]:
+    try:
+        return dict((await gateway.request("GET", f"/v1/capabilities/{segment(name)}"))["parameters"])
+    except NotFound:
+        return {}  # the task is sent all the same: its outcome names the nearest, and it becomes a dead letter
+
+
+def _object(given: str) -> dict[str, Any]:
+    from agent_reach.cli.tasks.arguments import from_json
+
+    data = sys.stdin.buffer.read(limits.TASK_BYTES + 1) if given == "-" else given.encode()
+    if len(data) > limits.TASK_BYTES:
+        raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
+    return from_json(data)
+
+
+def _checked(task_id: str) -> str:
+    from agent_reach.shared.contracts.task import ID_PATTERN
+
+    if not re.fullmatch(ID_PATTERN, task_id):
+        raise NotFound(f'"{task_id}" is not the id of a task.')
+    return task_id

@@ -1,0 +1,52 @@
+"""`reach trace`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agent_reach.cli.client import segment, with_gateway
+from agent_reach.cli.terminal import dim, line, print_json, to_json
+from agent_reach.shared.contracts.errors import NotFound
+
+if TYPE_CHECKING:
+    from agent_reach.cli.transport import Gateway
+
+_INDENT = " " * 21
+
+
+@click.command()
+@click.argument("task_id", metavar="ID")
+@with_gateway
+async def trace(gateway: "Gateway", task_id: str, as_json: bool) -> None:
+    """Show what happened to a task, and to the tasks that it delegated."""
+    timeline = await _with_children(gateway, task_id)
+    if as_json:
+        print_json(timeline)
+    else:
+        click.echo("\n".join(_lines(timeline, timeline["steps"][0]["at"])))
+
+
+async def _with_children(gateway: "Gateway", task_id: str) -> dict[str, Any]:
+    timeline: dict[str, Any] = await gateway.request("GET", f"/v1/tasks/{segment(task_id)}/trace")
+    for step in timeline["steps"]:
+        if "child" in step:
+            try:
+                step["timeline"] = await _with_children(gateway, step["child"])
+            except NotFound:  # it is another principal's
+                continue
+    return timeline
+
+
+def _lines(timeline: dict[str, Any], began_at: float) -> Iterator[str]:
+    for step in timeline["steps"]:
+        fields = {name: value for name, value in step.items() if name not in ("service", "event", "at", "timeline")}
+        after = dim(f"{(step['at'] - began_at) * 1000:7.0f} ms")
+        yield f"{after}  {step['service']:<8} {click.style(line(step['event']), bold=True)}"
+        for name, value in fields.items():
+            listed = value if value and isinstance(value, list) else [value]
+            for number, each in enumerate(listed if value not in (None, "") else []):
+                shown = line(each) if isinstance(each, str) else to_json(each, indent=None)
+                yield f"{_INDENT}{dim(f'{name}:') if number == 0 else ' ' * (len(name) + 1)} {shown}"
+        if "timeline" in step:
+            yield from (f"{_INDENT}│{each}" for each in _lines(step["timeline"], began_at))

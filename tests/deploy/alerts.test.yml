@@ -1,0 +1,68 @@
+# promtool test rules tests/deploy/alerts.test.yml
+rule_files: [../../deploy/prometheus/alerts.yml]
+tests:
+  - name: each alert fires on its fault
+    interval: 1m
+    input_series:
+      - {series: 'reach_in_flight{group="reach.registry.registrations"}', values: 0x40}
+      - {series: 'reach_in_flight{group="reach.gateway.calls"}', values: 0x40}
+      - {series: 'reach_in_flight{group="reach.adapter.results"}', values: 0x40}
+      - {series: 'reach_outcomes_total{status="ok"}', values: 0+50x40}
+      - {series: 'reach_outcomes_total{status="timed_out"}', values: 0+10x40}
+      - {series: 'reach_outcomes_total{status="no_route"}', values: 0+40x40}
+      - {series: 'reach_deadline_lateness_seconds_bucket{le="1.0"}', values: 0x40}
+      - {series: 'reach_deadline_lateness_seconds_bucket{le="5.0"}', values: 0+60x40}
+      - {series: 'reach_deadline_lateness_seconds_bucket{le="+Inf"}', values: 0+60x40}
+      - {series: 'reach_queue_seconds_bucket{group="g",le="1.0"}', values: 0x40}
+      - {series: 'reach_queue_seconds_bucket{group="g",le="5.0"}', values: 0+60x40}
+      - {series: 'reach_queue_seconds_bucket{group="g",le="+Inf"}', values: 0+60x40}
+      - {series: 'reach_consumer_lag{group="g",instance="a"}', values: 300x40}
+      - {series: 'reach_consumer_lag{group="g",instance="b"}', values: 300x40}
+      - {series: 'reach_dead_letters_total{reason="poison"}', values: _x25 1x14}
+      - {series: 'reach_breaker_open{capability="c"}', values: 1x40}
+      - {series: 'reach_call_attempts_total{capability="c"}', values: 0+2x40}
+      - {series: 'reach_capability_unhealthy{capability="c"}', values: 1x40}
+      - {series: 'reach_calls_turned_away_total{capability="c",reason="rate"}', values: 0+60x40}
+      - {series: 'reach_provider_backlog{capability="c"}', values: 101x40}
+    promql_expr_test:
+      - expr: count by (alertname, service, group, capability, reason) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="ReachServiceDown",service="router"}', value: 1}
+          - {labels: '{alertname="ReachTasksFailing"}', value: 1}
+          - {labels: '{alertname="ReachOutcomesLate"}', value: 1}
+          - {labels: '{alertname="ReachConsumerBehind",group="g"}', value: 1}
+          - {labels: '{alertname="ReachQueueSlow",group="g"}', value: 1}
+          - {labels: '{alertname="ReachDeadLetters",reason="poison"}', value: 1}
+          - {labels: '{alertname="ReachBreakerOpen",capability="c"}', value: 1}
+          - {labels: '{alertname="ReachCapabilitiesUnhealthy"}', value: 1}
+          - {labels: '{alertname="ReachCallsTurnedAway",capability="c",reason="rate"}', value: 1}
+          - {labels: '{alertname="ReachProvidersBehind",capability="c"}', value: 1}
+          - {labels: '{alertname="ReachManyUnrouted"}', value: 1}
+  - name: none fires on a healthy mesh, an old dead letter or an idle breaker
+    interval: 1m
+    input_series:
+      - {series: 'reach_in_flight{group="reach.registry.registrations"}', values: 0x40}
+      - {series: 'reach_in_flight{group="reach.router.tasks"}', values: 0x40}
+      - {series: 'reach_in_flight{group="reach.gateway.calls"}', values: 0x40}
+      - {series: 'reach_in_flight{group="reach.adapter.results"}', values: 0x40}
+      - {series: 'reach_outcomes_total{status="ok"}', values: 0+98x40}
+      - {series: 'reach_outcomes_total{status="timed_out"}', values: 0+1x40}
+      - {series: 'reach_outcomes_total{status="no_route"}', values: 0+1x40}
+      - {series: 'reach_deadline_lateness_seconds_bucket{le="1.0"}', values: 0+60x40}
+      - {series: 'reach_deadline_lateness_seconds_bucket{le="5.0"}', values: 0+60x40}
+      - {series: 'reach_deadline_lateness_seconds_bucket{le="+Inf"}', values: 0+60x40}
+      - {series: 'reach_queue_seconds_bucket{group="g",le="1.0"}', values: 0+60x40}
+      - {series: 'reach_queue_seconds_bucket{group="g",le="5.0"}', values: 0+60x40}
+      - {series: 'reach_queue_seconds_bucket{group="g",le="+Inf"}', values: 0+60x40}
+      - {series: 'reach_consumer_lag{group="g",instance="a"}', values: 300x40}
+      - {series: 'reach_consumer_lag{group="g",instance="b"}', values: 0x40}
+      - {series: 'reach_dead_letters_total{reason="poison"}', values: 1x40}
+      - {series: 'reach_breaker_open{capability="c"}', values: 1x40}
+      - {series: 'reach_call_attempts_total{capability="c"}', values: 5x40}
+      - {series: 'reach_calls_turned_away_total{capability="c",reason="breaker"}', values: 0+60x40}
+      - {series: 'reach_provider_backlog{capability="c"}', values: 3x40}
+    promql_expr_test:
+      - expr: count by (alertname, service, group, capability, reason) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []

@@ -1,0 +1,130 @@
+import itertools
+import json
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from agent_reach import Mesh, Toolbox
+from agent_reach.shared.contracts.outcome import Candidate
+from agent_reach.shared.contracts.schemas import compile_schema
+from agent_reach.shared.contracts.wire import dump_json
+from agent_reach.shared.text.function_calling import definition, function_name, schema_within
+from tests.gateway.inbound.clients import ORDER, Tagged, http, register
+from tests.support import ROOT, unique
+
+EXAMPLES = ROOT / "examples"
+ARGUMENTS = {"order_id": "AB123456"}
+QUESTION = "where is order AB123456?"
+
+
+def call_in(format, name, arguments=ARGUMENTS, id="call_1"):
+    written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return {
+        "openai": {"id": id, "type": "function", "function": {"name": name, "arguments": written}},
+        "openai-responses": {"type": "function_call", "id": "fc_1", "call_id": id, "name": name, "arguments": written},
+        "anthropic": {"type": "tool_use", "id": id, "name": name, "input": arguments},
+    }[format]
+
+
+@pytest.fixture
+async def described(deployment, orders):
+    async with Mesh.connect(deployment.url) as mesh:
+        yield Tagged(mesh, orders["tags"])
+
+
+def test_function_names_are_valid_and_never_collide():
+    names = {"".join(each) for length in range(1, 7) for each in itertools.product("a._-", repeat=length)}
+    names |= {"a" * 64, "a" * 65, "a" * 127 + "b", "a" * 128, "a." * 30}
+    names |= {function_name(each) for each in names}
+    functions = {function_name(each) for each in names}
+    assert len(functions) == len(names) and all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", each) for each in functions)
+    assert function_name("orders.get") == "orders__get"
+
+
+@pytest.mark.parametrize("limit", [300, 1000, 8000])
+def test_a_schema_that_refers_to_itself_is_outlined_within_its_limit(limit):
+    fields = {f"f{number}": {"type": "array", "items": {"$ref": "#"}} for number in range(500)}
+    outline = schema_within({"type": "object", "properties": fields, "required": ["f499"]}, limit)
+    assert len(dump_json(outline)) <= limit and outline["required"] == ["f499"]
+    assert compile_schema(outline).is_valid({"f499": []})
+
+
+def test_what_model_apis_refuse_at_the_top_of_a_schema_is_folded_in():
+    schema = {"allOf": [ORDER], "oneOf": [{"properties": {name: {"type": "string"}}} for name in ("mail", "phone")]}
+    shown = definition(Candidate(name="a", summary="a", score=1, parameters=schema), "anthropic")["input_schema"]
+    assert shown.keys() == {"type", "properties", "required"}
+    assert (shown["properties"].keys(), shown["required"]) == ({"order_id", "mail", "phone"}, ["order_id"])
+
+
+@pytest.mark.parametrize("format", ["openai", "openai-responses", "anthropic"])
+async def test_a_tool_is_offered_and_executed_alike_in_the_sdk_and_over_http(deployment, described, orders, format):
+    toolbox = Toolbox(described)
+    (offered,) = await toolbox.definitions(QUESTION, format=format)
+    wanted = {"text": QUESTION, "format": format, "tags": orders["tags"]}
+    assert (await http("POST", f"{deployment.url}/v1/tools", wanted)).json()["tools"] == [offered]
+    function = offered.get("function", offered)
+    assert function["input_schema" if format == "anthropic" else "parameters"] == ORDER
+
+    call = call_in(format, function["name"])
+    answered = (await http("POST", f"{deployment.url}/v1/tools/call", {"call": call})).json()
+    context = answered["outcome"]["context"]
+    block = {"type": "tool_result", "tool_use_id": "call_1", "content": context, "is_error": False}
+    expected = {
+        "openai": {"role": "tool", "tool_call_id": "call_1", "content": context},
+        "openai-responses": {"type": "function_call_output", "call_id": "call_1", "output": context},
+        "anthropic": {"role": "user", "content": [block]},
+    }[format]
+    assert "shipped" in context and answered["message"] == expected == await toolbox.execute(call)
+
+
+async def test_a_models_mistakes_are_answered_and_a_call_executed_twice_runs_once(described, orders, tool):
+    toolbox, name = Toolbox(described), function_name(orders["name"])
+    assert "was offered" in (await toolbox.execute(call_in("openai", name)))["content"]
+    await toolbox.definitions(QUESTION)
+    assert "not valid" in (await toolbox.execute(call_in("openai", name, '{"order_id": ')))["content"]
+    assert (await toolbox.execute(call_in("anthropic", name, {})))["content"][0]["is_error"]
+    for id in ("a", "a", "b"):
+        await toolbox.execute(call_in("openai", name, id=id))
+    assert len(tool.requests(orders)) == 2
+
+
+async def test_a_name_too_long_for_a_function_is_still_called_over_http(embedded, tool):
+    long = await register(embedded.url, tool.capability({"ok": 1}, name=unique("long." * 20)))
+    body = {"call": call_in("openai", function_name(long["name"]), "")}
+    assert (await http("POST", f"{embedded.url}/v1/tools/call", body)).json()["outcome"]["result"] == {"ok": 1}
+
+
+@pytest.mark.parametrize("deployment", ["embedded"], indirect=True)
+async def test_the_pydantic_ai_example_answers_from_the_tool(described):
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
+    def script(messages, info):
+        if len(messages) == 1:
+            return ModelResponse([ToolCallPart(info.function_tools[0].name, ARGUMENTS)])
+        return ModelResponse([TextPart(messages[-1].parts[0].content)])
+
+    answer = runpy.run_path(EXAMPLES / "pydantic_ai_agent.py")["answer"]
+    assert "shipped" in await answer(described, FunctionModel(script), QUESTION)
+
+
+@pytest.mark.parametrize("deployment", ["embedded"], indirect=True)
+async def test_the_openai_agents_example_answers_from_the_tool(deployment, orders, monkeypatch):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    call = function_call("call_capability", {"name": orders["name"], "arguments": ARGUMENTS}, call_id="call_1")
+    model = ScriptedModel([[call], [assistant_message("It has shipped.")]])
+    await runpy.run_path(EXAMPLES / "openai_agents_agent.py")["answer"](model, QUESTION, deployment.url)
+    assert len(model.calls[0].tools) == 4 and "shipped" in str(model.calls[1].input[-1]["output"])
+
+
+def test_the_gateway_starts_without_importing_either_protocol():
+    program = (
+        "import sys, agent_reach.gateway.inbound.protocol_routes, agent_reach.gateway.inbound.function_routes;"
+        "print([name for name in ('mcp', 'a2a') if name in sys.modules])"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"

@@ -1,0 +1,85 @@
+"""What the tests of MCP servers, A2A agents and commands share."""
+
+import asyncio
+import contextlib
+import os
+import time
+from functools import partial
+
+import uvicorn
+
+from agent_reach.gateway.outbound.connectors.interface import Job
+from agent_reach.gateway.outbound.connectors.pool import Connectors
+from agent_reach.shared.auth.attestation import send_vouched
+from agent_reach.shared.bus.inbox import Inbox
+from agent_reach.shared.bus.requests import Requests
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.messages import Call, CatalogEntry
+from tests.support import eventually, unique
+
+READ = {"access": "read", "idempotent": True}
+WRITE = {"access": "conditional_write", "constraints": {}, "idempotent": False}
+
+
+def job_for(rig, capability, origin=""):
+    entry = CatalogEntry(capability=Capability.model_validate(capability), origin=str(origin), change="", vector=b"")
+    call = Call(
+        task_id=unique("t"),
+        principal="local",
+        capability=capability["name"],
+        arguments={},
+        budget_tokens=600,
+        admitted_at=time.time(),
+        timeout_s=60,
+    )
+    return Job(call, entry, rig.runtime.settings.gateway.under(None, 60))
+
+
+@contextlib.asynccontextmanager
+async def own_connector(rig, kind):
+    connectors = Connectors(rig.runtime)
+    try:
+        yield connectors.get(kind)
+    finally:
+        await connectors.close()
+
+
+async def probe(rig, capability, origin=""):
+    async with own_connector(rig, capability["endpoint"]["type"]) as connector:
+        return await connector.probe(job_for(rig, capability, origin))
+
+
+async def declare(rig, folder, *capabilities):
+    """Register them as a registry does for a catalog file in `folder`, without waiting for it to notice one."""
+    runtime, files = rig.runtime, {str(folder / f"{unique('catalog')}.yaml"): {"capabilities": list(capabilities)}}
+    async with Inbox.open(runtime.bus, runtime.topics.answers) as answers:
+        requests = Requests(partial(send_vouched, runtime.store, runtime.post), answers, runtime.topics)
+        await requests.register(files=files)
+
+
+@contextlib.asynccontextmanager
+async def serving(app, port):
+    config = uvicorn.Config(app, host="127.0.0.1", port=port, log_config=None, timeout_graceful_shutdown=1)
+    server = uvicorn.Server(config)
+    server.capture_signals = contextlib.nullcontext
+    task = asyncio.create_task(server.serve())
+    await eventually(lambda: server.started)
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task
+
+
+def is_gone(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat") as stat:  # noqa: PTH123
+        return stat.read().rpartition(") ")[2].startswith("Z")  # a container may have nobody who reaps orphans
+    return False
+
+
+async def pid_in(file):
+    return int(await eventually(lambda: file.exists() and file.read_text()))

@@ -1,0 +1,167 @@
+"""The ledger's state machine under arbitrary orders of events, on real Redis and on the embedded one."""
+
+import asyncio
+import contextlib
+from collections import Counter
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from agent_reach.shared.contracts.errors import Conflict
+from agent_reach.shared.contracts.messages import Call
+from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.ledger import NOTICE_GRACE_S, Ledger
+from agent_reach.shared.state.store import Store
+from tests.support import unique
+
+IDS = ["a", "b"]
+TIMEOUT_S = 10
+
+ids, holders = st.sampled_from(IDS), st.sampled_from(["r1/0", "r2/0", "r3/0"])
+EVENTS = st.one_of(
+    st.tuples(st.just("admit"), ids, st.sampled_from([None, "key"])),
+    st.tuples(st.just("route"), ids, st.sampled_from(["x", "y"])),
+    st.tuples(st.just("hold"), ids),
+    st.tuples(st.just("approve"), ids),
+    st.tuples(st.just("begin"), ids, holders, st.booleans()),
+    st.tuples(st.just("begin"), ids, holders, st.booleans()),
+    st.tuples(st.just("settle"), ids, st.integers(0, 1)),
+    st.tuples(st.just("announce"), ids),
+    st.tuples(st.just("wait"), st.sampled_from([1, 4, TIMEOUT_S])),
+)
+
+
+class World:
+    """Drives a ledger, and keeps what its users were told."""
+
+    def __init__(self, store, *, idempotent):
+        self.now = 1_000_000.0
+        self.store = store
+        self.ledger = Ledger(store, retention_s=600, shards=2, clock=lambda: self.now)
+        self.idempotent = idempotent
+        self.keys = {}
+        self.allowed = {task_id: set() for task_id in IDS}
+        self.outcomes = {}
+        self.calls = {}
+        self.announced = set()
+
+    async def admit(self, task_id, key):
+        task = Task(text="refund", idempotency_key=self.keys.setdefault(task_id, key))
+        times = {"at": self.now, "deadline": self.now + TIMEOUT_S}
+        return await self.ledger.admit(task_id, task, caller=Principal(name="p"), watcher="", steps=[], **times)
+
+    async def route(self, task_id, capability):
+        fields = {"arguments": {}, "budget_tokens": 600, "admitted_at": self.now, "timeout_s": TIMEOUT_S}
+        entry = await self.ledger.route(Call(task_id=task_id, principal="p", capability=capability, **fields), [])
+        if entry and entry.call_json:
+            assert self.calls.setdefault(task_id, entry.call_json) == entry.call_json, "the decision changed"
+
+    async def hold(self, task_id):
+        await self.ledger.hold(task_id, until=self.now + TIMEOUT_S, notice=b"held", steps=[])
+
+    async def approve(self, task_id):
+        await self.ledger.approve(task_id, by="boss", deadline=self.now + TIMEOUT_S, steps=[])
+
+    async def begin(self, task_id, holder, take_over):
+        before = await self.ledger.get(task_id)
+        dead = before.holder if before and take_over else ""
+        begun = await self.ledger.begin(task_id, holder=holder, idempotent=self.idempotent, dead_holder=dead, steps=[])
+        if begun.verdict == "ok":
+            assert before.state == "open" and self.now < before.deadline, "work started on a closed or expired task"
+            assert before.holder in ("", holder, dead), "a live attempt was displaced"
+            assert (begun.version > before.version) == (before.holder != holder), "the old attempt is not fenced"
+            self.allowed[task_id].add(holder)
+
+    async def settle(self, task_id, behind):
+        before = await self.ledger.get(task_id)
+        outcome = unique("outcome").encode()
+        won, _ = await self.ledger.settle(task_id, (before.version if before else 0) - behind, outcome, [])
+        assert won == bool(before and not before.settled and not behind)
+        if won:
+            self.outcomes[task_id] = outcome
+
+    async def announce(self, task_id):
+        await self.ledger.announced(task_id, await self.ledger.get(task_id))
+        self.announced |= {task_id} & self.outcomes.keys()
+
+    async def wait(self, seconds):
+        self.now += seconds
+
+    async def check(self):
+        entries = [entry for task_id in IDS if (entry := await self.ledger.get(task_id))]
+        assert {each.task_id: each.outcome_json for each in entries if each.state == "final"} == self.outcomes
+        late = {each.task_id for each in entries if not each.settled and each.deadline <= self.now}
+        assert set(await self.ledger.overdue()) == late
+        if not self.idempotent:
+            assert all(len(holders) <= 1 for holders in self.allowed.values()), "a write may start twice"
+            assert {each.task_id for each in entries if each.intent} == {i for i in IDS if self.allowed[i]}
+        assert sum(bool(self.allowed[i]) for i in IDS if self.keys.get(i)) <= 1, "one key led to two calls"
+
+    async def check_at_the_end(self):
+        self.now += NOTICE_GRACE_S
+        assert set(await self.ledger.unannounced()) >= self.outcomes.keys() - self.announced
+        for key in await self.store.call("KEYS", f"{self.store.prefix}*"):
+            assert await self.store.call("TTL", key) > 0, f"{key} never expires"
+
+
+@pytest.fixture(params=["embedded", "redis"])
+def open_store(request):
+    url = request.getfixturevalue("cluster")["REACH_REDIS"] if request.param == "redis" else None
+
+    @contextlib.asynccontextmanager
+    async def opening():
+        prefix = unique("ledger") + "."
+        store = Store.remote(url, prefix=prefix) if url else Store.embedded(prefix=prefix)
+        try:
+            yield store
+        finally:
+            await store.close()
+
+    return opening
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    keys=st.lists(st.sampled_from([None, "key"]), max_size=2),
+    events=st.lists(EVENTS, min_size=8, max_size=24),
+    idempotent=st.booleans(),
+)
+def test_no_order_of_events_breaks_a_promise(open_store, keys, events, idempotent):
+    async def play():
+        async with open_store() as store:
+            world = World(store, idempotent=idempotent)
+            for name, *arguments in [*(("admit", *pair) for pair in zip(IDS, keys, strict=False)), *events]:
+                await getattr(world, name)(*arguments)
+                await world.check()
+            await world.check_at_the_end()
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(play())
+
+
+async def test_of_many_who_race_for_a_key_a_call_or_an_outcome_one_wins(open_store):
+    async with open_store() as store:
+        world = World(store, idempotent=False)
+        ledger = world.ledger
+
+        (task_id,) = {each.task_id for each in await asyncio.gather(*(world.admit(f"t{n}", "k") for n in range(20)))}
+        tries = (ledger.begin(task_id, holder=f"r{n}/0", idempotent=False, dead_holder="", steps=[]) for n in range(20))
+        begun = await asyncio.gather(*tries)
+        settled = await asyncio.gather(*(ledger.settle(task_id, 1, b"%d" % n, []) for n in range(20)))
+
+        assert Counter(each.verdict for each in begun) == {"ok": 1, "held": 19}
+        assert sum(won for won, _ in settled) == 1
+
+
+async def test_tasks_and_keys_belong_to_their_principal(open_store):
+    async with open_store() as store:
+        ledger, task = Ledger(store, retention_s=60), Task(text="refund", idempotency_key="k")
+        common = {"at": 0, "deadline": 4e9, "watcher": "", "steps": []}
+        await ledger.admit("a", task, caller=Principal(name="ann"), **common)
+
+        assert (await ledger.admit("b", task, caller=Principal(name="bob"), **common)).task_id == "b"
+        assert await ledger.watch("a", "", principal="bob") is None
+        with pytest.raises(Conflict):
+            await ledger.admit("a", task, caller=Principal(name="bob"), **common)
