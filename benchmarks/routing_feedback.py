@@ -7,8 +7,8 @@ from pathlib import Path
 
 from agent_reach.router.engine import Engine
 from agent_reach.router.tuning.evaluation import attempt, read_set, report
-from agent_reach.shared.catalog.search_text import lesson_id
-from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.catalog.search_text import feedback_id_for
+from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 from agent_reach.shared.text.rewriting import rewrite
@@ -23,7 +23,9 @@ async def main(folder, embedder=None):
         lessons = defaultdict(list)
         for query in taught:
             text = rewrite(query.text)
-            lessons[query.expect[0]].append(Lesson(id=lesson_id(text), text=text, principal="benchmark", at=0))
+            lessons[query.expect[0]].append(
+                FeedbackExample(id=feedback_id_for(text), text=text, principal="benchmark", at=0)
+            )
         await engine.update([(tool, None) for tool in tools], [], lessons)
         return [await attempt(engine, query) for query in asked]
 

@@ -8,7 +8,7 @@ import asyncio
 import sys
 import time
 
-from agent_reach.router.tiers.llm_tier import Arbiter, Consultation
+from agent_reach.router.tiers.llm_tier import Consultation, LlmTier
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.models.llm import Llm
 from agent_reach.shared.settings.routing import LlmSettings
@@ -28,7 +28,7 @@ def capability(name, summary, properties):
 
 async def main(url, model):
     llm = Llm(LlmSettings(url=url, model=model, timeout_s=TIMEOUT_S))
-    arbiter, answers = Arbiter([llm]), []
+    arbiter, answers = LlmTier([llm]), []
     candidates = [capability(name, *definition) for name, definition in TOOLS.items()]
     for request in REQUESTS:
         talk = Consultation(request, (), time.time() + TIMEOUT_S)

@@ -47,7 +47,7 @@ class Background:
             log.error("work_failed", exc_info=error)
 
 
-async def persist(work: Callable[[], Awaitable[T]], *, until: float | None = None) -> T:
+async def retry_while_unavailable(work: Callable[[], Awaitable[T]], *, until: float | None = None) -> T:
     """Repeat `work`, which must be safe to repeat, while it raises `Unavailable` and the time `until` has not come."""
     pause_s = 0.05
     while True:

@@ -16,7 +16,7 @@ from agent_reach.shared.contracts.outcome import Source, Status
 from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.parsing.markup import text_of
-from agent_reach.shared.text.prompt_block import ANSWER_FROM_IT, DONE, NOTHING_FOUND, OUT_OF_DATE, Frame, one_line
+from agent_reach.shared.text.prompt_block import ANSWER_FROM_IT, DONE, NOTHING_FOUND, OUT_OF_DATE, PromptBlock, one_line
 from agent_reach.shared.text.tokens import count_tokens, is_within
 
 _SUMMARY_CHARS = 80
@@ -59,11 +59,11 @@ def fit(
     raw_tokens = count_tokens(reading.text)
     value = reading.value
 
-    def framed(status: Status, summary: str, note: str = "") -> Frame:
+    def framed(status: Status, summary: str, note: str = "") -> PromptBlock:
         note = OUT_OF_DATE if source == "stale" else note
-        return Frame(status, capability, summary=summary, note=note, source=source)
+        return PromptBlock(status, capability, summary=summary, note=note, source=source)
 
-    def fitted(frame: Frame, result: Any, context: str, *, truncated: bool) -> Fitted:
+    def fitted(frame: PromptBlock, result: Any, context: str, *, truncated: bool) -> Fitted:
         return Fitted(frame.status, frame.summary, result, context, count_tokens(context), raw_tokens, truncated)
 
     if reading.form is Form.BINARY:
@@ -134,7 +134,7 @@ def _described(value: Any) -> str:
     return _described(inner) if inner and len(value) < 4 else f"An object of {len(value)} fields."
 
 
-def _whole(frame: Frame, value: Any, budget_tokens: int) -> str | None:
+def _whole(frame: PromptBlock, value: Any, budget_tokens: int) -> str | None:
     """The block with all of `value`. The frame gives way before the data does."""
     body = written(value)
     if not is_within(body, budget_tokens):
@@ -143,7 +143,7 @@ def _whole(frame: Frame, value: Any, budget_tokens: int) -> str | None:
     return next((block for block in blocks if is_within(block, budget_tokens)), None)
 
 
-def _fill(frame: Frame, choices: Choices[Any], cut: str, budget_tokens: int) -> tuple[int, str]:
+def _fill(frame: PromptBlock, choices: Choices[Any], cut: str, budget_tokens: int) -> tuple[int, str]:
     """How many choices fit, and their block. The frame is the fullest that leaves the data two thirds of the budget."""
 
     def block(level: int, count: int) -> str:

@@ -11,7 +11,7 @@ from agent_reach.adapter.workers import Workers
 from agent_reach.shared.bus import Record
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import ReachError, TooLarge
-from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, Wanted
+from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, RereadOptions
 from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.service.runtime import Runtime
 
@@ -21,7 +21,7 @@ _HEAD_BYTES = 16 * limits.KB
 class Rereader:
     def __init__(self, runtime: Runtime, workers: Workers) -> None:
         self._results = runtime.results
-        self._post = runtime.post
+        self._post = runtime.publisher
         self._workers = workers
 
     async def on_reread(self, _record: Record, body: bytes) -> None:
@@ -41,7 +41,7 @@ class Rereader:
         except TooLarge:
             await self._post.answer(request, TooLarge("The excerpt is too large to send; lower budget_tokens."))
 
-    async def _excerpt(self, wanted: Wanted, principal: str) -> Excerpt:
+    async def _excerpt(self, wanted: RereadOptions, principal: str) -> Excerpt:
         stored = await self._results.describe(wanted.more, principal=principal)
         read, run = partial(self._results.read, wanted.more), self._workers.run
         head = await read(0, _HEAD_BYTES)
@@ -54,16 +54,16 @@ class Rereader:
             return await run(partial(_recoded_page if paged else _ranked, body, stored.content_type, wanted), len(body))
 
 
-def _window_end(wanted: Wanted) -> int:
+def _window_end(wanted: RereadOptions) -> int:
     return wanted.offset + wanted.budget_tokens * BYTES_PER_TOKEN
 
 
-def _recoded_page(body: bytes, content_type: str, wanted: Wanted) -> Excerpt:
+def _recoded_page(body: bytes, content_type: str, wanted: RereadOptions) -> Excerpt:
     text = decoded(body, content_type).encode()
     return page_of(text[wanted.offset : _window_end(wanted)], len(text), wanted)
 
 
-def _ranked(body: bytes, content_type: str, wanted: Wanted) -> Excerpt:
+def _ranked(body: bytes, content_type: str, wanted: RereadOptions) -> Excerpt:
     """No output profile applies: what it cut may be just what is asked for now."""
     fitted = fit(
         body,

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from agent_reach.registry.changes.desired import Wanted, check_alone, imported_from, listed_in, source_of
+from agent_reach.registry.changes.desired import DesiredCapabilities, check_alone, imported_from, listed_in, source_of
 from agent_reach.registry.changes.feedback import relearned
 from agent_reach.registry.changes.permissions import check_plan, check_request
 from agent_reach.registry.changes.plan import Plan, differs_unseen, entries_of, plan_for
@@ -14,7 +14,7 @@ from agent_reach.registry.sources.descriptions import Descriptions
 from agent_reach.shared.auth.attestation import require_voucher
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
-from agent_reach.shared.catalog.search_text import embed_each, is_current, taught
+from agent_reach.shared.catalog.search_text import embed_each, is_current, with_feedback
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.errors import Conflict, Forbidden, ReachError, Unavailable
@@ -67,14 +67,14 @@ class Registrar:
             answer = await self._replicas.answer_to(place) or error  # another replica may have applied it meanwhile
         finally:
             await reporting.cancel()
-        await runtime.post.answer(registration, answer)
+        await runtime.publisher.answer(registration, answer)
 
     def is_stale(self, entry: CatalogEntry) -> bool:
-        return not is_current(entry.vector, self._embedder.model, taught(entry.capability, entry.learned))
+        return not is_current(entry.vector, self._embedder.model, with_feedback(entry.capability, entry.learned))
 
     async def _report(self, registration: Registration, progress: _Progress) -> None:
         await asyncio.sleep(PROGRESS_EVERY_S)
-        await self._runtime.post.answer(registration, None, progress=(progress.done, progress.total))
+        await self._runtime.publisher.answer(registration, None, progress=(progress.done, progress.total))
 
     async def _apply(self, registration: Registration, place: str, progress: _Progress) -> Receipt | ReachError:
         check_alone(registration)
@@ -120,7 +120,7 @@ class Registrar:
         if source and origin and not await self._replicas.is_declared(origin, source.namespace, registration.digest):
             raise Conflict(f"The source {source.namespace} has been changed in {origin}, or removed, meanwhile.")
 
-    async def _wanted(self, registration: Registration) -> Wanted:
+    async def _wanted(self, registration: Registration) -> DesiredCapabilities:
         if (source := registration.load) is None:
             return await asyncio.to_thread(listed_in, registration)
         document = await self._descriptions.text_of(source, registration)
@@ -129,7 +129,7 @@ class Registrar:
             source = source.model_copy(update={"overrides": before and before.overrides})
         return await asyncio.to_thread(imported_from, source, document)
 
-    async def _plan(self, registration: Registration, wanted: Wanted) -> Plan:
+    async def _plan(self, registration: Registration, wanted: DesiredCapabilities) -> Plan:
         current = dict(self._catalog.entries)
         plan = await asyncio.to_thread(plan_for, registration, wanted, current)
         check_plan(registration, plan, current, self._runtime.access)
@@ -170,7 +170,7 @@ class Registrar:
     async def _embedded(self, entries: dict[str, CatalogEntry], progress: _Progress) -> dict[str, CatalogEntry]:
         """Each is embedded again only if its card or the model has changed."""
         embedded = dict(entries)
-        stale = [taught(each.capability, each.learned) for each in entries.values() if self.is_stale(each)]
+        stale = [with_feedback(each.capability, each.learned) for each in entries.values() if self.is_stale(each)]
         progress.total, progress.done = len(entries), len(entries) - len(stale)
         async for capability, vector in embed_each(self._embedder, stale):
             embedded[capability.name] = entries[capability.name].model_copy(update={"vector": vector})

@@ -29,7 +29,7 @@ async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Cont
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         answers = await enter(Inbox.open(runtime.bus, topics.answers))
-        requests = Requests(partial(send_vouched, runtime.store, runtime.post), answers, topics)
+        requests = Requests(partial(send_vouched, runtime.store, runtime.publisher), answers, topics)
         described = descriptions.Descriptions(runtime, requests)
         registrar = Registrar(runtime, embedder, replicas, described)
         refresher = Refresher(runtime, requests, replicas)

@@ -16,7 +16,7 @@ class Scheduler:
     def __init__(self, runtime: Runtime, targets: Targets) -> None:
         self._runtime = runtime
         self._targets = targets
-        self._board = runtime.presence.board
+        self._board = runtime.availability.board
         self._due: dict[str, float] = {}
 
     async def tick(self) -> None:
@@ -39,7 +39,9 @@ class Scheduler:
         ours = await self._board.take_turn(target, every_s=every_s)
         self._due[target] = time.monotonic() + every_s
         if ours:
-            await self._runtime.post.send(self._runtime.topics.probes, target, Probe(target=target, at=time.time()))
+            await self._runtime.publisher.send(
+                self._runtime.topics.probes, target, Probe(target=target, at=time.time())
+            )
 
 
 @contextlib.asynccontextmanager

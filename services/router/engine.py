@@ -13,14 +13,14 @@ from agent_reach.router.decision import DECISIONS, Choice, Decision, Route, judg
 from agent_reach.router.index.searcher import Finder, Upsert
 from agent_reach.router.index.vectors import NumpyVectors, VectorStore
 from agent_reach.router.sessions.followups import answer_in, pick_in
-from agent_reach.router.sessions.store import Session, Turn
+from agent_reach.router.sessions.store import Session, SessionTurn
 from agent_reach.router.tiers.candidates import as_candidates
-from agent_reach.router.tiers.llm_tier import Arbiter, Consultation
+from agent_reach.router.tiers.llm_tier import Consultation, LlmTier
 from agent_reach.router.tiers.rules import by_rule, rule_for
 from agent_reach.router.tiers.similarity import Usable
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import Unavailable
-from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.contracts.outcome import Code, Ranking, Refusal
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
@@ -68,10 +68,13 @@ class Engine:
         self.finder = Finder(embedder, vectors or NumpyVectors())
         self._settings = settings
         models = [Llm(each) for each in (settings.llm, settings.larger_llm) if each]
-        self._arbiter = Arbiter(models) if models else None
+        self._arbiter = LlmTier(models) if models else None
 
     async def update(
-        self, upserts: Sequence[Upsert], removed: Sequence[str], lessons: Mapping[str, Sequence[Lesson]] | None = None
+        self,
+        upserts: Sequence[Upsert],
+        removed: Sequence[str],
+        lessons: Mapping[str, Sequence[FeedbackExample]] | None = None,
     ) -> None:
         await self.finder.update(upserts, removed, lessons or {})
 
@@ -111,7 +114,7 @@ class Engine:
         decision.choice.notes.update({"llm": talk.log} if talk.log else {})
         return decision
 
-    async def _by_name(self, case: _Case, name: str, waiting: Turn | None) -> Decision:
+    async def _by_name(self, case: _Case, name: str, waiting: SessionTurn | None) -> Decision:
         capability = self.finder.get(name)
         if capability and case.usable(capability):
             capability = await self.whole(capability)
@@ -173,7 +176,7 @@ class Engine:
             return Choice("feedback", unless_it_writes(taught), plan, found)
         return Choice("similarity", judge(found, self._settings), found.matches, found)
 
-    async def _consult(self, arbiter: Arbiter, case: _Case, choice: Choice) -> Choice:
+    async def _consult(self, arbiter: LlmTier, case: _Case, choice: Choice) -> Choice:
         """The LLM's view of what similarity could not settle. Without a usable one, `choice` stands."""
         if not (choice.matches and choice.found) or choice.reason in ("clear_match", "unavailable"):
             return choice
@@ -207,7 +210,7 @@ class Engine:
         caught = Choice("default", "clear_match", plan, choice.found, notes={"intent": "out_of_scope"})
         return None if check(default, arguments) else Decision(Route(default, arguments), caught, case.text)
 
-    async def _follow_up(self, case: _Case, waiting: Turn, alone: Choice) -> Decision | None:
+    async def _follow_up(self, case: _Case, waiting: SessionTurn, alone: Choice) -> Decision | None:
         """The waiting task, taken further by this one. `alone` is what this one would mean by itself."""
         capability = await self._usable(waiting.capability, case)
         if waiting.asks == Code.AMBIGUOUS:
@@ -226,7 +229,7 @@ class Engine:
         choice = Choice("rule" if alone.tier == "rule" else "session", "clear_match", plan)
         return await self._resume(case, choice, waiting, answer.arguments | alone.arguments)
 
-    async def _resume(self, case: _Case, choice: Choice, waiting: Turn, arguments: dict[str, Any]) -> Decision:
+    async def _resume(self, case: _Case, choice: Choice, waiting: SessionTurn, arguments: dict[str, Any]) -> Decision:
         text = f"{waiting.text}\n{case.text}".strip()
         talk = replace(case.talk, request=text)
         verdict = await self._completed(talk, choice, arguments)
@@ -272,7 +275,7 @@ def _has_a_tag(capability: Capability, tags: Sequence[str]) -> bool:
     return not tags or not set(tags).isdisjoint(capability.tags)
 
 
-async def _held(waiting: Turn, capability: Capability) -> dict[str, Any]:
+async def _held(waiting: SessionTurn, capability: Capability) -> dict[str, Any]:
     """What a waiting task has for a call of `capability`."""
     if waiting.capability == capability.name:
         return waiting.arguments

@@ -10,13 +10,13 @@ from agent_reach.router.arguments.masking import masked, without
 from agent_reach.router.decision import Decision, Route
 from agent_reach.router.engine import Engine
 from agent_reach.router.sessions.loop_guard import LoopGuard, hand_off
-from agent_reach.router.sessions.store import Sessions, Turn
+from agent_reach.router.sessions.store import SessionStore, SessionTurn
 from agent_reach.router.tiers.similarity import Usable
 from agent_reach.router.tuning.lint import Findings, lint
 from agent_reach.router.tuning.misses import Misses, miss_in
 from agent_reach.shared.bus import Record
-from agent_reach.shared.catalog.availability import has_stand_in
-from agent_reach.shared.catalog.search_text import may_teach
+from agent_reach.shared.catalog.availability import has_fallback_or_stale
+from agent_reach.shared.catalog.search_text import may_give_feedback
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Call, CatalogEntry, Query
@@ -37,7 +37,7 @@ class Router:
     def __init__(self, runtime: Runtime, engine: Engine) -> None:
         self._runtime = runtime
         self._engine = engine
-        self._sessions = Sessions(runtime.store, idle_s=runtime.settings.routing.session_idle_s)
+        self._sessions = SessionStore(runtime.store, idle_s=runtime.settings.routing.session_idle_s)
         self._loops = LoopGuard(runtime.store, runtime.ledger, runtime.settings.routing)
         self._misses = Misses(runtime.store, retention_s=runtime.settings.retention_s)
 
@@ -46,7 +46,7 @@ class Router:
         lessons = {name: entry.learned for name, entry in changes.items() if entry and entry.learned}
         await self._engine.update(upserts, [name for name, entry in changes.items() if entry is None], lessons)
         # A provider takes its lease before it registers, so it is routable as soon as it is in the catalog.
-        await self._runtime.presence.refresh()
+        await self._runtime.availability.refresh()
 
     async def on_task(self, record: Record, body: bytes) -> None:
         task, caller = read_task(self._runtime, record, body)
@@ -59,7 +59,9 @@ class Router:
         # Sent on redelivery too: the previous owner may have died just after recording its decision.
         if entry and entry.state == "open" and entry.call_json and not entry.called:
             wait_s = entry.deadline - time.time()
-            await self._runtime.post.send(self._runtime.topics.calls, entry.task_id, entry.call_json, wait_s=wait_s)
+            await self._runtime.publisher.send(
+                self._runtime.topics.calls, entry.task_id, entry.call_json, wait_s=wait_s
+            )
 
     async def on_query(self, record: Record, body: bytes) -> None:
         query = await self._runtime.identity.request(Query, record, body)
@@ -74,7 +76,7 @@ class Router:
             if isinstance(error, Forbidden):
                 await self._runtime.auditor.refused(error, f"{query.action} {query.task_id}", query.caller.name)
             answer = error
-        await self._runtime.post.answer(query, answer)
+        await self._runtime.publisher.answer(query, answer)
 
     async def _route(self, record: Record, task: Task, entry: Entry) -> Entry | None:
         runtime = self._runtime
@@ -83,8 +85,8 @@ class Router:
             refusal = Refusal.of(Code.FORBIDDEN, f"{caller.name} may not call {named.name}.", capability=named.name)
             await runtime.settler.refuse(entry, refusal, SERVICE)
             return None
-        if named and not runtime.presence.available(named):
-            await runtime.presence.refresh()  # its provider may have come back a moment ago
+        if named and not runtime.availability.available(named):
+            await runtime.availability.refresh()  # its provider may have come back a moment ago
         usable = self._usable_by(caller, named)
         decision = await self._decide(task, entry, usable)
         verdict, steps = decision.verdict, [await self._step_for(decision)]
@@ -92,7 +94,7 @@ class Router:
             verdict = await self._guarded(entry, task.session, verdict, decision.text, usable, steps)
         if isinstance(verdict, Refusal):
             if named and verdict.error.code == Code.UNAVAILABLE:
-                verdict = verdict.model_copy(update={"error": runtime.presence.explain(named)})
+                verdict = verdict.model_copy(update={"error": runtime.availability.explain(named)})
             if miss := miss_in(decision, caller.name):
                 await self._misses.add(miss)
             await note_step(runtime, entry.task_id, principal=entry.principal, session=task.session)
@@ -133,7 +135,7 @@ class Router:
         while True:
             session = await self._sessions.before(entry.task_id, entry.caller, task.session)
             decision = await decide(session=session)
-            turn = Turn.of(entry.task_id, task, decision, session.waiting if decision.resumes else None)
+            turn = SessionTurn.of(entry.task_id, task, decision, session.waiting if decision.resumes else None)
             if await self._sessions.add(turn, entry.caller, task.session, resumes=decision.resumes):
                 return decision
 
@@ -156,17 +158,19 @@ class Router:
         access, finder = self._runtime.access, self._engine.finder
         entries = [each for each in finder.index.entries.values() if access.allows(caller, each.capability)]
         catalog = self._runtime.catalog.entries
-        lessons = {name: each.learned for name, each in catalog.items() if may_teach(access, caller, each)}
+        lessons = {name: each.learned for name, each in catalog.items() if may_give_feedback(access, caller, each)}
         operates = access.may(caller, "operate")
         misses = [each for each in await self._misses.latest() if operates or each.principal == caller.name]
         return await asyncio.to_thread(lint, entries, finder.scale, lessons, misses)
 
     def _usable_by(self, caller: Principal, named: Capability | None = None) -> Usable:
         """The one place that says what a caller's task may reach: every tier and the hand-off ask this."""
-        access, presence = self._runtime.access, self._runtime.presence
-        ailing = named and presence.absence(named) == "unhealthy"
-        excused = named.name if named and ailing and has_stand_in(named, self._runtime.settings.gateway) else None
-        return lambda each: (each.name == excused or presence.available(each)) and access.allows(caller, each)
+        access, availability = self._runtime.access, self._runtime.availability
+        ailing = named and availability.absence(named) == "unhealthy"
+        excused = (
+            named.name if named and ailing and has_fallback_or_stale(named, self._runtime.settings.gateway) else None
+        )
+        return lambda each: (each.name == excused or availability.available(each)) and access.allows(caller, each)
 
     async def _definition(self, name: str | None) -> Capability | None:
         capability = self._runtime.catalog.get(name or "")

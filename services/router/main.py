@@ -44,7 +44,7 @@ async def _vectors(runtime: Runtime, embedder: Embedder) -> AsyncIterator[Vector
 async def _serving(runtime: Runtime, router: Router) -> AsyncIterator[None]:
     await runtime.catalog.follow(router.on_catalog)
     loops = Background()
-    loops.spawn(repeat("look for providers", runtime.presence.refresh, every_s=1))
+    loops.spawn(repeat("look for providers", runtime.availability.refresh, every_s=1))
     try:
         async with (
             runtime.consume(SERVICE, runtime.topics.queries, router.on_query, window=64),

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from agent_reach.shared.bus.publisher import Post
+from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts.errors import Forbidden
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.state.store import Store
@@ -11,9 +11,9 @@ from agent_reach.shared.state.store import Store
 VALID_S = 600
 
 
-async def send_vouched(store: Store, post: Post, topic: Topic, key: str, body: bytes) -> None:
+async def send_vouched(store: Store, publisher: Publisher, topic: Topic, key: str, body: bytes) -> None:
     await store.call("SET", _voucher(store, topic, body), 1, "EX", VALID_S)
-    await post.send(topic, key, body)
+    await publisher.send(topic, key, body)
 
 
 async def require_voucher(store: Store, topic: Topic, body: bytes, *, what: str) -> None:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, TypeVar
 
 from agent_reach.shared.bus import Record
-from agent_reach.shared.bus.publisher import Post, is_parked
+from agent_reach.shared.bus.publisher import Publisher, is_claim_check
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput, Unauthenticated
 from agent_reach.shared.contracts.messages import Request
@@ -17,9 +17,9 @@ R = TypeVar("R", bound=Request)
 
 
 class Identity:
-    def __init__(self, keyring: "Keyring | None", post: Post, auditor: Auditor) -> None:
+    def __init__(self, keyring: "Keyring | None", publisher: Publisher, auditor: Auditor) -> None:
         self.keyring = keyring  # None where the mesh has no authentication
-        self._post = post
+        self._publisher = publisher
         self._auditor = auditor
 
     def signer(self, record: Record, body: bytes) -> tuple[Principal, bytes]:
@@ -34,13 +34,13 @@ class Identity:
         """A request whose `caller` can be believed. An unproven one is answered with a refusal, and raises."""
         if self.keyring is None:
             return wire.decode(model, self.signer(record, body)[1])
-        if is_parked(record):  # only our own services can write to Redis
+        if is_claim_check(record):  # only our own services can write to Redis
             return wire.decode(model, body)
         try:
             caller, message = self.signer(record, body)
         except Unauthenticated as error:
             await self._auditor.refused(error, record.topic)
             if body.startswith(b"{"):
-                await self._post.answer(wire.decode(model, body).model_copy(update={"own_topic": False}), error)
+                await self._publisher.answer(wire.decode(model, body).model_copy(update={"own_topic": False}), error)
             raise
         return wire.decode(model, message).model_copy(update={"caller": caller, "own_topic": True})

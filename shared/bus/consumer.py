@@ -6,9 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from agent_reach.shared.background import Background, persist, repeat
+from agent_reach.shared.background import Background, repeat, retry_while_unavailable
 from agent_reach.shared.bus import Bus, Record, Subscription
-from agent_reach.shared.bus.offsets import Progress
+from agent_reach.shared.bus.offsets import OffsetTracker
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.topics import Topic
@@ -45,7 +45,7 @@ class Consumer:
         self._room = asyncio.Event()
         self._moved = asyncio.Event()
         self._running = Background()
-        self._progress: defaultdict[int, Progress] = defaultdict(Progress)
+        self._progress: defaultdict[int, OffsetTracker] = defaultdict(OffsetTracker)
         self._assigned_at = 0.0
         self._joined = asyncio.Event()
 
@@ -109,12 +109,12 @@ class Consumer:
         if len(records) == COHORT:
             await _lull()
 
-    async def _work(self, record: Record, progress: Progress) -> None:
+    async def _work(self, record: Record, progress: OffsetTracker) -> None:
         inherited = record.appended_at <= self._assigned_at
         began = time.time()
         self._queued.observe(max(0, began - record.appended_at))
         try:
-            await persist(lambda: self._serve(record, inherited))
+            await retry_while_unavailable(lambda: self._serve(record, inherited))
             self._served.observe(time.time() - began)
             progress.finish(record.offset)
             self._moved.set()

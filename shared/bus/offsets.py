@@ -1,7 +1,7 @@
 """Which offsets are safe to commit when records finish out of order."""
 
 
-class Progress:
+class OffsetTracker:
     """One partition's records in flight. Its memory grows with those, not with what finished behind a slow one."""
 
     def __init__(self) -> None:

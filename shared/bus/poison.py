@@ -23,7 +23,7 @@ class Poison(ReachError):
     code = "poison"
 
 
-class Suspects:
+class PoisonDetector:
     def __init__(self, store: Store, replica: Replica) -> None:
         self._store = store
         self._replica = replica

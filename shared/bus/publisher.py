@@ -19,11 +19,11 @@ PARKED_S = 3600
 REQUEST_PARKED_S = 300
 
 
-def is_parked(record: Record) -> bool:
+def is_claim_check(record: Record) -> bool:
     return (record.value or b"").startswith(_REFERENCE)
 
 
-class Post:
+class Publisher:
     def __init__(self, bus: Bus, store: Store, topics: Topics, *, authenticated: bool) -> None:
         # Outsiders write to these too. Being parked, where they cannot write, shows that a message is ours.
         self._always_parked = (topics.queries, topics.registrations, topics.replies) if authenticated else ()
@@ -43,7 +43,7 @@ class Post:
 
     async def open(self, record: Record) -> bytes:
         value = record.value or b""
-        if not is_parked(record):
+        if not is_claim_check(record):
             return value
         name = value[len(_REFERENCE) : -2].decode(errors="replace")
         parked: bytes | None = await self._store.call_alone("GET", self._parked(name))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from typing import Literal
 
-from agent_reach.shared.catalog.health import Finding, HealthBoard
+from agent_reach.shared.catalog.health import HealthStore, ProbeFinding
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
@@ -24,12 +24,12 @@ return redis.call('EXPIRE', KEYS[1], 3600)
 """)
 
 
-class Presence:
+class Availability:
     def __init__(self, store: Store, catalog: Catalog) -> None:
-        self.board = HealthBoard(store)
+        self.board = HealthStore(store)
         self._store = store
         self._catalog = catalog
-        self._unhealthy: dict[str, Finding] = {}
+        self._unhealthy: dict[str, ProbeFinding] = {}
         self._key = f"{store.prefix}providers"
         self._served: set[str] = set()
 
@@ -89,7 +89,7 @@ class Presence:
             for name, entry in self._catalog.entries.items()
         }
 
-    def _is_current(self, name: str, finding: Finding) -> bool:
+    def _is_current(self, name: str, finding: ProbeFinding) -> bool:
         """A capability that has been changed since, perhaps to mend it, starts afresh."""
         entry = self._catalog.entries.get(name)
         return entry is not None and entry.change == finding.change
@@ -99,7 +99,7 @@ class Presence:
         self._served = {lease.decode().partition(" ")[0] for lease in leases}
 
 
-def has_stand_in(capability: Capability, defaults: Rules) -> bool:
+def has_fallback_or_stale(capability: Capability, defaults: Rules) -> bool:
     """Whether the gateway might answer for it, from a fallback or its last good result, while it is unhealthy."""
     keeps = capability.idempotent and capability.access == "read" and defaults.under(capability.policy, None).stale_s
     return bool(capability.fallback or keeps)

@@ -15,7 +15,7 @@ CALLED_S = 3600
 
 State = Literal["healthy", "unhealthy"]
 #: `doubtful` is a failure that a well server may give every time, so it counts only once the probe has passed.
-Result = Literal["passed", "failed", "doubtful"]
+ProbeResult = Literal["passed", "failed", "doubtful"]
 
 _RECORD = Script("""
 local target, at, result, report, now, kept_ms, limit = unpack(ARGV)
@@ -52,12 +52,12 @@ return 0
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class ProbeFinding:
     change: str  # the version of the capability that was probed
     code: str  # of the last probe's failure, if it failed
 
 
-class HealthBoard:
+class HealthStore:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -74,7 +74,7 @@ class HealthBoard:
         return bool(await self._store.call("SET", self._key("turn", target), 1, "NX", "PX", int(every_s * 1000)))
 
     async def record(
-        self, target: str, result: Result, *, at: float, code: str, changes: Mapping[str, str], kept_s: float
+        self, target: str, result: ProbeResult, *, at: float, code: str, changes: Mapping[str, str], kept_s: float
     ) -> str:
         """Count the probe of time `at`, once, for the capabilities in `changes`. Returns the state, if it is new."""
         keys = [self._key("of", target), self._key("healthy"), self._key("unhealthy")]
@@ -82,11 +82,11 @@ class HealthBoard:
         moved: bytes = await self._store.run(_RECORD, keys, *facts, FAILURES_IN_A_ROW)
         return moved.decode()
 
-    async def findings(self, state: State) -> dict[str, Finding]:
+    async def findings(self, state: State) -> dict[str, ProbeFinding]:
         """By capability."""
         asked = [self._store.call("HGET", self._key("of", each), "report") for each in await self._listed(state)]
         reports = [wire.load_json(each) for each in await asyncio.gather(*asked) if each]
-        return {name: Finding(change, code) for code, changes in reports for name, change in changes.items()}
+        return {name: ProbeFinding(change, code) for code, changes in reports for name, change in changes.items()}
 
     async def _listed(self, name: str) -> list[str]:
         return [each.decode() for each in await self._store.call("ZRANGEBYSCORE", self._key(name), time.time(), "+inf")]

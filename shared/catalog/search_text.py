@@ -10,7 +10,7 @@ import numpy as np
 
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.messages import CatalogEntry, Lesson
+from agent_reach.shared.contracts.messages import CatalogEntry, FeedbackExample
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.models.embedding import Embedder, Vectors, normalised
 from agent_reach.shared.parsing.parameters import parameters_of, required_of
@@ -66,28 +66,28 @@ def _views(capability: Capability) -> list[tuple[str, float]]:
     return [(text[:_MAX_CHARS], weight) for text, weight in views]
 
 
-def taught(capability: Capability, lessons: Sequence[Lesson]) -> Capability:
+def with_feedback(capability: Capability, lessons: Sequence[FeedbackExample]) -> Capability:
     """The capability with its lessons among its examples."""
     if not lessons:
         return capability
     return capability.model_copy(update={"examples": [*capability.examples, *(each.text for each in lessons)]})
 
 
-def lesson_id(query: str) -> str:
+def feedback_id_for(query: str) -> str:
     """The same for the same rewritten request, so that feedback which is repeated or corrected replaces itself."""
     return hashlib.sha256(query.casefold().strip(" .?!。").encode()).hexdigest()[:16]
 
 
-def may_teach(access: Access, caller: Principal, entry: CatalogEntry) -> bool:
+def may_give_feedback(access: Access, caller: Principal, entry: CatalogEntry) -> bool:
     return access.may(caller, "operate") or (entry.registrant == caller.name and access.may(caller, "register"))
 
 
-def card_terms(capability: Capability) -> list[str]:
+def search_terms(capability: Capability) -> list[str]:
     parts = [capability.name, _prose(capability), _parameter_text(capability), *capability.tags, *_examples(capability)]
     return terms("\n".join(parts))
 
 
-def card_digest(capability: Capability) -> str:
+def search_text_digest(capability: Capability) -> str:
     """Changes when, and only when, the capability has to be embedded again."""
     return hashlib.sha256(json.dumps(_views(capability)).encode()).hexdigest()[:32]
 
@@ -121,4 +121,4 @@ def vectors_of(packed: Sequence[bytes]) -> Vectors:
 
 
 def _stamp(model: str, capability: Capability) -> bytes:
-    return hashlib.sha256(f"{model} {card_digest(capability)}".encode()).digest()[:_STAMP_BYTES]
+    return hashlib.sha256(f"{model} {search_text_digest(capability)}".encode()).digest()[:_STAMP_BYTES]

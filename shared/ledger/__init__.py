@@ -15,7 +15,7 @@ from agent_reach.shared.contracts.outcome import Progress
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import scripts
-from agent_reach.shared.ledger.entry import Begun, Entry
+from agent_reach.shared.ledger.entry import BeginResult, Entry
 from agent_reach.shared.state.store import Argument, Script, Store
 
 #: Part of the stored format. A task's keys share their shard's hash tag, so a script touches one Redis Cluster slot.
@@ -98,11 +98,13 @@ class Ledger:
     async def approve(self, task_id: str, *, by: str, deadline: float, steps: list[Step]) -> Entry | None:
         return (await self._run(scripts.APPROVE, task_id, steps, deadline, by))[1]
 
-    async def begin(self, task_id: str, *, holder: str, idempotent: bool, dead_holder: str, steps: list[Step]) -> Begun:
+    async def begin(
+        self, task_id: str, *, holder: str, idempotent: bool, dead_holder: str, steps: list[Step]
+    ) -> BeginResult:
         """Ask to run a task's call. For one that is not idempotent, `ok` is the durable intent, given once ever."""
         arguments = (*self._common(task_id, steps, self._retention_s), holder, dead_holder, int(not idempotent))
         verdict, version, deadline, current = await self._store.run(scripts.BEGIN, self._keys(task_id), *arguments)
-        return Begun(verdict.decode(), int(version), float(deadline), current.decode())
+        return BeginResult(verdict.decode(), int(version), float(deadline), current.decode())
 
     async def note(self, task_id: str, added: Step) -> None:
         """Add a step to the trace of a task that is open."""

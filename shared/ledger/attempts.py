@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from agent_reach.shared.background import persist
+from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Outcome
 from agent_reach.shared.ledger import Ledger, step
-from agent_reach.shared.ledger.entry import PROVIDER, Begun
+from agent_reach.shared.ledger.entry import PROVIDER, BeginResult
 from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.state.replica import Replica
 
@@ -33,8 +33,8 @@ class Attempts:
     async def run(
         self,
         call: Call,
-        work: Callable[[Begun], Awaitable[T]],
-        report: Callable[[Begun, T], Awaitable[None]],
+        work: Callable[[BeginResult], Awaitable[T]],
+        report: Callable[[BeginResult, T], Awaitable[None]],
         *,
         idempotent: bool,
         service: str,
@@ -45,7 +45,7 @@ class Attempts:
         waits for it to end or die, so that the call's record stays uncommitted for as long as it may be needed.
         """
         holder = f"{self._replica.id}/{next(self._numbers)}"
-        begun: Begun | None = None
+        begun: BeginResult | None = None
         try:
             stopped = asyncio.Event()
             limit: asyncio.Timeout | None = None
@@ -77,7 +77,7 @@ class Attempts:
             # Past the deadline a sweeper has spoken for the task.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(begun.deadline + 1 - time.time()):
-                    await persist(lambda: report(begun, done))
+                    await retry_while_unavailable(lambda: report(begun, done))
         except BaseException:
             now = time.time()
             self._broken = {each: deadline for each, deadline in self._broken.items() if deadline > now}
@@ -85,19 +85,19 @@ class Attempts:
             self._broken[holder] = begun.deadline if begun else now + call.timeout_s
             raise
 
-    async def _claim(self, call: Call, holder: str, idempotent: bool, service: str) -> Begun | None:
+    async def _claim(self, call: Call, holder: str, idempotent: bool, service: str) -> BeginResult | None:
         dead_holder = ""
 
-        async def begin() -> Begun:
+        async def begin() -> BeginResult:
             steps = [step(service, "call_started", capability=call.capability, replica=self._replica.id)]
             return await self._ledger.begin(
                 call.task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
             )
 
         # Repeated under the same holder, so that an intent whose confirmation was lost is still ours.
-        while (begun := await persist(begin)).verdict == "held":
+        while (begun := await retry_while_unavailable(begin)).verdict == "held":
             await asyncio.sleep(RECHECK_S)
-            if await persist(partial(self._is_lost, begun.holder)):
+            if await retry_while_unavailable(partial(self._is_lost, begun.holder)):
                 dead_holder = begun.holder
         if begun.verdict == "spent":
             cause = "The process that made the call stopped before it reported the result."

@@ -102,7 +102,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Begun:
+class BeginResult:
     """The answer to an attempt that asks to run a call.
 
     `ok`: go ahead. `held`: `holder` has it. `spent`: its dead holder may have caused the effect. `closed`: too late.

@@ -20,7 +20,7 @@ return redis.call('EXPIRE', KEYS[1], ARGV[4])
 """)
 
 
-class Spent(Frozen):
+class StepUsage(Frozen):
     task_id: str
     at: float
     capability: str | None
@@ -32,11 +32,11 @@ class Spent(Frozen):
     more: str | None
 
 
-class Spending(Frozen):
+class SessionUsage(Frozen):
     session: str
     raw_tokens: int
     tokens: int
-    steps: list[Spent]
+    steps: list[StepUsage]
 
 
 def session_key(store: Store, kind: str, principal: str, session: str) -> str:
@@ -51,13 +51,13 @@ async def note_step(runtime: Runtime, task_id: str, *, principal: str, session: 
         await runtime.store.run(_NOTE, [key], time.time(), task_id, STEPS_KEPT, runtime.settings.retention_s)
 
 
-async def spending_of(runtime: Runtime, *, principal: str, session: str) -> Spending:
+async def spending_of(runtime: Runtime, *, principal: str, session: str) -> SessionUsage:
     ids = await runtime.store.call("ZRANGE", session_key(runtime.store, "steps", principal, session), 0, -1)
     steps = []
     for start in range(0, len(ids), 50):  # outcomes can be large, and others share the round trip
         entries = await asyncio.gather(*(runtime.ledger.get(each.decode()) for each in ids[start : start + 50]))
         steps += [
-            Spent(at=entry.admitted_at, **dict(outcome_so_far(entry)))
+            StepUsage(at=entry.admitted_at, **dict(outcome_so_far(entry)))
             for entry in entries
             if entry and entry.principal == principal and not entry.alias
         ]
@@ -65,4 +65,4 @@ async def spending_of(runtime: Runtime, *, principal: str, session: str) -> Spen
         raise NotFound(f'There is no session "{session}"; its steps are kept for {runtime.settings.retention_s} s.')
     steps.sort(key=lambda each: each.at)
     raw_tokens, tokens = sum(each.raw_tokens for each in steps), sum(each.tokens for each in steps)
-    return Spending(session=session, raw_tokens=raw_tokens, tokens=tokens, steps=steps)
+    return SessionUsage(session=session, raw_tokens=raw_tokens, tokens=tokens, steps=steps)

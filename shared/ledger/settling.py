@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from agent_reach.shared.bus import Bus
-from agent_reach.shared.bus.publisher import Post
+from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import TooLarge
 from agent_reach.shared.contracts.messages import Call, DeadLetter, Origin, RouteFailed
@@ -75,13 +75,13 @@ def deadline_cause(entry: Entry) -> str:
 
 class Settler:
     def __init__(
-        self, ledger: Ledger, bus: Bus, post: Post, auditor: Auditor, activity: Activity, topics: Topics
+        self, ledger: Ledger, bus: Bus, publisher: Publisher, auditor: Auditor, activity: Activity, topics: Topics
     ) -> None:
         self._activity = activity
         self._auditor = auditor
         self._ledger = ledger
         self._bus = bus
-        self._post = post
+        self._publisher = publisher
         self._topics = topics
 
     async def finish(self, version: int, outcome: Outcome, steps: Sequence[Step]) -> None:
@@ -223,7 +223,7 @@ class Settler:
         )
         await asyncio.gather(
             self._bus.publish(self._topics.route_failures, entry.task_id, wire.dump_json(event)),
-            self._post.dead_letter(letter),
+            self._publisher.dead_letter(letter),
         )
 
 

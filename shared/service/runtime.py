@@ -14,9 +14,9 @@ from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.bus.consumer import Consumer
-from agent_reach.shared.bus.poison import Poison, Suspects
-from agent_reach.shared.bus.publisher import Post
-from agent_reach.shared.catalog.availability import Presence
+from agent_reach.shared.bus.poison import Poison, PoisonDetector
+from agent_reach.shared.bus.publisher import Publisher
+from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import DeadLetter, Origin
@@ -30,7 +30,7 @@ from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.state.replica import BEAT_EVERY_S, Replica
-from agent_reach.shared.state.results import Results
+from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.telemetry.logs import log
@@ -64,18 +64,18 @@ class Runtime:
         self.catalog = catalog
         self.ledger = Ledger(store, retention_s=settings.retention_s, shards=SHARDS if settings.clustered else 1)
         self.replica = Replica(store, self.ledger)
-        self.post = Post(bus, store, self.topics, authenticated=settings.auth.enabled)
+        self.publisher = Publisher(bus, store, self.topics, authenticated=settings.auth.enabled)
         self.auditor = Auditor(bus, store, self.topics)
-        self.identity = Identity(_keyring(settings), self.post, self.auditor)
+        self.identity = Identity(_keyring(settings), self.publisher, self.auditor)
         self.activity = Activity(store, self.replica.id, name)
-        self.settler = Settler(self.ledger, bus, self.post, self.auditor, self.activity, self.topics)
+        self.settler = Settler(self.ledger, bus, self.publisher, self.auditor, self.activity, self.topics)
         self.attempts = Attempts(self.ledger, self.settler, self.replica)
-        self.results = Results(store, retention_s=settings.result_retention_s)
-        self.presence = Presence(store, catalog)
+        self.results = ResultStore(store, retention_s=settings.result_retention_s)
+        self.availability = Availability(store, catalog)
         self.access = Access(settings.auth.roles)
         self.background = Background()  # short work that gets a moment to finish at shutdown
         self.consumers: list[Consumer] = []
-        self._suspects = Suspects(store, self.replica)
+        self._suspects = PoisonDetector(store, self.replica)
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -113,7 +113,7 @@ class Runtime:
             except Unavailable:
                 raise
             except ReachError as error:
-                await self.post.dead_letter(_dead_letter(service, record, error))
+                await self.publisher.dead_letter(_dead_letter(service, record, error))
                 await give_up(record, error)
 
         consumer = Consumer(self.topics.group(service, topic), serve, window=window)
@@ -129,7 +129,7 @@ class Runtime:
         for tries in range(1, HANDLER_TRIES + 1):
             try:
                 with self._span(record):
-                    await handle(record, await self.post.open(record))
+                    await handle(record, await self.publisher.open(record))
                 return
             except ReachError:
                 raise

@@ -2,7 +2,7 @@
 
 import time
 
-from agent_reach.shared.background import persist
+from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts.errors import Conflict, Forbidden, NotFound
 from agent_reach.shared.contracts.messages import Action
 from agent_reach.shared.contracts.outcome import Code
@@ -72,7 +72,7 @@ async def _approve(runtime: Runtime, entry: Entry, caller: Principal, service: s
         # In this order, no approved call runs without its event. The call is the ledger's copy: exactly what was seen.
         fields = {"task_id": call.task_id, "capability": call.capability, "approved_by": approved.approved}
         await runtime.auditor.record("approved", entry.principal, **fields)
-        await runtime.post.send(runtime.topics.calls, call.task_id, entry.call_json)
+        await runtime.publisher.send(runtime.topics.calls, call.task_id, entry.call_json)
 
-    runtime.background.spawn(persist(release, until=deadline))
+    runtime.background.spawn(retry_while_unavailable(release, until=deadline))
     return approved

@@ -13,7 +13,7 @@ from agent_reach.shared.parsing.files import load_file
 from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.settings.gateway import GatewaySettings
-from agent_reach.shared.settings.protocols import DoorSettings
+from agent_reach.shared.settings.protocols import ProtocolSettings
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 from agent_reach.shared.settings.sources import SourceSettings
 from agent_reach.shared.settings.triggers import Trigger
@@ -45,7 +45,7 @@ class Settings(BaseModel):
     gateway: GatewaySettings = GatewaySettings()
     sources: SourceSettings = SourceSettings()
     triggers: list[Trigger] = []
-    doors: DoorSettings = DoorSettings()
+    doors: ProtocolSettings = ProtocolSettings()
 
     @field_validator("kafka")
     @classmethod

@@ -9,7 +9,7 @@ from agent_reach.shared.contracts.capability import Name
 FIXED_TOOLS = ("find_capabilities", "call_capability", "ask", "read_more")
 
 
-class DoorSettings(BaseModel):
+class ProtocolSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     pinned: list[Name] = Field(default=[], max_length=20, description="Capabilities that are MCP tools of their own.")

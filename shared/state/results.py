@@ -17,7 +17,7 @@ def new_handle() -> str:
 
 
 @dataclass(frozen=True)
-class Stored:
+class ResultInfo:
     content_type: str
     size: int
 
@@ -30,7 +30,7 @@ class Page:
     next_offset: int | None
 
 
-class Results:
+class ResultStore:
     def __init__(self, store: Store, *, retention_s: int) -> None:
         self._store = store
         self._retention_s = retention_s
@@ -41,12 +41,12 @@ class Results:
         label = wire.dump_json([principal, content_type, len(body)])
         await self._store.call("SET", self._key(more, "label"), label, "EX", self._retention_s)
 
-    async def describe(self, more: str, *, principal: str) -> Stored:
+    async def describe(self, more: str, *, principal: str) -> ResultInfo:
         label = await self._store.call("GET", self._key(more, "label"))
         owner, content_type, size = wire.parse_json(label) if label else (None, "", 0)
         if owner != principal:
             raise NotFound(f"There is no result {more}; results are kept for {self._retention_s} s.")
-        return Stored(content_type, size)
+        return ResultInfo(content_type, size)
 
     async def read(self, more: str, start: int, end: int) -> bytes:
         if start >= end:

@@ -11,7 +11,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.outcome import Candidate, Status
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import flattened, parameters_of, required_of
-from agent_reach.shared.text.prompt_block import Frame, one_line
+from agent_reach.shared.text.prompt_block import PromptBlock, one_line
 
 #: OpenAI's Chat Completions and Responses APIs, and Anthropic's Messages API.
 Format = Literal["openai", "openai-responses", "anthropic"]
@@ -126,4 +126,4 @@ class ToolCall:
 
 def error_block(error: ReachError) -> str:
     """A request that never became a task, as a model is told of it."""
-    return Frame(Status.FAILED, code=error.code).around(one_line(str(error)))
+    return PromptBlock(Status.FAILED, code=error.code).around(one_line(str(error)))

@@ -50,7 +50,7 @@ _WAITING = {
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class PromptBlock:
     """What the opening tag says. Empty attributes are left out."""
 
     status: Status
@@ -78,7 +78,7 @@ class Frame:
         attributes = "".join(f' {name}="{_attribute(value)}"' for name, value in said if value)
         return f"<tool_result{attributes}>" + ("\n" + _TAG.sub("&lt;", body) if body else "") + _CLOSE
 
-    def leaner(self) -> Iterator["Frame"]:
+    def leaner(self) -> Iterator["PromptBlock"]:
         """This frame, then ever shorter ones. The last fits the smallest budget, and still admits an omission."""
         yield self
         yield (frame := replace(self, summary=""))
@@ -90,7 +90,7 @@ class Frame:
         yield (frame := replace(frame, capability=None, note=""))
         yield replace(frame, more=None)
 
-    def within(self, tokens: int) -> "Frame":
+    def within(self, tokens: int) -> "PromptBlock":
         """The fullest form that takes at most `tokens`, or else the leanest that keeps `more`."""
         *frames, _ = self.leaner()
         return next((frame for frame in frames if count_within(frame.around(""), tokens) is not None), frames[-1])
@@ -120,7 +120,7 @@ def refusal_outcome(
     error = refusal.error
     status = status or error.code.status
     otherwise = "Trying again later may work." if error.retryable else "Tell the user. Do not retry or invent a result."
-    frame = Frame(status, refusal.capability, code=error.code, note=_ADVICE.get(error.code, otherwise))
+    frame = PromptBlock(status, refusal.capability, code=error.code, note=_ADVICE.get(error.code, otherwise))
     context = _explained(frame, refusal, budget_tokens)
     return Outcome(
         task_id=task_id,
@@ -148,7 +148,7 @@ def waiting_outcome(
 ) -> Outcome:
     """The outcome so far of a task that is `pending` or `needs_approval`."""
     summary, note = _WAITING[status]
-    frame = Frame(status, capability, note=note).within(budget_tokens - 12)
+    frame = PromptBlock(status, capability, note=note).within(budget_tokens - 12)
     context = frame.clipped(f"{summary} Its id is {task_id}.", budget_tokens)
     return Outcome(
         task_id=task_id,
@@ -197,7 +197,7 @@ def _attribute(value: str) -> str:
     return " ".join(value.split()).translate(_IN_ATTRIBUTE)
 
 
-def _explained(frame: Frame, refusal: Refusal, budget_tokens: int) -> str:
+def _explained(frame: PromptBlock, refusal: Refusal, budget_tokens: int) -> str:
     """Detail goes before any name does: a model can act on a name alone."""
     message = refusal.error.message
     for detail in (2, 1, 0):
@@ -231,11 +231,11 @@ def _candidate_line(candidate: Candidate, detail: int) -> str:
     return f"{line} - {one_line(candidate.summary, 80 * detail)}" if detail else line
 
 
-def reopened(outcome: Outcome, priority: int = 0) -> tuple[Frame, str]:
+def reopened(outcome: Outcome, priority: int = 0) -> tuple[PromptBlock, str]:
     """The frame and the body of an outcome's block."""
     tag, _, body = outcome.context.removesuffix(_CLOSE).partition("\n")
     said = dict(re.findall(r' (\w+)="([^"]*)"', tag))
-    frame = Frame(
+    frame = PromptBlock(
         outcome.status,
         outcome.capability,
         code=outcome.error.code if outcome.error else "",
@@ -249,7 +249,7 @@ def reopened(outcome: Outcome, priority: int = 0) -> tuple[Frame, str]:
     return frame, body
 
 
-def _cut(frame: Frame, body: str, budget_tokens: int) -> str:
+def _cut(frame: PromptBlock, body: str, budget_tokens: int) -> str:
     for lean in frame.leaner():
         if lean.more == frame.more and count_within(block := lean.around(body), budget_tokens) is not None:
             return block

@@ -13,7 +13,7 @@ from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.handle import TaskHandle
 from agent_reach.sdk.registry import Registry
 from agent_reach.sdk.transport import Transport
-from agent_reach.shared.background import persist
+from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge
@@ -107,13 +107,13 @@ class Mesh:
 
         async def in_process(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
             from agent_reach import host
-            from agent_reach.gateway.providers.api import Desk
+            from agent_reach.gateway.providers.api import ProviderApi
             from agent_reach.shared.settings import load_settings
 
             settings = load_settings(Path(config) if config else None, kafka=None, redis=None, **given)
             node = await stack.enter_async_context(host.start(settings))
-            assert node.door is not None  # the gateway is among the four
-            return node.door, Desk(node.door)
+            assert node.client is not None  # the gateway is among the four
+            return node.client, ProviderApi(node.client)
 
         return cls(in_process, registry)
 
@@ -232,7 +232,7 @@ class Mesh:
             return self.attach(await self._transport.submit(task))
         delegation = Delegation(parent=parent.task_id, version=parent.version, task=task)
         # The parent's own deadline ends the waiting.
-        child = await persist(lambda: self._connection[1].delegate(delegation))
+        child = await retry_while_unavailable(lambda: self._connection[1].delegate(delegation))
         return TaskHandle(self._transport, child.task_id, child.refusal)
 
     @property

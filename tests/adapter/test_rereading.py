@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_reach.adapter.render.pages import BYTES_PER_TOKEN, page_of
-from agent_reach.shared.contracts.messages.rereads import Wanted
+from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.state.results import PASSAGES, new_handle
 from agent_reach.shared.text.tokens import count_tokens
 
@@ -58,7 +58,7 @@ async def test_pages_within_a_budget_add_up_to_the_whole_text(api, tool, charset
 def test_every_page_fits_and_moves_on(text, budget):
     body, offset, read = text.encode(), 0, ""
     while offset is not None:
-        wanted = Wanted(more=new_handle(), budget_tokens=budget, offset=offset)
+        wanted = RereadOptions(more=new_handle(), budget_tokens=budget, offset=offset)
         page = page_of(body[offset : offset + budget * BYTES_PER_TOKEN], len(body), wanted)
         assert page.tokens <= budget and page.context.count("</tool_result>") == 1
         assert page.next_offset is None or page.next_offset > offset

@@ -9,7 +9,7 @@ import pytest
 
 from agent_reach import InvalidInput, Mesh, host
 from agent_reach.cli.operate import asyncapi
-from agent_reach.gateway.inbound.dead_letters.replay import Note, replay
+from agent_reach.gateway.inbound.dead_letters.replay import ReplayRecord, replay
 from agent_reach.gateway.knowledge.records import Filed
 from agent_reach.shared.bus.local import LocalBus
 from agent_reach.shared.bus.tail import last_records
@@ -25,7 +25,7 @@ from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.settling import outcome_so_far
 from agent_reach.shared.settings import Settings
-from agent_reach.shared.state.results import Results
+from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.store import Store
 
 V1 = Path(__file__).with_name("v1")
@@ -44,7 +44,7 @@ MODELS = {
     "probes": Probe,
     "queries": messages.Query,
     "registrations": messages.Registration,
-    "replays": Note,
+    "replays": ReplayRecord,
     "replies": messages.Reply,
     "rereads": Reread,
     "results": messages.Result,
@@ -91,8 +91,8 @@ def test_a_message_is_read_and_written_back_without_loss(topic):
 
 async def test_a_data_folder_opens_with_its_catalog_and_dead_letters(data):
     async with host.start(Settings(data=data)) as node:
-        names = [capability.name for capability in node.door.capabilities()]
-        outcome = await node.door.run(Task(text="where is my parcel"))
+        names = [capability.name for capability in node.client.capabilities()]
+        outcome = await node.client.run(Task(text="where is my parcel"))
         letters = await (await node.runtime.bus.reader(node.runtime.topics.dead_letters)).fetch()
 
     assert names == ["orders.get", "orders.refund", "text.sentiment"]
@@ -132,7 +132,7 @@ async def test_a_write_that_was_replayed_from_a_data_folder_is_not_replayed_agai
 
     async with host.start(Settings(data=data_in_use)) as node:
         with pytest.raises(Conflict, match=f"replayed as task {first}"):
-            await replay(node.door, 0)
+            await replay(node.client, 0)
 
 
 async def test_a_data_folder_of_a_later_format_is_refused_and_left_alone(data):
@@ -160,7 +160,7 @@ async def test_a_ledger_keeps_its_outcomes_keys_deadlines_and_results():
 
     first = await ledger.admit("again", repeat, caller=OPERATOR, at=4e9, deadline=5e9, watcher="", steps=[])
     outcome = outcome_so_far(first)
-    raw = await Results(store, retention_s=60).page(outcome.more, 0, principal="local")
+    raw = await ResultStore(store, retention_s=60).page(outcome.more, 0, principal="local")
 
     assert (outcome.task_id, outcome.result) == ("done", {"order_id": "AB123456", "status": "已发货"})
     assert json.loads(raw.body)["audit"] == "internal"

@@ -14,7 +14,7 @@ from redis import Redis
 from agent_reach import Unavailable
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.kafka import KafkaBus
-from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS, Suspects
+from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS, PoisonDetector
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.settings.cluster import KafkaSettings
@@ -109,17 +109,17 @@ async def test_leases_that_lapsed_because_redis_was_down_are_not_counted_as_deat
 
     # A long call whose partition has moved from one live replica to the next.
     await beat([ours, *peers])
-    serving = [asyncio.create_task(Suspects(store, peer).serve(record, work)) for peer in peers]
+    serving = [asyncio.create_task(PoisonDetector(store, peer).serve(record, work)) for peer in peers]
     await eventually(lambda: len(began) == len(peers))
     async with killed(infra.redis):
         await asyncio.sleep(LEASE_S)
 
     await beat([ours])  # we happen to be the first back
     with pytest.raises(Unavailable):
-        await Suspects(store, ours).serve(record, work)
+        await PoisonDetector(store, ours).serve(record, work)
     await beat(peers)
     done.set()
-    await asyncio.gather(Suspects(store, ours).serve(record, work), *serving)
+    await asyncio.gather(PoisonDetector(store, ours).serve(record, work), *serving)
     await store.close()
 
 

@@ -15,8 +15,8 @@ from agent_reach.shared.settings import Settings
 
 
 class Rig:
-    def __init__(self, door):
-        self.door, self.runtime = door, door.runtime
+    def __init__(self, client):
+        self.client, self.runtime = client, client.runtime
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -24,25 +24,25 @@ class Rig:
         # These tests count calls, so identical ones must not be merged.
         settings["gateway"] = {"share_reads": False, **settings.get("gateway", {})}
         async with host.start(Settings.model_validate({"drain_s": 0, **settings}), services) as node:
-            yield cls(node.door)
+            yield cls(node.client)
 
     def acting_as(self, name, *roles):
-        return Rig(dataclasses.replace(self.door, caller=Principal(name=name, roles=roles)))
+        return Rig(dataclasses.replace(self.client, caller=Principal(name=name, roles=roles)))
 
     async def register(self, *capabilities):
-        await self.door.register(capabilities=list(capabilities))
+        await self.client.register(capabilities=list(capabilities))
 
     async def call(self, capability, arguments=None, **options):
-        return await self.door.run(Task(capability=capability["name"], arguments=arguments, **options))
+        return await self.client.run(Task(capability=capability["name"], arguments=arguments, **options))
 
     async def calls(self, number, capability, **options):
         return await asyncio.gather(*(self.call(capability, **options) for _ in range(number)))
 
     async def submit(self, capability, **options):
-        return await self.door.submit(Task(capability=capability["name"], **options))
+        return await self.client.submit(Task(capability=capability["name"], **options))
 
     async def steps(self, outcome, event):
-        return [step for step in await self.door.trace(outcome.task_id) if step["event"] == event]
+        return [step for step in await self.client.trace(outcome.task_id) if step["event"] == event]
 
 
 def ending(outcome):

@@ -53,13 +53,13 @@ async def test_no_client_declares_what_only_a_file_may(rig, endpoint):
 
     for posing in ({"capabilities": [wanted], "origin": "/a.yaml"}, {"files": {"/a.yaml": {"capabilities": [wanted]}}}):
         with pytest.raises(Forbidden, match="Only a registry"):
-            await rig.door.requests.register(**posing)
+            await rig.client.requests.register(**posing)
     assert not {wanted["name"], harmless["name"]} & rig.runtime.catalog.entries.keys()
 
 
 async def test_no_client_has_a_server_started_to_describe_itself(rig, tmp_path):
     source = {"type": "mcp", "namespace": "stdio", "command": ["touch", str(tmp_path / "ran")]}
-    origin, requests = str(tmp_path / "catalog.yaml"), rig.door.requests
+    origin, requests = str(tmp_path / "catalog.yaml"), rig.client.requests
 
     assert (await refusal(rig, **source))["code"] == "forbidden"
     assert "unknown field" in (await refusal(rig, type="openapi", namespace="x", file=origin))["detail"]
@@ -74,15 +74,15 @@ async def test_no_client_has_a_server_started_to_describe_itself(rig, tmp_path):
 async def test_a_source_and_its_secret_are_not_another_principals(rig, tool):
     shop, team = Shop(tool, "pay"), rig.acting_as("team", "team")
     signed = shop.source(auth={"kind": "bearer", "secret": "shop"})
-    await team.door.register(load=signed)
+    await team.client.register(load=signed)
     assert shop.fetches == [None]
 
     with pytest.raises(Forbidden, match="another principal"):
-        await rig.acting_as("other", "team").door.register(load=shop.source())
+        await rig.acting_as("other", "team").client.register(load=shop.source())
     await ok(rig, "POST", f"/v1/capabilities/{shop.name('pay')}/disable")
     for undoing in ({"enable": [shop.name("pay")]}, {"remove": [shop.name("pay")]}):
         with pytest.raises(Forbidden):
-            await team.door.register(**undoing)
+            await team.client.register(**undoing)
 
 
 async def test_an_import_does_not_replace_a_capability_from_elsewhere(rig, tool):

@@ -43,12 +43,12 @@ async def test_a_rebalance_in_the_middle_of_an_import_undoes_nothing(rig, settin
         await import_source(rig, **slow.source())
         slow.answering.clear()
         slow.operations["pay"] = "Pay a bill"
-        importing = asyncio.create_task(rig.door.register(load=slow.source(), patience_s=60))
+        importing = asyncio.create_task(rig.client.register(load=slow.source(), patience_s=60))
         await eventually(lambda: len(slow.fetches) == 2)
         for each in versions:
             await rig.register(each)
         await import_source(rig, **shop.source())
-        await rig.door.register(remove=[shop.name("ship")], disable=[slow.name("pay")])
+        await rig.client.register(remove=[shop.name("ship")], disable=[slow.name("pay")])
         before = catalog.offset
 
         async with registry(settings) as second:
@@ -58,7 +58,7 @@ async def test_a_rebalance_in_the_middle_of_an_import_undoes_nothing(rig, settin
             slow.answering.set()
             await importing
             await first.aclose()
-            await rig.door.register(capabilities=[versions[0] | {"name": "last"}], patience_s=60)
+            await rig.client.register(capabilities=[versions[0] | {"name": "last"}], patience_s=60)
             await second.catalog.catch_up()
 
             assert catalog.offset == second.catalog.offset == before + 2  # the import once, and "last"
@@ -76,7 +76,7 @@ async def test_an_import_whose_registry_stops_is_finished_by_the_next(rig, setti
     shop = Shop(tool, "pay")
     shop.answering.clear()
     async with registry(settings):
-        importing = asyncio.create_task(rig.door.register(load=shop.source(), patience_s=60))
+        importing = asyncio.create_task(rig.client.register(load=shop.source(), patience_s=60))
         await eventually(lambda: shop.fetches)
     shop.answering.set()
 

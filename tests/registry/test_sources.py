@@ -122,7 +122,7 @@ async def test_a_disabled_operation_stays_so_even_if_it_goes_and_comes_back(rig,
     for operations in ({"ship": "Ship"}, shop.operations):
         shop.operations = operations
         await import_source(rig, **source)
-        outcome, ranking = await rig.call(juggle), await rig.door.search(Search(text="juggle flaming torches"))
+        outcome, ranking = await rig.call(juggle), await rig.client.search(Search(text="juggle flaming torches"))
         assert (outcome.status, ending(outcome)) == ("no_route", "unavailable")
         assert juggle["name"] not in [each.name for each in ranking.candidates]
     listed = (await ok(rig, "GET", "/v1/capabilities"))["capabilities"]
@@ -137,5 +137,5 @@ async def test_a_call_that_waited_for_approval_does_not_run_once_its_capability_
     await rig.register(refund := tool.capability({}, method="POST", access="full"))
     waiting = await rig.call(refund)
     await ok(rig, "POST", f"/v1/capabilities/{refund['name']}/disable")
-    await rig.door.act(waiting.task_id, "approve")
-    assert ending(await rig.door.outcome(waiting.task_id, final=True)) == "unavailable" and not tool.requests(refund)
+    await rig.client.act(waiting.task_id, "approve")
+    assert ending(await rig.client.outcome(waiting.task_id, final=True)) == "unavailable" and not tool.requests(refund)

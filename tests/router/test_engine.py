@@ -6,7 +6,7 @@ import pytest
 
 from agent_reach.router.decision import Route
 from agent_reach.router.tiers.candidates import SCHEMA_BYTES
-from agent_reach.shared.catalog.search_text import card_digest, embed_capability
+from agent_reach.shared.catalog.search_text import embed_capability, search_text_digest
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.task import Search, Task
 from agent_reach.shared.contracts.wire import dump_json
@@ -146,13 +146,13 @@ async def test_only_changed_text_is_embedded_again(engine_with, embedder):
     embedder.texts.clear()
     await engine.update([(WEATHER, stored), (slower, None)], [])
     assert embedder.texts == []
-    assert card_digest(slower) == card_digest(ORDERS)
+    assert search_text_digest(slower) == search_text_digest(ORDERS)
     assert (await verdict(engine, text="where is order AB123456?")).capability.timeout_s == 30
 
     reworded = WEATHER.model_copy(update={"summary": "Report tides"})
     await engine.update([(reworded, stored)], ["orders.get"])
     assert "Report tides" in embedder.texts
-    assert card_digest(reworded) != card_digest(WEATHER)
+    assert search_text_digest(reworded) != search_text_digest(WEATHER)
     assert names(await ranking(engine, "order")) == ["weather.forecast"]
 
 

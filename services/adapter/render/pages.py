@@ -3,21 +3,21 @@
 import codecs
 from dataclasses import replace
 
-from agent_reach.shared.contracts.messages.rereads import Excerpt, Wanted
+from agent_reach.shared.contracts.messages.rereads import Excerpt, RereadOptions
 from agent_reach.shared.contracts.outcome import Status
-from agent_reach.shared.text.prompt_block import Frame
+from agent_reach.shared.text.prompt_block import PromptBlock
 from agent_reach.shared.text.tokens import count_tokens, count_within, most
 
 #: A page looks no further than this many bytes for each token of its budget.
 BYTES_PER_TOKEN = 12
 
 
-def page_of(window: bytes, size: int, wanted: Wanted) -> Excerpt:
+def page_of(window: bytes, size: int, wanted: RereadOptions) -> Excerpt:
     """`window` starts at `wanted.offset` of a UTF-8 text of `size` bytes. The pages, joined, are that text."""
     start, budget = wanted.offset, wanted.budget_tokens
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")  # bad bytes must still be counted
     text = decoder.decode(window, final=start + len(window) >= size)
-    base = Frame(Status.OK, more=wanted.more)
+    base = PromptBlock(Status.OK, more=wanted.more)
 
     def page(chars: int) -> tuple[str, str, int]:
         part = text[:chars].encode(errors="surrogateescape")

@@ -6,7 +6,7 @@ from typing import Any
 from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.render.shrink import excerpt_of
 from agent_reach.shared.state.results import PASSAGES
-from agent_reach.shared.text.prompt_block import Frame, one_line
+from agent_reach.shared.text.prompt_block import PromptBlock, one_line
 from agent_reach.shared.text.tokens import count_tokens, count_within
 
 Passage = dict[str, Any]
@@ -22,7 +22,7 @@ def is_passages(value: Any, content_type: str) -> bool:
 
 
 def fit_passages(
-    frame: Frame, passages: list[Passage], question: Question, budget_tokens: int
+    frame: PromptBlock, passages: list[Passage], question: Question, budget_tokens: int
 ) -> tuple[list[Passage], str]:
     """What is kept, which is never less than the first passage's start, and its block."""
     total = len(passages)

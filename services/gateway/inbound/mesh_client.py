@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from agent_reach.gateway import SERVICE
-from agent_reach.shared.background import persist
+from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.requests import OnProgress, Requests
 from agent_reach.shared.contracts import wire
@@ -31,7 +31,7 @@ GRACE_S = 1
 
 
 @dataclass(frozen=True)
-class Door:
+class MeshClient:
     runtime: Runtime
     requests: Requests
     caller: Principal = OPERATOR
@@ -160,9 +160,11 @@ class Door:
         if entry.state == "open" and not entry.call_json:
             sealed = {"task_id": entry.task_id, "admitted": True, "catalog_offset": runtime.catalog.shown}
             body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
-            send = partial(runtime.post.send, runtime.topics.tasks, entry.task_id, body, wait_s=entry.deadline - now)
+            send = partial(
+                runtime.publisher.send, runtime.topics.tasks, entry.task_id, body, wait_s=entry.deadline - now
+            )
             # The task is accepted, so it gets its outcome whether or not Kafka takes it in time.
-            runtime.background.spawn(persist(send, until=entry.deadline))
+            runtime.background.spawn(retry_while_unavailable(send, until=entry.deadline))
         return entry
 
     @contextlib.contextmanager

@@ -25,15 +25,15 @@ local offset = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(ARGV
 return redis.call('SET', KEYS[1], string.format('%d', offset), 'EX', ARGV[2])
 """)
 
-_open: dict[Runtime, "Library"] = {}
+_open: dict[Runtime, "Collections"] = {}
 
 
-def library_of(runtime: Runtime) -> "Library":
+def library_of(runtime: Runtime) -> "Collections":
     """The one that this gateway's routes and connector share."""
     return _open[runtime]
 
 
-class Library:
+class Collections:
     _embedder: Embedder
     _vectors: VectorStore
 
@@ -52,16 +52,16 @@ class Library:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, runtime: Runtime) -> AsyncIterator["Library"]:
-        library = _open[runtime] = cls(runtime)
+    async def open(cls, runtime: Runtime) -> AsyncIterator["Collections"]:
+        collections = _open[runtime] = cls(runtime)
         try:
             if any(name.startswith(NAMESPACE) for name in runtime.catalog.entries):
-                library._follow()  # in the background: the rest of the gateway does not wait for it
-            yield library
+                collections._follow()  # in the background: the rest of the gateway does not wait for it
+            yield collections
         finally:
             del _open[runtime]
-            await library._loop.cancel()
-            await library._stack.aclose()
+            await collections._loop.cancel()
+            await collections._stack.aclose()
 
     async def index(self, collection: str) -> Index:
         """Holds every write that any replica has confirmed."""

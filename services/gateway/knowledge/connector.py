@@ -3,8 +3,8 @@
 from functools import partial
 
 from agent_reach.gateway.knowledge.collections import library_of
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.knowledge import KnowledgeEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
@@ -14,8 +14,8 @@ from agent_reach.shared.state.results import PASSAGES
 
 
 class KnowledgeConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
-        self._library = library_of(toolkit.runtime)
+    def __init__(self, toolkit: ConnectorContext) -> None:
+        self._collections = library_of(toolkit.runtime)
 
     def prepare(self, job: Job) -> Send:
         endpoint, query = job.capability.endpoint, job.call.arguments.get("query")
@@ -30,10 +30,10 @@ class KnowledgeConnector:
     async def close(self) -> None:
         """The library is the gateway's to close."""
 
-    async def _search(self, collection: str, query: str, endpoint: KnowledgeEndpoint) -> Raw | Failure:
+    async def _search(self, collection: str, query: str, endpoint: KnowledgeEndpoint) -> RawResult | Failure:
         try:
-            index = await self._library.index(collection)
+            index = await self._collections.index(collection)
             hits = await index.search(query, limit=endpoint.limit, min_score=endpoint.min_score)
         except Unavailable as error:
             return Failure(Code.UNREACHABLE, str(error), conclusive=True, transient=True)
-        return Raw(wire.dump_json(hits), PASSAGES)
+        return RawResult(wire.dump_json(hits), PASSAGES)

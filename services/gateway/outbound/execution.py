@@ -12,16 +12,16 @@ from functools import partial
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import metrics
 from agent_reach.gateway.outbound.cache import last_good
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.gateway.outbound.resilience import fallback
 from agent_reach.gateway.outbound.resilience.failures import health_shown_by
-from agent_reach.gateway.outbound.resilience.limiter import Gate, Health, Turn, Wait
+from agent_reach.gateway.outbound.resilience.limiter import Health, Limiter, Permit, Wait
 from agent_reach.gateway.outbound.resilience.quotas import over_quota
 from agent_reach.gateway.outbound.resilience.retry import RetryBudget, pause_before_retry
 from agent_reach.gateway.outbound.trace import note
-from agent_reach.shared.background import persist
-from agent_reach.shared.catalog.availability import has_stand_in
+from agent_reach.shared.background import retry_while_unavailable
+from agent_reach.shared.catalog.availability import has_fallback_or_stale
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code, Source
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S
@@ -40,7 +40,7 @@ class Outbound:
 
     runtime: Runtime
     connectors: Connectors
-    gate: Gate
+    limiter: Limiter
     retry_budgets: defaultdict[str, RetryBudget] = field(default_factory=lambda: defaultdict(RetryBudget))
     #: By capability, its latest attempt and whether that was answered, until `probing` takes note.
     called: dict[str, tuple[Job, bool]] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Outbound:
 @dataclass(frozen=True, slots=True)
 class Answered:
     job: Job
-    raw: Raw
+    raw: RawResult
     source: Source
     steps: list[Step]
 
@@ -60,11 +60,11 @@ class Failed:
     failure: Failure
 
 
-class Errand:
+class CallExecution:
     """`line_up` sends nothing, so it comes before the task is claimed. `run` comes after, and `close` always."""
 
     def __init__(self, outbound: Outbound, job: Job, deadline: float) -> None:
-        self._outbound, self._runtime, self._gate = outbound, outbound.runtime, outbound.gate
+        self._outbound, self._runtime, self._limiter = outbound, outbound.runtime, outbound.limiter
         self._first, self._deadline = job, deadline
         self._note = partial(note, self._runtime, job.call.task_id)
         self._ahead: deque[tuple[Job, str | None]] = deque([(job, None)])
@@ -74,12 +74,12 @@ class Errand:
             call = job.call.model_copy(update={"capability": other.name})
             rules = self._runtime.settings.gateway.under(other.policy, other.timeout_s)
             objection = fallback.objection(job.capability, other, call.arguments)
-            if (absence := self._runtime.presence.absence(other)) in ("disabled", "unhealthy"):
+            if (absence := self._runtime.availability.absence(other)) in ("disabled", "unhealthy"):
                 objection = f"it is {absence}"
             self._ahead.append((Job(call, entry, rules, job.record_bytes), objection))
         self._failed: list[Failed] = []
         self._decisive: Failed | None = None
-        self._next: tuple[Turn, Send] | Answered | None = None
+        self._next: tuple[Permit, Send] | Answered | None = None
         self._start_by = self._end_by = deadline
         self.sent = False
 
@@ -114,7 +114,7 @@ class Errand:
 
     def close(self) -> None:
         if isinstance(self._next, tuple):
-            self._gate.hand_back(self._next[0], "unknown")
+            self._limiter.release(self._next[0], "unknown")
         self._next = None
 
     async def admit_delegation(self) -> Failure | None:
@@ -122,7 +122,7 @@ class Errand:
         turn = self._absent(self._first) or await self._first_turn(self._first)
         if isinstance(turn, Failure):
             return turn
-        self._gate.hand_back(turn, "unknown")
+        self._limiter.release(turn, "unknown")
         return None
 
     async def skip_first(self, failure: Failure) -> None:
@@ -147,12 +147,12 @@ class Errand:
 
     def _absent(self, job: Job) -> Failure | None:
         """The router lets a call come this far if it has a stand-in, or was disabled only after it was routed."""
-        presence = self._runtime.presence
-        absence = presence.absence(job.capability)
+        availability = self._runtime.availability
+        absence = availability.absence(job.capability)
         # Refused credentials are no outage, and only a real call can tell whether a stale result must be withheld.
-        down = absence == "unhealthy" and presence.ailment(job.name) != Code.UPSTREAM_AUTH
-        if absence == "disabled" or (down and has_stand_in(job.capability, self._runtime.settings.gateway)):
-            error = presence.explain(job.capability)
+        down = absence == "unhealthy" and availability.ailment(job.name) != Code.UPSTREAM_AUTH
+        if absence == "disabled" or (down and has_fallback_or_stale(job.capability, self._runtime.settings.gateway)):
+            error = availability.explain(job.capability)
             return Failure.unsent(error.code, error.message, transient=down, blame="neither" if down else "caller")
         return None
 
@@ -166,7 +166,7 @@ class Errand:
             with contextlib.suppress(Unavailable):  # what the tool now denies must not come back in an outage
                 await last_good.forget(self._runtime.store, self._first)
 
-    async def _first_turn(self, job: Job) -> Turn | Failure:
+    async def _first_turn(self, job: Job) -> Permit | Failure:
         now = time.time()
         left_s = self._deadline - now
         others = [each for each, objection in self._ahead if each is not job and not objection]
@@ -177,13 +177,13 @@ class Errand:
             self._end_by = self._deadline
         self._start_by = self._end_by - min(left_s * RESERVE_SHARE, RESERVE_S)
         try:
-            refused = await persist(partial(over_quota, self._runtime, job), until=self._start_by)
+            refused = await retry_while_unavailable(partial(over_quota, self._runtime, job), until=self._start_by)
         except Unavailable:
             refused = Failure.unsent(Code.RATE_LIMITED, "Quotas cannot be checked while Redis is away.", transient=True)
         return refused or await self._turn(job)
 
-    async def _turn(self, job: Job) -> Turn | Failure:
-        first = await self._gate.ask(job)
+    async def _turn(self, job: Job) -> Permit | Failure:
+        first = await self._limiter.ask(job)
         if not isinstance(first, Wait):
             return first
         # After a rebalance, many calls come again that have long been answered. They must not fill the line.
@@ -192,23 +192,23 @@ class Errand:
             if entry is None or entry.settled:
                 return Failure.unsent(Code.CANCELLED, "The task has ended.", blame="caller")
         began = time.monotonic()
-        turn = await self._gate.wait(job, first, until=self._start_by)
+        turn = await self._limiter.wait(job, first, until=self._start_by)
         try:
             await self._note("waited", capability=job.name, reason=first.reason, ms=_ms_since(began))
         except asyncio.CancelledError:
-            if isinstance(turn, Turn):
-                self._gate.hand_back(turn, "unknown")
+            if isinstance(turn, Permit):
+                self._limiter.release(turn, "unknown")
             raise
         return turn
 
-    async def _attempts(self, turn: Turn, send: Send) -> Answered | Failure:
+    async def _attempts(self, turn: Permit, send: Send) -> Answered | Failure:
         job, budget = turn.job, self._outbound.retry_budgets[turn.job.name]
         budget.earn(job.rules.retry_budget)
         for retries in itertools.count():
             began = time.monotonic()
             answer = await self._attempt(turn, send)
             facts = {"capability": job.name, "attempt": retries + 1, "ms": _ms_since(began)}
-            if isinstance(answer, Raw):
+            if isinstance(answer, RawResult):
                 return await self._answered(
                     job, answer, step(SERVICE, "call_finished", **facts, bytes=len(answer.body))
                 )
@@ -234,11 +234,11 @@ class Errand:
         assert isinstance(answer, Failure)
         return answer
 
-    async def _attempt(self, turn: Turn, send: Send) -> Raw | Failure:
+    async def _attempt(self, turn: Permit, send: Send) -> RawResult | Failure:
         job, began = turn.job, time.time()
         # Cutting a write short would only make its fate unknown, and nothing may stand in for it then.
         allowed_s = self._end_by - began if self.is_harmless_twice(job) and self._end_by < self._deadline else None
-        answer: Raw | Failure | None = None
+        answer: RawResult | Failure | None = None
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(allowed_s):
@@ -246,18 +246,18 @@ class Errand:
         finally:
             took_s = time.time() - began
             health = health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
-            told = self._gate.hand_back(turn, health)
+            told = self._limiter.release(turn, health)
             self._outbound.called[job.name] = job, health == "well"
-            result = "cut_short" if answer is None else "ok" if isinstance(answer, Raw) else answer.code
+            result = "cut_short" if answer is None else "ok" if isinstance(answer, RawResult) else answer.code
             metrics.ATTEMPTS.labels(job.name, result).inc()
             metrics.ATTEMPT_SECONDS.labels(job.name).observe(took_s)
         if health == "unwell":
             await asyncio.shield(told)  # whoever hears of this failure finds the breaker aware of it
         answer = answer or Failure(Code.DEADLINE, f"{job.name} gave no answer in {took_s:.1f} s.", transient=True)
-        self.sent |= isinstance(answer, Raw) or answer.sent
+        self.sent |= isinstance(answer, RawResult) or answer.sent
         return answer
 
-    async def _answered(self, job: Job, raw: Raw, finished: Step) -> Answered:
+    async def _answered(self, job: Job, raw: RawResult, finished: Step) -> Answered:
         if job is not self._first:
             metrics.STAND_INS.labels(self._first.name, "fallback").inc()
         elif last_good.is_kept(job):

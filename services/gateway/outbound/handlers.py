@@ -7,10 +7,10 @@ from functools import partial
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.cache import invalidation
-from agent_reach.gateway.outbound.cache.read_cache import Reuse, Reused
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw
-from agent_reach.gateway.outbound.execution import Answered, Errand, Failed, Outbound
-from agent_reach.gateway.outbound.resilience.alternatives import Equivalents
+from agent_reach.gateway.outbound.cache.read_cache import CachedRead, ReadCache
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
+from agent_reach.gateway.outbound.execution import Answered, CallExecution, Failed, Outbound
+from agent_reach.gateway.outbound.resilience.alternatives import Alternatives
 from agent_reach.gateway.outbound.resilience.failures import refusal_for
 from agent_reach.gateway.outbound.security.permissions import approved_part, violated_constraint
 from agent_reach.gateway.providers.dispatch import Dispatcher
@@ -20,7 +20,7 @@ from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.messages import Call, CatalogEntry, Reply, Result
 from agent_reach.shared.contracts.outcome import Code, Error, Refusal, Source, Status
 from agent_reach.shared.ledger import Step, step
-from agent_reach.shared.ledger.entry import Begun
+from agent_reach.shared.ledger.entry import BeginResult
 from agent_reach.shared.ledger.session_usage import note_step
 from agent_reach.shared.ledger.settling import about, elapsed_ms, encode_outcome
 from agent_reach.shared.state.results import new_handle
@@ -35,8 +35,8 @@ class CallHandler:
         self._dispatcher = dispatcher
         self._outbound = outbound
         self._runtime = outbound.runtime
-        self._equivalents = Equivalents(outbound.runtime)
-        self._reuse = Reuse(outbound.runtime)
+        self._equivalents = Alternatives(outbound.runtime)
+        self._reuse = ReadCache(outbound.runtime)
 
     async def on_call(self, record: Record, body: bytes) -> None:
         call, runtime = wire.decode(Call, body), self._runtime
@@ -59,11 +59,11 @@ class CallHandler:
                 await invalidation.began(runtime.store, call, deadline)
             elif await self._reused(job, deadline):
                 return
-            with contextlib.closing(Errand(self._outbound, job, deadline)) as errand:
+            with contextlib.closing(CallExecution(self._outbound, job, deadline)) as execution:
                 if isinstance(capability.endpoint, ProviderEndpoint):
-                    await self._delegate(job, errand, body)
+                    await self._delegate(job, execution, body)
                 else:
-                    await self._call(job, errand)
+                    await self._call(job, execution)
 
     async def deliver(self, reply: Reply) -> bool:
         """Pass on what a provider sent. Returns False if the task has ended, or a later attempt has it."""
@@ -82,9 +82,9 @@ class CallHandler:
             await self._runtime.settler.fail(call, reply.version, Refusal(error=error), steps)
             return True
         if isinstance(reply.result, str):
-            raw = Raw(reply.result.encode(), "text/plain; charset=utf-8")
+            raw = RawResult(reply.result.encode(), "text/plain; charset=utf-8")
         else:
-            raw = Raw(wire.dump_json(reply.result), "application/json")
+            raw = RawResult(wire.dump_json(reply.result), "application/json")
         if listed:
             await self._reuse.offer(self._job(call, listed), raw, call.capability, "live")
         await self._pass_on(call, reply.version, raw, steps)
@@ -103,8 +103,8 @@ class CallHandler:
         if answer is None:
             return False
 
-        async def report(begun: Begun, end: Reused | Refusal) -> None:
-            if isinstance(end, Reused):
+        async def report(begun: BeginResult, end: CachedRead | Refusal) -> None:
+            if isinstance(end, CachedRead):
                 call = job.call.model_copy(update={"capability": end.capability})
                 await self._pass_on(call, begun.version, end.raw, [end.step], end.source)
             else:
@@ -148,57 +148,59 @@ class CallHandler:
         entry = await self._runtime.ledger.get(call.task_id)
         return entry.deadline if entry and entry.state == "open" and entry.deadline > time.time() else None
 
-    async def _delegate(self, job: Job, errand: Errand, body: bytes) -> None:
+    async def _delegate(self, job: Job, execution: CallExecution, body: bytes) -> None:
         runtime, call = self._runtime, job.call
         if job.capability.fallback:
-            await runtime.presence.refresh()
-            if not runtime.presence.available(job.capability):
+            await runtime.availability.refresh()
+            if not runtime.availability.available(job.capability):
                 absent = Failure.unsent(Code.UNAVAILABLE, f"{job.name} has no provider running.", transient=True)
-                await errand.skip_first(absent)
-                await self._call(job, errand)
+                await execution.skip_first(absent)
+                await self._call(job, execution)
                 return
-        if failure := await errand.admit_delegation():
+        if failure := await execution.admit_delegation():
             await self._refuse(call, refusal_for(failure, idempotent=job.idempotent))
         else:
             await self._dispatcher.offer(job.name, call.task_id, body)
 
-    async def _call(self, job: Job, errand: Errand) -> None:
+    async def _call(self, job: Job, execution: CallExecution) -> None:
         runtime, call = self._runtime, job.call
-        if not await errand.line_up():
+        if not await execution.line_up():
             entry = await runtime.ledger.get(call.task_id)
             if entry is None or entry.settled:
                 return
             if not entry.called:
-                refusal = about(call, await self._refusal(job, errand, errand.failed))
+                refusal = about(call, await self._refusal(job, execution, execution.failed))
                 await runtime.settler.refuse(entry, refusal, SERVICE)
                 return
             # An earlier attempt has the task. It must be seen to end or die before we can speak for it.
-        report = partial(self._report, job, errand)
-        await runtime.attempts.run(call, lambda _: errand.run(), report, idempotent=job.idempotent, service=SERVICE)
+        report = partial(self._report, job, execution)
+        await runtime.attempts.run(call, lambda _: execution.run(), report, idempotent=job.idempotent, service=SERVICE)
 
-    async def _report(self, job: Job, errand: Errand, begun: Begun, end: Answered | Failed) -> None:
+    async def _report(self, job: Job, execution: CallExecution, begun: BeginResult, end: Answered | Failed) -> None:
         if isinstance(end, Answered):
             if invalidation.may_write(job.capability):
                 await invalidation.ended(self._runtime.store, job.call)
             await self._reuse.offer(job, end.raw, end.job.name, end.source)
             await self._pass_on(end.job.call, begun.version, end.raw, end.steps, end.source)
         else:
-            refusal = await self._refusal(job, errand, end)
+            refusal = await self._refusal(job, execution, end)
             # An idempotent write that got no answer may be repeated, but it may also still land.
-            if invalidation.may_write(job.capability) and (end.failure.conclusive or not errand.sent):
+            if invalidation.may_write(job.capability) and (end.failure.conclusive or not execution.sent):
                 await invalidation.ended(self._runtime.store, job.call)
             steps = [_settled(refusal)]
-            await self._runtime.settler.fail(end.job.call, begun.version, refusal, steps, uncalled=not errand.sent)
+            await self._runtime.settler.fail(end.job.call, begun.version, refusal, steps, uncalled=not execution.sent)
 
-    async def _refusal(self, job: Job, errand: Errand, end: Failed) -> Refusal:
-        refusal = refusal_for(end.failure, idempotent=errand.is_harmless_twice(end.job))
+    async def _refusal(self, job: Job, execution: CallExecution, end: Failed) -> Refusal:
+        refusal = refusal_for(end.failure, idempotent=execution.is_harmless_twice(end.job))
         # Where the call may have run, to name another way of making it would invite a second effect.
         if refusal.error.code in (Code.OUTCOME_UNKNOWN, Code.TOO_LARGE, Code.INVALID_ARGUMENT):
             return refusal
-        candidates = await self._equivalents.of(job.entry, job.call.caller, tried=errand.tried)
+        candidates = await self._equivalents.of(job.entry, job.call.caller, tried=execution.tried)
         return refusal.model_copy(update={"candidates": candidates})
 
-    async def _pass_on(self, call: Call, version: int, raw: Raw, steps: list[Step], source: Source = "live") -> None:
+    async def _pass_on(
+        self, call: Call, version: int, raw: RawResult, steps: list[Step], source: Source = "live"
+    ) -> None:
         more, inline = new_handle(), len(raw.body) <= INLINE_RESULT_BYTES
         if not inline:
             await self._runtime.results.put(more, raw.body, principal=call.principal, content_type=raw.content_type)
@@ -211,7 +213,7 @@ class CallHandler:
             source=source,
             steps=steps,
         )
-        await self._runtime.post.send(self._runtime.topics.results, call.task_id, result, wait_s=call.timeout_s)
+        await self._runtime.publisher.send(self._runtime.topics.results, call.task_id, result, wait_s=call.timeout_s)
 
     async def _refuse(self, call: Call, refusal: Refusal) -> None:
         entry = await self._runtime.ledger.get(call.task_id)

@@ -11,7 +11,7 @@ from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Prob
 from agent_reach.gateway.outbound.execution import Outbound
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Record
-from agent_reach.shared.catalog.health import FAILURES_IN_A_ROW, Result
+from agent_reach.shared.catalog.health import FAILURES_IN_A_ROW, ProbeResult
 from agent_reach.shared.catalog.probe_targets import Probe, Targets, is_asked_for, target_of
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import ReachError
@@ -25,7 +25,7 @@ LONGEST_S = 10
 PROBES_AT_ONCE = 256
 
 
-def result_of(failure: Failure | None, *, endpoint_type: str, rules: Rules) -> Result | None:
+def result_of(failure: Failure | None, *, endpoint_type: str, rules: Rules) -> ProbeResult | None:
     """None if the probe says nothing of the server. A call then gives a more useful error than `unavailable`."""
     if failure is None or failure.blame == "caller" or failure.code == Code.RATE_LIMITED:
         return "passed"
@@ -45,12 +45,12 @@ def result_of(failure: Failure | None, *, endpoint_type: str, rules: Rules) -> R
     return "passed" if its_own or failure.blame == "neither" else "failed"
 
 
-class Probing:
+class HealthProber:
     def __init__(self, outbound: Outbound, targets: Targets, background: Background) -> None:
         self._outbound, self._runtime = outbound, outbound.runtime
         self._targets = targets
         self._background = background
-        self._board = outbound.runtime.presence.board
+        self._board = outbound.runtime.availability.board
         self._under_way: set[str] = set()
         self._turns = asyncio.Semaphore(PROBES_AT_ONCE)
         self._gauged: set[str] = set()
@@ -74,8 +74,8 @@ class Probing:
         await self._refresh()
 
     async def _refresh(self) -> None:
-        await self._runtime.presence.refresh_health()
-        unhealthy = self._runtime.presence.unhealthy()
+        await self._runtime.availability.refresh_health()
+        unhealthy = self._runtime.availability.unhealthy()
         for name in self._gauged - unhealthy:
             metrics.UNHEALTHY.remove(name)
         for name in unhealthy - self._gauged:
@@ -138,7 +138,7 @@ def _job(entry: CatalogEntry, rules: Rules, limit_s: float) -> Job:
 @contextlib.asynccontextmanager
 async def running(outbound: Outbound) -> AsyncIterator[None]:
     runtime, targets, background = outbound.runtime, Targets(), Background()
-    probing = Probing(outbound, targets, background)
+    probing = HealthProber(outbound, targets, background)
     await runtime.catalog.follow(targets.follow)
     every_s = min(TICK_S, runtime.settings.gateway.probe_every_s / 2)
     background.spawn(repeat("follow the tools' health", probing.tick, every_s=every_s))

@@ -10,7 +10,7 @@ import httpx
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.connectors.errors import or_failure
-from agent_reach.gateway.outbound.connectors.interface import Describer, Failure, Job, Raw
+from agent_reach.gateway.outbound.connectors.interface import Describer, Failure, Job, RawResult
 from agent_reach.gateway.outbound.execution import Outbound
 from agent_reach.shared.auth.attestation import require_voucher
 from agent_reach.shared.background import Background, repeat
@@ -57,9 +57,9 @@ class _Describer:
         try:
             await require_voucher(runtime.store, runtime.topics.descriptions, body, what="ask for a description")
         except Forbidden as error:
-            await runtime.post.answer(request, error)
+            await runtime.publisher.answer(request, error)
             return
-        busy = partial(runtime.post.answer, request, None, progress=(0, 0))
+        busy = partial(runtime.publisher.answer, request, None, progress=(0, 0))
         reporting = self._fetches.spawn(repeat("report on a description", busy, every_s=STILL_BUSY_EVERY_S))
         fetch = self._fetches.spawn(self._document(request))
         try:
@@ -71,7 +71,7 @@ class _Describer:
         if isinstance(document, bytes):
             # Through Redis: it may not fit in a record, and there nobody else can answer in our place.
             await runtime.store.call_alone("SET", runtime.store.prefix + request.document_key, document, "EX", KEPT_S)
-        await runtime.post.answer(request, document if isinstance(document, ReachError) else None)
+        await runtime.publisher.answer(request, document if isinstance(document, ReachError) else None)
 
     async def _document(self, request: Describe) -> bytes | ReachError:
         source = request.source
@@ -94,7 +94,7 @@ class _Describer:
             return TooLarge(f"The description of {source.namespace} is over the {limit} that are fetched.", field="url")
         return self._secrets.redact(answer.body)
 
-    async def _fetch(self, request: Describe, job: Job) -> Raw | Failure:
+    async def _fetch(self, request: Describe, job: Job) -> RawResult | Failure:
         source = request.source
         if source.type == "openapi":
             return await self._connectors.toolkit.sender.send(

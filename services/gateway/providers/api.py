@@ -6,10 +6,10 @@ import dataclasses
 import time
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.gateway.providers.dispatch import traceparent_of
 from agent_reach.gateway.providers.lineage import child_id_for, child_principal, child_task, refusal_of
-from agent_reach.gateway.providers.queue import Board
+from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.errors import Forbidden
@@ -17,11 +17,11 @@ from agent_reach.shared.contracts.messages import Reply
 from agent_reach.shared.contracts.messages.providers import (
     Claim,
     Claimed,
+    ClaimedCall,
     Delegated,
     Delegation,
     Heartbeat,
-    Job,
-    Pulse,
+    HeartbeatReply,
     Running,
 )
 from agent_reach.shared.contracts.outcome import Code, Refusal
@@ -36,11 +36,11 @@ JOBS_BYTES = limits.MB
 _REPORTS_PER_VERSION = 1_000_000
 
 
-class Desk:
-    def __init__(self, door: Door) -> None:
-        self._door = door
-        self._runtime = door.runtime
-        self._board = Board(door.runtime.store, door.runtime.ledger.channel_prefix)
+class ProviderApi:
+    def __init__(self, client: MeshClient) -> None:
+        self._client = client
+        self._runtime = client.runtime
+        self._board = ProviderQueue(client.runtime.store, client.runtime.ledger.channel_prefix)
 
     async def wait_for_work(self, capability: str, wait_s: float) -> None:
         """Return once a call waits, or after `wait_s`. It takes nothing, so it is safe to cancel."""
@@ -72,18 +72,18 @@ class Desk:
                 starts.append(self._start(task_id, entry, claim))
         return Claimed(jobs=[job for job in await asyncio.gather(*starts) if job], waiting=left > 0)
 
-    async def heartbeat(self, beat: Heartbeat) -> Pulse:
-        presence = self._runtime.presence
+    async def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
+        availability = self._runtime.availability
         for name in beat.capabilities:
             self._check_provides(name)
         if beat.capabilities:
-            await (presence.release if beat.leaving else presence.renew)(beat.provider, beat.capabilities)
-            if beat.leaving or not all(map(presence.serves, beat.capabilities)):
-                await presence.refresh()
+            await (availability.release if beat.leaving else availability.renew)(beat.provider, beat.capabilities)
+            if beat.leaving or not all(map(availability.serves, beat.capabilities)):
+                await availability.refresh()
         entries = [entry for entry in await asyncio.gather(*map(self._still_running, beat.running)) if entry]
         await self._board.renew([entry.task_id for entry in entries])
         waiting = await self._board.depths()
-        return Pulse(
+        return HeartbeatReply(
             expires_in_s={entry.task_id: entry.deadline - time.time() for entry in entries},
             waiting=[name for name in beat.capabilities if name in waiting],
         )
@@ -91,7 +91,7 @@ class Desk:
     async def complete(self, reply: Reply) -> None:
         """Safe to repeat. A reply to a task that has ended, or that another provider has now, is dropped."""
         if await self.held(reply.task_id, reply.version):
-            await self._runtime.post.send(self._runtime.topics.replies, reply.task_id, reply)
+            await self._runtime.publisher.send(self._runtime.topics.replies, reply.task_id, reply)
 
     async def delegate(self, delegation: Delegation) -> Delegated:
         """Admit a child of a task that this provider runs. Safe to repeat if the task has an id."""
@@ -100,7 +100,7 @@ class Desk:
         parent = await self.held(delegation.parent, delegation.version)
         if parent is None or (call := parent.call()) is None:
             return _refused(child_id, delegation, ended)
-        child = child_principal(self._door.caller, call)
+        child = child_principal(self._client.caller, call)
         refusal = refusal_of(delegation.task, child)
         if refusal is None:
             steps = [step(SERVICE, "delegated", child=child_id)]
@@ -114,9 +114,9 @@ class Desk:
             await runtime.auditor.record("denied", child.name, capability=delegation.task.capability, **details)
             return _refused(child_id, delegation, refusal)
         task = child_task(delegation.task, child, call, left_s=parent.deadline - time.time())
-        door = dataclasses.replace(self._door, caller=child)
+        client = dataclasses.replace(self._client, caller=child)
         with tracing.span("delegate", "internal", parent=await traceparent_of(runtime, parent.task_id)):
-            task_id = await door.submit(task.model_copy(update={"task_id": child_id}), parent=parent.task_id)
+            task_id = await client.submit(task.model_copy(update={"task_id": child_id}), parent=parent.task_id)
         # The parent may have been cancelled just before there was a child to find.
         if parent := await runtime.ledger.get(parent.task_id):
             await runtime.settler.cancel_orphans(parent, [child_id])
@@ -127,11 +127,11 @@ class Desk:
         entry = await self._runtime.ledger.get(task_id)
         if entry is None or entry.state != "open" or entry.version != version or not entry.holder.startswith(PROVIDER):
             return None
-        return entry if entry.holder.split("/", 2)[2] == self._door.principal else None
+        return entry if entry.holder.split("/", 2)[2] == self._client.principal else None
 
     def _check_provides(self, capability: str) -> bool:
         """Whether the catalog has the capability yet. Raises `Forbidden` if it is not this principal's to serve."""
-        access, caller = self._runtime.access, self._door.caller
+        access, caller = self._runtime.access, self._client.caller
         entry = self._runtime.catalog.entries.get(capability)
         if entry is None:
             access.require(caller, "register")  # a provider takes its lease first, to be routable once it registers
@@ -139,21 +139,21 @@ class Desk:
             raise Forbidden(f"Only the principal that registered {capability} may provide it.")
         return entry is not None and isinstance(entry.capability.endpoint, ProviderEndpoint)
 
-    async def _start(self, task_id: str, entry: Entry | None, claim: Claim) -> Job | None:
+    async def _start(self, task_id: str, entry: Entry | None, claim: Claim) -> ClaimedCall | None:
         call, capability = entry.call() if entry else None, self._runtime.catalog.get(claim.capability)
         if entry and call and capability:
             begun = await self._runtime.ledger.begin(
                 task_id,
-                holder=f"{PROVIDER}{new_id()[:12]}/{self._door.principal}",
+                holder=f"{PROVIDER}{new_id()[:12]}/{self._client.principal}",
                 idempotent=bool(capability.idempotent),
                 # It would not be on the board if an earlier provider's claim were still alive.
                 dead_holder=entry.holder if entry.holder.startswith(PROVIDER) else "",
                 steps=[step("provider", "call_started", capability=call.capability, provider=claim.provider)],
             )
             if begun.verdict == "ok":
-                shown = call.model_dump(include=set(Job.model_fields))
+                shown = call.model_dump(include=set(ClaimedCall.model_fields))
                 parent = await traceparent_of(self._runtime, task_id)
-                return Job(
+                return ClaimedCall(
                     **shown, traceparent=parent, version=begun.version, expires_in_s=begun.deadline - time.time()
                 )
         await self._board.release(task_id)

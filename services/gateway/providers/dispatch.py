@@ -6,7 +6,7 @@ import time
 from prometheus_client import Gauge
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.providers.queue import Board
+from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.ledger import step
 from agent_reach.shared.service.runtime import Runtime
@@ -24,7 +24,7 @@ WAITING = Gauge("reach_provider_backlog", "Calls that wait for a provider to cla
 class Dispatcher:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._board = Board(runtime.store, runtime.ledger.channel_prefix)
+        self._board = ProviderQueue(runtime.store, runtime.ledger.channel_prefix)
         self._swept_at = self._trusted_from = 0.0
 
     async def offer(self, capability: str, task_id: str, call: bytes, *, lost: bool = False) -> None:
@@ -32,7 +32,7 @@ class Dispatcher:
         if parent := tracing.current():  # the claim comes from the board, not from the record
             await self._runtime.ledger.note(task_id, step(SERVICE, "offered", traceparent=parent))
         if await self._board.enqueue(capability, task_id, lost=lost):
-            await self._runtime.post.send(self._runtime.topics.agent(capability), task_id, call)
+            await self._runtime.publisher.send(self._runtime.topics.agent(capability), task_id, call)
 
     async def answered(self, task_id: str) -> None:
         await self._board.release(task_id)
@@ -47,9 +47,9 @@ class Dispatcher:
             self._trusted_from = now + GRACE_S
         self._swept_at = now
         if now >= self._trusted_from and (lapsed or depths):
-            presence = self._runtime.presence
-            await asyncio.gather(presence.refresh(), *map(self._recover, lapsed))
-            await asyncio.gather(*(self._turn_away(name) for name in depths if not presence.serves(name)))
+            availability = self._runtime.availability
+            await asyncio.gather(availability.refresh(), *map(self._recover, lapsed))
+            await asyncio.gather(*(self._turn_away(name) for name in depths if not availability.serves(name)))
 
     async def _recover(self, task_id: str) -> None:
         entry = await self._runtime.ledger.get(task_id)

@@ -5,12 +5,12 @@ import time
 from collections.abc import Awaitable, Callable
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.inbound.mesh_client import Door
-from agent_reach.gateway.providers.api import Desk
+from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.gateway.providers.dispatch import Dispatcher, traceparent_of
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.poison import Poison
-from agent_reach.shared.bus.publisher import is_parked
+from agent_reach.shared.bus.publisher import is_claim_check
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, ReachError
 from agent_reach.shared.contracts.messages import Reply
@@ -20,9 +20,9 @@ from agent_reach.shared.telemetry import tracing
 
 
 class ProviderRecords:
-    def __init__(self, door: Door, dispatcher: Dispatcher, deliver: Callable[[Reply], Awaitable[bool]]) -> None:
-        self._door = door
-        self._runtime = door.runtime
+    def __init__(self, client: MeshClient, dispatcher: Dispatcher, deliver: Callable[[Reply], Awaitable[bool]]) -> None:
+        self._client = client
+        self._runtime = client.runtime
         self._dispatcher = dispatcher
         self._deliver = deliver
 
@@ -31,28 +31,28 @@ class ProviderRecords:
         # Nobody waits for the answer to an old claim, and the calls that it took would be lost.
         if request.expires_at and request.expires_at < time.time() + 1:
             return
-        desk = self._desk(request.caller)
+        provider_api = self._api_for(request.caller)
         answer: object
         try:
             if request.claim:
-                answer = await desk.claim(request.claim)
+                answer = await provider_api.claim(request.claim)
             elif request.heartbeat:
-                answer = await desk.heartbeat(request.heartbeat)
+                answer = await provider_api.heartbeat(request.heartbeat)
             elif request.delegation:
-                answer = await desk.delegate(request.delegation)
+                answer = await provider_api.delegate(request.delegation)
             else:
                 raise InvalidInput('A provider\'s request needs "claim", "heartbeat" or "delegation".')
         except ReachError as error:
             if isinstance(error, Forbidden):
                 await self._runtime.auditor.refused(error, record.topic, request.caller.name)
             answer = error
-        await self._runtime.post.answer(request, answer)
+        await self._runtime.publisher.answer(request, answer)
 
     async def on_reply(self, record: Record, body: bytes) -> None:
-        if self._runtime.identity.keyring and not is_parked(record):
+        if self._runtime.identity.keyring and not is_claim_check(record):
             caller, body = self._runtime.identity.signer(record, body)
             reply = wire.decode(Reply, body)
-            if not await self._desk(caller).held(reply.task_id, reply.version):
+            if not await self._api_for(caller).held(reply.task_id, reply.version):
                 return
         else:
             reply = wire.decode(Reply, body)
@@ -67,5 +67,5 @@ class ProviderRecords:
         elif isinstance(error, Forbidden) and record.topic == self._runtime.topics.replies.name:
             await self._runtime.auditor.refused(error, record.topic)
 
-    def _desk(self, caller: Principal) -> Desk:
-        return Desk(dataclasses.replace(self._door, caller=caller))
+    def _api_for(self, caller: Principal) -> ProviderApi:
+        return ProviderApi(dataclasses.replace(self._client, caller=caller))

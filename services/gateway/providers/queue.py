@@ -52,7 +52,7 @@ return {{left, ids}}
 """)
 
 
-class Board:
+class ProviderQueue:
     def __init__(self, store: Store, channel_prefix: str) -> None:
         self._store = store
         self._channels = channel_prefix

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from functools import partial
 
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.gateway.triggers import records, schedules
-from agent_reach.gateway.triggers.checkpoint import Mark
+from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.contracts.endpoints.kafka import is_reserved
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -21,18 +21,18 @@ CATALOG_WAIT_S = 30
 
 
 @contextlib.asynccontextmanager
-async def running(door: Door) -> AsyncIterator[None]:
+async def running(client: MeshClient) -> AsyncIterator[None]:
     """Raises `InvalidInput` if a trigger could never work."""
-    triggers, loops = door.runtime.settings.triggers, Background()
+    triggers, loops = client.runtime.settings.triggers, Background()
     uses = Counter(trigger.name for trigger in triggers)
     for trigger in triggers:
-        if objection := "is defined twice" if uses[trigger.name] > 1 else _objection(trigger, door.runtime):
+        if objection := "is defined twice" if uses[trigger.name] > 1 else _objection(trigger, client.runtime):
             raise InvalidInput(f'The trigger "{trigger.name}" {objection}.', field="triggers")
     for trigger in triggers:
-        await Mark(door.runtime.store, trigger).read()  # whatever comes once the gateway is ready counts
+        await Checkpoint(client.runtime.store, trigger).read()  # whatever comes once the gateway is ready counts
     for trigger in triggers:
         caller = Principal(name=trigger.principal or LOCAL, roles=tuple(trigger.roles))
-        loops.spawn(_run(dataclasses.replace(door, caller=caller), trigger))
+        loops.spawn(_run(dataclasses.replace(client, caller=caller), trigger))
     try:
         yield
     finally:
@@ -53,13 +53,13 @@ def _objection(trigger: Trigger, runtime: Runtime) -> str | None:
     return None
 
 
-async def _run(door: Door, trigger: Trigger) -> None:
+async def _run(client: MeshClient, trigger: Trigger) -> None:
     # The registry may start after us, and a task for a capability that it has yet to load would be spent for nothing.
     for _ in range(CATALOG_WAIT_S * 10):
-        entries = door.runtime.catalog.entries
+        entries = client.runtime.catalog.entries
         if trigger.task.capability in entries if trigger.task.capability else entries:
             break
         await asyncio.sleep(0.1)
     await repeat(
-        f"trigger {trigger.name}", partial(schedules.follow if trigger.cron else records.follow, door, trigger)
+        f"trigger {trigger.name}", partial(schedules.follow if trigger.cron else records.follow, client, trigger)
     )

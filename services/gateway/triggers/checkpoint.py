@@ -10,7 +10,7 @@ from agent_reach.shared.state.store import Store
 KEPT_S = 30 * 24 * 3600
 
 
-class Mark:
+class Checkpoint:
     def __init__(self, store: Store, trigger: Trigger) -> None:
         self._store = store
         # A changed schedule starts afresh, or it would make up for a tick that was never due.

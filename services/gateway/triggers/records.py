@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.inbound.mesh_client import Door
-from agent_reach.gateway.triggers.checkpoint import Mark
+from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.gateway.triggers.tasks import EVENTS, task_for
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.consumer import Consumer
@@ -24,13 +24,13 @@ from agent_reach.shared.telemetry.logs import log
 RENEW_MARK_EVERY_S = 3600
 
 
-async def follow(door: Door, trigger: Trigger) -> None:
-    runtime, topic, mark = door.runtime, Topic(trigger.topic or ""), Mark(door.runtime.store, trigger)
+async def follow(client: MeshClient, trigger: Trigger) -> None:
+    runtime, topic, mark = client.runtime, Topic(trigger.topic or ""), Checkpoint(client.runtime.store, trigger)
     since = await mark.read()
     await runtime.bus.partitions(topic)  # subscribing to a missing topic could create it
     # Not `runtime.consume`, which would take an outsider's key for a task's id, and its value for a parked body.
     group = f"{runtime.topics.prefix}{SERVICE}.trigger.{trigger.name}"
-    consumer = Consumer(group, partial(_serve, door, trigger, since), window=trigger.concurrency)
+    consumer = Consumer(group, partial(_serve, client, trigger, since), window=trigger.concurrency)
     async with consumer.running(runtime.bus, topic, drain_s=0):
         while True:
             await asyncio.sleep(RENEW_MARK_EVERY_S)
@@ -60,17 +60,17 @@ def _value(value: bytes) -> Any:
             raise InvalidInput("The record is neither JSON nor UTF-8 text.") from None
 
 
-async def _serve(door: Door, trigger: Trigger, since: float, record: Record, _inherited: bool) -> None:
+async def _serve(client: MeshClient, trigger: Trigger, since: float, record: Record, _inherited: bool) -> None:
     if record.value is None or record.appended_at < int(since * 1000) / 1000:
         EVENTS.labels(trigger.name, "ignored").inc()
         return
     try:
         task = task_of(trigger, record)
         is_old = time.time() - record.appended_at > trigger.max_age_s
-        if is_old and not await door.runtime.ledger.get(task.task_id or ""):
+        if is_old and not await client.runtime.ledger.get(task.task_id or ""):
             raise InvalidInput(f"The record is older than max_age_s, {trigger.max_age_s:g} s.")
         # Waiting for the outcome is what keeps a burst of records from flooding the tool.
-        outcome = await door.run(task)
+        outcome = await client.run(task)
     except (Conflict, NotFound) as error:  # a replica with other settings was first, or the task has expired since
         log.warning("trigger_task_exists", trigger=trigger.name, reason=str(error))
     except (InvalidInput, ValueError, OverflowError) as error:  # the last two: a time that no calendar has
@@ -83,7 +83,7 @@ async def _serve(door: Door, trigger: Trigger, since: float, record: Record, _in
             original=record.value,
             original_bytes=len(record.value),
         )
-        await door.runtime.post.dead_letter(letter)
+        await client.runtime.publisher.dead_letter(letter)
         EVENTS.labels(trigger.name, "skipped").inc()
     else:
         log.info("trigger_fired", trigger=trigger.name, task_id=outcome.task_id, status=outcome.status)

@@ -6,8 +6,8 @@ import time
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from agent_reach.gateway.inbound.mesh_client import Door
-from agent_reach.gateway.triggers.checkpoint import Mark
+from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.gateway.triggers.tasks import EVENTS, task_for
 from agent_reach.shared.contracts.errors import Conflict
 from agent_reach.shared.settings.triggers import Trigger
@@ -33,8 +33,8 @@ def due(trigger: Trigger, *, done: float, now: float) -> float | None:
     return latest
 
 
-async def follow(door: Door, trigger: Trigger) -> None:
-    mark = Mark(door.runtime.store, trigger)
+async def follow(client: MeshClient, trigger: Trigger) -> None:
+    mark = Checkpoint(client.runtime.store, trigger)
     while True:
         done, now = await mark.read(), time.time()
         if (first := tick_after(trigger, done)) <= now:
@@ -43,14 +43,14 @@ async def follow(door: Door, trigger: Trigger) -> None:
                 log.warning("trigger_ticks_missed", trigger=trigger.name, since=_stamp(first))
                 EVENTS.labels(trigger.name, "missed").inc()
             if tick is not None:
-                await _submit(door, trigger, tick)
+                await _submit(client, trigger, tick)
             await mark.move(tick or now)
         await asyncio.sleep(min(LONGEST_PAUSE_S, tick_after(trigger, now) - time.time()))
 
 
-async def _submit(door: Door, trigger: Trigger, tick: float) -> None:
+async def _submit(client: MeshClient, trigger: Trigger, tick: float) -> None:
     try:
-        task_id = await door.submit(task_for(trigger, _stamp(tick), tick))
+        task_id = await client.submit(task_for(trigger, _stamp(tick), tick))
     except Conflict as error:  # a replica with other settings was first
         log.warning("trigger_task_exists", trigger=trigger.name, reason=str(error))
     else:

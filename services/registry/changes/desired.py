@@ -14,7 +14,7 @@ from agent_reach.shared.contracts.sources import Import
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DesiredCapabilities:
     capabilities: list[Capability]
     origins: dict[str, str] = field(default_factory=dict)  # by name, of those that a file declares
     skipped: list[Skipped] = field(default_factory=list)
@@ -22,15 +22,15 @@ class Wanted:
     whole: bool = True  # False if no operation could be imported, which says nothing of what is gone
 
 
-def listed_in(registration: Registration) -> Wanted:
+def listed_in(registration: Registration) -> DesiredCapabilities:
     """Raises `InvalidInput` unless all of them are sound."""
     in_files = [(origin, each) for origin, file in registration.files.items() for each in file.capabilities]
     listed = [*registration.capabilities, *(each for _, each in in_files)]
     capabilities = wire.validate(CatalogFile, {"capabilities": listed}).capabilities
-    return Wanted(capabilities, {each["name"]: origin for origin, each in in_files})
+    return DesiredCapabilities(capabilities, {each["name"]: origin for origin, each in in_files})
 
 
-def imported_from(source: Import, document: str) -> Wanted:
+def imported_from(source: Import, document: str) -> DesiredCapabilities:
     """Raises `InvalidInput` if the description or an override cannot be used."""
     imported = pkgutil.resolve_name(f"agent_reach.registry.importers.{source.type}:load")(source, document)
     skipped = [Skipped(operation=each, reason=reason) for each, reason in imported.skipped]
@@ -40,7 +40,9 @@ def imported_from(source: Import, document: str) -> Wanted:
         if not stated.pop("skip", False):
             capabilities.append(overrides.with_fields(capability, stated))
     unused = overrides.unused(source, [each.name for each in imported.capabilities])
-    return Wanted(capabilities, {}, skipped + unused, source, whole=bool(imported.capabilities or not skipped))
+    return DesiredCapabilities(
+        capabilities, {}, skipped + unused, source, whole=bool(imported.capabilities or not skipped)
+    )
 
 
 def source_of(entries: Iterable[CatalogEntry]) -> Import | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from agent_reach.registry.changes import overrides
-from agent_reach.registry.changes.desired import Wanted
+from agent_reach.registry.changes.desired import DesiredCapabilities
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import NotFound
 from agent_reach.shared.contracts.messages import CatalogEntry, Provenance, Registration, Skipped
@@ -30,7 +30,7 @@ def entries_of(namespace: str, current: Entries) -> dict[str, CatalogEntry]:
     return {name: each for name, each in current.items() if _namespace(each) == namespace}
 
 
-def plan_for(registration: Registration, wanted: Wanted, current: Entries) -> Plan:
+def plan_for(registration: Registration, wanted: DesiredCapabilities, current: Entries) -> Plan:
     """Raises `NotFound` for a name that does not exist, and `InvalidInput` for an edit that no longer fits."""
     plan = Plan(skipped=list(wanted.skipped))
     for capability in wanted.capabilities:
@@ -102,7 +102,7 @@ def _successor(old: CatalogEntry | None, by: Registration, **fields: object) -> 
     return CatalogEntry.model_validate(fields | {"change": "", "vector": b""})
 
 
-def _dropped(registration: Registration, wanted: Wanted, plan: Plan, current: Entries) -> list[str]:
+def _dropped(registration: Registration, wanted: DesiredCapabilities, plan: Plan, current: Entries) -> list[str]:
     if wanted.source:
         held = list(entries_of(wanted.source.namespace, current)) if wanted.whole else []
     elif registration.files:

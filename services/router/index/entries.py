@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from agent_reach.shared.catalog.search_text import card_terms, vectors_of
+from agent_reach.shared.catalog.search_text import search_terms, vectors_of
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.models.embedding import Vectors
 from agent_reach.shared.parsing.parameters import required_of
@@ -26,7 +26,10 @@ class Entry:
     @classmethod
     def of(cls, capability: Capability, packed: bytes) -> "Entry":
         return cls(
-            capability, packed, tuple(map(sys.intern, card_terms(capability))), len(required_of(capability.parameters))
+            capability,
+            packed,
+            tuple(map(sys.intern, search_terms(capability))),
+            len(required_of(capability.parameters)),
         )
 
 

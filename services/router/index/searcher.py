@@ -8,9 +8,9 @@ from agent_reach.router.index.calibration import Scale, measure_scale
 from agent_reach.router.index.entries import Entry, Index
 from agent_reach.router.index.vectors import VectorStore
 from agent_reach.router.tiers.similarity import Shortlist, Usable, shortlist
-from agent_reach.shared.catalog.search_text import embed_each, is_current, lesson_id, taught
+from agent_reach.shared.catalog.search_text import embed_each, feedback_id_for, is_current, with_feedback
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.models.embedding import MAX_CHARS, Embedder, Vectors
 
 Upsert = tuple[Capability, bytes | None]
@@ -31,7 +31,7 @@ class Finder:
         self._updating = asyncio.Lock()
 
     async def update(
-        self, upserts: Sequence[Upsert], removed: Sequence[str], lessons: Mapping[str, Sequence[Lesson]]
+        self, upserts: Sequence[Upsert], removed: Sequence[str], lessons: Mapping[str, Sequence[FeedbackExample]]
     ) -> None:
         """Apply a change, whole or not at all: removals, then upserts. Calls take effect in the order they are made.
 
@@ -40,7 +40,7 @@ class Finder:
         async with self._updating:
             if not self._measured:
                 self.scale, self._measured = await measure_scale(self._embedder), True
-            latest = {each.name: (taught(each, lessons.get(each.name, ())), packed) for each, packed in upserts}
+            latest = {each.name: (with_feedback(each, lessons.get(each.name, ())), packed) for each, packed in upserts}
             entries, stale = await asyncio.to_thread(self._entries, list(latest.values()))
             entries += [Entry.of(each, vector) async for each, vector in embed_each(self._embedder, stale)]
             if gone := {*removed, *latest}:
@@ -57,7 +57,7 @@ class Finder:
 
     def taught_for(self, query: str) -> Capability | None:
         """The capability that feedback has named for these very words."""
-        return self.get(self._lessons.get(lesson_id(query))) if self._lessons else None
+        return self.get(self._lessons.get(feedback_id_for(query))) if self._lessons else None
 
     async def shortlist(self, query: str, *, tags: Sequence[str], usable: Usable, limit: int) -> Shortlist:
         """The similarity tier, for a query that is already rewritten. Raises `Unavailable`."""

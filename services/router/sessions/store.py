@@ -36,7 +36,7 @@ return 1
 """)
 
 
-class Turn(Frozen):
+class SessionTurn(Frozen):
     task_id: str
     text: str = ""
     request: str = ""  # a digest of the words and tags
@@ -48,7 +48,7 @@ class Turn(Frozen):
     candidates: list[str] = []
 
     @classmethod
-    def of(cls, task_id: str, task: Task, decision: Decision, resumed: "Turn | None") -> "Turn":
+    def of(cls, task_id: str, task: Task, decision: Decision, resumed: "SessionTurn | None") -> "SessionTurn":
         verdict, choice = decision.verdict, decision.choice
         fields: dict[str, Any] = {"task_id": task_id, "request": resumed.request if resumed else request_digest(task)}
         # Rules and feedback need no remembering, and must stop applying once they are withdrawn.
@@ -69,10 +69,10 @@ class Turn(Frozen):
 
 @dataclass(frozen=True)
 class Session:
-    turns: tuple[Turn, ...] = ()  # oldest first
+    turns: tuple[SessionTurn, ...] = ()  # oldest first
 
     @property
-    def waiting(self) -> Turn | None:
+    def waiting(self) -> SessionTurn | None:
         """The task that last asked for input, unless the session has moved on since."""
         last = next((turn for turn in reversed(self.turns) if turn.capability or turn.asks or turn.resumed), None)
         return last if last and last.asks else None
@@ -88,7 +88,7 @@ class Session:
         return next((turn.capability for turn in reversed(self.turns) if turn.chosen and turn.request == request), None)
 
 
-class Sessions:
+class SessionStore:
     def __init__(self, store: Store, *, idle_s: int) -> None:
         self._store = store
         self._idle_s = idle_s
@@ -97,13 +97,13 @@ class Sessions:
         """The session as the task first found it, so that a redelivery is decided in the same way."""
         turns = []
         for line in await self._store.call("LRANGE", self._key(caller, session), 0, -1):
-            turn = wire.decode(Turn, line.partition(b" ")[2].rpartition(b" ")[0])
+            turn = wire.decode(SessionTurn, line.partition(b" ")[2].rpartition(b" ")[0])
             if turn.task_id == task_id:
                 break
             turns.append(turn)
         return Session(tuple(turns))
 
-    async def add(self, turn: Turn, caller: Principal, session: str, *, resumes: str | None) -> bool:
+    async def add(self, turn: SessionTurn, caller: Principal, session: str, *, resumes: str | None) -> bool:
         """False, and nothing is added, if another follow-up has completed the task `resumes` meanwhile."""
         fields = (turn.task_id, wire.dump_json(turn), TURNS, self._idle_s, resumes or "")
         return bool(await self._store.run(_APPEND, [self._key(caller, session)], *fields))

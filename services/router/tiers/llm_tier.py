@@ -53,7 +53,7 @@ class Pick:
     arguments: dict[str, Any]
 
 
-class Arbiter:
+class LlmTier:
     def __init__(self, models: Sequence[Llm]) -> None:
         self._models = models  # the cheapest first
 

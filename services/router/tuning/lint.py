@@ -12,7 +12,7 @@ from agent_reach.router.index.entries import Entry
 from agent_reach.router.tuning.misses import Miss
 from agent_reach.shared.catalog.search_text import vectors_of
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.contracts.outcome import Frozen
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import parameters_of, required_of
@@ -60,7 +60,7 @@ class Findings(Frozen):
 
 
 def lint(
-    entries: Sequence[Entry], scale: Scale, lessons: Mapping[str, Sequence[Lesson]], misses: Sequence[Miss]
+    entries: Sequence[Entry], scale: Scale, lessons: Mapping[str, Sequence[FeedbackExample]], misses: Sequence[Miss]
 ) -> Findings:
     names = {entry.capability.name for entry in entries}
     misses = [each for each in misses if each.nearest in names and (not each.rival or each.rival in names)]

@@ -17,7 +17,7 @@ from aiokafka.admin import NewTopic
 from faststream.kafka import KafkaBroker
 from faststream.kafka.security import parse_security
 
-from agent_reach.shared.background import Background, persist
+from agent_reach.shared.background import Background, retry_while_unavailable
 from agent_reach.shared.bus import Member, Reader, Subscription
 from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription, stop_consumer
 from agent_reach.shared.bus.kafka.security import security_for
@@ -67,7 +67,7 @@ class KafkaBus:
             raise Unavailable(f"Kafka lacks the topics {_names(missing)}, and creating topics is switched off.")
         if missing:
             await self._create(missing)
-            await persist(lambda: self._learn(missing), until=time.time() + self._settings.timeout_s)
+            await retry_while_unavailable(lambda: self._learn(missing), until=time.time() + self._settings.timeout_s)
         for topic in unknown:
             if topic.ordered and self._partitions[topic.name] != 1:
                 raise InvalidInput(f"The topic {topic.name} must have exactly one partition.")
@@ -164,7 +164,7 @@ class KafkaBus:
         return int(last.offset) + 1
 
     async def _replace(self, old: KafkaBroker) -> None:
-        await persist(self._connect)
+        await retry_while_unavailable(self._connect)
         log.info("producer_replaced")
         await _abandon(old)
 

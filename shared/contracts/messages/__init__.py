@@ -114,7 +114,7 @@ class AuditEvent(Message):
     approved_by: str | None = None
 
 
-class Lesson(Frozen):
+class FeedbackExample(Frozen):
     """A request that feedback says should reach a capability."""
 
     id: str
@@ -137,7 +137,7 @@ class CatalogEntry(Message):
     capability: Capability
     origin: str = ""  # the file that declares it, if one does
     registrant: str = LOCAL
-    learned: list[Lesson] = []
+    learned: list[FeedbackExample] = []
     disabled: bool = False  # never a candidate, and unavailable by name
     withdrawn: bool = False  # its file or source has dropped it; it is kept so that it cannot come back enabled
     imported: Provenance | None = None
@@ -198,7 +198,7 @@ class Registration(Request):
     disable: list[str] = []
     enable: list[str] = []
     dry_run: bool = False  # only say what would change
-    learn: dict[str, Lesson] = {}  # by capability
+    learn: dict[str, FeedbackExample] = {}  # by capability
     forget: list[str] = []  # ids of lessons
     reembed: bool = False  # bring every stored vector up to the registry's model
 

@@ -30,7 +30,7 @@ class Claim(_Strict):
     wait_s: float = Field(default=0, ge=0, le=MAX_WAIT_S)
 
 
-class Job(Frozen):
+class ClaimedCall(Frozen):
     """A call that is now this provider's alone. `version` goes with everything that it says about it."""
 
     task_id: str
@@ -46,7 +46,7 @@ class Job(Frozen):
 
 
 class Claimed(Frozen):
-    jobs: list[Job]
+    jobs: list[ClaimedCall]
     waiting: bool  # whether more calls wait
 
 
@@ -63,7 +63,7 @@ class Heartbeat(_Strict):
     leaving: bool = False  # take no new work for this provider
 
 
-class Pulse(Frozen):
+class HeartbeatReply(Frozen):
     """The answer to a heartbeat. A running task that is not in `expires_in_s` has ended: stop it."""
 
     expires_in_s: dict[str, float]

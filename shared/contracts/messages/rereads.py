@@ -15,7 +15,7 @@ def rereads(topics: Topics) -> Topic:
     return Topic(f"{topics.prefix}rereads")
 
 
-class Wanted(Frozen):
+class RereadOptions(Frozen):
     """With a `question`, what bears most on it. Without, the page that starts at `offset`."""
 
     more: str = Field(max_length=128)
@@ -31,7 +31,7 @@ class Wanted(Frozen):
 
 
 class Reread(Request):
-    wanted: Wanted
+    wanted: RereadOptions
 
 
 class Excerpt(Frozen):

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.messages.providers import Job
+from agent_reach.shared.contracts.messages.providers import ClaimedCall
 from agent_reach.shared.contracts.outcome import Progress
 
 
 class TaskContext:
     """Give a registered function a parameter of this type to receive it."""
 
-    def __init__(self, job: Job, mesh: Any, on_report: Callable[[], object]) -> None:
+    def __init__(self, job: ClaimedCall, mesh: Any, on_report: Callable[[], object]) -> None:
         self.mesh = mesh  #: the `Mesh` that serves it; tasks that are started on it are this one's children
         self.task_id = job.task_id
         self.capability = job.capability

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import aiohttp
 
 from agent_reach.sdk.transport import GRACE_S, NoOutcome
-from agent_reach.shared.background import persist
+from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.bus.requests import PATIENCE_S
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound, ReachError, Unavailable
@@ -140,7 +140,7 @@ class HttpTransport:
                 raise
 
         try:
-            answer = await persist(post, until=deadline)
+            answer = await retry_while_unavailable(post, until=deadline)
         except Unavailable as error:
             # A gateway that was only paused still reads the request, and counts the deadline from then.
             message = f"{error} It may yet take up task {task.task_id}; attach to it later to learn if it ran."
@@ -165,7 +165,7 @@ class HttpTransport:
             return await self.request("GET", f"/v1/tasks/{outcome.task_id}", query=query, timeout_s=limit_s)
 
         try:
-            return Outcome.model_validate(await persist(poll, until=give_up_at))
+            return Outcome.model_validate(await retry_while_unavailable(poll, until=give_up_at))
         except (Unavailable, NotFound) as error:
             raise NoOutcome.of(outcome.task_id, str(error)) from error
 

@@ -9,7 +9,7 @@ from typing import Any
 from agent_reach.sdk.provider_transports import KafkaLink
 from agent_reach.sdk.transport import GRACE_S, NoOutcome
 from agent_reach.shared.auth.keys import ApiKey
-from agent_reach.shared.background import Background, persist
+from agent_reach.shared.background import Background, retry_while_unavailable
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.inbox import Inbox
@@ -115,7 +115,7 @@ class KafkaTransport:
         body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
         try:
             async with asyncio.timeout(deadline - time.time()):
-                await persist(lambda: self._send(self._topics.tasks, task.task_id or "", body))
+                await retry_while_unavailable(lambda: self._send(self._topics.tasks, task.task_id or "", body))
         except TimeoutError:
             message = f"Kafka did not confirm task {task.task_id} in time; attach to it later to learn if it ran."
             raise NoOutcome(message, task_id=task.task_id or "") from None

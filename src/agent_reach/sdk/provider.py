@@ -13,11 +13,11 @@ from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.provider_transports import KafkaLink, Link
 from agent_reach.sdk.registry import Function, Registry
 from agent_reach.sdk.transport import Transport
-from agent_reach.shared.background import Background, persist, repeat
+from agent_reach.shared.background import Background, repeat, retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge, Unavailable
 from agent_reach.shared.contracts.messages import Reply
-from agent_reach.shared.contracts.messages.providers import HEARTBEAT_EVERY_S, Claim, Heartbeat, Job, Running
+from agent_reach.shared.contracts.messages.providers import HEARTBEAT_EVERY_S, Claim, ClaimedCall, Heartbeat, Running
 from agent_reach.shared.contracts.outcome import Code, Error
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.telemetry.logs import log
@@ -27,7 +27,7 @@ IDLE_WAIT_S = 5
 REPORT_EVERY_S = 0.05
 
 
-async def perform(function: Function, job: Job, task: TaskContext, threads: Executor) -> Any | Error:
+async def perform(function: Function, job: ClaimedCall, task: TaskContext, threads: Executor) -> Any | Error:
     """The function's result as JSON values. Whatever goes wrong becomes a structured failure."""
     try:
         bound = function.bind(job.arguments)
@@ -45,7 +45,7 @@ async def perform(function: Function, job: Job, task: TaskContext, threads: Exec
         )
 
 
-def _too_large(job: Job, why: str) -> Error:
+def _too_large(job: ClaimedCall, why: str) -> Error:
     return Error(code=Code.TOO_LARGE, message=f"{job.capability} ran, but its result is too large: {why}")
 
 
@@ -111,7 +111,7 @@ class Provider:
             lane.use(1)
             self._work.spawn(self._serve(lane, job)).add_done_callback(lambda _: lane.use(-1))
 
-    async def _serve(self, lane: "_Lane", job: Job) -> None:
+    async def _serve(self, lane: "_Lane", job: ClaimedCall) -> None:
         task = TaskContext(
             job, self._owner, partial(asyncio.get_running_loop().call_soon_threadsafe, self._beat_now.set)
         )
@@ -133,9 +133,11 @@ class Provider:
             task.cancelled = True
             del self._running[task]
 
-    async def _reply(self, job: Job, result: Any | Error) -> None:
+    async def _reply(self, job: ClaimedCall, result: Any | Error) -> None:
         said = {"error": result} if isinstance(result, Error) else {"result": result}
-        await persist(partial(self._link.complete, Reply(task_id=job.task_id, version=job.version, **said)))
+        await retry_while_unavailable(
+            partial(self._link.complete, Reply(task_id=job.task_id, version=job.version, **said))
+        )
 
     async def _beat_in_turn(self) -> None:
         await asyncio.sleep(REPORT_EVERY_S)

@@ -10,7 +10,14 @@ from agent_reach.shared.bus.consumer import Consumer
 from agent_reach.shared.bus.requests import PATIENCE_S, Requests, Send
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Reply
-from agent_reach.shared.contracts.messages.providers import Claim, Claimed, Delegated, Delegation, Heartbeat, Pulse
+from agent_reach.shared.contracts.messages.providers import (
+    Claim,
+    Claimed,
+    Delegated,
+    Delegation,
+    Heartbeat,
+    HeartbeatReply,
+)
 from agent_reach.shared.contracts.topics import Topics
 
 #: A heartbeat that takes longer is sent afresh, perhaps to another replica, well before the leases lapse.
@@ -23,7 +30,7 @@ class Link(Protocol):
 
     async def claim(self, claim: Claim) -> Claimed: ...
 
-    async def heartbeat(self, beat: Heartbeat) -> Pulse: ...
+    async def heartbeat(self, beat: Heartbeat) -> HeartbeatReply: ...
 
     async def complete(self, reply: Reply) -> None:
         """Raises `TooLarge` for a result that this link cannot carry."""
@@ -43,8 +50,8 @@ class HttpLink:
     async def claim(self, claim: Claim) -> Claimed:
         return Claimed.model_validate(await self._post("claim", claim))
 
-    async def heartbeat(self, beat: Heartbeat) -> Pulse:
-        return Pulse.model_validate(await self._post("heartbeat", beat, HEARTBEAT_PATIENCE_S))
+    async def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
+        return HeartbeatReply.model_validate(await self._post("heartbeat", beat, HEARTBEAT_PATIENCE_S))
 
     async def complete(self, reply: Reply) -> None:
         await self._post("complete", reply)
@@ -91,8 +98,10 @@ class KafkaLink:
     async def claim(self, claim: Claim) -> Claimed:
         return Claimed.model_validate(await self._requests.of_gateway(claim=claim, patience_s=HEARTBEAT_PATIENCE_S + 1))
 
-    async def heartbeat(self, beat: Heartbeat) -> Pulse:
-        pulse = Pulse.model_validate(await self._requests.of_gateway(heartbeat=beat, patience_s=HEARTBEAT_PATIENCE_S))
+    async def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
+        pulse = HeartbeatReply.model_validate(
+            await self._requests.of_gateway(heartbeat=beat, patience_s=HEARTBEAT_PATIENCE_S)
+        )
         for capability in pulse.waiting:
             self._work.setdefault(capability, asyncio.Event()).set()
         return pulse

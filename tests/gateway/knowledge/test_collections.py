@@ -11,8 +11,8 @@ from agent_reach.cli.catalog import knowledge
 from agent_reach.cli.evaluate import knowledge as eval_knowledge
 from agent_reach.gateway.inbound.http.app import build_api
 from agent_reach.gateway.inbound.http.routes.knowledge import routes
-from agent_reach.gateway.inbound.mesh_client import Door
-from agent_reach.gateway.knowledge.collections import Library
+from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings import Settings
 from tests.support import unique
@@ -47,7 +47,7 @@ async def ask(api, collection, query, **fields):
 @contextlib.asynccontextmanager
 async def own_mesh(**settings):
     async with host.start(Settings(**settings)) as node:
-        transport = httpx.ASGITransport(build_api(node.door))
+        transport = httpx.ASGITransport(build_api(node.client))
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             yield client
 
@@ -104,7 +104,7 @@ async def test_another_replica_sees_old_documents_and_at_once_each_new_write(clu
     async with (
         httpx.AsyncClient(base_url=f"{clustered.url}/v1/knowledge", timeout=60) as api,
         Runtime.open(settings, "gateway") as runtime,
-        Library.open(runtime) as library,
+        Collections.open(runtime) as library,
     ):
 
         async def found():
@@ -145,7 +145,7 @@ async def test_only_who_may_register_the_capability_may_change_its_documents():
     async with host.start(Settings(auth={"roles": roles})) as node:
 
         async def send(name, role, method, collection, document="a"):
-            door = Door(node.runtime, node.door.requests, Principal(name=name, roles=[role]))
+            door = MeshClient(node.runtime, node.client.requests, Principal(name=name, roles=[role]))
             transport = httpx.ASGITransport(lambda scope, *rest: app(scope | {"door": door}, *rest))
             async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1/v1/knowledge") as api:
                 return await api.request(method, collection, json={"documents": [{"id": document, "text": "Hi."}]})

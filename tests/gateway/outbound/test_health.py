@@ -80,7 +80,7 @@ async def rig(request, vault, tmp_path_factory):
 
 
 async def state_of(rig, capability):
-    return (await rig.runtime.presence.states())[capability["name"]]
+    return (await rig.runtime.availability.states())[capability["name"]]
 
 
 async def becomes(rig, capability, state):
@@ -103,7 +103,7 @@ async def test_an_unhealthy_capability_is_skipped_and_unavailable_by_name_until_
     await becomes(rig, tides, "healthy")
 
     async def found():
-        return tides["name"] in [each.name for each in (await rig.door.search(Search(text="high tide"))).candidates]
+        return tides["name"] in [each.name for each in (await rig.client.search(Search(text="high tide"))).candidates]
 
     def gauge():
         return REGISTRY.get_sample_value("reach_capability_unhealthy", {"capability": tides["name"]})
@@ -139,7 +139,7 @@ async def test_separate_processes_agree_on_health(clustered, server):
 
 
 async def test_it_takes_three_failures_in_a_row_and_a_redelivered_probe_counts_once(rig):
-    board, target = rig.runtime.presence.board, unique("target")
+    board, target = rig.runtime.availability.board, unique("target")
     probes = [(1, "failed"), (2, "failed"), (3, "passed"), (4, "failed"), (5, "failed"), (5, "failed"), (6, "failed")]
 
     moves = [
@@ -257,10 +257,10 @@ async def test_a_call_that_was_disabled_while_it_waited_for_approval_is_not_made
     waiting = await rig.call(pay)
     await disable(rig, pay)
 
-    await rig.door.act(waiting.task_id, "approve")
+    await rig.client.act(waiting.task_id, "approve")
 
     async def ended():
-        return (await rig.door.outcome(waiting.task_id)).error
+        return (await rig.client.outcome(waiting.task_id)).error
 
     assert "disabled" in (await eventually(ended)).message
     assert server.seen == []

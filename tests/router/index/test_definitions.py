@@ -9,7 +9,7 @@ from prometheus_client import REGISTRY
 from agent_reach import Mesh
 from agent_reach.router.index.definitions import Definitions
 from agent_reach.shared.bus.kafka import KafkaBus
-from agent_reach.shared.catalog.search_text import card_digest, card_terms
+from agent_reach.shared.catalog.search_text import search_terms, search_text_digest
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
@@ -84,7 +84,7 @@ async def test_an_outline_is_small_and_is_found_as_the_whole_is(rig):
     outline = await rig[0](whole)
 
     assert len(wire.dump_json(outline)) < len(wire.dump_json(whole)) / 5
-    assert (card_digest(outline), card_terms(outline)) == (card_digest(whole), card_terms(whole))
+    assert (search_text_digest(outline), search_terms(outline)) == (search_text_digest(whole), search_terms(whole))
 
 
 async def test_an_outline_leads_to_its_own_version_and_not_to_a_newer_one(rig):

@@ -3,7 +3,7 @@ import pytest
 from agent_reach.router.decision import Route
 from agent_reach.router.engine import Engine
 from agent_reach.router.sessions.loop_guard import runs_without_progress
-from agent_reach.router.sessions.store import Session, Turn
+from agent_reach.router.sessions.store import Session, SessionTurn
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
@@ -26,7 +26,7 @@ async def talk():
         for number, request in enumerate(requests):
             task = Task(**request) if isinstance(request, dict) else Task(text=request)
             decision = await engine.decide(task, usable=lambda _: True, session=session)
-            turn = Turn.of(f"t{number}", task, decision, session.waiting if decision.resumes else None)
+            turn = SessionTurn.of(f"t{number}", task, decision, session.waiting if decision.resumes else None)
             session = Session((*session.turns, turn))
         return decision
 

@@ -7,7 +7,7 @@ import pytest
 
 from agent_reach.router.decision import Route
 from agent_reach.router.sessions.loop_guard import LoopGuard, hand_off
-from agent_reach.router.sessions.store import Sessions, Turn
+from agent_reach.router.sessions.store import SessionStore, SessionTurn
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import Ledger
@@ -57,15 +57,18 @@ async def test_calls_that_arrive_at_once_cannot_slip_past_the_limit(guard):
 
 
 async def test_a_session_is_its_principals_and_a_question_is_answered_once(store):
-    one, other = Sessions(store, idle_s=60), Sessions(store, idle_s=60)
-    asks, answers = Turn(task_id="a", text="x y", asks="missing_argument"), Turn(task_id="b", resumed=True)
+    one, other = SessionStore(store, idle_s=60), SessionStore(store, idle_s=60)
+    asks, answers = (
+        SessionTurn(task_id="a", text="x y", asks="missing_argument"),
+        SessionTurn(task_id="b", resumed=True),
+    )
     await one.add(asks, ANN, "s", resumes=None)
     assert (await other.before("b", BOB, "s")).waiting is None
 
     for _ in range(2):  # the second is a redelivery
         assert (await other.before("b", ANN, "s")).waiting == asks
         assert await other.add(answers, ANN, "s", resumes="a")
-    assert not await one.add(Turn(task_id="c"), ANN, "s", resumes="a")
+    assert not await one.add(SessionTurn(task_id="c"), ANN, "s", resumes="a")
     assert (await one.before("c", ANN, "s")).turns == (asks, answers)
     assert [await store.call("TTL", key) > 0 for key in await store.call("KEYS", f"{store.prefix}*")] == [True]
 

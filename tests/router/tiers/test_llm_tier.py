@@ -6,7 +6,7 @@ import pytest
 
 from agent_reach.router.arguments.grounding import grounded
 from agent_reach.router.decision import Route
-from agent_reach.router.sessions.store import Session, Turn
+from agent_reach.router.sessions.store import Session, SessionTurn
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.models.llm import REPLY_BYTES, Llm
 from agent_reach.shared.settings.routing import LlmSettings
@@ -106,7 +106,7 @@ async def test_an_invented_identifier_is_missing_but_one_from_the_session_is_not
     refusal = (await decide("track my parcel", llm)).verdict
     assert (refusal.error.code, refusal.arguments) == ("missing_argument", {})
 
-    session = Session((Turn(task_id="t1", text="I ordered AB777777"),))
+    session = Session((SessionTurn(task_id="t1", text="I ordered AB777777"),))
     assert (await decide("track my parcel", llm, options={"session": session})).verdict.arguments == {
         "code": "AB777777"
     }

@@ -13,7 +13,7 @@ from agent_reach.cli.catalog.lint import lint
 from agent_reach.registry.changes.feedback import MAX_LESSONS, relearned
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.contracts.errors import Forbidden, TooLarge
-from agent_reach.shared.contracts.messages import CatalogEntry, Lesson, Registration
+from agent_reach.shared.contracts.messages import CatalogEntry, FeedbackExample, Registration
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.settings.auth import Role
 from tests.router import small_catalogs
@@ -135,7 +135,7 @@ async def test_the_commands_teach_and_lint(replicas, tool):
 
 def test_only_a_registrant_or_an_operator_teaches_a_capability():
     def lesson(key):
-        return Lesson(id=key, text=key, principal="vic", at=0)
+        return FeedbackExample(id=key, text=key, principal="vic", at=0)
 
     def entry(name, registrant, learned):
         capability = small_catalogs.tool(name, name)

@@ -12,7 +12,7 @@ from a2a.utils import errors
 
 from agent_reach.gateway.inbound.a2a import task_chain
 from agent_reach.gateway.inbound.a2a.messages import fields_of, task_of
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, NotFound, ReachError
 from agent_reach.shared.contracts.outcome import Status
 
@@ -35,15 +35,15 @@ def _translating() -> Iterator[None]:
 
 
 class Handler(RequestHandler):
-    def __init__(self, door: Door) -> None:
-        self._door = door
+    def __init__(self, client: MeshClient) -> None:
+        self._client = client
 
     async def on_message_send(self, params: a2a.SendMessageRequest, context: ServerCallContext) -> a2a.Task:
         with _translating():
             task_id = await self._send(params)
             last = await self._last(task_id)
             if last.outcome.status == Status.PENDING and not params.configuration.return_immediately:
-                return task_of(task_id, last.context_id, await self._door.outcome(last.outcome.task_id))
+                return task_of(task_id, last.context_id, await self._client.outcome(last.outcome.task_id))
             return task_of(task_id, last.context_id, last.outcome)
 
     async def on_message_send_stream(
@@ -71,7 +71,7 @@ class Handler(RequestHandler):
 
     async def on_cancel_task(self, params: a2a.CancelTaskRequest, context: ServerCallContext) -> a2a.Task:
         with _translating():
-            outcome = await task_chain.cancel(self._door, params.id)
+            outcome = await task_chain.cancel(self._client, params.id)
             if outcome.status != Status.CANCELLED:
                 raise errors.TaskNotCancelableError(message=f"Task {params.id} has ended as {outcome.status}.")
             return task_of(params.id, (await self._last(params.id)).context_id, outcome)
@@ -95,20 +95,20 @@ class Handler(RequestHandler):
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         if not message.task_id:
-            return await task_chain.begin(self._door, message.message_id, message.context_id, fields_of(params))
-        await task_chain.reply(self._door, message.task_id, message.message_id, message.context_id, fields_of(params))
+            return await task_chain.begin(self._client, message.message_id, message.context_id, fields_of(params))
+        await task_chain.reply(self._client, message.task_id, message.message_id, message.context_id, fields_of(params))
         return message.task_id
 
-    async def _last(self, task_id: str) -> task_chain.Turn:
-        return (await task_chain.turns_of(self._door, task_id))[-1]
+    async def _last(self, task_id: str) -> task_chain.ChainedTask:
+        return (await task_chain.turns_of(self._client, task_id))[-1]
 
-    async def _events(self, task_id: str, last: task_chain.Turn) -> AsyncGenerator[Event]:
+    async def _events(self, task_id: str, last: task_chain.ChainedTask) -> AsyncGenerator[Event]:
         """The task as it is, then each change. It stays open through an approval, which comes from someone else."""
         outcome = last.outcome
         ids: dict[str, Any] = {"task_id": task_id, "context_id": last.context_id}
         yield task_of(task_id, last.context_id, outcome)
         while not outcome.final:
-            outcome = await self._door.outcome(outcome.task_id, final=outcome.status == Status.NEEDS_APPROVAL)
+            outcome = await self._client.outcome(outcome.task_id, final=outcome.status == Status.NEEDS_APPROVAL)
             task = task_of(task_id, last.context_id, outcome)
             for artifact in task.artifacts:
                 yield a2a.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **ids)

@@ -7,18 +7,18 @@ from starlette.responses import Response
 
 from agent_reach.gateway.inbound.a2a.card import card_of
 from agent_reach.gateway.inbound.a2a.handler import Handler
-from agent_reach.gateway.inbound.http.requests import door_of
+from agent_reach.gateway.inbound.http.requests import client_of
 from agent_reach.shared.service.http_responses import json_response
 
 
 async def answer(request: Request, _body: bytes) -> Response:
-    return await JsonRpcDispatcher(Handler(door_of(request))).handle_requests(request)
+    return await JsonRpcDispatcher(Handler(client_of(request))).handle_requests(request)
 
 
 async def card(request: Request, _body: bytes) -> Response:
-    door = door_of(request)
-    settings = door.runtime.settings
+    client = client_of(request)
+    settings = client.runtime.settings
     base = (settings.doors.public_url or str(request.base_url)).rstrip("/")
-    offered = [each for each in door.capabilities() if door.runtime.presence.absence(each) != "disabled"]
+    offered = [each for each in client.capabilities() if client.runtime.availability.absence(each) != "disabled"]
     shown = card_of(offered, f"{base}/a2a", secured=settings.auth.enabled)
     return json_response(MessageToDict(shown), headers={"cache-control": "private, max-age=60"})

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.bus import Reader, Record
 from agent_reach.shared.bus.requests import PATIENCE_S
 from agent_reach.shared.contracts import wire
@@ -54,17 +54,17 @@ def identity(letter: DeadLetter) -> str:
     return hashlib.sha256(wire.dump_json(parts)).hexdigest()[:32]
 
 
-async def page(door: Door, filters: Filters, *, limit: int, before: int | None = None) -> list[dict[str, Any]]:
+async def page(client: MeshClient, filters: Filters, *, limit: int, before: int | None = None) -> list[dict[str, Any]]:
     """Up to `limit` letters in brief, newest first, with ids below `before`."""
 
     def digest(record: Record) -> tuple[str, float, dict[str, Any] | None]:
         letter = _letter(record)
-        wanted = (before is None or record.offset < before) and _visible(door, letter) and filters.accept(letter)
+        wanted = (before is None or record.offset < before) and _visible(client, letter) and filters.accept(letter)
         return identity(letter), record.appended_at, _brief(record.offset, letter) if wanted else None
 
     found: list[dict[str, Any]] = []
     seen: OrderedDict[str, None] = OrderedDict()
-    async with reading(door, door.runtime.topics.dead_letters) as reader:
+    async with reading(client, client.runtime.topics.dead_letters) as reader:
         # A later page starts above its first letter, to meet the copies that earlier pages have listed.
         below = None if before is None else before + COPIES_WITHIN
         async for name, appended_at, brief in newest_first(reader, digest, below=below):
@@ -79,24 +79,24 @@ async def page(door: Door, filters: Filters, *, limit: int, before: int | None =
     return found
 
 
-async def find(door: Door, letter_id: int) -> DeadLetter:
-    async with reading(door, door.runtime.topics.dead_letters) as reader:
+async def find(client: MeshClient, letter_id: int) -> DeadLetter:
+    async with reading(client, client.runtime.topics.dead_letters) as reader:
         start, end = await reader.bounds()
         letters = await _between(reader, letter_id, letter_id + 1, _letter) if start <= letter_id < end else []
-    if letters and _visible(door, letters[0]):
+    if letters and _visible(client, letters[0]):
         return letters[0]
-    days = door.runtime.topics.dead_letters.retention_ms // DAY_MS
+    days = client.runtime.topics.dead_letters.retention_ms // DAY_MS
     raise NotFound(f"There is no dead letter {letter_id}; letters are kept for {days} days.")
 
 
 @contextlib.asynccontextmanager
-async def reading(door: Door, topic: Topic) -> AsyncIterator[Reader]:
-    reader = await door.runtime.bus.reader(topic)
+async def reading(client: MeshClient, topic: Topic) -> AsyncIterator[Reader]:
+    reader = await client.runtime.bus.reader(topic)
     try:
         yield reader
     finally:
         # Closing waits for a fetch that Kafka holds open, which the caller need not.
-        door.runtime.background.spawn(reader.close())
+        client.runtime.background.spawn(reader.close())
 
 
 async def newest_first(reader: Reader, digest: Callable[[Record], T], *, below: int | None = None) -> AsyncIterator[T]:
@@ -128,8 +128,8 @@ def _letter(record: Record) -> DeadLetter:
         return DeadLetter(at=record.appended_at, service="unknown", reason="not_a_letter", message=str(error))
 
 
-def _visible(door: Door, letter: DeadLetter) -> bool:
-    return letter.principal == door.principal or door.runtime.access.may(door.caller, "operate")
+def _visible(client: MeshClient, letter: DeadLetter) -> bool:
+    return letter.principal == client.principal or client.runtime.access.may(client.caller, "operate")
 
 
 def _words(letter: DeadLetter) -> list[str]:

@@ -14,7 +14,7 @@ EXAMPLES = 5
 Letter = dict[str, Any]
 
 
-def wishes(letters: Iterable[Letter]) -> list[dict[str, Any]]:
+def unmet_requests(letters: Iterable[Letter]) -> list[dict[str, Any]]:
     """Takes dead letters in brief, newest first, and gives groups, largest first."""
     groups: dict[str | int, list[Letter]] = defaultdict(list)
     sizes: list[int] = []

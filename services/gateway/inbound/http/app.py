@@ -13,8 +13,8 @@ from starlette.types import ASGIApp
 
 from agent_reach.gateway.inbound.http import routes
 from agent_reach.gateway.inbound.http.authentication import Authentication, audit_refusal
-from agent_reach.gateway.inbound.http.requests import door_of
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.http.requests import client_of
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.service.http_responses import problem, problem_for
 
@@ -30,8 +30,8 @@ _TELEMETRY: TelemetryConfig = {
 }
 
 
-def build_api(door: Door) -> ASGIApp:
-    return Authentication(routed_app(), door)
+def build_api(client: MeshClient) -> ASGIApp:
+    return Authentication(routed_app(), client)
 
 
 def routed_app() -> FastAPI:
@@ -48,7 +48,7 @@ def routed_app() -> FastAPI:
 
 async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, ReachError):
-        audit_refusal(door_of(request), error, request.scope, door_of(request).principal)
+        audit_refusal(client_of(request), error, request.scope, client_of(request).principal)
         return problem_for(error)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]

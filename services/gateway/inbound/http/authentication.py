@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_reach.gateway.inbound.console import FILES, file_response
 from agent_reach.gateway.inbound.http.local_only import foreign_header
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts.errors import Forbidden, ReachError, Unauthenticated
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.service.http_responses import problem_for
@@ -16,22 +16,22 @@ from agent_reach.shared.service.http_responses import problem_for
 MAX_BACKLOG = 1000
 
 
-def audit_refusal(door: Door, error: ReachError, scope: Scope, principal: str | None) -> None:
-    if isinstance(error, Forbidden) and len(door.runtime.background) < MAX_BACKLOG:
-        door.runtime.background.spawn(
-            door.runtime.auditor.refused(error, f"{scope['method']} {scope['path']}", principal)
+def audit_refusal(client: MeshClient, error: ReachError, scope: Scope, principal: str | None) -> None:
+    if isinstance(error, Forbidden) and len(client.runtime.background) < MAX_BACKLOG:
+        client.runtime.background.spawn(
+            client.runtime.auditor.refused(error, f"{scope['method']} {scope['path']}", principal)
         )
 
 
 class Authentication:
-    """Puts the caller's `Door` in `scope["door"]`, and removes the credential, which nothing behind it needs."""
+    """Puts the caller's `MeshClient` in `scope["door"]`, and removes the credential, which nothing behind it needs."""
 
-    def __init__(self, app: ASGIApp, door: Door) -> None:
+    def __init__(self, app: ASGIApp, client: MeshClient) -> None:
         self._app = app
-        self._door = door
-        self._keyring = door.runtime.identity.keyring
+        self._client = client
+        self._keyring = client.runtime.identity.keyring
         self._oidc = None
-        if settings := door.runtime.settings.auth.oidc:
+        if settings := client.runtime.settings.auth.oidc:
             from agent_reach.gateway.inbound.http.oidc import Oidc
 
             self._oidc = Oidc(settings)
@@ -42,22 +42,22 @@ class Authentication:
             await file_response(file)(scope, receive, send)
             return
         try:
-            scope["door"] = await self._door_for(Headers(scope=scope))
+            scope["door"] = await self._client_for(Headers(scope=scope))
         except ReachError as error:
-            audit_refusal(self._door, error, scope, None)
+            audit_refusal(self._client, error, scope, None)
             await problem_for(error)(scope, receive, send)
             return
         scope["headers"] = [(name, value) for name, value in scope["headers"] if name != b"authorization"]
         await self._app(scope, receive, send)
 
-    async def _door_for(self, headers: Headers) -> Door:
+    async def _client_for(self, headers: Headers) -> MeshClient:
         if self._keyring is None:
             if header := foreign_header(headers.get("host", ""), headers.get("origin")):
                 message = (
                     f"Without authentication only local callers are served, and the {header} header names another."
                 )
                 raise Forbidden(message, field=header)
-            return self._door
+            return self._client
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise Unauthenticated("Send an API key or an access token as `Authorization: Bearer ...`.")
@@ -66,4 +66,4 @@ class Authentication:
             caller = await self._oidc.holder_of(token.strip())
         else:
             caller = self._keyring.holder_of(token.strip())
-        return dataclasses.replace(self._door, caller=caller)
+        return dataclasses.replace(self._client, caller=caller)

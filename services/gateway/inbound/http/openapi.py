@@ -16,7 +16,7 @@ from agent_reach.shared.contracts.messages import Problem, Reply, knowledge, pro
 from agent_reach.shared.contracts.outcome import Outcome, Ranking
 from agent_reach.shared.contracts.sources import Import
 from agent_reach.shared.contracts.task import Search, Task
-from agent_reach.shared.ledger.session_usage import Spending
+from agent_reach.shared.ledger.session_usage import SessionUsage
 
 TAKES: dict[str, type[BaseModel]] = {
     "post /v1/tasks": Task,
@@ -26,7 +26,7 @@ TAKES: dict[str, type[BaseModel]] = {
     "put /v1/knowledge/{collection}": knowledge.Documents,
     "post /v1/knowledge/{collection}/removals": knowledge.Removal,
     "post /v1/feedback": feedback.Feedback,
-    "post /v1/tools": functions.Wanted,
+    "post /v1/tools": functions.FunctionSearch,
     "post /v1/tools/call": functions.Execution,
     "post /v1/providers/claim": providers.Claim,
     "post /v1/providers/heartbeat": providers.Heartbeat,
@@ -42,9 +42,9 @@ GIVES: dict[str, type[BaseModel]] = {
     "get /v1/catalog": CatalogFile,
     "get /v1/capabilities/{name}": Capability,
     "delete /v1/capabilities/{name}": Capability,
-    "get /v1/sessions/{session}": Spending,
+    "get /v1/sessions/{session}": SessionUsage,
     "post /v1/providers/claim": providers.Claimed,
-    "post /v1/providers/heartbeat": providers.Pulse,
+    "post /v1/providers/heartbeat": providers.HeartbeatReply,
     "post /v1/providers/delegate": providers.Delegated,
 }
 

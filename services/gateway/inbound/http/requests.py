@@ -5,16 +5,16 @@ from typing import TypeVar
 from pydantic import BaseModel
 from starlette.requests import Request
 
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import TooLarge
 
 M = TypeVar("M", bound=BaseModel)
 
 
-def door_of(request: Request) -> Door:
-    door: Door = request.scope["door"]
-    return door
+def client_of(request: Request) -> MeshClient:
+    client: MeshClient = request.scope["door"]
+    return client
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -7,7 +7,7 @@ import contextlib
 import math
 
 from agent_reach.gateway.inbound.mcp.deduplication import redis_key
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts.errors import NotFound
 from agent_reach.shared.state.store import Script
 
@@ -20,19 +20,19 @@ return earlier
 """)
 
 
-async def track(door: Door, client: str, request_id: object, task_id: str, timeout_s: float) -> None:
-    if await _meet(door, client, request_id, task_id.encode(), timeout_s) == _CANCELLED:
-        await door.act(task_id, "cancel")
+async def track(client: MeshClient, mcp_session: str, request_id: object, task_id: str, timeout_s: float) -> None:
+    if await _meet(client, mcp_session, request_id, task_id.encode(), timeout_s) == _CANCELLED:
+        await client.act(task_id, "cancel")
 
 
-async def cancel(door: Door, client: str, request_id: object) -> None:
-    task_id = await _meet(door, client, request_id, _CANCELLED, 0)
+async def cancel(client: MeshClient, mcp_session: str, request_id: object) -> None:
+    task_id = await _meet(client, mcp_session, request_id, _CANCELLED, 0)
     if task_id and task_id != _CANCELLED:
         with contextlib.suppress(NotFound):
-            await door.act(task_id.decode(), "cancel")
+            await client.act(task_id.decode(), "cancel")
 
 
-async def _meet(door: Door, client: str, request_id: object, mark: bytes, keep_s: float) -> bytes | None:
-    key = redis_key(door, "request", client, str(request_id))
-    earlier: bytes | None = await door.runtime.store.run(_MEET, [key], mark, math.ceil(keep_s) + _LINGER_S)
+async def _meet(client: MeshClient, mcp_session: str, request_id: object, mark: bytes, keep_s: float) -> bytes | None:
+    key = redis_key(client, "request", mcp_session, str(request_id))
+    earlier: bytes | None = await client.runtime.store.run(_MEET, [key], mark, math.ceil(keep_s) + _LINGER_S)
     return earlier

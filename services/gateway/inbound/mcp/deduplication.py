@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections.abc import Awaitable, Callable
 
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Outcome
@@ -21,9 +21,9 @@ return redis.call('GET', KEYS[1])
 """)
 
 
-def redis_key(door: Door, kind: str, *parts: object) -> str:
-    digest = hashlib.sha256(wire.dump_json([door.principal, *parts])).hexdigest()
-    return f"{door.runtime.store.prefix}mcp:{kind}:{digest}"
+def redis_key(client: MeshClient, kind: str, *parts: object) -> str:
+    digest = hashlib.sha256(wire.dump_json([client.principal, *parts])).hexdigest()
+    return f"{client.runtime.store.prefix}mcp:{kind}:{digest}"
 
 
 def may_repeat(capability: Capability | None) -> bool:
@@ -33,10 +33,10 @@ def may_repeat(capability: Capability | None) -> bool:
     return capability.access == "read" or (bool(capability.idempotent) and capability.access != "full")
 
 
-async def once(door: Door, task: Task, run: Callable[[Task], Awaitable[Outcome]]) -> tuple[Outcome, bool]:
+async def once(client: MeshClient, task: Task, run: Callable[[Task], Awaitable[Outcome]]) -> tuple[Outcome, bool]:
     """The task's outcome, and whether it is that of an earlier one."""
-    store, catalog = door.runtime.store, door.runtime.catalog
-    window_s = door.runtime.settings.doors.repeat_window_s
+    store, catalog = client.runtime.store, client.runtime.catalog
+    window_s = client.runtime.settings.doors.repeat_window_s
 
     async def attempt(key: str | None) -> tuple[Outcome, bool]:
         task_id = new_id()
@@ -45,12 +45,12 @@ async def once(door: Door, task: Task, run: Callable[[Task], Awaitable[Outcome]]
 
     if task.idempotency_key or not window_s or may_repeat(catalog.get(task.capability or "")):
         return await attempt(task.idempotency_key)
-    shared = redis_key(door, "repeat", task.session, task.fingerprint)
+    shared = redis_key(client, "repeat", task.session, task.fingerprint)
     key = await store.run(_SHARE, [shared], new_id(), math.ceil(catalog.timeout_for(task)) + window_s)
     outcome, repeated = await attempt(key.decode())
     if may_repeat(catalog.get(outcome.capability or "")):  # only routing could show that these words lead to a read
-        door.runtime.background.spawn(store.call("DEL", shared))
+        client.runtime.background.spawn(store.call("DEL", shared))
         return await attempt(None) if repeated else (outcome, False)
     if not repeated:
-        door.runtime.background.spawn(store.call("EXPIRE", shared, math.ceil(outcome.expires_in_s or 0) + window_s))
+        client.runtime.background.spawn(store.call("EXPIRE", shared, math.ceil(outcome.expires_in_s or 0) + window_s))
     return outcome, repeated

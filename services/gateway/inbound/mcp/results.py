@@ -12,7 +12,7 @@ from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.contracts.messages.rereads import Excerpt
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.text.function_calling import UNREMARKABLE, error_block, schema_within
-from agent_reach.shared.text.prompt_block import Frame, join_contexts, one_line
+from agent_reach.shared.text.prompt_block import PromptBlock, join_contexts, one_line
 from agent_reach.shared.text.tokens import count_tokens, is_within
 
 META_KEY = "agent-reach/outcome"
@@ -33,7 +33,7 @@ def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False) 
     if not is_within(text, budget_tokens):  # the task was made under another budget, or the preface is too much
         room = budget_tokens - count_tokens(preface) - 1
         short = room < limits.MIN_BUDGET_TOKENS and repeated
-        block = Frame(outcome.status).around("") if short else None
+        block = PromptBlock(outcome.status).around("") if short else None
         text = preface + (block or join_contexts([outcome], budget_tokens=max(room, limits.MIN_BUDGET_TOKENS)))
     data = structured(outcome) | ({"repeated": _REPEAT} if repeated else {})
     fits = is_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text))
@@ -55,7 +55,7 @@ def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens
     def block(lines: Sequence[str], *, whole: bool) -> str:
         omitted = "" if whole else "some candidates or schemas; find one by its name, or raise budget_tokens"
         status = Status.OK if candidates else Status.EMPTY
-        return Frame(status, omitted=omitted, note=_ADVICE[decision]).around("\n".join(lines))
+        return PromptBlock(status, omitted=omitted, note=_ADVICE[decision]).around("\n".join(lines))
 
     def fits(lines: Sequence[str]) -> bool:
         return is_within(block(lines, whole=False), budget_tokens)
@@ -71,7 +71,7 @@ def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens
         lines.append(line)
     text = block(lines, whole=whole)
     if not is_within(text, budget_tokens):
-        text = Frame(Status.OK, omitted="all; raise budget_tokens").around("")
+        text = PromptBlock(Status.OK, omitted="all; raise budget_tokens").around("")
     return _result(text, {"decision": decision, "candidates": [each.name for each in candidates[: len(lines)]]})
 
 

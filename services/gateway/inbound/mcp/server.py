@@ -14,7 +14,7 @@ from mcp.types import INVALID_PARAMS, CallToolRequestParams, CallToolResult, Lis
 from agent_reach.gateway.inbound.http.routes.results import reread
 from agent_reach.gateway.inbound.mcp import cancelling, results, tools
 from agent_reach.gateway.inbound.mcp.deduplication import once
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import NotFound, ReachError, TooLarge
 from agent_reach.shared.contracts.outcome import Outcome, Status
@@ -43,23 +43,23 @@ def server_of(
     return Server("agent-reach", on_list_tools=list_tools, on_call_tool=call_tool, **about)
 
 
-def server_for(door: Door, client: str | None = None) -> Server[Any]:
-    """`client` sets apart the request ids of one whose cancel notifications may go to another replica."""
-    handlers = Handlers(door, client)
+def server_for(client: MeshClient, mcp_session: str | None = None) -> Server[Any]:
+    """`mcp_session` sets apart the request ids of one whose cancel notifications may go to another replica."""
+    handlers = Handlers(client, mcp_session)
     return server_of(handlers.list_tools, handlers.call_tool)
 
 
 class Handlers:
-    def __init__(self, door: Door, client: str | None) -> None:
-        self._door = door
+    def __init__(self, client: MeshClient, mcp_session: str | None) -> None:
         self._client = client
-        self._pinned = {function_name(name): name for name in door.runtime.settings.doors.pinned}
+        self._mcp_session = mcp_session
+        self._pinned = {function_name(name): name for name in client.runtime.settings.doors.pinned}
 
     async def list_tools(self, _context: Context, _params: Any) -> ListToolsResult:
         listed = list(tools.FIXED)
         for name in self._pinned.values():
             with contextlib.suppress(NotFound):
-                listed.append(tools.pinned_tool(self._door.capability(name)))
+                listed.append(tools.pinned_tool(self._client.capability(name)))
         return ListToolsResult(tools=listed)
 
     async def call_tool(self, context: Context, params: CallToolRequestParams) -> CallToolResult:
@@ -92,50 +92,50 @@ class Handlers:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
         task = wire.validate(Task, fields | {"source": "mcp"})
-        outcome, repeated = await once(self._door, task, partial(self._run, asker))
+        outcome, repeated = await once(self._client, task, partial(self._run, asker))
         return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
 
     async def _find(self, find: tools.Find) -> CallToolResult:
         try:
-            decision, found = "route", [self._door.capability(find.text)]
+            decision, found = "route", [self._client.capability(find.text)]
         except NotFound:
-            ranking = await self._door.search(Search(text=find.text, limit=find.limit, tags=find.tags))
-            held = (self._door.runtime.catalog.get(each.name) for each in ranking.candidates)
+            ranking = await self._client.search(Search(text=find.text, limit=find.limit, tags=find.tags))
+            held = (self._client.runtime.catalog.get(each.name) for each in ranking.candidates)
             decision, found = ranking.decision, [each for each in held if each]
         return await asyncio.to_thread(results.of_candidates, decision, found, find.budget_tokens)
 
     async def _read_more(self, wanted: tools.ReadMore) -> CallToolResult:
         try:
-            return results.of_excerpt(await reread(self._door, **dict(wanted)))
+            return results.of_excerpt(await reread(self._client, **dict(wanted)))
         except NotFound:
             with contextlib.suppress(NotFound):
-                return results.of_outcome(await self._door.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
+                return results.of_outcome(await self._client.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
             raise
 
     async def _run(self, asker: Asker, task: Task) -> Outcome:
-        door, wait_s = self._door, PROGRESS_EVERY_S if asker.report else None
+        client, wait_s = self._client, PROGRESS_EVERY_S if asker.report else None
         admitted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
         def on_admitted(task_id: str) -> None:
             admitted.set_result(task_id)
-            if self._client and task_id == task.task_id:
-                timeout_s = door.runtime.catalog.timeout_for(task)
-                door.runtime.background.spawn(
-                    cancelling.track(door, self._client, asker.request_id, task_id, timeout_s)
+            if self._mcp_session and task_id == task.task_id:
+                timeout_s = client.runtime.catalog.timeout_for(task)
+                client.runtime.background.spawn(
+                    cancelling.track(client, self._mcp_session, asker.request_id, task_id, timeout_s)
                 )
 
         # Shielded, so that a task is never left half admitted, with nobody to cancel it.
-        running = asyncio.create_task(door.run(task, wait_s=wait_s, on_admitted=on_admitted))
+        running = asyncio.create_task(client.run(task, wait_s=wait_s, on_admitted=on_admitted))
         try:
             outcome = await asyncio.shield(running)
             while outcome.status == Status.PENDING and asker.report:
-                entry = await door.runtime.ledger.get(outcome.task_id)
+                entry = await client.runtime.ledger.get(outcome.task_id)
                 said = [report.message for report in entry.progress() if report.message] if entry else []
                 await asker.report(outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1])
-                outcome = await door.outcome(outcome.task_id, wait_s=wait_s)
+                outcome = await client.outcome(outcome.task_id, wait_s=wait_s)
             return outcome
         except asyncio.CancelledError:
-            door.runtime.background.spawn(self._abandon(task, running, admitted))
+            client.runtime.background.spawn(self._abandon(task, running, admitted))
             raise
 
     async def _abandon(self, task: Task, running: asyncio.Future[Any], admitted: asyncio.Future[Any]) -> None:
@@ -145,4 +145,4 @@ class Handlers:
             running.cancel()
         # A repeat only watches the task of an earlier request.
         if admitted.done() and admitted.result() == task.task_id:
-            await self._door.act(admitted.result(), "cancel")
+            await self._client.act(admitted.result(), "cancel")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 
-from agent_reach.gateway.outbound.connectors.interface import Job, Raw
+from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.state.store import Store
 
@@ -15,7 +15,7 @@ def is_kept(job: Job) -> bool:
     return job.rules.stale_s > 0 and job.idempotent and job.capability.access == "read"
 
 
-async def keep(store: Store, job: Job, raw: Raw) -> None:
+async def keep(store: Store, job: Job, raw: RawResult) -> None:
     if len(raw.body) > LARGEST_BYTES:
         await forget(store, job)
     else:
@@ -27,14 +27,14 @@ async def forget(store: Store, job: Job) -> None:
     await store.call("DEL", _key(store, job))
 
 
-async def recall(store: Store, job: Job) -> tuple[Raw, float] | None:
+async def recall(store: Store, job: Job) -> tuple[RawResult, float] | None:
     """The result, and its age in seconds."""
     value = await store.call_alone("GET", _key(store, job))
     if value is None:
         return None
     label, _, body = value.partition(b"\n")
     kept_at, content_type = wire.load_json(label)
-    return Raw(body, content_type), time.time() - kept_at
+    return RawResult(body, content_type), time.time() - kept_at
 
 
 def _key(store: Store, job: Job) -> str:

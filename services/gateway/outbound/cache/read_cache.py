@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.cache import invalidation
-from agent_reach.gateway.outbound.connectors.interface import Job, Raw
+from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.gateway.outbound.trace import note
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
@@ -46,8 +46,8 @@ return tonumber(followed)
 
 
 @dataclass(frozen=True, slots=True)
-class Reused:
-    raw: Raw
+class CachedRead:
+    raw: RawResult
     capability: str  # which may be a fallback of the one asked for
     source: Source
     asked_at: float  # no later than the tool was
@@ -59,12 +59,12 @@ class Reused:
         return step(SERVICE, event, of_task=self.task_id, age_s=round(time.time() - self.asked_at, 1))
 
 
-class Reuse:
+class ReadCache:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._store = runtime.store
 
-    async def answer(self, job: Job, deadline: float) -> Reused | Refusal | None:
+    async def answer(self, job: Job, deadline: float) -> CachedRead | Refusal | None:
         """None if the job has to make its own call. Raises `TimeoutError` at the deadline."""
         if _is_cached(job) and (kept := await self._load(self._key("cache", job, job.call.session))):
             fresh = time.time() - kept.asked_at < job.rules.cache_s
@@ -75,15 +75,15 @@ class Reuse:
         async with asyncio.timeout(deadline - time.time()):
             return await self._follow(job)
 
-    async def offer(self, job: Job, raw: Raw, capability: str, source: Source) -> None:
+    async def offer(self, job: Job, raw: RawResult, capability: str, source: Source) -> None:
         """Make the job's own result known, before its task is settled."""
         call = job.call
-        result = Reused(raw, capability, source, call.admitted_at, call.task_id)
+        result = CachedRead(raw, capability, source, call.admitted_at, call.task_id)
         if _is_shared(job) and await self._store.run(_LAND, [self._key("flight", job)], call.task_id):
             await self._save(self._key("shared", job, call.task_id), result, _SHARED_S)
         await self._cache(job, result)
 
-    async def _follow(self, job: Job) -> Reused | Refusal | None:
+    async def _follow(self, job: Job) -> CachedRead | Refusal | None:
         call, key, ended = job.call, self._key("flight", job), ""
         kept_s = int(call.timeout_s) + 1
         while led := await self._store.run(_JOIN, [key], call.task_id, call.timeout_s, time.time(), ended, kept_s):
@@ -112,20 +112,20 @@ class Reuse:
             await note(runtime, job.call.task_id, "waited", capability=job.name, reason="the same read is under way")
             return wire.decode(Outcome, await signals.get())
 
-    async def _cache(self, job: Job, result: Reused) -> None:
+    async def _cache(self, job: Job, result: CachedRead) -> None:
         if _is_cached(job) and result.source == "live" and len(result.raw.body) <= CACHED_BYTES:
             await self._save(self._key("cache", job, job.call.session), result, job.rules.cache_s)
 
-    async def _save(self, key: str, result: Reused, kept_s: int) -> None:
+    async def _save(self, key: str, result: CachedRead, kept_s: int) -> None:
         label = [result.raw.content_type, result.capability, result.source, result.asked_at, result.task_id]
         await self._store.call_alone("SET", key, wire.dump_json(label) + b"\n" + result.raw.body, "EX", kept_s)
 
-    async def _load(self, key: str) -> Reused | None:
+    async def _load(self, key: str) -> CachedRead | None:
         if (value := await self._store.call_alone("GET", key)) is None:
             return None
         label, _, body = value.partition(b"\n")
         content_type, *rest = wire.load_json(label)
-        return Reused(Raw(body, content_type), *rest)
+        return CachedRead(RawResult(body, content_type), *rest)
 
     def _key(self, kind: str, job: Job, scope: str | None = None) -> str:
         call = job.call

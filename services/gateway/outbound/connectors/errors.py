@@ -12,7 +12,7 @@ from agent_reach.shared.text.prompt_block import one_line
 T = TypeVar("T")
 
 
-class Failing(Exception):
+class ConnectorError(Exception):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.code)
         self.failure = failure
@@ -21,7 +21,7 @@ class Failing(Exception):
 async def or_failure(work: Awaitable[T]) -> T | Failure:
     try:
         return await work
-    except Failing as error:
+    except ConnectorError as error:
         return error.failure
     except SecretUnusable as error:
         return Failure.unsent(Code.UPSTREAM_AUTH, str(error))

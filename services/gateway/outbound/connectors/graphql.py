@@ -6,8 +6,8 @@ import httpx
 from graphql import get_introspection_query
 
 from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
-from agent_reach.gateway.outbound.connectors.interface import Blame, Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Blame, Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.graphql import GraphqlEndpoint, signature_of
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -27,7 +27,7 @@ _REFUSALS: dict[str, tuple[Code, Blame]] = {
 
 
 class GraphqlConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._sender = toolkit.sender
         self._secrets = toolkit.secrets
 
@@ -39,7 +39,7 @@ class GraphqlConnector:
             raise InvalidInput(f'{job.name} has no variable "{min(unknown)}".')
         return self._post(job, endpoint.url, endpoint.headers, endpoint.query, job.call.arguments)
 
-    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         if not source.url:
             return Failure.unsent(Code.INVALID_ARGUMENT, "A GraphQL source needs a url or a document.")
         if source.base_url and httpx.URL(source.url).path.endswith(_SCHEMA_FILES):
@@ -61,7 +61,7 @@ class GraphqlConnector:
         body = wire.dump_json({"query": query, "variables": variables})
         send = self._sender.prepare(job, httpx.Request("POST", url, headers=every, content=body))
 
-        async def attempt() -> Raw | Failure:
+        async def attempt() -> RawResult | Failure:
             answer = await send()
             if isinstance(answer, Failure) or len(answer.body) > limits.RESULT_BYTES:
                 return answer
@@ -71,7 +71,7 @@ class GraphqlConnector:
         return attempt
 
 
-def answer_in(body: bytes, name: str) -> Raw | Failure:
+def answer_in(body: bytes, name: str) -> RawResult | Failure:
     try:
         reply = wire.parse_json(body)
     except InvalidInput:
@@ -86,7 +86,7 @@ def answer_in(body: bytes, name: str) -> Raw | Failure:
         if all(value is None for value in data.values()):
             return _failure(errors, name, executed="data" in reply)
         result = {"partial": True, "errors": _described(errors), "data": result}
-    return Raw(wire.dump_json(result), "application/json")
+    return RawResult(wire.dump_json(result), "application/json")
 
 
 def _failure(errors: list[dict[str, Any]], name: str, *, executed: bool) -> Failure:

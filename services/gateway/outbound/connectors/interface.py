@@ -19,7 +19,7 @@ Blame = Literal["tool", "caller", "neither"]
 
 
 @dataclass(frozen=True, slots=True)
-class Raw:
+class RawResult:
     body: bytes
     content_type: str
 
@@ -70,7 +70,7 @@ class Job:
 
 
 #: Makes one attempt, and never a second by itself unless the job is idempotent. It is cancelled at the deadline.
-Send = Callable[[], Awaitable[Raw | Failure]]
+Send = Callable[[], Awaitable[RawResult | Failure]]
 
 
 class Connector(Protocol):
@@ -86,7 +86,7 @@ class Connector(Protocol):
 class Describer(Protocol):
     """A connector whose servers can say what they offer."""
 
-    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """The document that the source's importer reads. `job` holds the registrant and the credential to use."""
 
 

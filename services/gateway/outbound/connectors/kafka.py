@@ -3,8 +3,8 @@
 import asyncio
 from functools import partial
 
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.kafka import KafkaEndpoint, is_reserved
@@ -14,7 +14,7 @@ from agent_reach.shared.contracts.topics import Topic
 
 
 class KafkaConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._runtime = toolkit.runtime
         # Not the mesh's own producer: one that a topic has wedged is replaced, with all that it had under way.
         self._bus: KafkaBus | None = None
@@ -35,7 +35,7 @@ class KafkaConnector:
         if self._bus:
             await self._bus.close()
 
-    async def _publish(self, job: Job, key: str, value: bytes) -> Raw | Failure:
+    async def _publish(self, job: Job, key: str, value: bytes) -> RawResult | Failure:
         bus, topic = await self._bus_for(job), _endpoint_of(job).topic
         if isinstance(bus, Failure):
             return bus
@@ -45,7 +45,7 @@ class KafkaConnector:
             return Failure(Code.TOO_LARGE, f"{job.name} published nothing. {error}", conclusive=True, blame="caller")
         except Unavailable as error:
             return Failure(Code.UNREACHABLE, f"The record of {job.name} was not acknowledged. {error}", transient=True)
-        return Raw(wire.dump_json({"published": True, "topic": topic, "key": key}), "application/json")
+        return RawResult(wire.dump_json({"published": True, "topic": topic, "key": key}), "application/json")
 
     async def _bus_for(self, job: Job, *, check: bool = False) -> KafkaBus | Failure:
         settings, topic = self._runtime.settings, _endpoint_of(job).topic

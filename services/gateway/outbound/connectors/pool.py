@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from agent_reach.gateway.outbound.connectors.http.sender import Sender
-from agent_reach.gateway.outbound.connectors.interface import Connector, Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.interface import Connector, Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits
@@ -30,7 +30,7 @@ CONNECTORS = {
 
 
 @dataclass(frozen=True)
-class Toolkit:
+class ConnectorContext:
     """What a connector is built from."""
 
     runtime: Runtime
@@ -44,7 +44,7 @@ class Connectors:
         settings = runtime.settings
         egress = Egress(settings.gateway.egress, authenticated=settings.auth.enabled)
         secrets = Secrets(settings.gateway.secrets)
-        self.toolkit = Toolkit(runtime, egress, secrets, Sender(egress, secrets))
+        self.toolkit = ConnectorContext(runtime, egress, secrets, Sender(egress, secrets))
         self._built: dict[str, Connector] = {}
 
     def get(self, endpoint_type: str) -> Connector:
@@ -68,7 +68,7 @@ class Connectors:
             await connector.close()
         await self.toolkit.sender.close()
 
-    async def _attempt(self, job: Job, send: Send) -> Raw | Failure:
+    async def _attempt(self, job: Job, send: Send) -> RawResult | Failure:
         secrets = self.toolkit.secrets
         try:
             answer = await send()
@@ -80,7 +80,7 @@ class Connectors:
             limit = f"{limits.RESULT_BYTES // limits.MB} MB"
             message = f"{job.name} ran, but its result is over the limit of {limit}; ask for less."
             return Failure(Code.TOO_LARGE, message, conclusive=True, blame="caller")
-        return Raw(secrets.redact(answer.body), secrets.redact_text(answer.content_type))
+        return RawResult(secrets.redact(answer.body), secrets.redact_text(answer.content_type))
 
     def _crashed(self, job: Job, error: Exception) -> Failure:
         # A library's exception may quote a URL or a header, so it is not left to the logger to print.

@@ -16,7 +16,7 @@ _KEPT = 50
 _ROWS_AT_ONCE = 2000
 
 
-class Equivalents:
+class Alternatives:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._offset = 0
@@ -34,7 +34,7 @@ class Equivalents:
             Candidate(name=other.name, summary=other.summary, score=score)
             for each, score in sorted(scores.items(), key=lambda item: -item[1])
             if each not in tried and (other := catalog.get(each)) and self._runtime.access.allows(caller, other)
-            if self._runtime.presence.absence(other) not in ("disabled", "unhealthy")
+            if self._runtime.availability.absence(other) not in ("disabled", "unhealthy")
         ]
         return candidates[:SHOWN]
 

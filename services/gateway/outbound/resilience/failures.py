@@ -1,6 +1,6 @@
 """What the end of an attempt means for the caller, and for the breaker."""
 
-from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.resilience.limiter import Health
 from agent_reach.shared.contracts.outcome import Refusal
 from agent_reach.shared.ledger.settling import may_have_run
@@ -12,7 +12,7 @@ def refusal_for(failure: Failure, *, idempotent: bool) -> Refusal:
     return Refusal.of(failure.code, failure.message, retryable=failure.transient)
 
 
-def health_shown_by(answer: Raw | Failure) -> Health:
-    if isinstance(answer, Raw) or answer.blame == "caller":
+def health_shown_by(answer: RawResult | Failure) -> Health:
+    if isinstance(answer, RawResult) or answer.blame == "caller":
         return "well"
     return "unwell" if answer.blame == "tool" else "unknown"

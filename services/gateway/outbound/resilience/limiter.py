@@ -32,7 +32,7 @@ POLL_S = 0.05
 #: Calls that may wait in one replica, for all capabilities together.
 WAITING_AT_ONCE = 40_000
 #: One capability's running calls, and its waiting ones, may each take this much of the consumer's window.
-LINE_BYTES = 8 * limits.MB
+QUEUE_BYTES = 8 * limits.MB
 
 Health = Literal["well", "unwell", "unknown"]
 
@@ -46,7 +46,7 @@ _OBSTACLES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class Permit:
     job: Job
     ticket: str
     epoch: int
@@ -59,8 +59,8 @@ class Wait:
 
 
 @dataclass
-class _Line:
-    waiting: OrderedDict[asyncio.Future[Turn | Failure], Job] = field(default_factory=OrderedDict)
+class _Queue:
+    waiting: OrderedDict[asyncio.Future[Permit | Failure], Job] = field(default_factory=OrderedDict)
     waiting_bytes: int = 0
     busy: int = 0  # turns that are held or being asked for
     busy_bytes: int = 0
@@ -74,29 +74,29 @@ class _Line:
         self.busy_bytes += places * job.record_bytes
 
 
-class Gate:
+class Limiter:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lines: defaultdict[str, _Line] = defaultdict(_Line)
+        self._lines: defaultdict[str, _Queue] = defaultdict(_Queue)
         self._waiting = 0
         self._background = Background()
 
-    async def ask(self, job: Job) -> Turn | Failure | Wait:
+    async def ask(self, job: Job) -> Permit | Failure | Wait:
         """A turn if one is free now, and nobody here is waiting for it."""
         line = self._lines[job.name]
         return Wait(line.reason) if line.waiting else await self._take(line, job)
 
-    async def wait(self, job: Job, first: Wait, *, until: float) -> Turn | Failure:
+    async def wait(self, job: Job, first: Wait, *, until: float) -> Permit | Failure:
         """Stand in line. A call that plainly would not get its turn by `until` is turned away at once."""
         line, rules, began = self._lines[job.name], job.rules, time.time()
         line.reason = first.reason
-        if len(line.waiting) >= rules.queue or self._waiting >= WAITING_AT_ONCE or line.waiting_bytes > LINE_BYTES:
+        if len(line.waiting) >= rules.queue or self._waiting >= WAITING_AT_ONCE or line.waiting_bytes > QUEUE_BYTES:
             return _turned_away(job, "queue")
         if first.reason == "rate" and rules.rate_per_s:
             ahead_s = (len(line.waiting) - _burst(job)) / rules.rate_per_s if line.waiting else first.pause_s
             if began + ahead_s > until:
                 return _turned_away(job, "rate")
-        place: asyncio.Future[Turn | Failure] = asyncio.get_running_loop().create_future()
+        place: asyncio.Future[Permit | Failure] = asyncio.get_running_loop().create_future()
         line.waiting[place] = job
         self._count(line, job, 1)
         if not line.moving:
@@ -105,8 +105,8 @@ class Gate:
         try:
             await asyncio.wait([place], timeout=until - began)
         except asyncio.CancelledError:
-            if place.done() and isinstance(turn := place.result(), Turn):
-                self.hand_back(turn, "unknown")
+            if place.done() and isinstance(turn := place.result(), Permit):
+                self.release(turn, "unknown")
             raise
         finally:
             line.waiting.pop(place, None)
@@ -114,7 +114,7 @@ class Gate:
             metrics.WAIT_SECONDS.labels(first.reason).observe(time.time() - began)
         return place.result() if place.done() else _turned_away(job, line.reason)
 
-    def hand_back(self, turn: Turn, health: Health) -> asyncio.Task[None]:
+    def release(self, turn: Permit, health: Health) -> asyncio.Task[None]:
         """End a turn, and tell the breaker what it showed of the tool. Nobody needs to wait for this."""
         line = self._lines[turn.job.name]
         line.tickets.remove(turn.ticket)
@@ -136,7 +136,7 @@ class Gate:
         await self._background.wait(1)
         await self._background.cancel()
 
-    async def _move(self, line: _Line) -> None:
+    async def _move(self, line: _Queue) -> None:
         at_once = 1
         try:
             while heads := list(itertools.islice(line.waiting.items(), at_once)):
@@ -148,8 +148,8 @@ class Gate:
                         wait = answer
                     elif line.waiting.pop(place, None):
                         place.set_result(answer)
-                    elif isinstance(answer, Turn):
-                        self.hand_back(answer, "unknown")  # it gave up while we asked
+                    elif isinstance(answer, Permit):
+                        self.release(answer, "unknown")  # it gave up while we asked
                 # While all get through, ask for more at a time, or the line would move by one a round trip.
                 at_once = 1 if wait else min(at_once * 2, 64)
                 if wait:
@@ -160,15 +160,15 @@ class Gate:
         finally:
             line.moving = False
 
-    async def _take(self, line: _Line, job: Job) -> Turn | Failure | Wait:
+    async def _take(self, line: _Queue, job: Job) -> Permit | Failure | Wait:
         rules, ticket = job.rules, new_id()
-        if line.busy >= rules.connections or line.busy_bytes > LINE_BYTES:
+        if line.busy >= rules.connections or line.busy_bytes > QUEUE_BYTES:
             return Wait("connection")
         gap_ms = 1000 / rules.rate_per_s if rules.rate_per_s else 0
         arguments = (ticket, LEASE_MS, rules.concurrency, gap_ms, _burst(job))
         line.occupy(job, 1)
         try:
-            verdict, number = await self._store.run(limiter_scripts.TAKE, self._keys(job), *arguments)
+            verdict, number = await self._store.run(limiter_scripts.ACQUIRE, self._keys(job), *arguments)
         except Unavailable:
             return Wait("redis", 0.25)
         finally:
@@ -177,7 +177,7 @@ class Gate:
         if reason == "go":
             line.occupy(job, 1)
             line.tickets.add(ticket)
-            return Turn(job, ticket, int(number))
+            return Permit(job, ticket, int(number))
         if reason in _OBSTACLES:
             return Wait(reason, pause_s or POLL_S)
         metrics.TURNED_AWAY.labels(job.name, "breaker").inc()
@@ -187,17 +187,17 @@ class Gate:
         message = f"{job.name} {state}, so it was not called. Try again in {math.ceil(pause_s)} s."
         return Failure.unsent(Code.CIRCUIT_OPEN, message, transient=True)
 
-    async def _tell(self, turn: Turn, health: Health) -> None:
+    async def _tell(self, turn: Permit, health: Health) -> None:
         job, rules = turn.job, turn.job.rules
         breaker = (rules.breaker_failures, rules.breaker_open_s * 1000, round(rules.breaker_admit * 100))
         arguments = (turn.ticket, turn.epoch, health, *breaker)
         with contextlib.suppress(Unavailable):  # the lease then runs out by itself
-            if change := (await self._store.run(limiter_scripts.HAND_BACK, self._keys(job), *arguments)).decode():
+            if change := (await self._store.run(limiter_scripts.RELEASE, self._keys(job), *arguments)).decode():
                 metrics.BREAKER_CHANGES.labels(job.name, change).inc()
                 _show_open(job.name, rules.breaker_open_s if change == "opened" else 0)
                 (log.warning if change == "opened" else log.info)(f"breaker_{change}", capability=job.name)
 
-    def _count(self, line: _Line, job: Job, calls: int) -> None:
+    def _count(self, line: _Queue, job: Job, calls: int) -> None:
         self._waiting += calls
         line.waiting_bytes += calls * job.record_bytes
         metrics.WAITING.labels(job.name).inc(calls)

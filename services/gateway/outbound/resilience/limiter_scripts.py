@@ -24,7 +24,7 @@ local epoch, open_until, percent = field(1), field(2), field(3)
 """
 
 #: Answers `go` and the epoch, or why not and for how many milliseconds.
-TAKE = Script(
+ACQUIRE = Script(
     _NOW
     + _BREAKER
     + """
@@ -58,7 +58,7 @@ return {'go', whole(epoch)}
 )
 
 #: Answers `opened`, `closed` or nothing.
-HAND_BACK = Script(
+RELEASE = Script(
     _NOW
     + _BREAKER
     + """

@@ -12,7 +12,7 @@ from urllib.parse import quote, quote_plus, unquote_plus
 import httpx
 
 from agent_reach.gateway.outbound import metrics
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import wire
@@ -29,7 +29,7 @@ from agent_reach.shared.contracts.outcome import Code
 #: For a token that does not say how long it lasts.
 TOKEN_LIFE_S = 3600
 
-Fetch = Callable[[Job, httpx.Request], Awaitable[Raw | Failure]]
+Fetch = Callable[[Job, httpx.Request], Awaitable[RawResult | Failure]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,19 +156,19 @@ class Credentials:
         if chosen.credential.scopes:
             form["scope"] = " ".join(chosen.credential.scopes)
         headers = {"Authorization": self._basic(chosen, quote_plus), "Accept": "application/json"}
-        answer: Raw | Failure = Failure(Code.UNREACHABLE, f"{job.name} took too long.", transient=True)
+        answer: RawResult | Failure = Failure(Code.UNREACHABLE, f"{job.name} took too long.", transient=True)
         # Other calls wait for this, so a reply that trickles in must not last for ever.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(job.rules.connect_timeout_s + job.rules.read_timeout_s):
                 request = httpx.Request("POST", chosen.token_url, headers=headers, data=form)
                 answer = await self._fetch(job, request)
-        token = _parse_token(answer.body) if isinstance(answer, Raw) else None
+        token = _parse_token(answer.body) if isinstance(answer, RawResult) else None
         metrics.TOKEN_REQUESTS.labels("ok" if token else "failed").inc()
         if token:
             self._secrets.remember(chosen.grant, token.value)
             self._tokens[chosen.grant] = token
             return token
-        if isinstance(answer, Raw):
+        if isinstance(answer, RawResult):
             answer = Failure(Code.UPSTREAM_AUTH, f"{job.name} answered with no usable access_token.")
         message = f"{job.name} was not called: its token URL{answer.message.removeprefix(job.name)}"
         if not answer.message.startswith(job.name):

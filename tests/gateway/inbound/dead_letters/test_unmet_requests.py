@@ -1,4 +1,4 @@
-from agent_reach.gateway.inbound.dead_letters.unmet_requests import wishes
+from agent_reach.gateway.inbound.dead_letters.unmet_requests import unmet_requests
 
 
 def letter(text=None, **fields):
@@ -14,7 +14,7 @@ def test_requests_for_one_thing_are_grouped_in_english_and_chinese():
         ["北京今天天气怎么样"],
     ]
 
-    found = wishes(letter(text) for group in groups for text in group)
+    found = unmet_requests(letter(text) for group in groups for text in group)
 
     assert [[each["text"] for each in wish["examples"]] for wish in found] == groups
 
@@ -22,8 +22,11 @@ def test_requests_for_one_thing_are_grouped_in_english_and_chinese():
 def test_a_missing_name_is_one_wish_whatever_the_words():
     asked = [letter(text, capability="refunds.create", reason="unknown_capability") for text in ("money back", None)]
 
-    assert [(each["capability"], each["count"]) for each in wishes(asked)] == [("refunds.create", 2)]
+    assert [(each["capability"], each["count"]) for each in unmet_requests(asked)] == [("refunds.create", 2)]
 
 
 def test_replays_and_other_troubles_are_not_wishes():
-    assert wishes([letter("a", replay_of="t0"), letter("b", reason="poison"), letter("c", reason="unavailable")]) == []
+    assert (
+        unmet_requests([letter("a", replay_of="t0"), letter("b", reason="poison"), letter("c", reason="unavailable")])
+        == []
+    )

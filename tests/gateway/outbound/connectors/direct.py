@@ -46,8 +46,8 @@ async def attempt(rig, capability, arguments=None, **entry):
 async def approved(rig, capability, arguments):
     waiting = await rig.call(capability, arguments)
     assert waiting.status == "needs_approval", waiting
-    await rig.door.act(waiting.task_id, "approve")
-    return await rig.door.outcome(waiting.task_id, final=True)
+    await rig.client.act(waiting.task_id, "approve")
+    return await rig.client.outcome(waiting.task_id, final=True)
 
 
 def by_name(imported):

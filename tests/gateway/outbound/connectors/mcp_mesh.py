@@ -53,7 +53,7 @@ async def declare(rig, folder, *capabilities):
     """Register them as a registry does for a catalog file in `folder`, without waiting for it to notice one."""
     runtime, files = rig.runtime, {str(folder / f"{unique('catalog')}.yaml"): {"capabilities": list(capabilities)}}
     async with Inbox.open(runtime.bus, runtime.topics.answers) as answers:
-        requests = Requests(partial(send_vouched, runtime.store, runtime.post), answers, runtime.topics)
+        requests = Requests(partial(send_vouched, runtime.store, runtime.publisher), answers, runtime.topics)
         await requests.register(files=files)
 
 

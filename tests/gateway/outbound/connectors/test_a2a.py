@@ -134,8 +134,8 @@ async def test_the_agents_task_is_cancelled_with_ours(rig, book, by):
     task_id = await rig.submit(book, arguments={"message": "slow"}, timeout_s=30 if by == "caller" else 0.7)
     await eventually(lambda: started)
     if by == "caller":
-        await rig.door.act(task_id, "cancel")
-    assert ending(await rig.door.outcome(task_id)) == "outcome_unknown"
+        await rig.client.act(task_id, "cancel")
+    assert ending(await rig.client.outcome(task_id)) == "outcome_unknown"
     await eventually(lambda: started[0] in cancelled, timeout_s=5)
 
 

@@ -98,7 +98,7 @@ async def test_nothing_of_a_command_outlives_its_deadline_or_its_exit(run, tmp_p
 async def test_cancelling_kills_the_whole_group(rig, tmp_path):
     await declare(rig, tmp_path, slow := command("sh", "-c", f"{LEAVES_A_CHILD}; wait", access=WRITE))
     task_id, child = await rig.submit(slow), await pid_in(tmp_path / "child")
-    assert ending(await rig.door.act(task_id, "cancel")) == "outcome_unknown"
+    assert ending(await rig.client.act(task_id, "cancel")) == "outcome_unknown"
     await eventually(lambda: is_gone(child), timeout_s=5)
 
 

@@ -107,7 +107,7 @@ async def test_an_introspected_query_is_called_with_its_arguments_as_variables(r
 
 
 async def test_a_query_is_routed_to_by_words(rig, shop):
-    outcome = await rig.door.run(Task(text="what is the weather forecast for a city", arguments={"city": "Oslo"}))
+    outcome = await rig.client.run(Task(text="what is the weather forecast for a city", arguments={"city": "Oslo"}))
     assert outcome.result == "Rain in Oslo"
 
 

@@ -15,7 +15,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from agent_reach.gateway import triggers
 from agent_reach.gateway.inbound.dead_letters import reading
 from agent_reach.gateway.outbound.resilience.failures import refusal_for
-from agent_reach.gateway.triggers.checkpoint import Mark
+from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings.triggers import Trigger
@@ -54,7 +54,7 @@ async def replica(rig, **trigger):
     settings = rig.runtime.settings.model_copy(update={"triggers": [Trigger(**trigger)]})
     async with (
         Runtime.open(settings, "gateway") as runtime,
-        triggers.running(dataclasses.replace(rig.door, runtime=runtime)),
+        triggers.running(dataclasses.replace(rig.client, runtime=runtime)),
     ):
         yield
 
@@ -140,7 +140,7 @@ async def test_after_an_outage_the_latest_missed_tick_runs_once(rig, recorder):
     latest = now - timedelta(minutes=10)
     task = {"capability": name, "arguments": {"at": "${time}"}}
     trigger = {"name": "hourly", "cron": f"{latest.second} {latest.minute} * * * *", "task": task}
-    mark = Mark(rig.runtime.store, Trigger(**trigger))
+    mark = Checkpoint(rig.runtime.store, Trigger(**trigger))
 
     async def caught_up():
         return await mark.read() == latest.timestamp()
@@ -149,7 +149,7 @@ async def test_after_an_outage_the_latest_missed_tick_runs_once(rig, recorder):
         await mark.move(now.timestamp() - 5 * 3600)
         async with replica(rig, **trigger):
             await eventually(caught_up)
-    await rig.door.outcome(f"trigger:hourly:{latest:%Y%m%dT%H%M%SZ}")
+    await rig.client.outcome(f"trigger:hourly:{latest:%Y%m%dT%H%M%SZ}")
     assert bodies() == [{"at": latest.isoformat()}]
 
 
@@ -182,13 +182,13 @@ async def test_a_record_that_is_unfit_or_too_old_goes_to_dead_letters_and_holds_
     async with admin(rig) as client:
         await client.create_topics([NewTopic(topic, 1, 1)])  # with the producer's timestamps
     trigger = {"name": "events", "topic": topic, "task": {"capability": name, "arguments": {"n": "${value.n}"}}}
-    await Mark(rig.runtime.store, Trigger(**trigger)).move(time.time() - 9000)
+    await Checkpoint(rig.runtime.store, Trigger(**trigger)).move(time.time() - 9000)
     await producer.send_and_wait(topic, b'{"n": 1}', timestamp_ms=int((time.time() - 7200) * 1000))
     for value in (b'{"m": 2}', b"\xff", b'{"n": 3}'):
         await producer.send_and_wait(topic, value)
 
     async def letters():
-        found = [each["message"] for each in await reading.page(rig.door, reading.Filters(), limit=10)]
+        found = [each["message"] for each in await reading.page(rig.client, reading.Filters(), limit=10)]
         return len(found) == 3 and " ".join(found)
 
     async with replica(rig, **trigger):

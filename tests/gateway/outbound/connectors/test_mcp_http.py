@@ -103,7 +103,7 @@ async def test_errors_questions_and_continuations_are_told_apart(rig, tools):
 async def test_cancelling_a_task_stops_the_tool(rig, tools):
     task_id = await rig.submit(tools["slow"])
     await eventually(lambda: "started" in events)
-    await rig.door.act(task_id, "cancel")
+    await rig.client.act(task_id, "cancel")
     await eventually(lambda: "stopped" in events, timeout_s=5)
 
 
@@ -177,7 +177,7 @@ async def test_a_2025_stream_is_resumed_its_pings_are_answered_and_a_cancellatio
 
     task_id = await rig.submit(polled, arguments={"wait_s": 60})
     await eventually(lambda: len(calls()) == 2)
-    await rig.door.act(task_id, "cancel")
+    await rig.client.act(task_id, "cancel")
     notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": calls()[-1]["id"]}}
     await eventually(lambda: notice in posted, timeout_s=5)
 

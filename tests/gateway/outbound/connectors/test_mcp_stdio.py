@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from agent_reach.gateway.outbound.connectors.interface import Raw
+from agent_reach.gateway.outbound.connectors.interface import RawResult
 from agent_reach.shared.contracts.endpoints.command import process_host
 from agent_reach.shared.contracts.sources import Source
 from tests.cli.running import run
@@ -57,8 +57,8 @@ async def test_the_published_time_server_needs_approval_despite_its_annotations(
     noon = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Shanghai"}
     waiting = await rig.call(tools["convert_time"], noon, timeout_s=60)
     assert waiting.status == "needs_approval"
-    await rig.door.act(waiting.task_id, "approve")
-    assert "T20:00:00+08:00" in (await rig.door.outcome(waiting.task_id, final=True)).result["target"]["datetime"]
+    await rig.client.act(waiting.task_id, "approve")
+    assert "T20:00:00+08:00" in (await rig.client.outcome(waiting.task_id, final=True)).result["target"]["datetime"]
 
     wrong = await rig.call(tools["get_current_time"], {"timezone": "Mars/Olympus"})
     assert wrong.status != "ok" and "Mars/Olympus" in wrong.error.message
@@ -149,10 +149,10 @@ async def test_a_hung_server_is_replaced(rig, tmp_path, scripted):
 async def test_an_idle_server_stops_and_only_a_call_wakes_it(rig, tmp_path, scripted):
     job = job_for(rig, scripted("about", idle_s=0.2), tmp_path / "catalog.yaml")
     async with own_connector(rig, "mcp") as connector:
-        assert isinstance(await connector.prepare(job)(), Raw)
+        assert isinstance(await connector.prepare(job)(), RawResult)
         await eventually(lambda: is_gone(scripted.starts()[0]))
         assert await connector.probe(job) is None and len(scripted.starts()) == 1
-        assert isinstance(await connector.prepare(job)(), Raw)
+        assert isinstance(await connector.prepare(job)(), RawResult)
     await eventually(lambda: is_gone(scripted.starts()[1]))
 
 

@@ -159,7 +159,7 @@ async def test_cancelling_a_task_cancels_its_statement(rig, database, server):
     await rig.register(slow := query(database, "SELECT pg_sleep(20)", statement_timeout_s=20))
     task_id = await rig.submit(slow, timeout_s=20)
     await eventually(sleeping)
-    await rig.door.act(task_id, "cancel")
+    await rig.client.act(task_id, "cancel")
     await eventually(awake, timeout_s=5)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from agent_reach import Registry
 from agent_reach.gateway.outbound.connectors import pool
-from agent_reach.gateway.providers.api import Desk
+from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.sdk.provider import Provider
 from tests.gateway.rig import Rig, ending, hang, nobody_listens, statuses
 from tests.support import unique
@@ -69,7 +69,7 @@ async def test_a_fallback_is_authorised_and_validated_for_itself(rig, tool):
 
     assert (outcome.capability, [tool.requests(each) for each in unfit]) == (fit["name"], [[]] * 5)
     assert len(await ann.steps(outcome, "fallback_skipped")) == 4
-    assert forbidden["name"] not in str(await ann.door.trace(outcome.task_id))
+    assert forbidden["name"] not in str(await ann.client.trace(outcome.task_id))
 
 
 async def test_a_write_falls_back_only_if_it_never_left_and_within_the_constraints(rig, tool):
@@ -126,14 +126,14 @@ async def test_a_provider_is_rate_limited_and_has_a_fallback_once_it_has_gone(ri
     async def agent() -> str:
         return "agent"
 
-    async with Provider(Desk(rig.door), registry, None).running(rig.door, drain_s=0):
+    async with Provider(ProviderApi(rig.client), registry, None).running(rig.client, drain_s=0):
         changes = {"access": "full", "fallback": [spare["name"]], "policy": {"rate_per_s": 0.01}}
-        await rig.register(spare, capability := rig.door.capability(name).as_json() | changes)
+        await rig.register(spare, capability := rig.client.capability(name).as_json() | changes)
         held = [(await rig.call(capability)).task_id for _ in range(3)]  # routed, and not yet delegated
 
         async def approved():
-            await rig.door.act(task_id := held.pop(), "approve")
-            return await rig.door.outcome(task_id, final=True)
+            await rig.client.act(task_id := held.pop(), "approve")
+            return await rig.client.outcome(task_id, final=True)
 
         assert [ending(await approved()) for _ in range(2)] == ["ok", "rate_limited"]
 

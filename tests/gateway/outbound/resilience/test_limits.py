@@ -8,7 +8,7 @@ from prometheus_client import REGISTRY
 
 from agent_reach.gateway.outbound.connectors.interface import Job
 from agent_reach.gateway.outbound.resilience import limiter_scripts
-from agent_reach.gateway.outbound.resilience.limiter import Gate, Turn, Wait
+from agent_reach.gateway.outbound.resilience.limiter import Limiter, Permit, Wait
 from agent_reach.shared.contracts.policy import Rules
 from tests.gateway.rig import Crowd, Rig, ending, hang, statuses
 from tests.support import eventually, unique
@@ -72,26 +72,28 @@ async def job_for(rig, tool, **rules):
 
 
 async def test_recovery_admits_a_fifth_ramps_up_with_success_and_ends_with_a_failure(either, tool):
-    gate, job = Gate(either.runtime.store), await job_for(either, tool, breaker_failures=1, breaker_open_s=0.2)
+    limiter, job = Limiter(either.runtime.store), await job_for(either, tool, breaker_failures=1, breaker_open_s=0.2)
 
     async def admitted(number):
         return [
-            each for each in await asyncio.gather(*(gate.ask(job) for _ in range(number))) if isinstance(each, Turn)
+            each
+            for each in await asyncio.gather(*(limiter.ask(job) for _ in range(number)))
+            if isinstance(each, Permit)
         ]
 
     failing, *from_before = await admitted(10)
-    await gate.hand_back(failing, "unwell")
-    await asyncio.gather(*(gate.hand_back(each, "well") for each in from_before))
+    await limiter.release(failing, "unwell")
+    await asyncio.gather(*(limiter.release(each, "well") for each in from_before))
     await eventually(lambda: admitted(1))
 
     turns = await admitted(50)
     assert len(turns) == 10
-    await asyncio.gather(*(gate.hand_back(each, "well") for each in turns[:3]))
+    await asyncio.gather(*(limiter.release(each, "well") for each in turns[:3]))
     assert len(await admitted(50)) == 25
-    await gate.hand_back(turns[3], "unwell")
+    await limiter.release(turns[3], "unwell")
     assert await admitted(50) == []
     await eventually(lambda: admitted(1))
-    await asyncio.gather(*(gate.hand_back(each, "well") for each in await admitted(50)))
+    await asyncio.gather(*(limiter.release(each, "well") for each in await admitted(50)))
     assert len(await admitted(50)) == 50
 
 
@@ -208,13 +210,13 @@ async def test_two_replicas_together_keep_to_one_cap(replicas, tool):
 async def test_a_turn_comes_back_once_its_replica_stops_renewing_it(replicas, tool, monkeypatch):
     monkeypatch.setattr("agent_reach.gateway.outbound.resilience.limiter.LEASE_MS", 1000)
     job = await job_for(replicas, tool, concurrency=2)
-    dead, alive = Gate(replicas.runtime.store), Gate(replicas.runtime.store)
+    dead, alive = Limiter(replicas.runtime.store), Limiter(replicas.runtime.store)
     await asyncio.gather(dead.ask(job), alive.ask(job))
     assert await alive.ask(job) == Wait("concurrency")
 
     async def gets_a_turn():
         await alive.renew()
-        return isinstance(await alive.ask(job), Turn)
+        return isinstance(await alive.ask(job), Permit)
 
     await eventually(gets_a_turn)
     assert await alive.ask(job) == Wait("concurrency")
@@ -224,9 +226,9 @@ async def test_a_script_that_is_resent_counts_once_and_every_key_expires(either)
     store, tag = either.runtime.store, either.runtime.store.prefix + "{" + unique("gate") + "}"
     keys = [tag + part for part in ("leases", "pace", "breaker")]
 
-    taken = [await store.run(limiter_scripts.TAKE, keys, "ticket", 5000, 1, 1000, 1) for _ in range(2)]
+    taken = [await store.run(limiter_scripts.ACQUIRE, keys, "ticket", 5000, 1, 1000, 1) for _ in range(2)]
     assert await store.call("PTTL", keys[0]) > 0
-    changes = [await store.run(limiter_scripts.HAND_BACK, keys, "ticket", 0, "unwell", 2, 1000, 20) for _ in range(2)]
+    changes = [await store.run(limiter_scripts.RELEASE, keys, "ticket", 0, "unwell", 2, 1000, 20) for _ in range(2)]
 
     assert (taken, changes) == ([[b"go", b"0"]] * 2, [b""] * 2)
     assert all([await store.call("PTTL", key) > 0 for key in keys[1:]])

@@ -21,7 +21,7 @@ async def test_a_read_is_retried_twice_and_each_attempt_is_in_its_trace(rig, too
     recovered, failed = await rig.call(flaky), await rig.call(down)
 
     assert (recovered.status, failed.error.retryable, len(tool.requests(down))) == ("ok", True, 3)
-    events = [step["event"] for step in await rig.door.trace(recovered.task_id)]
+    events = [step["event"] for step in await rig.client.trace(recovered.task_id)]
     assert events[-7:] == ["call_started", *["attempt_failed", "waited"] * 2, "call_finished", "settled"]
 
 
@@ -113,7 +113,7 @@ async def test_steps_stay_in_the_trace_of_a_task_that_is_cancelled(rig, tool):
     task_id = await rig.submit(worse)
     await eventually(lambda: len(tool.requests(worse)) == 2)
 
-    assert len(await rig.steps(await rig.door.act(task_id, "cancel"), "attempt_failed")) == 1
+    assert len(await rig.steps(await rig.client.act(task_id, "cancel"), "attempt_failed")) == 1
 
 
 def test_a_capability_that_states_a_long_timeout_may_be_silent_that_long():

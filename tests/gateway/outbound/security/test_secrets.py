@@ -69,7 +69,9 @@ async def test_a_secret_reaches_its_tool_and_never_comes_back(
     seen = tool.requests(mirror)[0]
     assert (seen.headers[header] if header else seen.query["key"]) == sent
     bodies = [base64.b64decode(each["body"]) for each in published if "content_type" in each]
-    everything = str([outcome, published, bodies, await rig.door.trace(outcome.task_id), [*map(vars, caplog.records)]])
+    everything = str(
+        [outcome, published, bodies, await rig.client.trace(outcome.task_id), [*map(vars, caplog.records)]]
+    )
     assert "[redacted]" in outcome.context and "s3cr3t" not in everything and BASIC[4:20] not in everything
 
 
@@ -165,7 +167,7 @@ async def test_an_imported_scheme_gets_the_secret_that_answers_it(rig, tool):
         "paths": {f"/{served['name']}": {"get": {"operationId": "list"}}},
     }
     load = {"type": "openapi", "document": json.dumps(description), "namespace": "shop", "base_url": tool.url}
-    await rig.door.register(load=load)
+    await rig.client.register(load=load)
 
     await rig.call({"name": "shop.list"})
 
@@ -231,7 +233,7 @@ async def test_a_callers_token_and_headers_never_reach_a_tool_nor_does_an_earlie
 
     await rig.register(plain := tool.capability(sets_a_cookie))
     headers = {"Authorization": "Bearer mine", "Cookie": "mine=1", "X-Mine": "1"}
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(build_api(rig.door)), headers=headers) as client:
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(build_api(rig.client)), headers=headers) as client:
         for _ in range(2):
             await client.post("http://127.0.0.1/v1/tasks", json={"capability": plain["name"]})
 

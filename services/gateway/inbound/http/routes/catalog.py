@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from agent_reach.gateway.inbound.http.requests import door_of, read_model
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.http.requests import client_of, read_model
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import CatalogFile
 from agent_reach.shared.contracts.errors import Conflict, NotFound, ReachError
@@ -25,47 +25,47 @@ NDJSON = "application/x-ndjson"
 async def put_capabilities(request: Request, dry_run: bool = False) -> Response:
     listed = await read_model(request, CatalogFile, limits.DOCUMENT_BYTES)
     capabilities = [each.as_json() for each in listed.capabilities]
-    receipt = await door_of(request).register(capabilities=capabilities, disable=listed.disabled, dry_run=dry_run)
+    receipt = await client_of(request).register(capabilities=capabilities, disable=listed.disabled, dry_run=dry_run)
     return json_response(receipt.model_dump(include={"registered", "added", "changed"}))
 
 
 @routes.get("/capabilities")
 async def list_capabilities(request: Request) -> Response:
-    door = door_of(request)
-    health = await door.runtime.presence.states()
-    briefs = [_brief(each) | {"health": health.get(each.capability.name, "unknown")} for each in _visible(door)]
+    client = client_of(request)
+    health = await client.runtime.availability.states()
+    briefs = [_brief(each) | {"health": health.get(each.capability.name, "unknown")} for each in _visible(client)]
     return json_response({"capabilities": briefs})
 
 
 @routes.get("/catalog")
 async def export_catalog(request: Request) -> Response:
     """Every capability that the caller may see, as a catalog file."""
-    entries = [each for each in _visible(door_of(request)) if not each.withdrawn]
+    entries = [each for each in _visible(client_of(request)) if not each.withdrawn]
     disabled = [each.capability.name for each in entries if each.disabled]
     return json_response({"capabilities": [each.capability.as_json() for each in entries], "disabled": disabled})
 
 
 @routes.get("/capabilities/{name}")
 async def get_capability(request: Request, name: str) -> Response:
-    return json_response(door_of(request).capability(name).as_json())
+    return json_response(client_of(request).capability(name).as_json())
 
 
 @routes.delete("/capabilities/{name}")
 async def delete_capability(request: Request, name: str) -> Response:
-    capability = door_of(request).capability(name)
-    await door_of(request).register(remove=[name])
+    capability = client_of(request).capability(name)
+    await client_of(request).register(remove=[name])
     return json_response(capability.as_json())
 
 
 @routes.post("/capabilities/{name}/disable")
 async def disable_capability(request: Request, name: str) -> Response:
-    await door_of(request).register(disable=[name])
+    await client_of(request).register(disable=[name])
     return json_response({"name": name, "disabled": True})
 
 
 @routes.post("/capabilities/{name}/enable")
 async def enable_capability(request: Request, name: str) -> Response:
-    receipt = await door_of(request).register(enable=[name])
+    receipt = await client_of(request).register(enable=[name])
     return json_response({"name": name, "disabled": False, "removed": bool(receipt.removed)})
 
 
@@ -73,25 +73,27 @@ async def enable_capability(request: Request, name: str) -> Response:
 async def import_description(request: Request, dry_run: bool = False) -> Response:
     load = await read_model(request, Import, limits.DOCUMENT_BYTES)
     if request.headers.get("accept") == NDJSON:
-        return StreamingResponse(_import_with_progress(door_of(request), load, dry_run), media_type=NDJSON)
-    return json_response(_imported(await door_of(request).register(load=load, dry_run=dry_run)))
+        return StreamingResponse(_import_with_progress(client_of(request), load, dry_run), media_type=NDJSON)
+    return json_response(_imported(await client_of(request).register(load=load, dry_run=dry_run)))
 
 
 @routes.delete("/imports/{namespace}")
 async def delete_import(request: Request, namespace: str) -> Response:
-    door = door_of(request)
-    await door.runtime.catalog.catch_up()
-    entries = [each for each in _visible(door) if each.imported and each.imported.source.namespace == namespace]
+    client = client_of(request)
+    await client.runtime.catalog.catch_up()
+    entries = [each for each in _visible(client) if each.imported and each.imported.source.namespace == namespace]
     if not entries:
         raise NotFound(f'There is no source named "{namespace}".')
     if any(each.origin and not each.withdrawn for each in entries):
         raise Conflict(f"A catalog file lists the source {namespace}; remove it there.")
-    return json_response({"removed": (await door.register(remove=[each.capability.name for each in entries])).removed})
+    return json_response(
+        {"removed": (await client.register(remove=[each.capability.name for each in entries])).removed}
+    )
 
 
-def _visible(door: Door) -> list[CatalogEntry]:
-    every = (entry for _, entry in sorted(door.runtime.catalog.entries.items()))
-    return [each for each in every if door.runtime.access.allows(door.caller, each.capability)]
+def _visible(client: MeshClient) -> list[CatalogEntry]:
+    every = (entry for _, entry in sorted(client.runtime.catalog.entries.items()))
+    return [each for each in every if client.runtime.access.allows(client.caller, each.capability)]
 
 
 def _brief(entry: CatalogEntry) -> dict[str, Any]:
@@ -104,13 +106,13 @@ def _imported(receipt: Receipt) -> dict[str, Any]:
     return {"imported": receipt.registered, **receipt.model_dump(include={"skipped", "added", "changed", "removed"})}
 
 
-async def _import_with_progress(door: Door, load: Import, dry_run: bool) -> AsyncIterator[bytes]:
+async def _import_with_progress(client: MeshClient, load: Import, dry_run: bool) -> AsyncIterator[bytes]:
     """Lines of `{"done", "total"}`, then the usual answer or `{"problem"}`."""
     lines: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
 
     async def run() -> None:
         try:
-            receipt = await door.register(
+            receipt = await client.register(
                 load=load,
                 dry_run=dry_run,
                 on_progress=lambda done, total: lines.put_nowait({"done": done, "total": total}),
@@ -119,7 +121,7 @@ async def _import_with_progress(door: Door, load: Import, dry_run: bool) -> Asyn
         except ReachError as error:
             lines.put_nowait({"problem": Problem.of(error)})
 
-    door.runtime.background.spawn(run())
+    client.runtime.background.spawn(run())
     while "done" in (line := await lines.get()):
         yield wire.dump_json(line) + b"\n"
     yield wire.dump_json(line) + b"\n"

@@ -7,9 +7,9 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from agent_reach.gateway.inbound.console import FILES, file_response
 from agent_reach.gateway.inbound.dead_letters import reading
-from agent_reach.gateway.inbound.dead_letters.unmet_requests import wishes
-from agent_reach.gateway.inbound.http.requests import door_of
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.dead_letters.unmet_requests import unmet_requests
+from agent_reach.gateway.inbound.http.requests import client_of
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.shared.ledger.activity import BUCKET_S, KEPT_S
 from agent_reach.shared.service.http_responses import json_response
 from agent_reach.shared.settings.auth import Right
@@ -29,37 +29,37 @@ async def get_console_file(request: Request) -> Response:
 
 @routes.get("/console/api/me")
 async def get_me(request: Request) -> Response:
-    door = door_of(request)
-    rights = [right for right in get_args(Right) if door.runtime.access.may(door.caller, right)]
-    return json_response({"name": door.principal, "may": rights, "auth": door.runtime.settings.auth.enabled})
+    client = client_of(request)
+    rights = [right for right in get_args(Right) if client.runtime.access.may(client.caller, right)]
+    return json_response({"name": client.principal, "may": rights, "auth": client.runtime.settings.auth.enabled})
 
 
 @routes.get("/console/api/health")
 async def list_health(request: Request) -> Response:
-    door = door_of(request)
-    states = await door.runtime.presence.states()
-    return json_response({"health": {each.name: states.get(each.name) for each in door.capabilities()}})
+    client = client_of(request)
+    states = await client.runtime.availability.states()
+    return json_response({"health": {each.name: states.get(each.name) for each in client.capabilities()}})
 
 
 @routes.get("/console/api/flows")
 async def list_flows(request: Request, last_s: Annotated[int, Query(ge=BUCKET_S, le=KEPT_S)] = 300) -> Response:
-    door = door_of(request)
-    flows = await door.runtime.activity.flows(last_s=last_s)
-    return json_response({"flows": [vars(flow) for flow in flows if _sees(door, flow.principal)]})
+    client = client_of(request)
+    flows = await client.runtime.activity.flows(last_s=last_s)
+    return json_response({"flows": [vars(flow) for flow in flows if _sees(client, flow.principal)]})
 
 
 @routes.get("/console/api/recent")
 async def list_recent(request: Request) -> Response:
-    door = door_of(request)
-    tasks = await door.runtime.activity.recent()
-    return json_response({"tasks": [task for task in tasks if _sees(door, task["principal"])]})
+    client = client_of(request)
+    tasks = await client.runtime.activity.recent()
+    return json_response({"tasks": [task for task in tasks if _sees(client, task["principal"])]})
 
 
 @routes.get("/console/api/wishes")
 async def list_wishes(request: Request) -> Response:
-    letters = await reading.page(door_of(request), reading.Filters(), limit=LETTERS_GROUPED)
-    return json_response({"wishes": await asyncio.to_thread(wishes, letters)})
+    letters = await reading.page(client_of(request), reading.Filters(), limit=LETTERS_GROUPED)
+    return json_response({"wishes": await asyncio.to_thread(unmet_requests, letters)})
 
 
-def _sees(door: Door, principal: str) -> bool:
-    return principal == door.principal or door.runtime.access.may(door.caller, "operate")
+def _sees(client: MeshClient, principal: str) -> bool:
+    return principal == client.principal or client.runtime.access.may(client.caller, "operate")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from agent_reach.gateway.inbound.http.requests import door_of
+from agent_reach.gateway.inbound.http.requests import client_of
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import wire
 
@@ -18,13 +18,13 @@ _COMMENT = b": \n\n"
 
 @routes.get("/tasks/{task_id}/events")
 async def task_events(request: Request, task_id: str) -> Response:
-    door = door_of(request)
-    await door.outcome(task_id, wait_s=0)  # an unknown id is a 404, not an empty stream
+    client = client_of(request)
+    await client.outcome(task_id, wait_s=0)  # an unknown id is a 404, not an empty stream
 
     async def events() -> AsyncIterator[bytes]:
-        async for report in door.progress(task_id):
+        async for report in client.progress(task_id):
             yield _event("progress", report)
-        yield _event("outcome", await door.outcome(task_id, wait_s=0))
+        yield _event("outcome", await client.outcome(task_id, wait_s=0))
 
     return _stream(events())
 
@@ -32,7 +32,7 @@ async def task_events(request: Request, task_id: str) -> Response:
 @routes.get("/route-failures")
 async def route_failures(request: Request) -> Response:
     async def events() -> AsyncIterator[bytes]:
-        async with door_of(request).route_failures() as failures:
+        async with client_of(request).route_failures() as failures:
             yield _event("listening", {})
             async for failure in failures:
                 yield _event("route_failure", failure)

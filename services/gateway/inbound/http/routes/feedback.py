@@ -6,13 +6,13 @@ from typing import Annotated, Any, Self
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
-from agent_reach.gateway.inbound.http.requests import door_of, read_model
-from agent_reach.gateway.inbound.mesh_client import Door
-from agent_reach.shared.catalog.search_text import lesson_id, may_teach
+from agent_reach.gateway.inbound.http.requests import client_of, read_model
+from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.shared.catalog.search_text import feedback_id_for, may_give_feedback
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Name
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound
-from agent_reach.shared.contracts.messages import Lesson
+from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.contracts.task import Id
 from agent_reach.shared.service.http_responses import json_response
 from agent_reach.shared.text.rewriting import rewrite
@@ -36,42 +36,42 @@ class Feedback(BaseModel):
 
 @routes.post("")
 async def give_feedback(request: Request) -> Response:
-    door, feedback = door_of(request), await read_model(request, Feedback, limits.TASK_BYTES)
-    name = door.capability(feedback.capability).name
-    text = await _query_of(door, feedback.task_id) if feedback.task_id else rewrite(feedback.text or "")
-    lesson = Lesson(id=lesson_id(text), text=text, principal=door.principal, at=time.time())
-    await door.register(learn={name: lesson})
+    client, feedback = client_of(request), await read_model(request, Feedback, limits.TASK_BYTES)
+    name = client.capability(feedback.capability).name
+    text = await _query_of(client, feedback.task_id) if feedback.task_id else rewrite(feedback.text or "")
+    lesson = FeedbackExample(id=feedback_id_for(text), text=text, principal=client.principal, at=time.time())
+    await client.register(learn={name: lesson})
     return json_response({"capability": name, **lesson.model_dump()})
 
 
 @routes.get("")
 async def list_feedback(request: Request, capability: str | None = None) -> Response:
-    lessons = [each for each in _lessons(door_of(request)) if capability in (None, each["capability"])]
+    lessons = [each for each in _lessons(client_of(request)) if capability in (None, each["capability"])]
     return json_response({"feedback": sorted(lessons, key=lambda each: -each["at"])})
 
 
 @routes.delete("/{feedback_id}")
 async def undo_feedback(request: Request, feedback_id: str) -> Response:
-    door = door_of(request)
-    await door.runtime.catalog.catch_up()  # it may have been given through another replica a moment ago
-    lesson = next((each for each in _lessons(door) if each["id"] == feedback_id), None)
+    client = client_of(request)
+    await client.runtime.catalog.catch_up()  # it may have been given through another replica a moment ago
+    lesson = next((each for each in _lessons(client) if each["id"] == feedback_id), None)
     if lesson is None:
         raise NotFound(f'There is no feedback "{feedback_id}".')
-    await door.register(forget=[feedback_id])
+    await client.register(forget=[feedback_id])
     return json_response(lesson)
 
 
-async def _query_of(door: Door, task_id: str) -> str:
-    for step in await door.trace(task_id):
+async def _query_of(client: MeshClient, task_id: str) -> str:
+    for step in await client.trace(task_id):
         if step["event"] == "decided" and step.get("query"):
             return str(step["query"])
     raise InvalidInput(f'Task {task_id} has no words that the router has read; give "text" instead.', field="task_id")
 
 
-def _lessons(door: Door) -> list[dict[str, Any]]:
+def _lessons(client: MeshClient) -> list[dict[str, Any]]:
     return [
         {"capability": name, **lesson.model_dump()}
-        for name, entry in door.runtime.catalog.entries.items()
-        if entry.learned and may_teach(door.runtime.access, door.caller, entry)
+        for name, entry in client.runtime.catalog.entries.items()
+        if entry.learned and may_give_feedback(client.runtime.access, client.caller, entry)
         for lesson in entry.learned
     ]

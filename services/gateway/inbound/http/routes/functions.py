@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict
 
-from agent_reach.gateway.inbound.http.requests import door_of, read_model
+from agent_reach.gateway.inbound.http.requests import client_of, read_model
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Status
@@ -16,7 +16,7 @@ from agent_reach.shared.text.function_calling import Format, ToolCall, definitio
 routes = APIRouter(prefix="/v1")
 
 
-class Wanted(Search):
+class FunctionSearch(Search):
     format: Format = "openai"
 
 
@@ -31,22 +31,22 @@ class Execution(BaseModel):
 
 @routes.post("/tools")
 async def offer_tools(request: Request) -> Response:
-    door, wanted = door_of(request), await read_model(request, Wanted, limits.TASK_BYTES)
-    ranking = await door.search(Search(text=wanted.text, limit=wanted.limit, tags=wanted.tags))
+    client, wanted = client_of(request), await read_model(request, FunctionSearch, limits.TASK_BYTES)
+    ranking = await client.search(Search(text=wanted.text, limit=wanted.limit, tags=wanted.tags))
     tools = [
         definition(each.model_copy(update={"parameters": capability.parameters}), wanted.format)
         for each in ranking.candidates
-        if (capability := door.runtime.catalog.get(each.name))
+        if (capability := client.runtime.catalog.get(each.name))
     ]
     return json_response({"decision": ranking.decision, "tools": tools})
 
 
 @routes.post("/tools/call")
 async def execute_tool_call(request: Request) -> Response:
-    door, execution = door_of(request), await read_model(request, Execution, limits.TASK_BYTES)
+    client, execution = client_of(request), await read_model(request, Execution, limits.TASK_BYTES)
     call = ToolCall.read(execution.call)
     # Most names can be read backwards. Only one that ends in a hash has to be looked for.
-    names = door.runtime.catalog.entries if "--" in call.name else ()
+    names = client.runtime.catalog.entries if "--" in call.name else ()
     name = next((each for each in names if function_name(each) == call.name), call.name.replace("__", "."))
     try:
         if not 0 < len(name) <= 128:
@@ -54,5 +54,5 @@ async def execute_tool_call(request: Request) -> Response:
         task = Task(capability=name, arguments=call.arguments(), **execution.model_dump(exclude={"call"}))
     except InvalidInput as error:
         return json_response({"message": call.answer(error_block(error), Status.FAILED), "outcome": None})
-    outcome = await door.run(task)
+    outcome = await client.run(task)
     return json_response({"message": call.answer(outcome.context, outcome.status), "outcome": outcome})

@@ -5,8 +5,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from agent_reach.gateway.inbound.http.requests import door_of, read_body
-from agent_reach.gateway.inbound.mesh_client import Door
+from agent_reach.gateway.inbound.http.requests import client_of, read_body
+from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.gateway.knowledge.capability import capability_for
 from agent_reach.gateway.knowledge.collections import library_of
 from agent_reach.gateway.knowledge.index import Index
@@ -21,63 +21,63 @@ routes = APIRouter(prefix="/v1/knowledge")
 
 @routes.put("/{collection}")
 async def put_documents(request: Request, collection: str) -> Response:
-    door, name = door_of(request), capability_name(collection)
-    door.runtime.access.require(door.caller, "register")
+    client, name = client_of(request), capability_name(collection)
+    client.runtime.access.require(client.caller, "register")
     body = await read_body(request, limits.DOCUMENT_BYTES)
     given = await asyncio.to_thread(lambda: wire.validate(Documents, wire.parse_json(body)))
-    await _claim(door, collection)
-    await library_of(door.runtime).put(collection, given.documents)
-    counts = await _describe(door, collection, given.summary)
+    await _claim(client, collection)
+    await library_of(client.runtime).put(collection, given.documents)
+    counts = await _describe(client, collection, given.summary)
     return json_response({"capability": name, "added": len(given.documents), **counts})
 
 
 @routes.get("")
 async def list_collections(request: Request) -> Response:
-    door = door_of(request)
-    names = [each.name.removeprefix(NAMESPACE) for each in door.capabilities() if _is_collection(each)]
-    listed = [_counts(name, await library_of(door.runtime).index(name)) for name in names]
+    client = client_of(request)
+    names = [each.name.removeprefix(NAMESPACE) for each in client.capabilities() if _is_collection(each)]
+    listed = [_counts(name, await library_of(client.runtime).index(name)) for name in names]
     return json_response({"collections": listed})
 
 
 @routes.get("/{collection}")
 async def list_documents(request: Request, collection: str) -> Response:
-    documents = sorted((await _existing(door_of(request), collection)).documents.items())
+    documents = sorted((await _existing(client_of(request), collection)).documents.items())
     listed = [{"id": name, "title": each.title, "passages": len(each.passages)} for name, each in documents]
     return json_response({"documents": listed})
 
 
 @routes.delete("/{collection}")
 async def delete_collection(request: Request, collection: str) -> Response:
-    door = door_of(request)
-    ids = list((await _existing(door, collection)).documents)
-    await _claim(door, collection)
-    await library_of(door.runtime).remove(collection, ids)
-    if not _is_from_file(door, collection):
-        await door.register(remove=[capability_name(collection)])
+    client = client_of(request)
+    ids = list((await _existing(client, collection)).documents)
+    await _claim(client, collection)
+    await library_of(client.runtime).remove(collection, ids)
+    if not _is_from_file(client, collection):
+        await client.register(remove=[capability_name(collection)])
     return json_response({"removed": len(ids)})
 
 
 @routes.post("/{collection}/removals")
 async def remove_documents(request: Request, collection: str) -> Response:
     """All or none. Ids are in the body, since they are often paths."""
-    door = door_of(request)
+    client = client_of(request)
     ids = list(
         dict.fromkeys(wire.validate(Removal, wire.parse_json(await read_body(request, limits.DOCUMENT_BYTES))).ids)
     )
-    documents = (await _existing(door, collection)).documents
-    await _claim(door, collection)
+    documents = (await _existing(client, collection)).documents
+    await _claim(client, collection)
     if absent := next((each for each in ids if each not in documents), None):
         raise NotFound(f'{collection} has no document "{absent}".', field="ids")
-    await library_of(door.runtime).remove(collection, ids)
-    return json_response({"removed": len(ids), **await _describe(door, collection, None)})
+    await library_of(client.runtime).remove(collection, ids)
+    return json_response({"removed": len(ids), **await _describe(client, collection, None)})
 
 
 def _is_collection(capability: Capability) -> bool:
     return capability.endpoint.type == "knowledge" and capability.name.startswith(NAMESPACE)
 
 
-def _is_from_file(door: Door, collection: str) -> bool:
-    entry = door.runtime.catalog.entries.get(capability_name(collection))
+def _is_from_file(client: MeshClient, collection: str) -> bool:
+    entry = client.runtime.catalog.entries.get(capability_name(collection))
     return bool(entry and entry.origin)
 
 
@@ -86,35 +86,35 @@ def _counts(collection: str, index: Index) -> dict[str, Any]:
     return {"collection": collection, "documents": len(index.documents), "passages": passages}
 
 
-async def _existing(door: Door, collection: str) -> Index:
-    if not door.runtime.catalog.get(capability_name(collection)):
-        await door.runtime.catalog.catch_up()  # another replica may have just made it
-    capability = door.runtime.catalog.get(capability_name(collection))
-    if not (capability and _is_collection(capability) and door.runtime.access.allows(door.caller, capability)):
+async def _existing(client: MeshClient, collection: str) -> Index:
+    if not client.runtime.catalog.get(capability_name(collection)):
+        await client.runtime.catalog.catch_up()  # another replica may have just made it
+    capability = client.runtime.catalog.get(capability_name(collection))
+    if not (capability and _is_collection(capability) and client.runtime.access.allows(client.caller, capability)):
         raise NotFound(f'There is no collection named "{collection}".')
-    return await library_of(door.runtime).index(collection)
+    return await library_of(client.runtime).index(collection)
 
 
-async def _claim(door: Door, collection: str) -> None:
+async def _claim(client: MeshClient, collection: str) -> None:
     """Register the capability as it stands, so that the registry judges the caller's right before anything changes."""
-    await door.runtime.catalog.catch_up()
-    current = door.runtime.catalog.get(capability_name(collection))
-    if _is_from_file(door, collection):
-        door.runtime.access.require(door.caller, "operate")
+    await client.runtime.catalog.catch_up()
+    current = client.runtime.catalog.get(capability_name(collection))
+    if _is_from_file(client, collection):
+        client.runtime.access.require(client.caller, "operate")
     else:
-        await door.register(
+        await client.register(
             capabilities=[current.as_json() if current else capability_for(collection, [], current=None)]
         )
     if current and not _is_collection(current):
         raise Conflict(f"{current.name} exists, and is no knowledge collection.", field="collection")
 
 
-async def _describe(door: Door, collection: str, summary: str | None) -> dict[str, Any]:
-    index = await library_of(door.runtime).index(collection)
-    if not _is_from_file(door, collection):
+async def _describe(client: MeshClient, collection: str, summary: str | None) -> dict[str, Any]:
+    index = await library_of(client.runtime).index(collection)
+    if not _is_from_file(client, collection):
         passages = [passage for _, each in sorted(index.documents.items()) for passage in each.passages]
-        current = door.runtime.catalog.get(capability_name(collection))
+        current = client.runtime.catalog.get(capability_name(collection))
         fields = await asyncio.to_thread(capability_for, collection, passages, current=current, summary=summary)
         if not current or fields != current.as_json():
-            await door.register(capabilities=[fields])
+            await client.register(capabilities=[fields])
     return _counts(collection, index)

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from agent_reach.gateway.inbound.http.requests import door_of
+from agent_reach.gateway.inbound.http.requests import client_of
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1")
@@ -12,8 +12,8 @@ PATIENCE_S = 60
 
 @routes.get("/lint")
 async def lint_catalog(request: Request) -> Response:
-    door = door_of(request)
-    offset = door.runtime.catalog.shown
+    client = client_of(request)
+    offset = client.runtime.catalog.shown
     return json_response(
-        await door.requests.query(lint=True, caller=door.caller, catalog_offset=offset, patience_s=PATIENCE_S)
+        await client.requests.query(lint=True, caller=client.caller, catalog_offset=offset, patience_s=PATIENCE_S)
     )

@@ -4,8 +4,8 @@ import time
 
 from fastapi import APIRouter, Request, Response
 
-from agent_reach.gateway.inbound.http.requests import door_of, read_model
-from agent_reach.gateway.providers.api import Desk
+from agent_reach.gateway.inbound.http.requests import client_of, read_model
+from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.messages import Reply
 from agent_reach.shared.contracts.messages.providers import Claim, Claimed, Delegation, Heartbeat
@@ -16,32 +16,32 @@ routes = APIRouter(prefix="/v1/providers")
 
 @routes.post("/claim")
 async def claim(request: Request) -> Response:
-    asked, desk = await read_model(request, Claim, limits.KB), Desk(door_of(request))
+    asked, provider_api = await read_model(request, Claim, limits.KB), ProviderApi(client_of(request))
     until = time.monotonic() + asked.wait_s
-    claimed = await desk.claim(asked)
+    claimed = await provider_api.claim(asked)
     while not (claimed.jobs or claimed.waiting) and (left_s := until - time.monotonic()) > 0:
-        await desk.wait_for_work(asked.capability, left_s)
+        await provider_api.wait_for_work(asked.capability, left_s)
         # A call that is given to a provider that has died meanwhile could never be given to another.
         if await request.is_disconnected():
             return json_response(Claimed(jobs=[], waiting=False))
-        claimed = await desk.claim(asked)
+        claimed = await provider_api.claim(asked)
     return json_response(claimed)
 
 
 @routes.post("/heartbeat")
 async def heartbeat(request: Request) -> Response:
     return json_response(
-        await Desk(door_of(request)).heartbeat(await read_model(request, Heartbeat, limits.RECORD_BYTES))
+        await ProviderApi(client_of(request)).heartbeat(await read_model(request, Heartbeat, limits.RECORD_BYTES))
     )
 
 
 @routes.post("/complete")
 async def complete(request: Request) -> Response:
-    await Desk(door_of(request)).complete(await read_model(request, Reply, limits.RESULT_BYTES))
+    await ProviderApi(client_of(request)).complete(await read_model(request, Reply, limits.RESULT_BYTES))
     return json_response({})
 
 
 @routes.post("/delegate")
 async def delegate(request: Request) -> Response:
     delegation = await read_model(request, Delegation, limits.TASK_BYTES + limits.KB)
-    return json_response(await Desk(door_of(request)).delegate(delegation))
+    return json_response(await ProviderApi(client_of(request)).delegate(delegation))

@@ -17,10 +17,10 @@ from a2a.utils.errors import A2AError, TaskNotFoundError
 from google.protobuf.json_format import ParseError
 
 from agent_reach.gateway.outbound.connectors.a2a.messages import answer_of, failure_of, is_under_way, request_for
-from agent_reach.gateway.outbound.connectors.errors import Failing, or_failure
+from agent_reach.gateway.outbound.connectors.errors import ConnectorError, or_failure
 from agent_reach.gateway.outbound.connectors.http.sender import Sender, read_body
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint
@@ -38,7 +38,7 @@ _VERSION = {VERSION_HEADER: PROTOCOL_VERSION_1_0}
 
 
 class A2aConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._sender, self._secrets = toolkit.sender, toolkit.secrets
         self._background = Background()
 
@@ -46,7 +46,7 @@ class A2aConnector:
         request = request_for(_endpoint(job), job.call.arguments, message_id=job.downstream_key)
         return lambda: self._call(job, request)
 
-    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """The agent's card. A URL that does not end in .json is the agent's, with the card in its usual place."""
         if not source.url:
             raise InvalidInput('An A2A agent needs its "url", or its card as "document".', field="url")
@@ -68,7 +68,7 @@ class A2aConnector:
         await self._background.wait(1)
         await self._background.cancel()
 
-    async def _call(self, job: Job, request: pb.SendMessageRequest) -> Raw | Failure:
+    async def _call(self, job: Job, request: pb.SendMessageRequest) -> RawResult | Failure:
         agent = self._agent(job)
         # It goes on if we are cancelled, because only its answer names the task that must be cancelled too.
         sending = self._background.spawn(self._step(job, agent.send_message(request)))
@@ -141,11 +141,11 @@ class _Through(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         status = 0
 
-        async def read(response: httpx.Response) -> Raw | Failure:
+        async def read(response: httpx.Response) -> RawResult | Failure:
             nonlocal status
             status, media_type = response.status_code, response.headers.get("content-type", "")
             if status in (400, 404, 409, 415) and "json" in media_type:  # the protocol's own errors
-                return Raw(await read_body(response, limits.RESULT_BYTES), media_type)
+                return RawResult(await read_body(response, limits.RESULT_BYTES), media_type)
             return await self._sender.read(self._job, response)
 
         # The client's own would override the transport's choice of these.
@@ -153,10 +153,10 @@ class _Through(httpx.AsyncBaseTransport):
             request.headers.pop(name, None)
         answer = await self._sender.send(self._job, request, read)
         if isinstance(answer, Failure):
-            raise Failing(answer)
+            raise ConnectorError(answer)
         if len(answer.body) > limits.RESULT_BYTES:
             message = f"{self._job.name} sent a reply over the limit of {limits.RESULT_BYTES // limits.MB} MB."
-            raise Failing(Failure(Code.TOO_LARGE, message, blame="caller"))
+            raise ConnectorError(Failure(Code.TOO_LARGE, message, blame="caller"))
         return httpx.Response(status, content=answer.body)
 
 

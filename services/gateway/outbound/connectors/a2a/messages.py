@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 
 from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
 from agent_reach.gateway.outbound.connectors.errors import quoted
-from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint
@@ -49,7 +49,7 @@ def is_under_way(task: pb.Task) -> bool:
     return task.status.state not in TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
 
 
-def answer_of(reply: pb.Task | pb.Message, name: str, secrets: Secrets) -> Raw | Failure:
+def answer_of(reply: pb.Task | pb.Message, name: str, secrets: Secrets) -> RawResult | Failure:
     if isinstance(reply, pb.Message):
         if not reply.parts:
             return Failure(Code.UPSTREAM_ERROR, f"{name} answered with neither a task nor a message.")
@@ -81,13 +81,13 @@ def failure_of(error: errors.A2AError, name: str, secrets: Secrets) -> Failure:
     return Failure(Code.UPSTREAM_ERROR, message)
 
 
-def _result(artifacts: list[list[pb.Part]]) -> Raw:
+def _result(artifacts: list[list[pb.Part]]) -> RawResult:
     if all(part.HasField("text") for parts in artifacts for part in parts):
         # The parts of one artifact are often the chunks in which it was streamed.
         text = "\n\n".join("".join(part.text for part in parts) for parts in artifacts)
-        return Raw(text.encode(), "text/plain; charset=utf-8")
+        return RawResult(text.encode(), "text/plain; charset=utf-8")
     values = [_value(part) for parts in artifacts for part in parts]
-    return Raw(wire.dump_json(values[0] if len(values) == 1 else values), "application/json")
+    return RawResult(wire.dump_json(values[0] if len(values) == 1 else values), "application/json")
 
 
 def _value(part: pb.Part) -> Any:

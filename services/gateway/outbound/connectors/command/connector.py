@@ -5,15 +5,15 @@ import asyncio
 from agent_reach.gateway.outbound.connectors.command.command_line import command_line
 from agent_reach.gateway.outbound.connectors.command.processes import Launch, Processes, launch_for, locate
 from agent_reach.gateway.outbound.connectors.errors import or_failure
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.command import CommandEndpoint, Meaning
 from agent_reach.shared.contracts.outcome import Code
 
 
 class CommandConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._secrets = toolkit.secrets
         self._processes = Processes()
 
@@ -35,7 +35,7 @@ class CommandConnector:
     def _launch(self, job: Job, argv: list[str]) -> Launch:
         return launch_for(job, argv, _endpoint(job).env, _endpoint(job).cwd, self._secrets)
 
-    async def _run(self, job: Job, argv: list[str], stdin: bytes) -> Raw | Failure:
+    async def _run(self, job: Job, argv: list[str], stdin: bytes) -> RawResult | Failure:
         endpoint = _endpoint(job)
         async with self._processes.running(self._launch(job, argv), job.name) as child:
             child.write(stdin)
@@ -50,7 +50,7 @@ class CommandConnector:
         code = child.exit_code or 0
         meaning = (endpoint.exit_codes or {}).get(code, None if code else "ok")
         if meaning in ("ok", "empty"):
-            return Raw(output if meaning == "ok" else b"", endpoint.content_type)
+            return RawResult(output if meaning == "ok" else b"", endpoint.content_type)
         return _failure(job, code, meaning, f"{job.name} {child.last_words(self._secrets)}")
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from agent_reach.gateway.outbound.connectors.errors import Failing
+from agent_reach.gateway.outbound.connectors.errors import ConnectorError
 from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.security.secrets import Secrets
@@ -44,16 +44,16 @@ def with_secrets(text: str, program: str, job: Job, secrets: Secrets) -> str:
 def launch_for(
     job: Job, argv: Sequence[str], env: Mapping[str, str] | None, cwd: str | None, secrets: Secrets
 ) -> Launch:
-    """The only way to a `Launch`. Raises `Failing` unless a file declares the job's entry, and `SecretUnusable`."""
+    """The only way to a `Launch`. Raises `SecretUnusable`, or `ConnectorError` unless a file declares the job."""
     if not job.entry.origin:
         message = f"{job.name} would start a process, so only the operator's own catalog files may declare it."
-        raise Failing(Failure.unsent(Code.FORBIDDEN, message))
+        raise ConnectorError(Failure.unsent(Code.FORBIDDEN, message))
     values = {name: with_secrets(value, argv[0], job, secrets) for name, value in (env or {}).items()}
     return Launch(tuple(argv), tuple(sorted(values.items())), Path(job.entry.origin).parent / (cwd or ""))
 
 
 def locate(launch: Launch, name: str) -> Path:
-    """The program's file. Raises `Failing`."""
+    """The program's file. Raises `ConnectorError`."""
     program = launch.argv[0]
     wanted = str(launch.cwd / program) if "/" in program else program
     if not launch.cwd.is_dir():
@@ -63,8 +63,8 @@ def locate(launch: Launch, name: str) -> Path:
     return Path(found).absolute()
 
 
-def _unstarted(name: str, reason: str) -> Failing:
-    return Failing(Failure.unsent(Code.UNREACHABLE, f"{name} cannot be started: {reason}.", blame="tool"))
+def _unstarted(name: str, reason: str) -> ConnectorError:
+    return ConnectorError(Failure.unsent(Code.UNREACHABLE, f"{name} cannot be started: {reason}.", blame="tool"))
 
 
 class Child(asyncio.SubprocessProtocol):
@@ -134,7 +134,7 @@ class Processes:
 
     @contextlib.asynccontextmanager
     async def running(self, launch: Launch, name: str) -> AsyncIterator[Child]:
-        """Its whole group is killed on the way out. Raises `Failing` if it cannot be started."""
+        """Its whole group is killed on the way out. Raises `ConnectorError` if it cannot be started."""
         program = locate(launch, name)
         # Its own folder comes first: `npx` must find the `node` that it was installed with.
         env = {"PATH": f"{program.parent}:{SYSTEM_PATH}", "LANG": "C.UTF-8", **dict(launch.env)}

@@ -3,14 +3,14 @@
 import httpx
 
 from agent_reach.gateway.outbound.connectors.http.request import build_request
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.catalog.probe_targets import origin_of
 from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
 
 
 class HttpConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._sender = toolkit.sender
 
     def prepare(self, job: Job) -> Send:
@@ -23,10 +23,10 @@ class HttpConnector:
         endpoint, path = job.capability.endpoint, job.rules.health_path
         assert isinstance(endpoint, HttpEndpoint)
 
-        async def read(response: httpx.Response) -> Raw | Failure:
+        async def read(response: httpx.Response) -> RawResult | Failure:
             # 501 is how some servers refuse a HEAD.
             well = not response.is_error or response.status_code == httpx.codes.NOT_IMPLEMENTED
-            return Raw(b"", "") if well else await self._sender.read(job, response)
+            return RawResult(b"", "") if well else await self._sender.read(job, response)
 
         # X-HTTP-Method-Override and its like would turn the probe into a write.
         fixed = {name: value for name, value in (endpoint.headers or {}).items() if "method" not in name.lower()}

@@ -11,7 +11,7 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from agent_reach.gateway.outbound.connectors.http.failures import status_failure, transport_failure
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.credentials import Credentials
 from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.egress_session import guarded_session
@@ -24,7 +24,7 @@ ERROR_BYTES = 64 * limits.KB
 _LONGEST_SECRET = 16 * limits.KB
 
 #: Makes an answer of a response whose body is still to be read, such as a stream of events.
-Reader = Callable[[httpx.Response], Awaitable[Raw | Failure]]
+Reader = Callable[[httpx.Response], Awaitable[RawResult | Failure]]
 
 
 class Sender:
@@ -41,11 +41,11 @@ class Sender:
         self._credentials.choose(job, request.url)
         return partial(self.send, job, request, read)
 
-    async def send(self, job: Job, request: httpx.Request, read: Reader | None = None) -> Raw | Failure:
+    async def send(self, job: Job, request: httpx.Request, read: Reader | None = None) -> RawResult | Failure:
         """One attempt. `read` gets every response but a 401, and by default is `self.read`."""
         unauthorised = False
 
-        async def reading(response: httpx.Response) -> Raw | Failure:
+        async def reading(response: httpx.Response) -> RawResult | Failure:
             nonlocal unauthorised
             unauthorised = response.status_code == httpx.codes.UNAUTHORIZED
             return await (read(response) if read and not unauthorised else self.read(job, response))
@@ -60,7 +60,7 @@ class Sender:
                 return replace(signed, sent=refreshed)
             unauthorised = False
             answer = await self._exchange(job, signed.request, reading)
-            if isinstance(answer, Raw) or not unauthorised:
+            if isinstance(answer, RawResult) or not unauthorised:
                 return answer
             if signed.unanswered:
                 return replace(answer, message=f"{answer.message} No secret is bound to {signed.unanswered}.")
@@ -71,9 +71,9 @@ class Sender:
                 return replace(answer, message=f"{answer.message} A new task will use a new token.")
             refreshed = True
 
-    async def read(self, job: Job, response: httpx.Response) -> Raw | Failure:
+    async def read(self, job: Job, response: httpx.Response) -> RawResult | Failure:
         if response.is_success:
-            return Raw(await read_body(response, limits.RESULT_BYTES), response.headers.get("content-type", ""))
+            return RawResult(await read_body(response, limits.RESULT_BYTES), response.headers.get("content-type", ""))
         body = await read_body(response, ERROR_BYTES)
         # Redacted before it is shortened, and without its end if that was cut: half a secret is not recognised.
         said = self._secrets.redact(body)[: -_LONGEST_SECRET if len(body) > ERROR_BYTES else None]
@@ -84,10 +84,10 @@ class Sender:
         for transport in self._transports.values():
             await transport.aclose()
 
-    async def _fetch(self, job: Job, request: httpx.Request) -> Raw | Failure:
+    async def _fetch(self, job: Job, request: httpx.Request) -> RawResult | Failure:
         return await self._exchange(job, request, partial(self.read, job))
 
-    async def _exchange(self, job: Job, request: httpx.Request, read: Reader) -> Raw | Failure:
+    async def _exchange(self, job: Job, request: httpx.Request, read: Reader) -> RawResult | Failure:
         rules = job.rules
         if rules.keepalive_s not in self._transports:
             # httpx's own pool costs 60 times the CPU at 200 concurrent calls, so aiohttp carries the requests.

@@ -15,7 +15,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 
 from agent_reach.gateway.outbound.connectors.command.processes import Child, Launch, Processes
-from agent_reach.gateway.outbound.connectors.errors import Failing, quoted
+from agent_reach.gateway.outbound.connectors.errors import ConnectorError, quoted
 from agent_reach.gateway.outbound.connectors.http.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.connectors.mcp.http import HttpDispatcher
@@ -60,7 +60,7 @@ async def over_stdio(launch: Launch, processes: Processes, secrets: Secrets, job
                 yield Connection(session, pipes.lost, pipes.ending, pipes.overflowed)
                 return
     message = f"The server of {job.name} did not start: it {pipes.ending()}"
-    raise Failing(Failure.unsent(Code.UNREACHABLE, message, transient=True, blame="tool"))
+    raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True, blame="tool"))
 
 
 async def _enter(stack: contextlib.AsyncExitStack, **transport: Any) -> ClientSession:
@@ -80,10 +80,10 @@ async def _negotiate(negotiate: Negotiate, session: ClientSession, job: Job, sec
         raise
     except TimeoutError:
         message = f"The server of {job.name} gave no answer in {within_s:g} s."
-        raise Failing(Failure(Code.UNREACHABLE, message, transient=True)) from None
+        raise ConnectorError(Failure(Code.UNREACHABLE, message, transient=True)) from None
     except (MCPError, RuntimeError, ValueError) as error:
         message = f"The server of {job.name} opened no MCP session{quoted(str(error), secrets)}"
-        raise Failing(Failure(Code.UPSTREAM_ERROR, message)) from error
+        raise ConnectorError(Failure(Code.UPSTREAM_ERROR, message)) from error
 
 
 class _Pipes:

@@ -19,13 +19,13 @@ from agent_reach.gateway.outbound.connectors.command.processes import (
     locate,
     with_secrets,
 )
-from agent_reach.gateway.outbound.connectors.errors import Failing, or_failure
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
+from agent_reach.gateway.outbound.connectors.errors import ConnectorError, or_failure
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of
 from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, Link, in_use
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint, endpoint_of
@@ -39,7 +39,7 @@ CONTINUE_AFTER_S = 0.2
 
 
 class McpConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._toolkit, self._secrets = toolkit, toolkit.secrets
         self._processes, self._background = Processes(), Background()
         self._links: dict[object, Link] = {}
@@ -47,14 +47,14 @@ class McpConnector:
     def prepare(self, job: Job) -> Send:
         return lambda: or_failure(self._call(job))
 
-    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """`{"tools": [...]}`, every page of it. For stdio, the job's entry needs the `origin` of the source."""
         capability = job.capability.model_copy(update={"endpoint": endpoint_of(source, "*")})
         job = replace(job, entry=job.entry.model_copy(update={"capability": capability}))
         tools = await or_failure(self._tools(job))
         if isinstance(tools, Failure):
             return tools
-        return Raw(self._secrets.redact(wire.dump_json({"tools": tools})), "application/json")
+        return RawResult(self._secrets.redact(wire.dump_json({"tools": tools})), "application/json")
 
     async def probe(self, job: Job) -> Failure | None:
         return await or_failure(self._probe(job))
@@ -81,11 +81,11 @@ class McpConnector:
 
     async def _confirm(self, connection: Connection, job: Job) -> None:
         """If the server has forgotten the session, this marks it as lost."""
-        with contextlib.suppress(Failing):
+        with contextlib.suppress(ConnectorError):
             async with self._using(connection, job, keeps_awake=False):
                 await connection.session.send_ping()
 
-    async def _call(self, job: Job) -> Raw | Failure:
+    async def _call(self, job: Job) -> RawResult | Failure:
         connection = await self._ready(job)
         call = partial(connection.session.call_tool, _endpoint(job).tool, job.call.arguments)
         async with self._using(connection, job):
@@ -95,7 +95,7 @@ class McpConnector:
                 await asyncio.sleep(CONTINUE_AFTER_S)
                 try:
                     result = await call(request_state=result.request_state, allow_input_required=True)
-                except Failing as error:
+                except ConnectorError as error:
                     return replace(error.failure, sent=True, conclusive=False)
         assert isinstance(result, types.CallToolResult | types.InputRequiredResult)
         return answer_of(result, job.name, self._secrets)
@@ -119,9 +119,9 @@ class McpConnector:
                 return connection
         except TimeoutError:
             message = f"{job.name} was not called: its server was not ready in time."
-            raise Failing(Failure.unsent(Code.UNREACHABLE, message, transient=True)) from None
-        except Failing as error:
-            raise Failing(replace(error.failure, sent=False)) from error
+            raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True)) from None
+        except ConnectorError as error:
+            raise ConnectorError(replace(error.failure, sent=False)) from error
 
     async def _patience_s(self, job: Job) -> float | None:
         with contextlib.suppress(Unavailable):
@@ -131,7 +131,7 @@ class McpConnector:
 
     @contextlib.asynccontextmanager
     async def _using(self, connection: Connection, job: Job, *, keeps_awake: bool = True) -> AsyncIterator[None]:
-        """Makes requests on the job's behalf, and turns the SDK's exceptions into `Failing`."""
+        """Makes requests on the job's behalf, and turns the SDK's exceptions into `ConnectorError`."""
         token = current_job.set(job)
         try:
             async with in_use(connection, keeps_awake=keeps_awake):
@@ -139,16 +139,16 @@ class McpConnector:
         except ConnectionClosedError as error:
             message = f"{job.name} gave no answer: its server {connection.ending()}"
             if connection.overflowed():
-                raise Failing(Failure(Code.TOO_LARGE, message, blame="neither")) from error
-            raise Failing(Failure(Code.UNREACHABLE, message, transient=True)) from error
+                raise ConnectorError(Failure(Code.TOO_LARGE, message, blame="neither")) from error
+            raise ConnectorError(Failure(Code.UNREACHABLE, message, transient=True)) from error
         except MCPError as error:
             if error.code in (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION):
                 connection.lost.set()  # the server has changed since we met it
-            raise Failing(failure_of(error, job.name, self._secrets)) from error
+            raise ConnectorError(failure_of(error, job.name, self._secrets)) from error
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
             message = f"{job.name} sent a reply that is not valid MCP, at {place}."
-            raise Failing(Failure(Code.UPSTREAM_ERROR, message)) from error
+            raise ConnectorError(Failure(Code.UPSTREAM_ERROR, message)) from error
         finally:
             current_job.reset(token)
 

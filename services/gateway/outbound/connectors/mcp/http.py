@@ -20,9 +20,9 @@ from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_METHOD_HEADER, MCP_PROTOCOL_VERSION_HEADER
 
-from agent_reach.gateway.outbound.connectors.errors import Failing
+from agent_reach.gateway.outbound.connectors.errors import ConnectorError
 from agent_reach.gateway.outbound.connectors.http.sender import ERROR_BYTES, Sender, read_body
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits, wire
@@ -33,7 +33,7 @@ current_job: ContextVar[Job] = ContextVar("mcp_job")
 
 _SESSION_HEADER = "mcp-session-id"
 _FAREWELL_S = 1
-_READ = Raw(b"", "")
+_READ = RawResult(b"", "")
 
 
 @dataclass
@@ -72,13 +72,13 @@ class HttpDispatcher:
             if method == "tools/call" and MCP_METHOD_HEADER not in headers:  # since 2026, closing the stream says it
                 self._background.spawn(self._cancel(exchange))
             raise
-        except Failing as error:
+        except ConnectorError as error:
             if method == "server/discover" and error.failure.blame == "caller":
                 raise MCPError(types.METHOD_NOT_FOUND, error.failure.message) from None  # so, an earlier version
             raise
         if exchange.reply is None:
             message = f"{current_job.get().name} ended its response without an MCP reply."
-            raise Failing(Failure(Code.UPSTREAM_ERROR, message, transient=True))
+            raise ConnectorError(Failure(Code.UPSTREAM_ERROR, message, transient=True))
         if isinstance(exchange.reply, types.JSONRPCError):
             raise MCPError.from_jsonrpc_error(exchange.reply)
         if method == "initialize":
@@ -98,7 +98,7 @@ class HttpDispatcher:
                     await self._sender.send(current_job.get(), request)
 
     async def _cancel(self, exchange: _Exchange) -> None:
-        with contextlib.suppress(Failing):
+        with contextlib.suppress(ConnectorError):
             await self.notify("notifications/cancelled", {"requestId": exchange.id})
 
     async def _post(self, message: dict[str, Any], headers: Mapping[str, str], exchange: _Exchange) -> None:
@@ -113,9 +113,9 @@ class HttpDispatcher:
         if _SESSION_HEADER in headers and exchange.status in (400, 404):
             self.session_lost.set()
             lost = f"{job.name} turned the call away: its server no longer knows the session."
-            raise Failing(Failure(Code.UNREACHABLE, lost, conclusive=True, transient=True, blame="neither"))
+            raise ConnectorError(Failure(Code.UNREACHABLE, lost, conclusive=True, transient=True, blame="neither"))
         if isinstance(answer, Failure):
-            raise Failing(answer)
+            raise ConnectorError(answer)
 
     async def _resume(self, exchange: _Exchange) -> None:
         """A server may close a stream early, and have us come back for the rest."""
@@ -123,9 +123,9 @@ class HttpDispatcher:
         request = httpx.Request("GET", self._url, headers={**self._headers, "last-event-id": exchange.last_event})
         answer = await self._sender.send(current_job.get(), request, partial(self._read, exchange))
         if isinstance(answer, Failure):
-            raise Failing(replace(answer, sent=True, conclusive=False))
+            raise ConnectorError(replace(answer, sent=True, conclusive=False))
 
-    async def _read(self, exchange: _Exchange, response: httpx.Response) -> Raw | Failure:
+    async def _read(self, exchange: _Exchange, response: httpx.Response) -> RawResult | Failure:
         job, exchange.status = current_job.get(), response.status_code
         if response.status_code in (400, 404):
             body = await read_body(response, ERROR_BYTES)
@@ -148,7 +148,7 @@ class HttpDispatcher:
 
     async def _answer(self, request: types.JSONRPCRequest) -> None:
         refusal = {"error": {"code": types.METHOD_NOT_FOUND, "message": "This client offers no capabilities."}}
-        with contextlib.suppress(Failing):  # it says nothing about the call that is under way
+        with contextlib.suppress(ConnectorError):  # it says nothing about the call that is under way
             await self._post(
                 {"id": request.id, **({"result": {}} if request.method == "ping" else refusal)}, {}, _Exchange()
             )
@@ -156,7 +156,7 @@ class HttpDispatcher:
 
 async def _messages(response: httpx.Response, exchange: _Exchange, job: Job) -> AsyncIterator[bytes]:
     message = f"{job.name} ran, but its result is over the limit of {limits.RESULT_BYTES // limits.MB} MB."
-    too_large = Failing(Failure(Code.TOO_LARGE, message, conclusive=True, blame="caller"))
+    too_large = ConnectorError(Failure(Code.TOO_LARGE, message, conclusive=True, blame="caller"))
     if response.headers.get("content-type", "").partition(";")[0].strip().lower() != "text/event-stream":
         if len(body := await read_body(response, limits.RESULT_BYTES)) > limits.RESULT_BYTES:
             raise too_large

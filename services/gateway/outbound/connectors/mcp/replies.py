@@ -6,7 +6,7 @@ import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
 from agent_reach.gateway.outbound.connectors.errors import quoted
-from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Code
@@ -28,7 +28,9 @@ def parse_message(data: bytes) -> types.JSONRPCMessage | None:
         return None
 
 
-def answer_of(result: types.CallToolResult | types.InputRequiredResult, name: str, secrets: Secrets) -> Raw | Failure:
+def answer_of(
+    result: types.CallToolResult | types.InputRequiredResult, name: str, secrets: Secrets
+) -> RawResult | Failure:
     if isinstance(result, types.InputRequiredResult):
         questions = (getattr(each.params, "message", each.method) for each in (result.input_requests or {}).values())
         return _needs_input(name, " ".join(questions), secrets)
@@ -40,10 +42,12 @@ def answer_of(result: types.CallToolResult | types.InputRequiredResult, name: st
     others = [_plain(block) for block in result.content if not isinstance(block, types.TextContent)]
     value = result.structured_content
     if value is None and not others:
-        return Raw("\n".join(texts).encode(), "text/plain; charset=utf-8")  # the adapter knows JSON when it sees it
+        return RawResult(
+            "\n".join(texts).encode(), "text/plain; charset=utf-8"
+        )  # the adapter knows JSON when it sees it
     if others:
         value = {"data": value, "content": others} if value is not None else list(map(_plain, result.content))
-    return Raw(wire.dump_json(value), "application/json")
+    return RawResult(wire.dump_json(value), "application/json")
 
 
 def failure_of(error: MCPError, name: str, secrets: Secrets) -> Failure:

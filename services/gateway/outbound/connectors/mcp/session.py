@@ -11,7 +11,7 @@ import mcp_types as types
 from mcp.client.session import ClientSession
 from mcp.shared.exceptions import MCPError
 
-from agent_reach.gateway.outbound.connectors.errors import Failing
+from agent_reach.gateway.outbound.connectors.errors import ConnectorError
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.shared.background import Background
@@ -51,10 +51,10 @@ class Connection:
                 self.listed = True
                 return tools
         limit = f"{MOST_PAGES:,} pages or {limits.DOCUMENT_BYTES // limits.MB} MB"
-        raise Failing(Failure(Code.TOO_LARGE, f"The MCP server's list of tools is over the limit of {limit}."))
+        raise ConnectorError(Failure(Code.TOO_LARGE, f"The MCP server's list of tools is over the limit of {limit}."))
 
 
-#: Entering it raises `Failing` if there is no session to be had.
+#: Entering it raises `ConnectorError` if there is no session to be had.
 Connect = Callable[[Job], contextlib.AbstractAsyncContextManager[Connection]]
 
 
@@ -75,21 +75,21 @@ class Link:
         return opened if isinstance(opened, Connection) and not opened.lost.is_set() else None
 
     async def open(self, job: Job) -> Connection:
-        """Raises `Failing`, always as unsent."""
+        """Raises `ConnectorError`, always as unsent."""
         if self._opening is None or (self._opening.done() and not self.connection):
             if self._opening and self._backs_off:
                 await self._accounted.wait()
             if (wait_s := self._not_before - time.monotonic()) > 0:
                 message = f"{job.name} was not called. Its server restarts in {wait_s:.1f} s. {self._trouble}"
                 failure = Failure.unsent(Code.UNREACHABLE, message, transient=True)
-                raise Failing(replace(failure, retry_after_s=wait_s))
+                raise ConnectorError(replace(failure, retry_after_s=wait_s))
         if self._opening is None or (self._opening.done() and not self.connection):
             self._opening, self.resting = asyncio.get_running_loop().create_future(), False
             self._accounted = asyncio.Event()
             self._background.spawn(self._keep(job, self._opening, self._accounted))
         opened = await asyncio.shield(self._opening)
         if isinstance(opened, Failure):
-            raise Failing(replace(opened, sent=False))
+            raise ConnectorError(replace(opened, sent=False))
         return opened
 
     async def _keep(self, job: Job, opening: asyncio.Future[Connection | Failure], accounted: asyncio.Event) -> None:
@@ -107,7 +107,7 @@ class Link:
                 if trouble:
                     self._crashed(job, f"It {trouble}")
                 accounted.set()
-        except Failing as error:
+        except ConnectorError as error:
             failure = error.failure
             self._crashed(job, failure.message)
         finally:
@@ -162,7 +162,7 @@ async def _responds(connection: Connection, within_s: float) -> bool:
     """A list, because the 2026 protocol has no ping. A refusal is an answer too."""
     connection.unanswered = False
     try:
-        with contextlib.suppress(MCPError, Failing, ValueError):
+        with contextlib.suppress(MCPError, ConnectorError, ValueError):
             async with asyncio.timeout(within_s):
                 await connection.session.list_tools()
     except TimeoutError:

@@ -11,8 +11,8 @@ import httpx
 
 from agent_reach.gateway.outbound.connectors.http.failures import status_failure
 from agent_reach.gateway.outbound.connectors.http.sender import read_body
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.base import check_url
 from agent_reach.shared.contracts.endpoints.soap import SoapEndpoint
@@ -31,7 +31,7 @@ _UNWELL_STATUSES = (403, 502, 503, 504)
 
 
 class SoapConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._sender = toolkit.sender
         self._secrets = toolkit.secrets
         self._has_zeep = find_spec("zeep") is not None
@@ -44,7 +44,7 @@ class SoapConnector:
         operation = Operation(_endpoint_of(job), job.name)
         return self._sender.prepare(job, operation.request(job.call.arguments), partial(self._read, job, operation))
 
-    async def describe(self, source: Source, job: Job) -> Raw | Failure:
+    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """A JSON list of [location, text]: the WSDL, and then everything that it imports."""
         if not source.url:
             return Failure.unsent(Code.INVALID_ARGUMENT, "A SOAP source needs a url or a document.")
@@ -69,15 +69,19 @@ class SoapConnector:
             documents.append((location, text_of(root)))
             waiting.extend(found)
             seen.update(found)
-        return Raw(wire.dump_json(documents), "application/json")
+        return RawResult(wire.dump_json(documents), "application/json")
 
     async def probe(self, job: Job) -> Failure | None:
         """No operation is known to be harmless, so this is a GET, which a healthy service may well refuse."""
         if not self._has_zeep:
             return await _no_zeep()
 
-        async def read(response: httpx.Response) -> Raw | Failure:
-            return await self._sender.read(job, response) if response.status_code in _UNWELL_STATUSES else Raw(b"", "")
+        async def read(response: httpx.Response) -> RawResult | Failure:
+            return (
+                await self._sender.read(job, response)
+                if response.status_code in _UNWELL_STATUSES
+                else RawResult(b"", "")
+            )
 
         endpoint = _endpoint_of(job)
         request = httpx.Request("GET", endpoint.url, headers=httpx.Headers(endpoint.headers, encoding="utf-8"))
@@ -87,12 +91,12 @@ class SoapConnector:
     async def close(self) -> None:
         pass  # the connections are the sender's
 
-    async def _read(self, job: Job, operation: "Operation", response: httpx.Response) -> Raw | Failure:
+    async def _read(self, job: Job, operation: "Operation", response: httpx.Response) -> RawResult | Failure:
         if not response.is_success and response.status_code not in _FAULT_STATUSES:
             return await self._sender.read(job, response)
         body, content_type = await read_body(response, limits.RESULT_BYTES), response.headers.get("content-type", "")
         if len(body) > limits.RESULT_BYTES and response.is_success:
-            return Raw(body, content_type)  # which is refused as too large
+            return RawResult(body, content_type)  # which is refused as too large
         body = self._secrets.redact(body)  # before a fault is shortened: half a secret is not recognised
         if answer := await asyncio.to_thread(operation.answer, response.status_code, content_type, body):
             return answer

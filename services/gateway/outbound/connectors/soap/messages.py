@@ -12,7 +12,7 @@ from zeep.wsdl.attachments import MessagePack
 from zeep.xsd import ComplexType, CompoundValue
 
 from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
-from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.connectors.json_values import plain
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.soap import SoapEndpoint
@@ -58,10 +58,10 @@ class Operation:
         content = etree.tostring(envelope, xml_declaration=True, encoding="utf-8")
         return httpx.Request("POST", endpoint.url, headers=headers, content=content)
 
-    def answer(self, status: int, content_type: str, body: bytes) -> Raw | Failure | None:
+    def answer(self, status: int, content_type: str, body: bytes) -> RawResult | Failure | None:
         """None if the body is no SOAP message."""
         if not body.strip() and httpx.codes.is_success(status) and self._operation.output is None:
-            return Raw(b"null", "application/json")
+            return RawResult(b"null", "application/json")
         # As 200, so that only a real Fault element counts as a fault.
         response = httpx.Response(200, headers={"Content-Type": content_type or "text/xml"}, content=body)
         try:
@@ -80,7 +80,11 @@ class Operation:
                 return None
         if isinstance(result, MessagePack):
             result = {"body": result.root, "attachments": [each.content for each in result.attachments]}
-        return Raw(wire.dump_json(plain(_data(result))), "application/json") if httpx.codes.is_success(status) else None
+        return (
+            RawResult(wire.dump_json(plain(_data(result))), "application/json")
+            if httpx.codes.is_success(status)
+            else None
+        )
 
 
 def _failure(fault: Any, name: str) -> Failure:

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Raw, Send
-from agent_reach.gateway.outbound.connectors.pool import Toolkit
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.gateway.outbound.connectors.sql.rows import Statement
 from agent_reach.gateway.outbound.connectors.sql.sqlite import Sqlite
 from agent_reach.gateway.outbound.security.secrets import SecretUnusable
@@ -22,7 +22,7 @@ NO_DRIVER = "PostgreSQL needs the sql extra at the gateway: pip install 'agent-r
 
 
 class SqlConnector:
-    def __init__(self, toolkit: Toolkit) -> None:
+    def __init__(self, toolkit: ConnectorContext) -> None:
         self._toolkit = toolkit
         self._sqlite = Sqlite()
         self._postgres: Postgres | None = None
@@ -65,7 +65,7 @@ class SqlConnector:
         return partial(self._postgres.run, place, password, statement, job.rules.connect_timeout_s)
 
 
-async def _unsent(code: Code, message: str) -> Raw | Failure:
+async def _unsent(code: Code, message: str) -> RawResult | Failure:
     return Failure.unsent(code, message)
 
 

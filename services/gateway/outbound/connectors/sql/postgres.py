@@ -10,7 +10,7 @@ from typing import Any
 import asyncpg  # type: ignore[import-untyped]
 from pydantic import TypeAdapter, ValidationError
 
-from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.connectors.sql.rows import Rows, Statement
 from agent_reach.gateway.outbound.security.egress import Egress, EgressRefused
 from agent_reach.shared.contracts.endpoints.sql import Server
@@ -47,7 +47,7 @@ class Postgres:
         self._egress = egress
         self._pools: dict[tuple[Server, str], asyncpg.Pool] = {}
 
-    async def run(self, server: Server, password: str, statement: Statement, connect_s: float) -> Raw | Failure:
+    async def run(self, server: Server, password: str, statement: Statement, connect_s: float) -> RawResult | Failure:
         name = statement.capability
         try:
             # By password too, so that a capability without the secret never gets a connection that was made with it.
@@ -111,7 +111,7 @@ def _tls(server: Server) -> ssl.SSLContext | bool:
     return context
 
 
-async def _read(connection: Any, statement: Statement) -> Raw:
+async def _read(connection: Any, statement: Statement) -> RawResult:
     transaction = connection.transaction(readonly=True)
     await transaction.start()
     try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.connectors.json_values import plain
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -55,10 +55,10 @@ class Rows:
             self._rows.append(row)
         return not self._truncated
 
-    def result(self) -> Raw:
+    def result(self) -> RawResult:
         if not self._rows:
-            return Raw(b"[]", "application/json")
+            return RawResult(b"[]", "application/json")
         head: dict[str, Any] = {"truncated": self._truncated}
         if self._truncated:
             head["note"] = f"Only the first {len(self._rows)} rows were read, and there are more."
-        return Raw(b'%s,"rows":[%s]}' % (wire.dump_json(head)[:-1], b",".join(self._rows)), "application/json")
+        return RawResult(b'%s,"rows":[%s]}' % (wire.dump_json(head)[:-1], b",".join(self._rows)), "application/json")

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from agent_reach.gateway.outbound.connectors.interface import Failure, Raw
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.connectors.sql.rows import Rows, Statement
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -25,7 +25,7 @@ class Sqlite:
         # Threads of its own, or slow queries would hold up every name lookup in the process.
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="sqlite")
 
-    async def run(self, file: Path, statement: Statement) -> Raw | Failure:
+    async def run(self, file: Path, statement: Statement) -> RawResult | Failure:
         abandoned = threading.Event()
         try:
             return await asyncio.wrap_future(self._threads.submit(_answer, file, statement, abandoned))
@@ -36,7 +36,7 @@ class Sqlite:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _answer(file: Path, statement: Statement, abandoned: threading.Event) -> Raw | Failure:
+def _answer(file: Path, statement: Statement, abandoned: threading.Event) -> RawResult | Failure:
     try:
         return _read(file, statement, abandoned)
     except (sqlite3.Error, InvalidInput, OverflowError) as error:
@@ -49,7 +49,7 @@ def _answer(file: Path, statement: Statement, abandoned: threading.Event) -> Raw
         return statement.refused(error)
 
 
-def _read(file: Path, statement: Statement, abandoned: threading.Event) -> Raw:
+def _read(file: Path, statement: Statement, abandoned: threading.Event) -> RawResult:
     stop_at = time.monotonic() + statement.timeout_s
     values = [wire.dump_json(v).decode() if isinstance(v, list | dict) else v for v in statement.values.values()]
     with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=_LOCK_WAIT_S)) as database:
