@@ -3,6 +3,8 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
+# Some tests run uv themselves.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
 # --frozen: the lock is used as it is, and never rewritten with this machine's registry.
 SYNC = $(UV) sync --frozen --inexact $(if $(filter file,$(origin PYTHON)),,--python $(PYTHON))
 

@@ -49,8 +49,11 @@ async def main(folder):
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     endpoint = {"type": "http", "method": "POST", "url": f"http://127.0.0.1:{runner.addresses[0][1]}/"}
     rows = {"find": [], "call": [], "offered": [], "found": []}
-    async with host.start(Settings()) as node, Client(server_for(node.client)) as client:
-        await node.client.register(capabilities=[each.as_json() | {"endpoint": endpoint} for each in tools])
+    async with (
+        host.start(Settings()) as node,
+        Client(server_for(node.gateway.client, node.gateway.mcp_calls)) as client,
+    ):
+        await node.gateway.client.register(capabilities=[each.as_json() | {"endpoint": endpoint} for each in tools])
         listed = (await client.list_tools()).tools
         fixed = tokens(INSTRUCTIONS) + tokens([defined(t.name, t.description, t.input_schema) for t in listed])
         for query in (each for each in queries if each.expect):

@@ -1,49 +1,53 @@
-"""Settles a task with its result, fitted to the budget."""
+"""A task's way through the adapter: fit its raw result to the token budget, and settle the task with that."""
 
 import asyncio
 import time
+from dataclasses import dataclass
 from functools import partial
 
 from agent_reach.adapter.fit import Fitted, fit
 from agent_reach.adapter.profiles.summaries import long_texts, summaries_of
-from agent_reach.adapter.sessions.seen_store import shown_once
+from agent_reach.adapter.sessions.seen_store import SeenStore
 from agent_reach.adapter.workers import ON_LOOP_BYTES, WorkerDied, Workers
 from agent_reach.shared.bus import Record
+from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Call, Result
 from agent_reach.shared.contracts.outcome import Code, Outcome
 from agent_reach.shared.contracts.output_profile import OutputProfile
-from agent_reach.shared.ledger import step
-from agent_reach.shared.ledger.settling import elapsed_ms
+from agent_reach.shared.ledger import Ledger, step
+from agent_reach.shared.ledger.settling import Settler, elapsed_ms
 from agent_reach.shared.models.llm import Llm
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.state.results import ResultStore
 
 SERVICE = "adapter"
 
 
-class Adapter:
-    def __init__(self, runtime: Runtime, workers: Workers, llm: Llm | None) -> None:
-        self._llm = llm
-        self._runtime = runtime
-        self._workers = workers
+@dataclass(frozen=True)
+class ResultHandler:
+    catalog: Catalog
+    results: ResultStore
+    workers: Workers
+    llm: Llm | None
+    seen: SeenStore
+    ledger: Ledger
+    settler: Settler
 
     async def on_result(self, _record: Record, body: bytes) -> None:
         result = wire.decode(Result, body)
-        call, runtime = result.call, self._runtime
-        await runtime.catalog.reach(call.catalog_offset)
+        call = result.call
+        await self.catalog.reach(call.catalog_offset)
         began = time.perf_counter()
         quick = result.body is not None and len(result.body) <= ON_LOOP_BYTES
         if (deadline := await self._deadline(call, exact=not quick)) <= time.time():
-            return  # a sweeper speaks for expired work
+            return  # the sweeper settles a task that is past its deadline
         try:
             async with asyncio.timeout(None if quick else deadline - time.time()):
                 fitted = await self._fit(result, deadline)
         except TimeoutError:
             return
         except WorkerDied as error:
-            await runtime.settler.announce(
-                await runtime.settler.interrupt(call.task_id, Code.INTERNAL_ERROR, str(error), SERVICE)
-            )
+            await self.settler.abort(call.task_id, Code.INTERNAL_ERROR, str(error), SERVICE)
             return
         outcome = Outcome(
             task_id=call.task_id,
@@ -54,38 +58,36 @@ class Adapter:
             elapsed_ms=elapsed_ms(call.admitted_at),
             **fitted.fields(),
         )
-        outcome = await shown_once(runtime, result, outcome)
+        outcome = await self.seen.show_once(result, outcome)
         if outcome.truncated and result.body is not None:
-            await runtime.results.put(
-                result.more, result.body, principal=call.principal, content_type=result.content_type
-            )
+            await self.results.put(result.more, result.body, principal=call.principal, content_type=result.content_type)
         took_ms = round((time.perf_counter() - began) * 1000, 1)
         sizes = {"raw_tokens": outcome.raw_tokens, "tokens": outcome.tokens}
         closing = step(SERVICE, "settled", status=outcome.status, summary=outcome.summary, ms=took_ms, **sizes)
-        await runtime.settler.finish(result.version, outcome, [*result.steps, closing])
+        await self.settler.finish(result.version, outcome, [*result.steps, closing])
 
     async def _deadline(self, call: Call, *, exact: bool) -> float:
         """An approval or a provider can put a deadline off, so the call only says how early it may be."""
         deadline = call.admitted_at + call.timeout_s
         if not exact and deadline > time.time():
             return deadline
-        entry = await self._runtime.ledger.get(call.task_id)
+        entry = await self.ledger.get(call.task_id)
         return entry.deadline if entry and not entry.settled else 0
 
     async def _fit(self, result: Result, deadline: float) -> Fitted:
-        call, results, raw = result.call, self._runtime.results, result.body
+        call, results, raw = result.call, self.results, result.body
         size = (await results.describe(result.more, principal=call.principal)).size if raw is None else len(raw)
-        capability = self._runtime.catalog.get(call.capability)
+        capability = self.catalog.get(call.capability)
         profile = capability.output if capability else OutputProfile()
-        run, cost = self._workers.run, size + len(call.text)
-        async with self._workers.turn(size):
+        run, cost = self.workers.run, size + len(call.text)
+        async with self.workers.turn(size):
             raw = await results.read(result.more, 0, size) if raw is None else raw
             summaries = None
-            if self._llm and profile.summarise:
+            if self.llm and profile.summarise:
                 texts = await run(
                     partial(long_texts, raw, result.content_type, profile, call.text, call.arguments), cost
                 )
-                summaries = await summaries_of(self._llm, texts, call.text, deadline=deadline)
+                summaries = await summaries_of(self.llm, texts, call.text, deadline=deadline)
             work = partial(
                 fit,
                 raw,

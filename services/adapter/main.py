@@ -3,24 +3,26 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from agent_reach.adapter.handlers import SERVICE, Adapter
-from agent_reach.adapter.rereads import Rereader
+from agent_reach.adapter.handlers import SERVICE, ResultHandler
+from agent_reach.adapter.rereads import RereadHandler
+from agent_reach.adapter.sessions.seen_store import SeenStore
 from agent_reach.adapter.workers import Workers
-from agent_reach.shared.contracts.messages.rereads import rereads
 from agent_reach.shared.models.llm import Llm
 from agent_reach.shared.service.runtime import Runtime
 
 
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[None]:
-    workers, topic, settings = Workers(), rereads(runtime.topics), runtime.settings.routing.llm
-    await runtime.bus.ensure([topic])
+    topics, ledger, results, workers = runtime.topics, runtime.ledger, runtime.results, Workers()
+    await runtime.bus.ensure([topics.rereads])
     async with contextlib.AsyncExitStack() as stack:
-        enter = stack.enter_async_context
+        enter, consume = stack.enter_async_context, runtime.consumers.consume
         stack.push_async_callback(workers.close)
-        if llm := Llm(settings) if settings else None:
+        if llm := Llm(runtime.settings.routing.llm) if runtime.settings.routing.llm else None:
             stack.push_async_callback(llm.close)
-        adapter = Adapter(runtime, workers, llm)
-        await enter(runtime.consume(SERVICE, runtime.topics.results, adapter.on_result, window=256))
-        await enter(runtime.consume(SERVICE, topic, Rereader(runtime, workers).on_reread, window=64))
+        seen = SeenStore(runtime.store, ledger)
+        handler = ResultHandler(runtime.catalog, results, workers, llm, seen, ledger, runtime.settler)
+        rereads = RereadHandler(results, workers, runtime.publisher)
+        await enter(consume(SERVICE, topics.results, handler.on_result, window=256))
+        await enter(consume(SERVICE, topics.rereads, rereads.on_reread, window=64))
         yield

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 from functools import partial
 
 from agent_reach.adapter.fit import fit
@@ -9,20 +10,21 @@ from agent_reach.adapter.parse.formats import charset_of, decoded, is_binary
 from agent_reach.adapter.render.pages import BYTES_PER_TOKEN, page_of
 from agent_reach.adapter.workers import Workers
 from agent_reach.shared.bus import Record
+from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import ReachError, TooLarge
 from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, RereadOptions
 from agent_reach.shared.contracts.output_profile import OutputProfile
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.state.results import ResultStore
 
 _HEAD_BYTES = 16 * limits.KB
 
 
-class Rereader:
-    def __init__(self, runtime: Runtime, workers: Workers) -> None:
-        self._results = runtime.results
-        self._post = runtime.publisher
-        self._workers = workers
+@dataclass(frozen=True)
+class RereadHandler:
+    results: ResultStore
+    workers: Workers
+    publisher: Publisher
 
     async def on_reread(self, _record: Record, body: bytes) -> None:
         request = wire.decode(Reread, body)
@@ -37,19 +39,19 @@ class Rereader:
         except ReachError as error:
             answer = error
         try:
-            await self._post.answer(request, answer)
+            await self.publisher.answer(request, answer)
         except TooLarge:
-            await self._post.answer(request, TooLarge("The excerpt is too large to send; lower budget_tokens."))
+            await self.publisher.answer(request, TooLarge("The excerpt is too large to send; lower budget_tokens."))
 
     async def _excerpt(self, wanted: RereadOptions, principal: str) -> Excerpt:
-        stored = await self._results.describe(wanted.more, principal=principal)
-        read, run = partial(self._results.read, wanted.more), self._workers.run
+        stored = await self.results.describe(wanted.more, principal=principal)
+        read, run = partial(self.results.read, wanted.more), self.workers.run
         head = await read(0, _HEAD_BYTES)
         paged = not wanted.question and not is_binary(decoded(head, stored.content_type))
         if paged and charset_of(head, stored.content_type) == "utf-8":
             window = await read(wanted.offset, min(_window_end(wanted), stored.size))
             return await run(partial(page_of, window, stored.size, wanted), min(len(window), limits.MB))
-        async with self._workers.turn(stored.size):
+        async with self.workers.turn(stored.size):
             body = await read(0, stored.size)
             return await run(partial(_recoded_page if paged else _ranked, body, stored.content_type, wanted), len(body))
 

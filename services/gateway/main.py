@@ -1,49 +1,155 @@
-"""Wires the gateway."""
+"""Wires the gateway: `outbound` makes calls to tools and providers, and `inbound` serves callers."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from agent_reach.gateway import SERVICE, triggers
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.inbound.a2a.contexts import ContextStore
+from agent_reach.gateway.inbound.dead_letters.reading import DeadLetters
+from agent_reach.gateway.inbound.dead_letters.replay import Replayer, ReplayLog
+from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
 from agent_reach.gateway.knowledge.collections import Collections
-from agent_reach.gateway.outbound import health_probes, source_fetching
+from agent_reach.gateway.mesh_client import MeshClient
+from agent_reach.gateway.outbound import health_probes
+from agent_reach.gateway.outbound.attempts import Attempts
+from agent_reach.gateway.outbound.cache.invalidation import WriteLog
+from agent_reach.gateway.outbound.cache.last_good import LastGoodResults
+from agent_reach.gateway.outbound.cache.read_cache import ReadCache
 from agent_reach.gateway.outbound.connectors.pool import Connectors
-from agent_reach.gateway.outbound.execution import Outbound
+from agent_reach.gateway.outbound.execution import Executor
 from agent_reach.gateway.outbound.handlers import CallHandler
+from agent_reach.gateway.outbound.health_probes import HealthProber
+from agent_reach.gateway.outbound.reporting import Reporter
+from agent_reach.gateway.outbound.resilience.alternatives import Alternatives
 from agent_reach.gateway.outbound.resilience.limiter import RENEW_EVERY_S, WAITING_AT_ONCE, Limiter
+from agent_reach.gateway.outbound.resilience.quotas import Quotas
+from agent_reach.gateway.outbound.security.approval import Approvals
+from agent_reach.gateway.outbound.source_fetching import SourceFetcher
+from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher
-from agent_reach.gateway.providers.handlers import ProviderRecords
+from agent_reach.gateway.providers.handlers import ProviderHandler
+from agent_reach.gateway.providers.queue import ProviderQueue
+from agent_reach.shared.auth.attestation import Attestations
 from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.requests import Requests
+from agent_reach.shared.catalog.probe_targets import Targets
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
 from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.state.descriptions import DescriptionStore
 
-#: More than may wait for a turn, so that there is always room for a call to a tool that is free.
+#: More than may wait for a permit, so that there is always room for a call to a tool that is free.
 CALLS_AT_ONCE = WAITING_AT_ONCE + 10_000
 
 
+@dataclass(frozen=True)
+class Gateway:
+    """The ways into a running gateway."""
+
+    client: MeshClient
+    providers: ProviderApi
+    mcp_calls: McpCallLog
+    wired: Mapping[type, Any]  # what the HTTP routes ask for, by class
+
+
 @contextlib.asynccontextmanager
-async def running(runtime: Runtime) -> AsyncIterator[MeshClient]:
-    connectors, limiter, loops = Connectors(runtime), Limiter(runtime.store), Background()
-    topics, dispatcher = runtime.topics, Dispatcher(runtime)
-    outbound = Outbound(runtime, connectors, limiter)
-    calls = CallHandler(outbound, dispatcher)
+async def running(runtime: Runtime) -> AsyncIterator[Gateway]:
+    settings, topics = runtime.settings, runtime.topics
+    async with contextlib.AsyncExitStack() as stack:
+        collections = Collections(settings, runtime.bus, runtime.store, topics.knowledge)
+        stack.push_async_callback(collections.close)
+        if any(name.startswith(NAMESPACE) for name in runtime.catalog.entries):
+            collections.start_loading()
+        queue = ProviderQueue(runtime.store, runtime.ledger.channel_prefix)
+        answers = await stack.enter_async_context(Inbox.open(runtime.bus, topics.answers))
+        gateway = build_inbound(runtime, Requests(runtime.publisher.send, answers, topics), queue, collections)
+        await _start_outbound(runtime, gateway.providers, queue, collections, stack)
+        await stack.enter_async_context(triggers.running(settings, gateway.client, runtime.store))
+        yield gateway
+
+
+def build_inbound(runtime: Runtime, requests: Requests, queue: ProviderQueue, collections: Collections) -> Gateway:
+    settings, topics, store, bus, catalog = (
+        runtime.settings,
+        runtime.topics,
+        runtime.store,
+        runtime.bus,
+        runtime.catalog,
+    )
+    ledger, settler, auditor, publisher = runtime.ledger, runtime.settler, runtime.auditor, runtime.publisher
+    access, control, results, background = runtime.access, runtime.control, runtime.results, runtime.background
+    availability, notifications = runtime.availability, runtime.notifications
+
+    client = MeshClient(
+        catalog, access, ledger, settler, control, notifications, results, bus, publisher, requests, background
+    )
+    providers = ProviderApi(client, queue, catalog, availability, notifications, ledger, settler, auditor, publisher)
+    mcp_calls, a2a_contexts = McpCallLog(store, settings.doors), ContextStore(store, settings.routing.session_idle_s)
+    letters = DeadLetters(bus, topics.dead_letters, background)
+    replayer = Replayer(letters, ReplayLog(store, letters, topics.replays, not settings.clustered), runtime.replica)
+    wired = (
+        *(settings, availability, auditor, runtime.identity, runtime.activity, runtime.session_log),
+        *(providers, collections, mcp_calls, a2a_contexts, letters, replayer),
+    )
+    return Gateway(client, providers, mcp_calls, {type(each): each for each in wired})
+
+
+async def _start_outbound(
+    runtime: Runtime, api: ProviderApi, queue: ProviderQueue, collections: Collections, stack: contextlib.AsyncExitStack
+) -> None:
+    settings, topics, store, catalog = runtime.settings, runtime.topics, runtime.store, runtime.catalog
+    ledger, settler, auditor, publisher = runtime.ledger, runtime.settler, runtime.auditor, runtime.publisher
+    access, availability, defaults = runtime.access, runtime.availability, settings.gateway
+    enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
+
+    connectors, limiter, quotas = Connectors(settings, collections), Limiter(store), Quotas(store, defaults.quotas)
+    for close in (connectors.close, limiter.close, loops.cancel):
+        stack.push_async_callback(close)
+    last_good, writes = LastGoodResults(store), WriteLog(store)
+    cache, alternatives = (
+        ReadCache(store, writes, ledger, runtime.notifications),
+        Alternatives(catalog, access, availability),
+    )
+    executor = Executor(catalog, access, availability, defaults, connectors, quotas, limiter, last_good, ledger)
+    reporter = Reporter(catalog, defaults, cache, writes, alternatives, runtime.results, ledger, settler, publisher)
+    dispatcher = Dispatcher(queue, availability, ledger, settler, publisher, runtime.background)
+    calls = CallHandler(
+        catalog,
+        access,
+        availability,
+        Approvals(ledger, settler, defaults.approval_expiry_s),
+        cache,
+        writes,
+        dispatcher,
+        executor,
+        Attempts(ledger, settler, runtime.replica, runtime.notifications),
+        reporter,
+        runtime.session_log,
+        ledger,
+        settler,
+    )
+    providers = ProviderHandler(runtime.identity, api, reporter.provided, queue, ledger, settler, auditor, publisher)
     loops.spawn(repeat("look after providers' calls", dispatcher.sweep, every_s=SWEEP_EVERY_S))
     loops.spawn(repeat("renew the leases of running calls", limiter.renew, every_s=RENEW_EVERY_S))
-    try:
-        async with Inbox.open(runtime.bus, topics.answers) as answers, Collections.open(runtime):
-            client = MeshClient(runtime, Requests(runtime.publisher.send, answers, topics))
-            providers = ProviderRecords(client, dispatcher, calls.deliver)
-            async with (
-                runtime.consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up),
-                runtime.consume(SERVICE, topics.claims, providers.on_request, window=256, give_up=providers.give_up),
-                runtime.consume(SERVICE, topics.calls, calls.on_call, window=CALLS_AT_ONCE),
-                health_probes.running(outbound),
-                source_fetching.running(outbound),
-                triggers.running(client),
-            ):
-                yield client
-    finally:
-        await loops.cancel()
-        await limiter.close()
-        await connectors.close()
+    await enter(consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up))
+    await enter(consume(SERVICE, topics.claims, providers.on_request, window=256, give_up=providers.give_up))
+    await enter(consume(SERVICE, topics.calls, calls.on_call, window=CALLS_AT_ONCE))
+
+    targets, probing = Targets(), Background()
+    prober, every_s = HealthProber(executor, targets, probing), min(health_probes.TICK_S, defaults.probe_every_s / 2)
+    await catalog.follow(targets.follow)
+    stack.push_async_callback(probing.cancel)
+    probing.spawn(repeat("follow the tools' health", prober.tick, every_s=every_s))
+    await enter(consume(SERVICE, topics.probes, prober.on_probe, window=64, give_up=_nobody_waits))
+
+    fetcher = SourceFetcher(connectors, Attestations(store, publisher), DescriptionStore(store), publisher, settings)
+    await enter(consume(SERVICE, topics.descriptions, fetcher.on_request, window=256))
+    stack.push_async_callback(fetcher.stop)
+
+
+async def _nobody_waits(_record: Record, _error: ReachError) -> None:
+    """A probe's key is its target, and names no task to fail."""

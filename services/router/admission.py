@@ -1,20 +1,25 @@
-"""Tasks that come straight from Kafka: the router is their door."""
+"""Reads a task off its topic, and admits it to the ledger if it came straight from Kafka and not from a gateway."""
 
 import contextlib
 import re
 import time
+from dataclasses import dataclass
 from typing import Any
 
+from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.poison import Poison
+from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput, ReachError, TooLarge, Unauthenticated
 from agent_reach.shared.contracts.outcome import Code, Refusal
 from agent_reach.shared.contracts.principal import OPERATOR, Principal
 from agent_reach.shared.contracts.task import ID_PATTERN, Task
-from agent_reach.shared.ledger import KeyConflict, step
+from agent_reach.shared.ledger import KeyConflict, Ledger, step
+from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
-from agent_reach.shared.service.runtime import Runtime, id_in_key
+from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.service.consumers import fail_task_of
 
 SERVICE = "router"
 
@@ -23,78 +28,83 @@ class Expired(ReachError):
     code = "expired"
 
 
-def read_task(runtime: Runtime, record: Record, body: bytes) -> tuple[Task, Principal | None]:
-    """A task and its sender. A task that a door admitted has none here: the ledger knows it."""
-    if runtime.identity.keyring and body.startswith(b"{"):
-        with contextlib.suppress(InvalidInput):
-            if (task := wire.validate(Task, wire.parse_json(body))).admitted:
-                return task, None
-    caller, body = runtime.identity.signer(record, body)
-    task = wire.validate(Task, wire.parse_json(body))
-    if task.admitted:
-        return task, None
-    if len(body) > limits.TASK_BYTES:
-        raise TooLarge(f"The task has {len(body):,} bytes; the limit is {limits.TASK_BYTES:,}.")
-    if runtime.identity.keyring and task.task_id is None:
-        raise InvalidInput('A signed task must hold its "task_id", or a copy of its record would run it again.')
-    return task, caller
+@dataclass(frozen=True)
+class Admission:
+    identity: Identity
+    catalog: Catalog
+    ledger: Ledger
+    settler: Settler
+    auditor: Auditor
+    retention_s: int
 
+    def read_task(self, record: Record, body: bytes) -> tuple[Task, Principal | None]:
+        """A task and its sender. A task that a gateway admitted has none here: the ledger knows it."""
+        if self.identity.keyring and body.startswith(b"{"):
+            with contextlib.suppress(InvalidInput):
+                if (task := wire.validate(Task, wire.parse_json(body))).admitted:
+                    return task, None
+        caller, body = self.identity.signer(record, body)
+        task = wire.validate(Task, wire.parse_json(body))
+        if task.admitted:
+            return task, None
+        if len(body) > limits.TASK_BYTES:
+            raise TooLarge(f"The task has {len(body):,} bytes; the limit is {limits.TASK_BYTES:,}.")
+        if self.identity.keyring and task.task_id is None:
+            raise InvalidInput('A signed task must hold its "task_id", or a copy of its record would run it again.')
+        return task, caller
 
-async def admit(runtime: Runtime, record: Record, task: Task, caller: Principal | None) -> Entry | None:
-    """The entry of a task that is ours to route, or None if it needs nothing more."""
-    # An id made from the record's place is the same when the record is delivered again.
-    task_id = task.task_id or id_in_key(record) or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
-    if caller is None:
-        entry = await runtime.ledger.get(task_id)
-        if entry is None or entry.fingerprint != task.fingerprint:
-            raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
-        return entry if entry.state == "open" else None
-    if _forgotten(runtime, record):
-        raise Expired("The task is older than the ledger remembers, so it may have run already.")
-    try:
-        entry = await _record(runtime, record, task_id, task, caller)
-    except KeyConflict as conflict:
-        await runtime.settler.refuse(conflict.entry, Refusal.of(Code.INVALID_TASK, str(conflict)), SERVICE)
-        return None
-    if entry.outcome_json:
-        await runtime.settler.notify(entry.outcome_json, task_id, task.reply_partition, caller.name)
-    return entry if entry.state == "open" and entry.task_id == task_id else None
+    async def admit(self, record: Record, task: Task, caller: Principal | None) -> Entry | None:
+        """The entry of a task that is ours to route, or None if it needs nothing more."""
+        # An id made from the record's place is the same when the record is delivered again.
+        task_id = task.task_id or record.task_id or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
+        if caller is None:
+            entry = await self.ledger.get(task_id)
+            if entry is None or entry.fingerprint != task.fingerprint:
+                raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
+            return entry if entry.state == "open" else None
+        if self._forgotten(record):
+            raise Expired("The task is older than the ledger remembers, so it may have run already.")
+        try:
+            entry = await self._record(record, task_id, task, caller)
+        except KeyConflict as conflict:
+            await self.settler.refuse(conflict.entry, Refusal.of(Code.INVALID_TASK, str(conflict)), SERVICE)
+            return None
+        if entry.outcome_json:
+            await self.settler.notify(entry.outcome_json, task_id, task.reply_partition, caller.name)
+        return entry if entry.state == "open" and entry.task_id == task_id else None
 
+    async def give_up(self, record: Record, error: ReachError) -> None:
+        """Give an outcome to a task that went to dead letters, if its record says enough about whom to tell."""
+        if isinstance(error, Poison):
+            await fail_task_of(self.settler, SERVICE, record, error)
+        if isinstance(error, Unauthenticated):
+            await self.auditor.refused(error, record.topic)
+        caller, body = OPERATOR, record.value or b""
+        with contextlib.suppress(ReachError):
+            caller, body = self.identity.signer(record, body)
+        task_id, partition = _return_address(record, body)
+        if task_id is None or isinstance(error, Expired) or self._forgotten(record):
+            return
+        codes = {TooLarge: Code.TOO_LARGE, Poison: Code.INTERNAL_ERROR, Unauthenticated: Code.FORBIDDEN}
+        code = codes.get(type(error), Code.INVALID_TASK)
+        # A conflict means that the id is another task's, which keeps its one outcome.
+        with contextlib.suppress(Conflict):
+            entry = await self._record(record, task_id, Task(text="(unreadable)", reply_partition=partition), caller)
+            await self.settler.refuse(entry, Refusal.of(code, str(error)[:2000]), SERVICE)
 
-async def give_up(runtime: Runtime, record: Record, error: ReachError) -> None:
-    """Give an outcome to a task that went to dead letters, if its record says enough about whom to tell."""
-    if isinstance(error, Poison):
-        await runtime.fail_task_of(SERVICE, record, error)
-    if isinstance(error, Unauthenticated):
-        await runtime.auditor.refused(error, record.topic)
-    caller, body = OPERATOR, record.value or b""
-    with contextlib.suppress(ReachError):
-        caller, body = runtime.identity.signer(record, body)
-    task_id, partition = _return_address(record, body)
-    if task_id is None or isinstance(error, Expired) or _forgotten(runtime, record):
-        return
-    codes = {TooLarge: Code.TOO_LARGE, Poison: Code.INTERNAL_ERROR, Unauthenticated: Code.FORBIDDEN}
-    code = codes.get(type(error), Code.INVALID_TASK)
-    # A conflict means that the id is another task's, which keeps its one outcome.
-    with contextlib.suppress(Conflict):
-        entry = await _record(runtime, record, task_id, Task(text="(unreadable)", reply_partition=partition), caller)
-        await runtime.settler.refuse(entry, Refusal.of(code, str(error)[:2000]), SERVICE)
+    async def _record(self, record: Record, task_id: str, task: Task, caller: Principal) -> Entry:
+        return await self.ledger.admit(
+            task_id,
+            task,
+            caller=caller,
+            at=record.appended_at,
+            deadline=record.appended_at + self.catalog.timeout_for(task),
+            watcher=kafka_watcher(task_id, task.reply_partition),
+            steps=[step(SERVICE, "admitted", door="kafka")],
+        )
 
-
-async def _record(runtime: Runtime, record: Record, task_id: str, task: Task, caller: Principal) -> Entry:
-    return await runtime.ledger.admit(
-        task_id,
-        task,
-        caller=caller,
-        at=record.appended_at,
-        deadline=record.appended_at + runtime.catalog.timeout_for(task),
-        watcher=kafka_watcher(task_id, task.reply_partition),
-        steps=[step(SERVICE, "admitted", door="kafka")],
-    )
-
-
-def _forgotten(runtime: Runtime, record: Record) -> bool:
-    return record.appended_at + runtime.settings.retention_s < time.time()
+    def _forgotten(self, record: Record) -> bool:
+        return record.appended_at + self.retention_s < time.time()
 
 
 def _return_address(record: Record, body: bytes) -> tuple[str | None, int | None]:
@@ -104,6 +114,6 @@ def _return_address(record: Record, body: bytes) -> tuple[str | None, int | None
     fields = fields if isinstance(fields, dict) else {}
     task_id, partition = fields.get("task_id"), fields.get("reply_partition")
     return (
-        task_id if isinstance(task_id, str) and re.fullmatch(ID_PATTERN, task_id) else id_in_key(record),
+        task_id if isinstance(task_id, str) and re.fullmatch(ID_PATTERN, task_id) else record.task_id,
         partition if type(partition) is int and partition >= 0 else None,
     )

@@ -3,34 +3,73 @@
 import asyncio
 import contextlib
 import importlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
-from agent_reach.router.admission import SERVICE, give_up
+from agent_reach.router.admission import SERVICE, Admission
 from agent_reach.router.engine import Engine
-from agent_reach.router.handlers import Router
+from agent_reach.router.handlers import TaskHandler
 from agent_reach.router.index.definitions import Definitions
 from agent_reach.router.index.vectors import NumpyVectors, VectorStore
+from agent_reach.router.queries import QueryHandler
+from agent_reach.router.scope import Scope
+from agent_reach.router.sessions.loop_guard import LoopGuard
+from agent_reach.router.sessions.store import SessionStore
+from agent_reach.router.tuning.misses import Misses
 from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.catalog.availability import Availability
+from agent_reach.shared.contracts.messages import CatalogEntry
 from agent_reach.shared.models.embedding import Embedder
 from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.settings import Settings
 
 
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
-    definitions = Definitions(runtime.bus, runtime.topics.catalog, runtime.store)
-    async with (
-        contextlib.aclosing(definitions),
-        _vectors(runtime, embedder) as vectors,
-        contextlib.aclosing(Engine(embedder, runtime.settings.routing, vectors, definitions.whole)) as engine,
-        _serving(runtime, Router(runtime, engine)),
-    ):
+    settings, topics, store, catalog = runtime.settings, runtime.topics, runtime.store, runtime.catalog
+    ledger, settler, auditor, publisher = runtime.ledger, runtime.settler, runtime.auditor, runtime.publisher
+    async with contextlib.AsyncExitStack() as stack:
+        enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
+        definitions = await enter(contextlib.aclosing(Definitions(runtime.bus, topics.catalog, store)))
+        vectors = await enter(_vectors(settings, embedder))
+        engine = await enter(contextlib.aclosing(Engine(embedder, settings.routing, vectors, definitions.whole)))
+        scope = Scope(catalog, definitions, runtime.access, runtime.availability, settings.gateway)
+        misses = Misses(store, retention_s=settings.retention_s)
+        admission = Admission(runtime.identity, catalog, ledger, settler, auditor, settings.retention_s)
+        queries = QueryHandler(runtime.identity, scope, engine, misses, catalog, runtime.control, auditor, publisher)
+        tasks = TaskHandler(
+            admission,
+            scope,
+            engine,
+            SessionStore(store, idle_s=settings.routing.session_idle_s),
+            LoopGuard(store, ledger, settings.routing),
+            misses,
+            runtime.session_log,
+            catalog,
+            ledger,
+            settler,
+            publisher,
+            settings.routing.loop_handoff,
+        )
+
+        await catalog.follow(partial(_index, engine, runtime.availability))
+        stack.push_async_callback(loops.cancel)
+        loops.spawn(repeat("look for providers", runtime.availability.refresh, every_s=1))
+        await enter(consume(SERVICE, topics.queries, queries.on_query, window=64))
+        await enter(consume(SERVICE, topics.tasks, tasks.on_task, window=256, give_up=admission.give_up))
         yield
 
 
+async def _index(engine: Engine, availability: Availability, changes: Mapping[str, CatalogEntry | None]) -> None:
+    upserts = [(entry.capability, entry.vector) for entry in changes.values() if entry]
+    feedback = {name: entry.learned for name, entry in changes.items() if entry and entry.learned}
+    await engine.update(upserts, [name for name, entry in changes.items() if entry is None], feedback)
+    # A provider takes its lease before it registers, so it is routable as soon as it is in the catalog.
+    await availability.refresh()
+
+
 @contextlib.asynccontextmanager
-async def _vectors(runtime: Runtime, embedder: Embedder) -> AsyncIterator[VectorStore]:
-    settings = runtime.settings
+async def _vectors(settings: Settings, embedder: Embedder) -> AsyncIterator[VectorStore]:
     if not settings.qdrant:
         yield NumpyVectors()
         return
@@ -38,20 +77,3 @@ async def _vectors(runtime: Runtime, embedder: Embedder) -> AsyncIterator[Vector
     vectors = qdrant.QdrantVectors.connect(settings.qdrant, prefix=settings.prefix, model=embedder.model)
     async with contextlib.aclosing(vectors):
         yield vectors
-
-
-@contextlib.asynccontextmanager
-async def _serving(runtime: Runtime, router: Router) -> AsyncIterator[None]:
-    await runtime.catalog.follow(router.on_catalog)
-    loops = Background()
-    loops.spawn(repeat("look for providers", runtime.availability.refresh, every_s=1))
-    try:
-        async with (
-            runtime.consume(SERVICE, runtime.topics.queries, router.on_query, window=64),
-            runtime.consume(
-                SERVICE, runtime.topics.tasks, router.on_task, window=256, give_up=partial(give_up, runtime)
-            ),
-        ):
-            yield
-    finally:
-        await loops.cancel()

@@ -1,6 +1,7 @@
 """Proof that a registry wrote a request. Any Kafka client may write a record, but only our services reach Redis."""
 
 import hashlib
+from dataclasses import dataclass
 
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts.errors import Forbidden
@@ -11,16 +12,19 @@ from agent_reach.shared.state.store import Store
 VALID_S = 600
 
 
-async def send_vouched(store: Store, publisher: Publisher, topic: Topic, key: str, body: bytes) -> None:
-    await store.call("SET", _voucher(store, topic, body), 1, "EX", VALID_S)
-    await publisher.send(topic, key, body)
+@dataclass(frozen=True)
+class Attestations:
+    store: Store
+    publisher: Publisher
 
+    async def send(self, topic: Topic, key: str, body: bytes) -> None:
+        await self.store.call("SET", self._key(topic, body), 1, "EX", VALID_S)
+        await self.publisher.send(topic, key, body)
 
-async def require_voucher(store: Store, topic: Topic, body: bytes, *, what: str) -> None:
-    """Raises `Forbidden` unless exactly these bytes were sent to this topic with `send_vouched`."""
-    if not await store.call("EXISTS", _voucher(store, topic, body)):
-        raise Forbidden(f"Only a registry may {what}.")
+    async def require(self, topic: Topic, body: bytes, *, what: str) -> None:
+        """Raises `Forbidden` unless exactly these bytes were published to this topic with `send`."""
+        if not await self.store.call("EXISTS", self._key(topic, body)):
+            raise Forbidden(f"Only a registry may {what}.")
 
-
-def _voucher(store: Store, topic: Topic, body: bytes) -> str:
-    return f"{store.prefix}vouched:{topic.name}:{hashlib.sha256(body).hexdigest()}"
+    def _key(self, topic: Topic, body: bytes) -> str:
+        return f"{self.store.prefix}vouched:{topic.name}:{hashlib.sha256(body).hexdigest()}"

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, TypeVar
 
 from agent_reach.shared.bus import Record
-from agent_reach.shared.bus.publisher import Publisher, is_claim_check
+from agent_reach.shared.bus.claim_check import is_claim_check
+from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput, Unauthenticated
 from agent_reach.shared.contracts.messages import Request

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_reach.shared.contracts.messages.knowledge import documents_topic
-from agent_reach.shared.contracts.messages.rereads import rereads
 from agent_reach.shared.contracts.topics import Topic, Topics
 
 
@@ -19,16 +17,16 @@ class Acl:
 
 
 def for_service(topics: Topics, service: str, user: str, *, create_topics: bool) -> list[Acl]:
-    t, documents = topics, documents_topic(topics)
+    t, documents = topics, topics.knowledge
     asked = [t.probes, t.descriptions]
     reads, writes = {
         "registry": ([t.registrations, t.answers], [t.catalog, t.registrations, t.answers, *asked]),
         "router": ([t.tasks, t.queries], [t.calls, t.answers]),
         "gateway": (
             [t.calls, t.replies, t.claims, t.answers, t.dead_letters, t.audit, t.route_failures, *asked, documents],
-            [t.tasks, t.calls, t.results, t.queries, t.registrations, t.replies, t.answers, rereads(t), documents],
+            [t.tasks, t.calls, t.results, t.queries, t.registrations, t.replies, t.answers, t.rereads, documents],
         ),
-        "adapter": ([t.results, rereads(t)], [t.answers]),
+        "adapter": ([t.results, t.rereads], [t.answers]),
     }[service]
     # Any service may settle a task, and so writes all that goes with an outcome.
     settling = [t.outcomes, t.route_failures, t.dead_letters, t.audit, t.approvals]

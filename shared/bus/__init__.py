@@ -1,8 +1,11 @@
 """The bus: ordered logs of bytes, on Kafka or in this process. Any method may raise `Unavailable`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from agent_reach.shared.contracts.messages import Origin
+from agent_reach.shared.contracts.task import ID_PATTERN
 from agent_reach.shared.contracts.topics import Topic
 
 
@@ -14,6 +17,16 @@ class Record(NamedTuple):
     value: bytes | None
     appended_at: float
     traceparent: str | None = None  # of the span that published it
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(topic=self.topic, partition=self.partition, offset=self.offset)
+
+    @property
+    def task_id(self) -> str | None:
+        """The key, if it could be a task's id."""
+        key = (self.key or b"").decode(errors="replace")
+        return key if re.fullmatch(ID_PATTERN, key) else None
 
 
 class Reader(Protocol):

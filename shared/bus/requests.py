@@ -25,14 +25,14 @@ class Requests:
     def __init__(self, send: Send, answers: Inbox, topics: Topics) -> None:
         self._send = send
         self._answers = answers
-        self._topics = topics
+        self.topics = topics
 
     async def register(
         self, *, on_progress: OnProgress | None = None, patience_s: float = PATIENCE_S, **change: Any
     ) -> Receipt:
         """`change` holds the fields of a `Registration`."""
         request = Registration(**self.address(patience_s), **change)
-        body = await self.ask(self._topics.registrations, request, "registry", patience_s, on_progress)
+        body = await self.ask(self.topics.registrations, request, "registry", patience_s, on_progress)
         return Receipt.model_validate(body)
 
     async def search(self, search: Search, **fields: Any) -> Ranking:
@@ -40,11 +40,11 @@ class Requests:
 
     async def query(self, *, patience_s: float = PATIENCE_S, **fields: Any) -> Any:
         request = Query(**self.address(patience_s), **fields)
-        return await self.ask(self._topics.queries, request, "router", patience_s, None)
+        return await self.ask(self.topics.queries, request, "router", patience_s, None)
 
     async def of_gateway(self, *, patience_s: float = PATIENCE_S, **fields: Any) -> Any:
         request = ProviderRequest(**self.address(patience_s), **fields)
-        return await self.ask(self._topics.claims, request, "gateway", patience_s, None)
+        return await self.ask(self.topics.claims, request, "gateway", patience_s, None)
 
     def address(self, patience_s: float) -> dict[str, Any]:
         return {"id": new_id(), "reply_partition": self._answers.partition, "expires_at": time.time() + patience_s}

@@ -26,7 +26,7 @@ return redis.call('EXPIRE', KEYS[1], 3600)
 
 class Availability:
     def __init__(self, store: Store, catalog: Catalog) -> None:
-        self.board = HealthStore(store)
+        self.health = HealthStore(store)
         self._store = store
         self._catalog = catalog
         self._unhealthy: dict[str, ProbeFinding] = {}
@@ -44,7 +44,7 @@ class Availability:
         await asyncio.gather(self._refresh_providers(), self.refresh_health())
 
     async def refresh_health(self) -> None:
-        self._unhealthy = await self.board.findings("unhealthy")
+        self._unhealthy = await self.health.findings("unhealthy")
 
     def serves(self, name: str) -> bool:
         return name in self._served
@@ -59,30 +59,30 @@ class Availability:
             return "disabled"
         if isinstance(capability.endpoint, ProviderEndpoint):
             return None if self.serves(capability.name) else "no_provider"
-        return "unhealthy" if self._unhealthy and self.ailment(capability.name) else None
+        return "unhealthy" if self._unhealthy and self.probe_error(capability.name) else None
 
-    def ailment(self, name: str) -> str | None:
+    def probe_error(self, name: str) -> str | None:
         """The code that its probes fail with, if it is unhealthy."""
         finding = self._unhealthy.get(name)
         return finding.code if finding and self._is_current(name, finding) else None
 
     def unhealthy(self) -> set[str]:
-        return set(filter(self.ailment, self._unhealthy))
+        return set(filter(self.probe_error, self._unhealthy))
 
     def explain(self, capability: Capability) -> Error:
         """Why a capability that is not available cannot be called."""
-        absence = self.absence(capability)
+        absence, code = self.absence(capability), self.probe_error(capability.name)
         why = {
             "disabled": "has been disabled by an operator",
             "no_provider": "has no provider running",
-            "unhealthy": f"is unhealthy: its probes fail ({self.ailment(capability.name)}). It returns when one passes",
+            "unhealthy": f"is unhealthy: its probes fail ({code}). It returns when one passes",
             None: "was not available a moment ago",
         }[absence]
         return Error(code=Code.UNAVAILABLE, message=f"{capability.name} {why}.", retryable=absence != "disabled")
 
     async def states(self) -> dict[str, str]:
         """For each capability, as of now: its `Absence`, else "healthy", or "unknown" if nothing has shown that."""
-        passing, _ = await asyncio.gather(self.board.findings("healthy"), self.refresh())
+        passing, _ = await asyncio.gather(self.health.findings("healthy"), self.refresh())
         well = self._served | {name for name, finding in passing.items() if self._is_current(name, finding)}
         return {
             name: self.absence(entry.capability) or ("healthy" if name in well else "unknown")

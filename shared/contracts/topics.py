@@ -1,4 +1,4 @@
-"""The names and configuration of our topics. `knowledge`, `rereads` and `replays` are named where they are used."""
+"""The names and configuration of the mesh's topics."""
 
 import hashlib
 from dataclasses import dataclass
@@ -37,9 +37,11 @@ class Topics:
         self.registrations = Topic(f"{prefix}registrations", ordered=True)
         self.catalog = Topic(f"{prefix}catalog", ordered=True, durable=True, compacted=True)
 
-    @property
-    def fixed(self) -> list[Topic]:
-        return [topic for topic in vars(self).values() if isinstance(topic, Topic)]
+        #: The topics that every process needs. Those below are created by the service that uses them.
+        self.fixed = [topic for topic in vars(self).values() if isinstance(topic, Topic)]
+        self.rereads = Topic(f"{prefix}rereads")
+        self.knowledge = Topic(f"{prefix}knowledge", ordered=True, compacted=True, durable=True)
+        self.replays = Topic(f"{prefix}replays", ordered=True, durable=True, retention_ms=8 * DAY_MS)  # embedded only
 
     def agent(self, capability: str) -> Topic:
         """Where providers of `capability` subscribe."""

@@ -1,14 +1,15 @@
-"""What each step of a session has put into a context window."""
+"""How many tokens each task of a session has put into a context window."""
 
 import asyncio
 import hashlib
 import time
+from dataclasses import dataclass
 
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import NotFound
 from agent_reach.shared.contracts.outcome import Frozen, Source, Status
+from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.settling import outcome_so_far
-from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.state.store import Script, Store
 
 STEPS_KEPT = 500
@@ -44,25 +45,31 @@ def session_key(store: Store, kind: str, principal: str, session: str) -> str:
     return f"{store.prefix}context:{kind}:{hashlib.sha256(wire.dump_json([principal, session])).hexdigest()[:32]}"
 
 
-async def note_step(runtime: Runtime, task_id: str, *, principal: str, session: str | None) -> None:
-    """Only the id is kept: the ledger knows how the task really ended."""
-    if session:
-        key = session_key(runtime.store, "steps", principal, session)
-        await runtime.store.run(_NOTE, [key], time.time(), task_id, STEPS_KEPT, runtime.settings.retention_s)
+@dataclass(frozen=True)
+class SessionLog:
+    """The ids of each session's tasks. The ledger knows how they ended."""
 
+    store: Store
+    ledger: Ledger
+    retention_s: int
 
-async def spending_of(runtime: Runtime, *, principal: str, session: str) -> SessionUsage:
-    ids = await runtime.store.call("ZRANGE", session_key(runtime.store, "steps", principal, session), 0, -1)
-    steps = []
-    for start in range(0, len(ids), 50):  # outcomes can be large, and others share the round trip
-        entries = await asyncio.gather(*(runtime.ledger.get(each.decode()) for each in ids[start : start + 50]))
-        steps += [
-            StepUsage(at=entry.admitted_at, **dict(outcome_so_far(entry)))
-            for entry in entries
-            if entry and entry.principal == principal and not entry.alias
-        ]
-    if not steps:
-        raise NotFound(f'There is no session "{session}"; its steps are kept for {runtime.settings.retention_s} s.')
-    steps.sort(key=lambda each: each.at)
-    raw_tokens, tokens = sum(each.raw_tokens for each in steps), sum(each.tokens for each in steps)
-    return SessionUsage(session=session, raw_tokens=raw_tokens, tokens=tokens, steps=steps)
+    async def add(self, task_id: str, *, principal: str, session: str | None) -> None:
+        if session:
+            key = session_key(self.store, "steps", principal, session)
+            await self.store.run(_NOTE, [key], time.time(), task_id, STEPS_KEPT, self.retention_s)
+
+    async def usage(self, *, principal: str, session: str) -> SessionUsage:
+        ids = await self.store.call("ZRANGE", session_key(self.store, "steps", principal, session), 0, -1)
+        steps = []
+        for start in range(0, len(ids), 50):  # outcomes can be large, and others share the round trip
+            entries = await asyncio.gather(*(self.ledger.get(each.decode()) for each in ids[start : start + 50]))
+            steps += [
+                StepUsage(at=entry.admitted_at, **dict(outcome_so_far(entry)))
+                for entry in entries
+                if entry and entry.principal == principal and not entry.alias
+            ]
+        if not steps:
+            raise NotFound(f'There is no session "{session}"; its steps are kept for {self.retention_s} s.')
+        steps.sort(key=lambda each: each.at)
+        raw_tokens, tokens = sum(each.raw_tokens for each in steps), sum(each.tokens for each in steps)
+        return SessionUsage(session=session, raw_tokens=raw_tokens, tokens=tokens, steps=steps)

@@ -12,7 +12,6 @@ from agent_reach.shared.contracts.messages import Call, DeadLetter, Origin, Rout
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Status
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.activity import Activity
 from agent_reach.shared.ledger.audit import Auditor
@@ -74,15 +73,13 @@ def deadline_cause(entry: Entry) -> str:
 
 
 class Settler:
-    def __init__(
-        self, ledger: Ledger, bus: Bus, publisher: Publisher, auditor: Auditor, activity: Activity, topics: Topics
-    ) -> None:
+    def __init__(self, ledger: Ledger, bus: Bus, publisher: Publisher, auditor: Auditor, activity: Activity) -> None:
         self._activity = activity
         self._auditor = auditor
         self._ledger = ledger
         self._bus = bus
         self._publisher = publisher
-        self._topics = topics
+        self._topics = publisher.topics
 
     async def finish(self, version: int, outcome: Outcome, steps: Sequence[Step]) -> None:
         """End a task with the result of the attempt that began as `version`."""
@@ -111,6 +108,16 @@ class Settler:
         """End a task that has caused no call. `no_route` also makes a route failure and a dead letter."""
         if not entry.called:
             await self.announce(await self.record_refusal(entry, refusal, service, None, task, origin, steps))
+
+    async def refuse_call(self, call: Call, refusal: Refusal, service: str) -> None:
+        """`refuse`, for a task that has been routed to `call`."""
+        entry = await self._ledger.get(call.task_id)
+        if entry and not entry.settled:
+            await self.refuse(entry, about(call, refusal), service)
+
+    async def abort(self, task_id: str, code: Code, cause: str, service: str) -> None:
+        """End a task at whatever stage it is, and announce that."""
+        await self.announce(await self.interrupt(task_id, code, cause, service))
 
     async def interrupt(self, task_id: str, code: Code, cause: str, service: str) -> Entry | None:
         """Cut a task short at whatever stage it is, and return its entry, which the caller then announces."""
@@ -169,7 +176,7 @@ class Settler:
 
         async def cancel(child: str) -> None:
             cause = f"The task that delegated this one, {parent.task_id}, has ended."
-            await self.announce(await self.interrupt(child, Code.CANCELLED, cause, "gateway"))
+            await self.abort(child, Code.CANCELLED, cause, "gateway")
 
         if children and parent.state == "final" and wire.decode(Outcome, parent.outcome_json).error:
             await asyncio.gather(*map(cancel, children))

@@ -88,6 +88,13 @@ class Store:
                 raise
         return await self.call("EVAL", script.source, len(keys), *keys, *arguments)
 
+    async def ping(self) -> None:
+        await self.call("PING")
+
+    async def free_expired_keys(self) -> None:
+        """The embedded Redis frees an expired key only when something looks at it."""
+        await self.call("DBSIZE")
+
     async def unsafe_settings(self) -> list[str]:
         """How the server falls short of `REQUIRED_SETTINGS`. Managed servers often refuse to say."""
         try:

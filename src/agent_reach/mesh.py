@@ -107,13 +107,12 @@ class Mesh:
 
         async def in_process(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
             from agent_reach import host
-            from agent_reach.gateway.providers.api import ProviderApi
             from agent_reach.shared.settings import load_settings
 
             settings = load_settings(Path(config) if config else None, kafka=None, redis=None, **given)
             node = await stack.enter_async_context(host.start(settings))
-            assert node.client is not None  # the gateway is among the four
-            return node.client, ProviderApi(node.client)
+            assert node.gateway is not None  # the gateway is among the four
+            return node.gateway.client, node.gateway.providers
 
         return cls(in_process, registry)
 

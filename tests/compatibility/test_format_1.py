@@ -9,7 +9,7 @@ import pytest
 
 from agent_reach import InvalidInput, Mesh, host
 from agent_reach.cli.operate import asyncapi
-from agent_reach.gateway.inbound.dead_letters.replay import ReplayRecord, replay
+from agent_reach.gateway.inbound.dead_letters.replay import Replayer, ReplayRecord
 from agent_reach.gateway.knowledge.records import Filed
 from agent_reach.shared.bus.local import LocalBus
 from agent_reach.shared.bus.tail import last_records
@@ -91,8 +91,8 @@ def test_a_message_is_read_and_written_back_without_loss(topic):
 
 async def test_a_data_folder_opens_with_its_catalog_and_dead_letters(data):
     async with host.start(Settings(data=data)) as node:
-        names = [capability.name for capability in node.client.capabilities()]
-        outcome = await node.client.run(Task(text="where is my parcel"))
+        names = [capability.name for capability in node.gateway.client.capabilities()]
+        outcome = await node.gateway.client.run(Task(text="where is my parcel"))
         letters = await (await node.runtime.bus.reader(node.runtime.topics.dead_letters)).fetch()
 
     assert names == ["orders.get", "orders.refund", "text.sentiment"]
@@ -132,7 +132,7 @@ async def test_a_write_that_was_replayed_from_a_data_folder_is_not_replayed_agai
 
     async with host.start(Settings(data=data_in_use)) as node:
         with pytest.raises(Conflict, match=f"replayed as task {first}"):
-            await replay(node.client, 0)
+            await node.gateway.wired[Replayer].replay(node.gateway.client, 0)
 
 
 async def test_a_data_folder_of_a_later_format_is_refused_and_left_alone(data):

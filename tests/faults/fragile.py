@@ -19,7 +19,7 @@ async def handle(_record, body):
 async def main():
     async with (
         open_runtime(os.environ, sys.argv[1]) as runtime,
-        runtime.consume("fragile", runtime.topics.calls, handle, window=10),
+        runtime.consumers.consume("fragile", runtime.topics.calls, handle, window=10),
     ):
         await asyncio.sleep(150)
 

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from agent_reach.gateway.outbound.attempts import RECHECK_S, Attempts
 from agent_reach.shared.bus import consumer
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka.consumers import IDLE_WAIT_MS
@@ -18,7 +19,6 @@ from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.principal import LOCAL, Principal
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.ledger.attempts import RECHECK_S
 from tests.faults.meshes import kafka_of, open_runtime
 from tests.support import ROOT, eventually
 from tests.support.deployment import clean_env
@@ -44,7 +44,7 @@ async def test_a_backlog_stays_in_kafka_until_there_is_room_for_it(runtime, monk
         served.add(record.offset)
 
     await runtime.bus.append(runtime.topics.calls, [("key", b"x" * size)] * count)
-    async with runtime.consume("test", runtime.topics.calls, handle, window=100):
+    async with runtime.consumers.consume("test", runtime.topics.calls, handle, window=100):
         await eventually(lambda: len(served) == count, timeout_s=90)
 
     assert 1 < peak <= most
@@ -76,6 +76,11 @@ async def test_a_record_that_kills_its_process_is_given_up_and_its_neighbours_ar
     assert len(started) - 1 in (GIVE_UP_AFTER_DEATHS, GIVE_UP_AFTER_DEATHS + 1)
 
 
+@pytest.fixture
+def attempts(runtime):
+    return Attempts(runtime.ledger, runtime.settler, runtime.replica, runtime.notifications)
+
+
 async def routed(runtime):
     now = time.time()
     task = Task(capability="pay")
@@ -87,14 +92,14 @@ async def routed(runtime):
     return call
 
 
-async def test_a_repeated_call_does_not_spoil_a_write_whose_result_is_on_its_way(runtime):
+async def test_a_repeated_call_does_not_spoil_a_write_whose_result_is_on_its_way(runtime, attempts):
     call, reported = await routed(runtime), []
 
     async def report(begun, _result):
         reported.append(begun.version)
 
     def attempt():
-        return runtime.attempts.run(call, lambda _: asyncio.sleep(0), report, idempotent=False, service="test")
+        return attempts.run(call, lambda _: asyncio.sleep(0), report, idempotent=False)
 
     await attempt()
     repeat = asyncio.create_task(attempt())
@@ -106,15 +111,15 @@ async def test_a_repeated_call_does_not_spoil_a_write_whose_result_is_on_its_way
     assert len(reported) == 1
 
 
-async def test_a_write_whose_attempt_broke_is_not_waited_for(runtime):
+async def test_a_write_whose_attempt_broke_is_not_waited_for(runtime, attempts):
     call = await routed(runtime)
 
     async def broken(_begun):
         raise RuntimeError
 
     with pytest.raises(RuntimeError):
-        await runtime.attempts.run(call, broken, None, idempotent=False, service="test")
-    await asyncio.wait_for(runtime.attempts.run(call, broken, None, idempotent=False, service="test"), 30)
+        await attempts.run(call, broken, None, idempotent=False)
+    await asyncio.wait_for(attempts.run(call, broken, None, idempotent=False), 30)
 
     outcome = json.loads((await runtime.ledger.get("t")).outcome_json)
     assert (outcome["status"], outcome["error"]["code"]) == ("failed", "outcome_unknown")
@@ -126,7 +131,7 @@ async def test_a_member_whose_client_has_died_joins_its_group_again(runtime):
     async def handle(_record, body):
         served.append(body)
 
-    async with runtime.consume("test", runtime.topics.calls, handle, window=1) as member:
+    async with runtime.consumers.consume("test", runtime.topics.calls, handle, window=1) as member:
         await member.wait_until_joined()
         # As when a rebalance cancels a helper task that has not begun to run, and the cancellation spreads.
         member._subscription._consumer._coordinator._coordination_task.cancel()

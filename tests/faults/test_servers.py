@@ -82,7 +82,7 @@ async def test_a_record_that_keeps_failing_through_an_outage_is_served_afterward
             served.append(body)
 
         await runtime.bus.publish(runtime.topics.calls, "a", b"work")
-        async with runtime.consume("test", runtime.topics.calls, handle, window=1):
+        async with runtime.consumers.consume("test", runtime.topics.calls, handle, window=1):
             await eventually(lambda: tries)
             async with killed(infra.redis):
                 down.set()

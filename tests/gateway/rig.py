@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import itertools
 
 from aiohttp import web
@@ -15,8 +14,8 @@ from agent_reach.shared.settings import Settings
 
 
 class Rig:
-    def __init__(self, client):
-        self.client, self.runtime = client, client.runtime
+    def __init__(self, node, client):
+        self.node, self.runtime, self.gateway, self.client = node, node.runtime, node.gateway, client
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -24,10 +23,10 @@ class Rig:
         # These tests count calls, so identical ones must not be merged.
         settings["gateway"] = {"share_reads": False, **settings.get("gateway", {})}
         async with host.start(Settings.model_validate({"drain_s": 0, **settings}), services) as node:
-            yield cls(node.client)
+            yield cls(node, node.gateway and node.gateway.client)
 
     def acting_as(self, name, *roles):
-        return Rig(dataclasses.replace(self.client, caller=Principal(name=name, roles=roles)))
+        return Rig(self.node, self.client.acting_as(Principal(name=name, roles=roles)))
 
     async def register(self, *capabilities):
         await self.client.register(capabilities=list(capabilities))

@@ -9,7 +9,7 @@ from tests.support import eventually
 
 
 async def http(rig, method, path, body=None):
-    transport = httpx.ASGITransport(build_api(rig.client))
+    transport = httpx.ASGITransport(build_api(rig.client, rig.gateway.wired))
     async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
         return await client.request(method, path, json=body)
 

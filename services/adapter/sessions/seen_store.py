@@ -2,15 +2,16 @@
 
 import asyncio
 import hashlib
+from dataclasses import dataclass
 
 from agent_reach.adapter.sessions.repeats import First, pieces_of, without_repeats
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Result
 from agent_reach.shared.contracts.outcome import Outcome, Status
+from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.session_usage import session_key
 from agent_reach.shared.ledger.settling import outcome_so_far
-from agent_reach.shared.service.runtime import Runtime
-from agent_reach.shared.state.store import Script
+from agent_reach.shared.state.store import Script, Store
 
 #: After this long, or this much, the first showing has probably left the model's window.
 REMEMBERED_S = 1800
@@ -28,22 +29,27 @@ return firsts
 """)
 
 
-async def shown_once(runtime: Runtime, result: Result, outcome: Outcome) -> Outcome:
-    """`outcome`, less what its session has already been shown. Whoever asks the same thing again gets all of it."""
-    call = result.call
-    if not call.session or outcome.status != Status.OK or not (pieces := pieces_of(outcome)):
-        return outcome
-    asked = hashlib.sha256(wire.dump_json([call.capability, sorted(call.arguments.items())])).hexdigest()[:12]
-    marks = list({piece.mark for series in pieces for piece in series})
-    key = session_key(runtime.store, "shown", call.principal, call.session)
-    ours = f"{call.task_id} {call.capability} {asked}"
-    recalled = await runtime.store.run(_RECALL, [key], ours, REMEMBERED_S, REMEMBERED_PIECES, *marks)
-    if result.source == "cache":
-        return outcome
-    earlier = {mark: each.decode().split() for mark, each in zip(marks, recalled, strict=True) if each}
-    firsts = {mark: First(*said[:2]) for mark, said in earlier.items() if said[2] != asked}
-    # A task that was cancelled or ran out of time at the last moment showed nothing.
-    entries = await asyncio.gather(*map(runtime.ledger.get, {first.task_id for first in firsts.values()}))
-    shown = {each.task_id for each in entries if each and outcome_so_far(each).status == Status.OK}
-    firsts = {mark: first for mark, first in firsts.items() if first.task_id in shown}
-    return without_repeats(outcome, pieces, firsts, result.more)
+@dataclass(frozen=True)
+class SeenStore:
+    store: Store
+    ledger: Ledger
+
+    async def show_once(self, result: Result, outcome: Outcome) -> Outcome:
+        """`outcome`, less what its session has already been shown. Whoever asks the same thing again gets all of it."""
+        call = result.call
+        if not call.session or outcome.status != Status.OK or not (pieces := pieces_of(outcome)):
+            return outcome
+        asked = hashlib.sha256(wire.dump_json([call.capability, sorted(call.arguments.items())])).hexdigest()[:12]
+        marks = list({piece.mark for series in pieces for piece in series})
+        key = session_key(self.store, "shown", call.principal, call.session)
+        ours = f"{call.task_id} {call.capability} {asked}"
+        recalled = await self.store.run(_RECALL, [key], ours, REMEMBERED_S, REMEMBERED_PIECES, *marks)
+        if result.source == "cache":
+            return outcome
+        earlier = {mark: each.decode().split() for mark, each in zip(marks, recalled, strict=True) if each}
+        firsts = {mark: First(*said[:2]) for mark, said in earlier.items() if said[2] != asked}
+        # A task that was cancelled or ran out of time at the last moment showed nothing.
+        entries = await asyncio.gather(*map(self.ledger.get, {first.task_id for first in firsts.values()}))
+        shown = {each.task_id for each in entries if each and outcome_so_far(each).status == Status.OK}
+        firsts = {mark: first for mark, first in firsts.items() if first.task_id in shown}
+        return without_repeats(outcome, pieces, firsts, result.more)

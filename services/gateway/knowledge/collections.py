@@ -3,19 +3,20 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from agent_reach.gateway.knowledge.index import Index
 from agent_reach.gateway.knowledge.records import Filed, key_of
 from agent_reach.gateway.knowledge.vectors import VectorStore
 from agent_reach.shared.background import Background, repeat
-from agent_reach.shared.bus import Reader, Record
+from agent_reach.shared.bus import Bus, Reader, Record
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavailable
-from agent_reach.shared.contracts.messages.knowledge import NAMESPACE, Document, documents_topic
+from agent_reach.shared.contracts.messages.knowledge import Document
+from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.models.embedding import Embedder, load_embedder
-from agent_reach.shared.service.runtime import Runtime
-from agent_reach.shared.state.store import Script
+from agent_reach.shared.settings import Settings
+from agent_reach.shared.state.store import Script, Store
 from agent_reach.shared.telemetry.logs import log
 
 #: Far longer than a running replica lags behind the topic.
@@ -25,22 +26,14 @@ local offset = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(ARGV
 return redis.call('SET', KEYS[1], string.format('%d', offset), 'EX', ARGV[2])
 """)
 
-_open: dict[Runtime, "Collections"] = {}
-
-
-def library_of(runtime: Runtime) -> "Collections":
-    """The one that this gateway's routes and connector share."""
-    return _open[runtime]
-
 
 class Collections:
     _embedder: Embedder
     _vectors: VectorStore
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._topic = documents_topic(runtime.topics)
-        self._written_key = f"{runtime.store.prefix}knowledge:written"
+    def __init__(self, settings: Settings, bus: Bus, store: Store, topic: Topic) -> None:
+        self._settings, self._bus, self._store, self._topic = settings, bus, store, topic
+        self._written_key = f"{store.prefix}knowledge:written"
         self._indexes: dict[str, Index] = {}
         self._reader: Reader | None = None
         self._offset = 0
@@ -50,22 +43,18 @@ class Collections:
         self._loop = Background()
         self._stack = contextlib.AsyncExitStack()
 
-    @classmethod
-    @contextlib.asynccontextmanager
-    async def open(cls, runtime: Runtime) -> AsyncIterator["Collections"]:
-        collections = _open[runtime] = cls(runtime)
-        try:
-            if any(name.startswith(NAMESPACE) for name in runtime.catalog.entries):
-                collections._follow()  # in the background: the rest of the gateway does not wait for it
-            yield collections
-        finally:
-            del _open[runtime]
-            await collections._loop.cancel()
-            await collections._stack.aclose()
+    def start_loading(self) -> None:
+        """Read the topic in the background, unless that has begun."""
+        if not self._loop:
+            self._loop.spawn(repeat("follow the knowledge topic", self._advance))
+
+    async def close(self) -> None:
+        await self._loop.cancel()
+        await self._stack.aclose()
 
     async def index(self, collection: str) -> Index:
         """Holds every write that any replica has confirmed."""
-        written = int(await self._runtime.store.call("GET", self._written_key) or 0)
+        written = int(await self._store.call("GET", self._written_key) or 0)
         await self._reach(written)
         return self._indexes.get(collection) or Index(collection, self._embedder, self._vectors)
 
@@ -80,20 +69,16 @@ class Collections:
 
     async def _write(self, records: Sequence[tuple[str, bytes | None]]) -> None:
         if records:
-            offset = await self._runtime.bus.append(self._topic, records)
+            offset = await self._bus.append(self._topic, records)
             await self._reach(offset)
-            await self._runtime.store.run(_RAISE, [self._written_key], offset, _WRITTEN_KEPT_S)
+            await self._store.run(_RAISE, [self._written_key], offset, _WRITTEN_KEPT_S)
 
     async def _reach(self, offset: int) -> None:
-        self._follow()
+        self.start_loading()
         while self._start is None or self._offset < max(offset, self._start):
             await self._changed.wait()
             if self._trouble:
                 raise Unavailable(str(self._trouble))
-
-    def _follow(self) -> None:
-        if not self._loop:
-            self._loop.spawn(repeat("follow the knowledge topic", self._advance))
 
     async def _advance(self) -> None:
         self._trouble = None
@@ -112,14 +97,13 @@ class Collections:
             self._changed.clear()
 
     async def _connect(self) -> Reader:
-        runtime = self._runtime
-        self._embedder = await load_embedder(runtime.settings.embedding)
-        await runtime.bus.ensure([self._topic])
-        reader = await runtime.bus.reader(self._topic)
+        self._embedder = await load_embedder(self._settings.embedding)
+        await self._bus.ensure([self._topic])
+        reader = await self._bus.reader(self._topic)
         self._stack.push_async_callback(reader.close)
         self._offset, self._start = await reader.bounds()
         reader.seek(self._offset)
-        self._vectors = VectorStore(runtime.settings, self._embedder.model)
+        self._vectors = VectorStore(self._settings, self._embedder.model)
         self._stack.push_async_callback(self._vectors.close)
         self._changed.set()
         self._changed.clear()

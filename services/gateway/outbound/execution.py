@@ -1,4 +1,4 @@
-"""One task's way to an answer: a turn, attempts, fallbacks, and at last a stale result."""
+"""One task's attempts at an answer: a permit, the call, its retries, its fallbacks, and at last a stale result."""
 
 import asyncio
 import contextlib
@@ -12,21 +12,24 @@ from functools import partial
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import metrics
 from agent_reach.gateway.outbound.cache import last_good
+from agent_reach.gateway.outbound.cache.last_good import LastGoodResults
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.gateway.outbound.resilience import fallback
 from agent_reach.gateway.outbound.resilience.failures import health_shown_by
 from agent_reach.gateway.outbound.resilience.limiter import Health, Limiter, Permit, Wait
-from agent_reach.gateway.outbound.resilience.quotas import over_quota
+from agent_reach.gateway.outbound.resilience.quotas import Quotas
 from agent_reach.gateway.outbound.resilience.retry import RetryBudget, pause_before_retry
 from agent_reach.gateway.outbound.trace import note
+from agent_reach.shared.auth.access import Access
 from agent_reach.shared.background import retry_while_unavailable
-from agent_reach.shared.catalog.availability import has_fallback_or_stale
+from agent_reach.shared.catalog.availability import Availability, has_fallback_or_stale
+from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code, Source
+from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S
-from agent_reach.shared.ledger import Step, step
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.ledger import Ledger, Step, step
 
 #: What a capability may use of the time left, when something else could answer after it.
 SHARE_OF_TIME = 0.75
@@ -35,14 +38,20 @@ RESERVE_SHARE, RESERVE_S = 0.2, 2
 
 
 @dataclass(frozen=True)
-class Outbound:
-    """What all errands share."""
+class Executor:
+    """What all executions in a gateway share."""
 
-    runtime: Runtime
+    catalog: Catalog
+    access: Access
+    availability: Availability
+    defaults: Rules
     connectors: Connectors
+    quotas: Quotas
     limiter: Limiter
+    last_good: LastGoodResults
+    ledger: Ledger
     retry_budgets: defaultdict[str, RetryBudget] = field(default_factory=lambda: defaultdict(RetryBudget))
-    #: By capability, its latest attempt and whether that was answered, until `probing` takes note.
+    #: By capability, its latest attempt and whether that was answered, until the health prober takes note.
     called: dict[str, tuple[Job, bool]] = field(default_factory=dict)
 
 
@@ -61,30 +70,29 @@ class Failed:
 
 
 class CallExecution:
-    """`line_up` sends nothing, so it comes before the task is claimed. `run` comes after, and `close` always."""
+    """`prepare` sends nothing, so it comes before the task is claimed. `run` comes after, and `close` always."""
 
-    def __init__(self, outbound: Outbound, job: Job, deadline: float) -> None:
-        self._outbound, self._runtime, self._limiter = outbound, outbound.runtime, outbound.limiter
+    def __init__(self, executor: Executor, job: Job, deadline: float) -> None:
+        self._executor, self._limiter, self._availability = executor, executor.limiter, executor.availability
         self._first, self._deadline = job, deadline
-        self._note = partial(note, self._runtime, job.call.task_id)
+        self._note = partial(note, executor.ledger, job.call.task_id)
         self._ahead: deque[tuple[Job, str | None]] = deque([(job, None)])
-        allowed = partial(self._runtime.access.allows, job.call.caller)
-        for entry in fallback.chain(job.capability, self._runtime.catalog.entries, allowed):
+        allowed = partial(executor.access.allows, job.call.caller)
+        for entry in fallback.chain(job.capability, executor.catalog.entries, allowed):
             other = entry.capability
             call = job.call.model_copy(update={"capability": other.name})
-            rules = self._runtime.settings.gateway.under(other.policy, other.timeout_s)
             objection = fallback.objection(job.capability, other, call.arguments)
-            if (absence := self._runtime.availability.absence(other)) in ("disabled", "unhealthy"):
+            if (absence := self._availability.absence(other)) in ("disabled", "unhealthy"):
                 objection = f"it is {absence}"
-            self._ahead.append((Job(call, entry, rules, job.record_bytes), objection))
+            self._ahead.append((Job.of(call, entry, executor.defaults, job.record_bytes, deadline), objection))
         self._failed: list[Failed] = []
         self._decisive: Failed | None = None
         self._next: tuple[Permit, Send] | Answered | None = None
         self._start_by = self._end_by = deadline
         self.sent = False
 
-    async def line_up(self) -> bool:
-        """Find the next capability that can be called and wait for its turn. False if nothing is left to answer."""
+    async def prepare(self) -> bool:
+        """Find the next capability that can be called and wait for its permit. False if nothing is left to answer."""
         while self._ahead and not self._decisive:
             job, objection = self._ahead.popleft()
             if objection:
@@ -92,24 +100,24 @@ class CallExecution:
                 continue
             if job is not self._first:
                 await self._note("fallback", capability=job.name, after=self._failed[-1].failure.code)
-            send = self._absent(job) or self._outbound.connectors.prepare(job)
-            turn = send if isinstance(send, Failure) else await self._first_turn(job)
-            if isinstance(turn, Failure):
-                await self._give_up_on(job, turn)
+            send = self._absent(job) or self._executor.connectors.prepare(job)
+            permit = send if isinstance(send, Failure) else await self._first_permit(job)
+            if isinstance(permit, Failure):
+                await self._give_up_on(job, permit)
             elif not isinstance(send, Failure):
-                self._next = turn, send
+                self._next = permit, send
                 return True
         self._next = await self._stale()
         return self._next is not None
 
     async def run(self) -> Answered | Failed:
         while isinstance(self._next, tuple):
-            (turn, send), self._next = self._next, None
-            answer = await self._attempts(turn, send)
+            (permit, send), self._next = self._next, None
+            answer = await self._attempts(permit, send)
             if isinstance(answer, Answered):
                 return answer
-            await self._give_up_on(turn.job, answer)
-            await self.line_up()
+            await self._give_up_on(permit.job, answer)
+            await self.prepare()
         return self._next or self.failed
 
     def close(self) -> None:
@@ -118,11 +126,11 @@ class CallExecution:
         self._next = None
 
     async def admit_delegation(self) -> Failure | None:
-        """For a provider, which makes its own attempt: wait for a turn, and spend it at once."""
-        turn = self._absent(self._first) or await self._first_turn(self._first)
-        if isinstance(turn, Failure):
-            return turn
-        self._limiter.release(turn, "unknown")
+        """For a provider, which makes its own attempt: wait for a permit, and spend it at once."""
+        permit = self._absent(self._first) or await self._first_permit(self._first)
+        if isinstance(permit, Failure):
+            return permit
+        self._limiter.release(permit, "unknown")
         return None
 
     async def skip_first(self, failure: Failure) -> None:
@@ -146,12 +154,12 @@ class CallExecution:
         return Failed(first.job, replace(first.failure, message=first.failure.message + also))
 
     def _absent(self, job: Job) -> Failure | None:
-        """The router lets a call come this far if it has a stand-in, or was disabled only after it was routed."""
-        availability = self._runtime.availability
+        """A call gets this far if something could answer in its place, or if it was disabled after routing."""
+        availability = self._availability
         absence = availability.absence(job.capability)
         # Refused credentials are no outage, and only a real call can tell whether a stale result must be withheld.
-        down = absence == "unhealthy" and availability.ailment(job.name) != Code.UPSTREAM_AUTH
-        if absence == "disabled" or (down and has_fallback_or_stale(job.capability, self._runtime.settings.gateway)):
+        down = absence == "unhealthy" and availability.probe_error(job.name) != Code.UPSTREAM_AUTH
+        if absence == "disabled" or (down and has_fallback_or_stale(job.capability, self._executor.defaults)):
             error = availability.explain(job.capability)
             return Failure.unsent(error.code, error.message, transient=down, blame="neither" if down else "caller")
         return None
@@ -164,9 +172,9 @@ class CallExecution:
         denied = failure.sent and (said_no or (job is self._first and failure.code == Code.UPSTREAM_AUTH))
         if denied and last_good.is_kept(self._first):
             with contextlib.suppress(Unavailable):  # what the tool now denies must not come back in an outage
-                await last_good.forget(self._runtime.store, self._first)
+                await self._executor.last_good.forget(self._first)
 
-    async def _first_turn(self, job: Job) -> Permit | Failure:
+    async def _first_permit(self, job: Job) -> Permit | Failure:
         now = time.time()
         left_s = self._deadline - now
         others = [each for each, objection in self._ahead if each is not job and not objection]
@@ -177,36 +185,36 @@ class CallExecution:
             self._end_by = self._deadline
         self._start_by = self._end_by - min(left_s * RESERVE_SHARE, RESERVE_S)
         try:
-            refused = await retry_while_unavailable(partial(over_quota, self._runtime, job), until=self._start_by)
+            refused = await retry_while_unavailable(partial(self._executor.quotas.charge, job), until=self._start_by)
         except Unavailable:
             refused = Failure.unsent(Code.RATE_LIMITED, "Quotas cannot be checked while Redis is away.", transient=True)
-        return refused or await self._turn(job)
+        return refused or await self._permit(job)
 
-    async def _turn(self, job: Job) -> Permit | Failure:
+    async def _permit(self, job: Job) -> Permit | Failure:
         first = await self._limiter.ask(job)
         if not isinstance(first, Wait):
             return first
-        # After a rebalance, many calls come again that have long been answered. They must not fill the line.
+        # After a rebalance, many calls come again that have long been answered. They must not fill the queue.
         with contextlib.suppress(Unavailable):
-            entry = await self._runtime.ledger.get(job.call.task_id)
+            entry = await self._executor.ledger.get(job.call.task_id)
             if entry is None or entry.settled:
                 return Failure.unsent(Code.CANCELLED, "The task has ended.", blame="caller")
         began = time.monotonic()
-        turn = await self._limiter.wait(job, first, until=self._start_by)
+        permit = await self._limiter.wait(job, first, until=self._start_by)
         try:
             await self._note("waited", capability=job.name, reason=first.reason, ms=_ms_since(began))
         except asyncio.CancelledError:
-            if isinstance(turn, Permit):
-                self._limiter.release(turn, "unknown")
+            if isinstance(permit, Permit):
+                self._limiter.release(permit, "unknown")
             raise
-        return turn
+        return permit
 
-    async def _attempts(self, turn: Permit, send: Send) -> Answered | Failure:
-        job, budget = turn.job, self._outbound.retry_budgets[turn.job.name]
+    async def _attempts(self, permit: Permit, send: Send) -> Answered | Failure:
+        job, budget = permit.job, self._executor.retry_budgets[permit.job.name]
         budget.earn(job.rules.retry_budget)
         for retries in itertools.count():
             began = time.monotonic()
-            answer = await self._attempt(turn, send)
+            answer = await self._attempt(permit, send)
             facts = {"capability": job.name, "attempt": retries + 1, "ms": _ms_since(began)}
             if isinstance(answer, RawResult):
                 return await self._answered(
@@ -226,17 +234,17 @@ class CallExecution:
                 break
             await self._note("waited", capability=job.name, reason="retry", ms=round(pause_s * 1000, 1))
             await asyncio.sleep(pause_s)
-            again = await self._turn(job)
+            again = await self._permit(job)
             if isinstance(again, Failure):
                 await self._note("retry_skipped", capability=job.name, reason=again.message)
                 break
-            turn = again
+            permit = again
         assert isinstance(answer, Failure)
         return answer
 
-    async def _attempt(self, turn: Permit, send: Send) -> RawResult | Failure:
-        job, began = turn.job, time.time()
-        # Cutting a write short would only make its fate unknown, and nothing may stand in for it then.
+    async def _attempt(self, permit: Permit, send: Send) -> RawResult | Failure:
+        job, began = permit.job, time.time()
+        # Cutting a write short would only make its fate unknown, and no fallback may follow it then.
         allowed_s = self._end_by - began if self.is_harmless_twice(job) and self._end_by < self._deadline else None
         answer: RawResult | Failure | None = None
         try:
@@ -246,8 +254,8 @@ class CallExecution:
         finally:
             took_s = time.time() - began
             health = health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
-            told = self._limiter.release(turn, health)
-            self._outbound.called[job.name] = job, health == "well"
+            told = self._limiter.release(permit, health)
+            self._executor.called[job.name] = job, health == "well"
             result = "cut_short" if answer is None else "ok" if isinstance(answer, RawResult) else answer.code
             metrics.ATTEMPTS.labels(job.name, result).inc()
             metrics.ATTEMPT_SECONDS.labels(job.name).observe(took_s)
@@ -262,7 +270,7 @@ class CallExecution:
             metrics.STAND_INS.labels(self._first.name, "fallback").inc()
         elif last_good.is_kept(job):
             with contextlib.suppress(Unavailable):
-                await last_good.keep(self._runtime.store, job, raw)
+                await self._executor.last_good.keep(job, raw)
         return Answered(job, raw, "live" if job is self._first else "fallback", [finished])
 
     async def _stale(self) -> Answered | None:
@@ -272,7 +280,7 @@ class CallExecution:
         if self._decisive or withdrawn or not last_good.is_kept(job):
             return None
         with contextlib.suppress(Unavailable):
-            if kept := await last_good.recall(self._runtime.store, job):
+            if kept := await self._executor.last_good.recall(job):
                 metrics.STAND_INS.labels(job.name, "stale").inc()
                 return Answered(job, kept[0], "stale", [step(SERVICE, "served_stale", age_s=round(kept[1], 1))])
         return None

@@ -1,15 +1,12 @@
 """Makes the health probes that the registry schedules, and tells it which servers have been called."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import AsyncIterator
 
-from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import metrics
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Prober
-from agent_reach.gateway.outbound.execution import Outbound
-from agent_reach.shared.background import Background, repeat
+from agent_reach.gateway.outbound.execution import Executor
+from agent_reach.shared.background import Background
 from agent_reach.shared.bus import Record
 from agent_reach.shared.catalog.health import FAILURES_IN_A_ROW, ProbeResult
 from agent_reach.shared.catalog.probe_targets import Probe, Targets, is_asked_for, target_of
@@ -46,13 +43,12 @@ def result_of(failure: Failure | None, *, endpoint_type: str, rules: Rules) -> P
 
 
 class HealthProber:
-    def __init__(self, outbound: Outbound, targets: Targets, background: Background) -> None:
-        self._outbound, self._runtime = outbound, outbound.runtime
+    def __init__(self, executor: Executor, targets: Targets, background: Background) -> None:
+        self._executor, self._availability, self._health = executor, executor.availability, executor.availability.health
         self._targets = targets
         self._background = background
-        self._board = outbound.runtime.availability.board
         self._under_way: set[str] = set()
-        self._turns = asyncio.Semaphore(PROBES_AT_ONCE)
+        self._slots = asyncio.Semaphore(PROBES_AT_ONCE)
         self._gauged: set[str] = set()
 
     async def on_probe(self, record: Record, body: bytes) -> None:
@@ -65,17 +61,17 @@ class HealthProber:
 
     async def tick(self) -> None:
         called: dict[str, bool] = {}
-        while self._outbound.called:
-            job, answered = self._outbound.called.popitem()[1]
+        while self._executor.called:
+            job, answered = self._executor.called.popitem()[1]
             by_calls = job.rules.probe == "called" and not is_asked_for(job.entry, job.rules)
             if by_calls and (target := target_of(job.entry)):
                 called[target] = answered or called.get(target, False)
-        await asyncio.gather(*(self._board.note_call(each, answered=answered) for each, answered in called.items()))
+        await asyncio.gather(*(self._health.note_call(each, answered=answered) for each, answered in called.items()))
         await self._refresh()
 
     async def _refresh(self) -> None:
-        await self._runtime.availability.refresh_health()
-        unhealthy = self._runtime.availability.unhealthy()
+        await self._availability.refresh_health()
+        unhealthy = self._availability.unhealthy()
         for name in self._gauged - unhealthy:
             metrics.UNHEALTHY.remove(name)
         for name in unhealthy - self._gauged:
@@ -83,10 +79,10 @@ class HealthProber:
         self._gauged = unhealthy
 
     async def _probe(self, probe: Probe) -> None:
-        async with self._turns:
+        async with self._slots:
             if not (entry := self._targets.witness(probe.target)):
                 return
-            rules = self._runtime.settings.gateway.under(entry.capability.policy, None)
+            rules = self._executor.defaults.under(entry.capability.policy, None)
             # A backlog would count one moment's failure three times.
             if rules.probe == "never" or time.time() - probe.at > max(rules.probe_every_s, LONGEST_S):
                 return
@@ -99,17 +95,17 @@ class HealthProber:
         changes = {name: each.change for name, each in self._targets.members.get(probe.target, {}).items()}
         kept_s = FAILURES_IN_A_ROW * max(rules.probe_every_s, TICK_S) + limit_s
         code = failure.code if failure else ""
-        if state := await self._board.record(
+        if state := await self._health.record(
             probe.target, result, at=probe.at, code=code, changes=changes, kept_s=kept_s
         ):
-            reason = failure and self._outbound.connectors.toolkit.secrets.redact_text(failure.message)
+            reason = failure and self._executor.connectors.context.secrets.redact_text(failure.message)
             facts = {"state": state, "capability": entry.capability.name, "capabilities": len(changes)}
             (log.info if state == "healthy" else log.warning)("health_changed", **facts, reason=reason)
             await self._refresh()
 
     async def _attempt(self, job: Job) -> Failure | None:
         try:
-            connector = self._outbound.connectors.get(job.capability.endpoint.type)
+            connector = self._executor.connectors.get(job.capability.endpoint.type)
             assert isinstance(connector, Prober)
             async with asyncio.timeout(job.call.timeout_s):
                 return await connector.probe(job)
@@ -133,21 +129,3 @@ def _job(entry: CatalogEntry, rules: Rules, limit_s: float) -> Job:
         timeout_s=limit_s,
     )
     return Job(call, entry, rules)
-
-
-@contextlib.asynccontextmanager
-async def running(outbound: Outbound) -> AsyncIterator[None]:
-    runtime, targets, background = outbound.runtime, Targets(), Background()
-    probing = HealthProber(outbound, targets, background)
-    await runtime.catalog.follow(targets.follow)
-    every_s = min(TICK_S, runtime.settings.gateway.probe_every_s / 2)
-    background.spawn(repeat("follow the tools' health", probing.tick, every_s=every_s))
-    try:
-        async with runtime.consume(SERVICE, runtime.topics.probes, probing.on_probe, window=64, give_up=_nobody_waits):
-            yield
-    finally:
-        await background.cancel()
-
-
-async def _nobody_waits(record: Record, error: ReachError) -> None:
-    pass

@@ -5,10 +5,9 @@ from typing import Any
 
 from agent_reach.gateway import SERVICE
 from agent_reach.shared.contracts.errors import Unavailable
-from agent_reach.shared.ledger import step
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.ledger import Ledger, step
 
 
-async def note(runtime: Runtime, task_id: str, event: str, **fields: Any) -> None:
+async def note(ledger: Ledger, task_id: str, event: str, **fields: Any) -> None:
     with contextlib.suppress(Unavailable):  # a call does not fail for want of its trace
-        await runtime.ledger.note(task_id, step(SERVICE, event, **fields))
+        await ledger.note(task_id, step(SERVICE, event, **fields))

@@ -4,12 +4,17 @@ import asyncio
 import contextlib
 import dataclasses
 import time
+from dataclasses import dataclass
+from typing import Self
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.gateway.providers.dispatch import traceparent_of
 from agent_reach.gateway.providers.lineage import child_id_for, child_principal, child_task, refusal_of
 from agent_reach.gateway.providers.queue import ProviderQueue
+from agent_reach.shared.bus.publisher import Publisher
+from agent_reach.shared.catalog.availability import Availability
+from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.errors import Forbidden
@@ -25,9 +30,13 @@ from agent_reach.shared.contracts.messages.providers import (
     Running,
 )
 from agent_reach.shared.contracts.outcome import Code, Refusal
+from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import new_id
-from agent_reach.shared.ledger import step
+from agent_reach.shared.ledger import Ledger, step
+from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import PROVIDER, Entry
+from agent_reach.shared.ledger.notifications import Notifications
+from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.text.prompt_block import refusal_outcome
 
@@ -36,19 +45,31 @@ JOBS_BYTES = limits.MB
 _REPORTS_PER_VERSION = 1_000_000
 
 
+@dataclass(frozen=True)
 class ProviderApi:
-    def __init__(self, client: MeshClient) -> None:
-        self._client = client
-        self._runtime = client.runtime
-        self._board = ProviderQueue(client.runtime.store, client.runtime.ledger.channel_prefix)
+    client: MeshClient  # says who the provider is, and submits the tasks that it delegates
+    queue: ProviderQueue
+    catalog: Catalog
+    availability: Availability
+    notifications: Notifications
+    ledger: Ledger
+    settler: Settler
+    auditor: Auditor
+    publisher: Publisher
+
+    def acting_as(self, caller: Principal) -> Self:
+        return dataclasses.replace(self, client=self.client.acting_as(caller))
 
     async def wait_for_work(self, capability: str, wait_s: float) -> None:
         """Return once a call waits, or after `wait_s`. It takes nothing, so it is safe to cancel."""
         self._check_provides(capability)
-        woken, replica = asyncio.Event(), self._runtime.replica
-        with replica.listening(f"work/{capability}", lambda _: woken.set()), contextlib.suppress(TimeoutError):
+        woken, notifications = asyncio.Event(), self.notifications
+        with notifications.listening(f"work/{capability}", lambda _: woken.set()), contextlib.suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
-                while not woken.is_set() and not (await self._board.take(capability, 0, sleeper=replica.id))[1]:
+                while (
+                    not woken.is_set()
+                    and not (await self.queue.take(capability, 0, sleeper=notifications.replica_id))[1]
+                ):
                     # Looked at again now and then: a signal is lost if it finds us reconnecting.
                     with contextlib.suppress(TimeoutError):
                         async with asyncio.timeout(2):
@@ -58,22 +79,20 @@ class ProviderApi:
         """The calls that wait now. For one that is not idempotent, this records the intent."""
         if not self._check_provides(claim.capability):
             return Claimed(jobs=[], waiting=False)
-        task_ids, left = await self._board.take(claim.capability, claim.limit)
+        task_ids, left = await self.queue.take(claim.capability, claim.limit)
         starts, size = [], 0
-        for task_id, entry in zip(
-            task_ids, await asyncio.gather(*map(self._runtime.ledger.get, task_ids)), strict=True
-        ):
+        for task_id, entry in zip(task_ids, await asyncio.gather(*map(self.ledger.get, task_ids)), strict=True):
             if size > JOBS_BYTES:
                 left += 1
-                await self._board.renew([task_id], for_s=0)
-                await self._board.enqueue(claim.capability, task_id, lost=True)
+                await self.queue.renew([task_id], for_s=0)
+                await self.queue.enqueue(claim.capability, task_id, lost=True)
             else:
                 size += len(entry.call_json) if entry else 0
                 starts.append(self._start(task_id, entry, claim))
         return Claimed(jobs=[job for job in await asyncio.gather(*starts) if job], waiting=left > 0)
 
     async def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
-        availability = self._runtime.availability
+        availability = self.availability
         for name in beat.capabilities:
             self._check_provides(name)
         if beat.capabilities:
@@ -81,8 +100,8 @@ class ProviderApi:
             if beat.leaving or not all(map(availability.serves, beat.capabilities)):
                 await availability.refresh()
         entries = [entry for entry in await asyncio.gather(*map(self._still_running, beat.running)) if entry]
-        await self._board.renew([entry.task_id for entry in entries])
-        waiting = await self._board.depths()
+        await self.queue.renew([entry.task_id for entry in entries])
+        waiting = await self.queue.depths()
         return HeartbeatReply(
             expires_in_s={entry.task_id: entry.deadline - time.time() for entry in entries},
             waiting=[name for name in beat.capabilities if name in waiting],
@@ -91,48 +110,48 @@ class ProviderApi:
     async def complete(self, reply: Reply) -> None:
         """Safe to repeat. A reply to a task that has ended, or that another provider has now, is dropped."""
         if await self.held(reply.task_id, reply.version):
-            await self._runtime.publisher.send(self._runtime.topics.replies, reply.task_id, reply)
+            await self.publisher.send(self.publisher.topics.replies, reply.task_id, reply)
 
     async def delegate(self, delegation: Delegation) -> Delegated:
         """Admit a child of a task that this provider runs. Safe to repeat if the task has an id."""
-        runtime, child_id = self._runtime, child_id_for(delegation.parent, delegation.task.task_id or new_id())
+        child_id = child_id_for(delegation.parent, delegation.task.task_id or new_id())
         ended = Refusal.of(Code.CANCELLED, f"The task that would delegate this one, {delegation.parent}, has ended.")
         parent = await self.held(delegation.parent, delegation.version)
         if parent is None or (call := parent.call()) is None:
             return _refused(child_id, delegation, ended)
-        child = child_principal(self._client.caller, call)
+        child = child_principal(self.client.caller, call)
         refusal = refusal_of(delegation.task, child)
         if refusal is None:
             steps = [step(SERVICE, "delegated", child=child_id)]
-            verdict = await runtime.ledger.adopt(parent.task_id, parent.version, child_id, steps)
+            verdict = await self.ledger.adopt(parent.task_id, parent.version, child_id, steps)
             if verdict == "closed":
                 return _refused(child_id, delegation, ended)
             if verdict == "full":
                 refusal = Refusal.of(Code.LOOP_DETECTED, f"A task may delegate at most {limits.CHILDREN} others.")
         if refusal:
             details = {"task_id": parent.task_id, "code": refusal.error.code, "detail": refusal.error.message}
-            await runtime.auditor.record("denied", child.name, capability=delegation.task.capability, **details)
+            await self.auditor.record("denied", child.name, capability=delegation.task.capability, **details)
             return _refused(child_id, delegation, refusal)
         task = child_task(delegation.task, child, call, left_s=parent.deadline - time.time())
-        client = dataclasses.replace(self._client, caller=child)
-        with tracing.span("delegate", "internal", parent=await traceparent_of(runtime, parent.task_id)):
+        client = self.client.acting_as(child)
+        with tracing.span("delegate", "internal", parent=await traceparent_of(self.ledger, parent.task_id)):
             task_id = await client.submit(task.model_copy(update={"task_id": child_id}), parent=parent.task_id)
         # The parent may have been cancelled just before there was a child to find.
-        if parent := await runtime.ledger.get(parent.task_id):
-            await runtime.settler.cancel_orphans(parent, [child_id])
+        if parent := await self.ledger.get(parent.task_id):
+            await self.settler.cancel_orphans(parent, [child_id])
         return Delegated(task_id=task_id)
 
     async def held(self, task_id: str, version: int) -> Entry | None:
         """The task, if it is still open under a claim that this principal made as `version`."""
-        entry = await self._runtime.ledger.get(task_id)
+        entry = await self.ledger.get(task_id)
         if entry is None or entry.state != "open" or entry.version != version or not entry.holder.startswith(PROVIDER):
             return None
-        return entry if entry.holder.split("/", 2)[2] == self._client.principal else None
+        return entry if entry.holder.split("/", 2)[2] == self.client.principal else None
 
     def _check_provides(self, capability: str) -> bool:
         """Whether the catalog has the capability yet. Raises `Forbidden` if it is not this principal's to serve."""
-        access, caller = self._runtime.access, self._client.caller
-        entry = self._runtime.catalog.entries.get(capability)
+        access, caller = self.client.access, self.client.caller
+        entry = self.catalog.entries.get(capability)
         if entry is None:
             access.require(caller, "register")  # a provider takes its lease first, to be routable once it registers
         elif entry.registrant != caller.name and not access.may(caller, "operate"):
@@ -140,23 +159,23 @@ class ProviderApi:
         return entry is not None and isinstance(entry.capability.endpoint, ProviderEndpoint)
 
     async def _start(self, task_id: str, entry: Entry | None, claim: Claim) -> ClaimedCall | None:
-        call, capability = entry.call() if entry else None, self._runtime.catalog.get(claim.capability)
+        call, capability = entry.call() if entry else None, self.catalog.get(claim.capability)
         if entry and call and capability:
-            begun = await self._runtime.ledger.begin(
+            begun = await self.ledger.begin(
                 task_id,
-                holder=f"{PROVIDER}{new_id()[:12]}/{self._client.principal}",
+                holder=f"{PROVIDER}{new_id()[:12]}/{self.client.principal}",
                 idempotent=bool(capability.idempotent),
-                # It would not be on the board if an earlier provider's claim were still alive.
+                # It would not be in the queue if an earlier provider's claim were still alive.
                 dead_holder=entry.holder if entry.holder.startswith(PROVIDER) else "",
                 steps=[step("provider", "call_started", capability=call.capability, provider=claim.provider)],
             )
             if begun.verdict == "ok":
                 shown = call.model_dump(include=set(ClaimedCall.model_fields))
-                parent = await traceparent_of(self._runtime, task_id)
+                parent = await traceparent_of(self.ledger, task_id)
                 return ClaimedCall(
                     **shown, traceparent=parent, version=begun.version, expires_in_s=begun.deadline - time.time()
                 )
-        await self._board.release(task_id)
+        await self.queue.release(task_id)
         return None
 
     async def _still_running(self, running: Running) -> Entry | None:
@@ -170,7 +189,7 @@ class ProviderApi:
         numbered = zip(numbers, running.progress, strict=True)
         if fresh := [each.model_copy(update={"number": number}) for number, each in numbered if number > last]:
             deadline = min(time.time() + call.timeout_s, entry.admitted_at + limits.MAX_TIMEOUT_S)
-            return await self._runtime.ledger.report(entry.task_id, entry.version, fresh, deadline=deadline)
+            return await self.ledger.report(entry.task_id, entry.version, fresh, deadline=deadline)
         return entry
 
 

@@ -2,14 +2,18 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 
 from prometheus_client import Gauge
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.providers.queue import ProviderQueue
+from agent_reach.shared.background import Background
+from agent_reach.shared.bus.publisher import Publisher
+from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts.outcome import Code
-from agent_reach.shared.ledger import step
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.ledger import Ledger, step
+from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.telemetry import tracing
 
 SWEEP_EVERY_S = 0.5
@@ -21,24 +25,26 @@ GIVE_UP_AT_VERSION = 6
 WAITING = Gauge("reach_provider_backlog", "Calls that wait for a provider to claim them.", ["capability"])
 
 
+@dataclass
 class Dispatcher:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._board = ProviderQueue(runtime.store, runtime.ledger.channel_prefix)
-        self._swept_at = self._trusted_from = 0.0
+    queue: ProviderQueue
+    availability: Availability
+    ledger: Ledger
+    settler: Settler
+    publisher: Publisher
+    background: Background
+    _swept_at: float = 0
+    _trusted_from: float = 0
 
     async def offer(self, capability: str, task_id: str, call: bytes, *, lost: bool = False) -> None:
         """Safe to repeat. The record is what wakes the providers that subscribe on Kafka."""
-        if parent := tracing.current():  # the claim comes from the board, not from the record
-            await self._runtime.ledger.note(task_id, step(SERVICE, "offered", traceparent=parent))
-        if await self._board.enqueue(capability, task_id, lost=lost):
-            await self._runtime.publisher.send(self._runtime.topics.agent(capability), task_id, call)
-
-    async def answered(self, task_id: str) -> None:
-        await self._board.release(task_id)
+        if parent := tracing.current():  # the claim comes from the queue, not from the record
+            await self.ledger.note(task_id, step(SERVICE, "offered", traceparent=parent))
+        if await self.queue.enqueue(capability, task_id, lost=lost):
+            await self.publisher.send(self.publisher.topics.agent(capability), task_id, call)
 
     async def sweep(self) -> None:
-        lapsed, depths = await asyncio.gather(self._board.lapsed(), self._board.depths())
+        lapsed, depths = await asyncio.gather(self.queue.lapsed(), self.queue.depths())
         WAITING.clear()
         for name, depth in depths.items():
             WAITING.labels(name).set(depth)
@@ -47,12 +53,12 @@ class Dispatcher:
             self._trusted_from = now + GRACE_S
         self._swept_at = now
         if now >= self._trusted_from and (lapsed or depths):
-            availability = self._runtime.availability
+            availability = self.availability
             await asyncio.gather(availability.refresh(), *map(self._recover, lapsed))
             await asyncio.gather(*(self._turn_away(name) for name in depths if not availability.serves(name)))
 
     async def _recover(self, task_id: str) -> None:
-        entry = await self._runtime.ledger.get(task_id)
+        entry = await self.ledger.get(task_id)
         call = entry.call() if entry else None
         if entry and call and not entry.intent and entry.version < GIVE_UP_AT_VERSION:
             await self.offer(call.capability, task_id, entry.call_json, lost=True)
@@ -60,17 +66,17 @@ class Dispatcher:
             await self._end(task_id, Code.UPSTREAM_ERROR, "The provider stopped before it reported the result.")
 
     async def _turn_away(self, capability: str) -> None:
-        while task_ids := (await self._board.take(capability, 200))[0]:
+        while task_ids := (await self.queue.take(capability, 200))[0]:
             cause = f"{capability} has no provider running."
             await asyncio.gather(*(self._end(task_id, Code.UNAVAILABLE, cause) for task_id in task_ids))
 
     async def _end(self, task_id: str, code: Code, cause: str) -> None:
-        settled = await self._runtime.settler.interrupt(task_id, code, cause, SERVICE)
-        self._runtime.background.spawn(self._runtime.settler.announce(settled))
-        await self._board.release(task_id)
+        settled = await self.settler.interrupt(task_id, code, cause, SERVICE)
+        self.background.spawn(self.settler.announce(settled))
+        await self.queue.release(task_id)
 
 
-async def traceparent_of(runtime: Runtime, task_id: str) -> str | None:
+async def traceparent_of(ledger: Ledger, task_id: str) -> str | None:
     """The span in which a task was offered to providers."""
-    steps = await runtime.ledger.trace(task_id) if tracing.is_on() else []
+    steps = await ledger.trace(task_id) if tracing.is_on() else []
     return next((each["traceparent"] for each in steps if each["event"] == "offered"), None)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.gateway.triggers.tasks import EVENTS, task_for
 from agent_reach.shared.bus import Record
@@ -17,25 +17,23 @@ from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound
 from agent_reach.shared.contracts.messages import DeadLetter
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.topics import Topic
-from agent_reach.shared.service.runtime import origin_of
 from agent_reach.shared.settings.triggers import Trigger
 from agent_reach.shared.telemetry.logs import log
 
-RENEW_MARK_EVERY_S = 3600
+RENEW_CHECKPOINT_EVERY_S = 3600
 
 
-async def follow(client: MeshClient, trigger: Trigger) -> None:
-    runtime, topic, mark = client.runtime, Topic(trigger.topic or ""), Checkpoint(client.runtime.store, trigger)
-    since = await mark.read()
-    await runtime.bus.partitions(topic)  # subscribing to a missing topic could create it
-    # Not `runtime.consume`, which would take an outsider's key for a task's id, and its value for a parked body.
-    group = f"{runtime.topics.prefix}{SERVICE}.trigger.{trigger.name}"
+async def follow(client: MeshClient, trigger: Trigger, checkpoint: Checkpoint) -> None:
+    topic, since = Topic(trigger.topic or ""), await checkpoint.read()
+    await client.bus.partitions(topic)  # subscribing to a missing topic could create it
+    # Not through `Consumers`, which would take an outsider's key for a task's id, and its value for a claim check.
+    group = f"{client.publisher.topics.prefix}{SERVICE}.trigger.{trigger.name}"
     consumer = Consumer(group, partial(_serve, client, trigger, since), window=trigger.concurrency)
-    async with consumer.running(runtime.bus, topic, drain_s=0):
+    async with consumer.running(client.bus, topic, drain_s=0):
         while True:
-            await asyncio.sleep(RENEW_MARK_EVERY_S)
+            await asyncio.sleep(RENEW_CHECKPOINT_EVERY_S)
             with contextlib.suppress(Unavailable):
-                await mark.read()
+                await checkpoint.read()
 
 
 def task_of(trigger: Trigger, record: Record) -> Task:
@@ -67,7 +65,7 @@ async def _serve(client: MeshClient, trigger: Trigger, since: float, record: Rec
     try:
         task = task_of(trigger, record)
         is_old = time.time() - record.appended_at > trigger.max_age_s
-        if is_old and not await client.runtime.ledger.get(task.task_id or ""):
+        if is_old and not await client.ledger.get(task.task_id or ""):
             raise InvalidInput(f"The record is older than max_age_s, {trigger.max_age_s:g} s.")
         # Waiting for the outcome is what keeps a burst of records from flooding the tool.
         outcome = await client.run(task)
@@ -79,11 +77,11 @@ async def _serve(client: MeshClient, trigger: Trigger, since: float, record: Rec
             service=SERVICE,
             reason="trigger_skipped",
             message=f'The trigger "{trigger.name}" skipped a record. {error}'[:2000],
-            origin=origin_of(record),
+            origin=record.origin,
             original=record.value,
             original_bytes=len(record.value),
         )
-        await client.runtime.publisher.dead_letter(letter)
+        await client.publisher.dead_letter(letter)
         EVENTS.labels(trigger.name, "skipped").inc()
     else:
         log.info("trigger_fired", trigger=trigger.name, task_id=outcome.task_id, status=outcome.status)

@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.gateway.triggers.tasks import EVENTS, task_for
 from agent_reach.shared.contracts.errors import Conflict
@@ -33,10 +33,9 @@ def due(trigger: Trigger, *, done: float, now: float) -> float | None:
     return latest
 
 
-async def follow(client: MeshClient, trigger: Trigger) -> None:
-    mark = Checkpoint(client.runtime.store, trigger)
+async def follow(client: MeshClient, trigger: Trigger, checkpoint: Checkpoint) -> None:
     while True:
-        done, now = await mark.read(), time.time()
+        done, now = await checkpoint.read(), time.time()
         if (first := tick_after(trigger, done)) <= now:
             tick = due(trigger, done=done, now=now)
             if tick != first:
@@ -44,7 +43,7 @@ async def follow(client: MeshClient, trigger: Trigger) -> None:
                 EVENTS.labels(trigger.name, "missed").inc()
             if tick is not None:
                 await _submit(client, trigger, tick)
-            await mark.move(tick or now)
+            await checkpoint.move(tick or now)
         await asyncio.sleep(min(LONGEST_PAUSE_S, tick_after(trigger, now) - time.time()))
 
 

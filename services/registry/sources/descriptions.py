@@ -5,15 +5,15 @@ from agent_reach.shared.bus.requests import PATIENCE_S, Requests
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Describe, Registration
 from agent_reach.shared.contracts.sources import Import, SourceFailed
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.state.descriptions import DescriptionStore
 
 #: Each holds a place in the window of registrations, so this many dead sources still leave room for all else.
 AT_ONCE = 128
 
 
 class Descriptions:
-    def __init__(self, runtime: Runtime, requests: Requests) -> None:
-        self._runtime, self._requests = runtime, requests
+    def __init__(self, requests: Requests, documents: DescriptionStore) -> None:
+        self._requests, self._documents = requests, documents
         self._asking = Background()
 
     async def close(self) -> None:
@@ -37,11 +37,10 @@ class Descriptions:
             raise InvalidInput(f"The description of {source.namespace} is not UTF-8 text.", field="url") from None
 
     async def _ask(self, request: Describe) -> bytes | ReachError:
-        store, namespace = self._runtime.store, request.source.namespace
+        namespace = request.source.namespace
         try:
-            await self._requests.ask(self._runtime.topics.descriptions, request, "gateway", PATIENCE_S, None)
-            document: bytes | None = await store.call_alone("GET", store.prefix + request.document_key)
-            await store.call("DEL", store.prefix + request.document_key)
+            await self._requests.ask(self._requests.topics.descriptions, request, "gateway", PATIENCE_S, None)
+            document = await self._documents.take(request.id)
         except Unavailable as error:
             return SourceFailed(f"The source {namespace} was not read. {error}")
         except ReachError as error:

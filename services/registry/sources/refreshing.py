@@ -9,11 +9,12 @@ from agent_reach.registry.changes.desired import source_of
 from agent_reach.registry.coordination import Replicas
 from agent_reach.shared.background import Background
 from agent_reach.shared.bus.requests import Requests
+from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.messages import CatalogEntry, Receipt
 from agent_reach.shared.contracts.principal import OPERATOR, Principal
 from agent_reach.shared.contracts.sources import Import
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.settings.sources import SourceSettings
 from agent_reach.shared.telemetry.logs import log
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1, 300
@@ -38,8 +39,8 @@ class _Kept:
 
 
 class Refresher:
-    def __init__(self, runtime: Runtime, requests: Requests, replicas: Replicas) -> None:
-        self._catalog, self._settings = runtime.catalog, runtime.settings.sources
+    def __init__(self, catalog: Catalog, settings: SourceSettings, requests: Requests, replicas: Replicas) -> None:
+        self._catalog, self._settings = catalog, settings
         self._requests, self._replicas = requests, replicas
         self._listed: dict[str, _Kept] = {}  # in this replica's files
         self._imported: dict[str, _Kept] = {}  # through the API, as the catalog held them at `_offset`

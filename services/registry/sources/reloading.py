@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agent_reach.registry.sources.files import Contents, Stamp, files_in, read_catalogs, stamp_of
 from agent_reach.registry.sources.refreshing import Refresher
 from agent_reach.shared.bus.requests import Requests
+from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Declared
-from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.telemetry.logs import log
 
 PATIENCE_S = 60
@@ -19,9 +19,8 @@ RETRY_S = 5
 
 
 class Reloader:
-    def __init__(self, runtime: Runtime, requests: Requests, refresher: Refresher) -> None:
-        self._runtime, self._requests, self._refresher = runtime, requests, refresher
-        self._paths = runtime.settings.catalog
+    def __init__(self, paths: Sequence[Path], catalog: Catalog, requests: Requests, refresher: Refresher) -> None:
+        self._paths, self._catalog, self._requests, self._refresher = paths, catalog, requests, refresher
         self._read: dict[Path, Stamp] = {}
         self._seen: dict[Path, Stamp] = {}
         self._problem, self._retry_at = "", 0.0
@@ -29,7 +28,7 @@ class Reloader:
     async def apply(self, files: Mapping[str, Contents]) -> None:
         """All files at once, so that a capability can move between two. Their sources follow in the background."""
         folders = await asyncio.to_thread(lambda: {each.resolve() for each in self._paths if each.is_dir()})
-        origins = {each.origin for each in self._runtime.catalog.entries.values() if each.origin}
+        origins = {each.origin for each in self._catalog.entries.values() if each.origin}
         declared = {
             origin: Declared() for origin in origins | self._refresher.origins if Path(origin).parent in folders
         }

@@ -167,15 +167,10 @@ class Query(Request):
 
 
 class Describe(Request):
-    """On `descriptions`: fetch this source's description. Only a registry can ask; see `vouching`."""
+    """On `descriptions`: fetch this source's description. Only a registry can ask; see `auth.attestation`."""
 
     source: Import
     origin: str = ""
-
-    @property
-    def document_key(self) -> str:
-        """Where in Redis the gateway leaves the description."""
-        return f"described:{self.id}"
 
 
 class Declared(Frozen):
@@ -192,7 +187,7 @@ class Registration(Request):
     remove: list[str] = []
     load: Import | None = None
     refresh: bool = False  # `load` repeats an import, and is dropped if that has since been changed or removed
-    files: dict[str, Declared] = {}  # by path. Like `origin`, it is believed only if a registry vouches for it.
+    files: dict[str, Declared] = {}  # by path. Like `origin`, it is believed only if a registry attests to it.
     origin: str = ""  # the file that lists `load`
     digest: str = ""  # of `load`, as in that file's `Declared`
     disable: list[str] = []

@@ -7,17 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput
-from agent_reach.shared.contracts.topics import Topic, Topics
 
 #: A collection's capability is named by this and the collection.
 NAMESPACE = "knowledge."
 #: Of one document's text as JSON, which has to fit in a record with its headings.
 TEXT_BYTES = 2 * limits.MB
-
-
-def documents_topic(topics: Topics) -> Topic:
-    """Written and read by the gateway alone. It is the truth: every index is rebuilt from it."""
-    return Topic(f"{topics.prefix}knowledge", ordered=True, compacted=True, durable=True)
 
 
 def capability_name(collection: str) -> str:

@@ -7,12 +7,6 @@ from pydantic import Field, model_validator
 from agent_reach.shared.contracts.messages import Request
 from agent_reach.shared.contracts.outcome import Frozen, Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget
-from agent_reach.shared.contracts.topics import Topic, Topics
-
-
-def rereads(topics: Topics) -> Topic:
-    """Written by the gateway and read by the adapter, which answers on `answers`."""
-    return Topic(f"{topics.prefix}rereads")
 
 
 class RereadOptions(Frozen):

@@ -11,7 +11,7 @@ from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings import Settings
 
 if TYPE_CHECKING:
-    from agent_reach.gateway.inbound.mesh_client import MeshClient
+    from agent_reach.gateway.main import Gateway
     from agent_reach.shared.models.embedding import Embedder
 
 SERVICES = ("registry", "router", "gateway", "adapter")
@@ -20,7 +20,7 @@ SERVICES = ("registry", "router", "gateway", "adapter")
 @dataclass(frozen=True)
 class Node:
     runtime: Runtime
-    client: "MeshClient | None"  # where the gateway runs
+    gateway: "Gateway | None"  # where the gateway runs
 
 
 @contextlib.asynccontextmanager
@@ -43,7 +43,7 @@ async def start(
         runtime = await enter(Runtime.open(settings, next(iter(services)) if len(services) == 1 else "mesh"))
 
         # They stop in the opposite order, so each has drained before the one that it feeds.
-        client = None
+        running_gateway = None
         if "adapter" in services:
             from agent_reach.adapter import main as adapter
 
@@ -51,7 +51,7 @@ async def start(
         if "gateway" in services:
             from agent_reach.gateway import main as gateway
 
-            client = await enter(gateway.running(runtime))
+            running_gateway = await enter(gateway.running(runtime))
         if embedder and "router" in services:
             from agent_reach.router import main as router
 
@@ -60,8 +60,8 @@ async def start(
             from agent_reach.registry import main as registry
 
             await enter(registry.running(runtime, embedder, files))
-        await asyncio.gather(*(consumer.wait_until_joined() for consumer in runtime.consumers))
-        yield Node(runtime, client)
+        await asyncio.gather(*(consumer.wait_until_joined() for consumer in runtime.consumers.started))
+        yield Node(runtime, running_gateway)
 
 
 async def _load(

@@ -52,10 +52,10 @@ async def serving(settings: Settings, services: Collection[str]) -> AsyncIterato
         try:
             async with start(settings, services, meanwhile=_import_api if "gateway" in services else None) as node:
                 api = None
-                if node.client:
+                if node.gateway:
                     from agent_reach.gateway.inbound.http.app import build_api
 
-                    probes.api = api = Drainable(build_api(node.client))
+                    probes.api = api = Drainable(build_api(node.gateway.client, node.gateway.wired))
                 probes.runtime = node.runtime
                 yield node, f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
                 probes.draining = True  # the port stays open, so that probes and scrapes are answered to the end

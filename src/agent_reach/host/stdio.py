@@ -25,8 +25,8 @@ _SILENCE = httpx2.Timeout(45, connect=5)
 
 async def serve_embedded(settings: Settings) -> None:
     async with start(settings) as node:
-        assert node.client is not None  # the gateway is among the four
-        await _serve(server_for(node.client))
+        assert node.gateway is not None  # the gateway is among the four
+        await _serve(server_for(node.gateway.client, node.gateway.mcp_calls))
 
 
 async def serve_remote(url: str, api_key: str | None) -> None:

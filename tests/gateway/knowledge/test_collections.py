@@ -11,7 +11,6 @@ from agent_reach.cli.catalog import knowledge
 from agent_reach.cli.evaluate import knowledge as eval_knowledge
 from agent_reach.gateway.inbound.http.app import build_api
 from agent_reach.gateway.inbound.http.routes.knowledge import routes
-from agent_reach.gateway.inbound.mesh_client import MeshClient
 from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings import Settings
@@ -47,7 +46,7 @@ async def ask(api, collection, query, **fields):
 @contextlib.asynccontextmanager
 async def own_mesh(**settings):
     async with host.start(Settings(**settings)) as node:
-        transport = httpx.ASGITransport(build_api(node.client))
+        transport = httpx.ASGITransport(build_api(node.gateway.client, node.gateway.wired))
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
             yield client
 
@@ -104,20 +103,24 @@ async def test_another_replica_sees_old_documents_and_at_once_each_new_write(clu
     async with (
         httpx.AsyncClient(base_url=f"{clustered.url}/v1/knowledge", timeout=60) as api,
         Runtime.open(settings, "gateway") as runtime,
-        Collections.open(runtime) as library,
+        contextlib.AsyncExitStack() as stack,
     ):
+        collections = Collections(settings, runtime.bus, runtime.store, runtime.topics.knowledge)
+        stack.push_async_callback(collections.close)
 
         async def found():
-            return [hit.id for hit in await (await library.index(name)).search("wireguard", limit=5, min_score=None)]
+            return [
+                hit.id for hit in await (await collections.index(name)).search("wireguard", limit=5, min_score=None)
+            ]
 
         await api.put(f"/{name}", json={"documents": DOCUMENTS})
         assert await found() == ["it/vpn"]
-        async with httpx.AsyncClient(base_url=clustered.url, timeout=60) as door:
-            assert (await ask(door, name, "wireguard"))["result"][0]["id"] == "it/vpn"
+        async with httpx.AsyncClient(base_url=clustered.url, timeout=60) as caller:
+            assert (await ask(caller, name, "wireguard"))["result"][0]["id"] == "it/vpn"
         await api.put(f"/{name}", json={"documents": [{"id": "it/vpn", "text": "Lunch is at noon."}]})
         assert await found() == []
         await api.delete(f"/{name}")
-        assert not (await library.index(name)).documents
+        assert not (await collections.index(name)).documents
 
 
 async def test_knowledge_survives_a_restart_and_the_loss_of_its_index(tmp_path):
@@ -145,8 +148,9 @@ async def test_only_who_may_register_the_capability_may_change_its_documents():
     async with host.start(Settings(auth={"roles": roles})) as node:
 
         async def send(name, role, method, collection, document="a"):
-            door = MeshClient(node.runtime, node.client.requests, Principal(name=name, roles=[role]))
-            transport = httpx.ASGITransport(lambda scope, *rest: app(scope | {"door": door}, *rest))
+            app.state.wired = node.gateway.wired
+            caller = node.gateway.client.acting_as(Principal(name=name, roles=[role]))
+            transport = httpx.ASGITransport(lambda scope, *rest: app(scope | {"mesh_client": caller}, *rest))
             async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1/v1/knowledge") as api:
                 return await api.request(method, collection, json={"documents": [{"id": document, "text": "Hi."}]})
 

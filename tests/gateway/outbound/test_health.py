@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from agent_reach import Mesh
 from agent_reach.gateway.outbound.connectors.interface import Failure
 from agent_reach.gateway.outbound.health_probes import result_of
-from agent_reach.registry.probe_scheduler import Scheduler
+from agent_reach.registry.probe_scheduler import ProbeScheduler
 from agent_reach.shared.catalog.probe_targets import Targets
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Code
@@ -139,7 +139,7 @@ async def test_separate_processes_agree_on_health(clustered, server):
 
 
 async def test_it_takes_three_failures_in_a_row_and_a_redelivered_probe_counts_once(rig):
-    board, target = rig.runtime.availability.board, unique("target")
+    board, target = rig.runtime.availability.health, unique("target")
     probes = [(1, "failed"), (2, "failed"), (3, "passed"), (4, "failed"), (5, "failed"), (5, "failed"), (6, "failed")]
 
     moves = [
@@ -201,7 +201,13 @@ async def test_one_probe_serves_a_whole_server_however_many_registries_schedule_
     await (targets := Targets()).follow({each["name"]: rig.runtime.catalog.entries[each["name"]] for each in many})
     await becomes(rig, many[-1], "healthy")
 
-    await asyncio.gather(*(Scheduler(rig.runtime, targets).tick() for _ in range(3)))
+    runtime = rig.runtime
+    await asyncio.gather(
+        *(
+            ProbeScheduler(targets, runtime.availability.health, runtime.publisher, runtime.settings.gateway).tick()
+            for _ in range(3)
+        )
+    )
     async with contextlib.aclosing(await Server().start()) as later:
         await rig.register(later.capability(policy=ASKED))
         await later.probed(2)

@@ -1,4 +1,4 @@
-"""A2A's operations, for one caller's door."""
+"""A2A's operations, for one caller."""
 
 import contextlib
 from collections.abc import AsyncGenerator, Iterator
@@ -11,8 +11,9 @@ from a2a.server.request_handlers import RequestHandler
 from a2a.utils import errors
 
 from agent_reach.gateway.inbound.a2a import task_chain
+from agent_reach.gateway.inbound.a2a.contexts import ContextStore
 from agent_reach.gateway.inbound.a2a.messages import fields_of, task_of
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, NotFound, ReachError
 from agent_reach.shared.contracts.outcome import Status
 
@@ -35,8 +36,8 @@ def _translating() -> Iterator[None]:
 
 
 class Handler(RequestHandler):
-    def __init__(self, client: MeshClient) -> None:
-        self._client = client
+    def __init__(self, client: MeshClient, contexts: ContextStore) -> None:
+        self._client, self._chains = client, task_chain.TaskChains(client, contexts)
 
     async def on_message_send(self, params: a2a.SendMessageRequest, context: ServerCallContext) -> a2a.Task:
         with _translating():
@@ -71,7 +72,7 @@ class Handler(RequestHandler):
 
     async def on_cancel_task(self, params: a2a.CancelTaskRequest, context: ServerCallContext) -> a2a.Task:
         with _translating():
-            outcome = await task_chain.cancel(self._client, params.id)
+            outcome = await self._chains.cancel(params.id)
             if outcome.status != Status.CANCELLED:
                 raise errors.TaskNotCancelableError(message=f"Task {params.id} has ended as {outcome.status}.")
             return task_of(params.id, (await self._last(params.id)).context_id, outcome)
@@ -95,12 +96,12 @@ class Handler(RequestHandler):
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         if not message.task_id:
-            return await task_chain.begin(self._client, message.message_id, message.context_id, fields_of(params))
-        await task_chain.reply(self._client, message.task_id, message.message_id, message.context_id, fields_of(params))
+            return await self._chains.begin(message.message_id, message.context_id, fields_of(params))
+        await self._chains.reply(message.task_id, message.message_id, message.context_id, fields_of(params))
         return message.task_id
 
     async def _last(self, task_id: str) -> task_chain.ChainedTask:
-        return (await task_chain.turns_of(self._client, task_id))[-1]
+        return (await self._chains.turns_of(task_id))[-1]
 
     async def _events(self, task_id: str, last: task_chain.ChainedTask) -> AsyncGenerator[Event]:
         """The task as it is, then each change. It stays open through an approval, which comes from someone else."""

@@ -6,19 +6,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_reach.gateway.inbound.a2a.card import card_of
+from agent_reach.gateway.inbound.a2a.contexts import ContextStore
 from agent_reach.gateway.inbound.a2a.handler import Handler
-from agent_reach.gateway.inbound.http.requests import client_of
+from agent_reach.gateway.inbound.http.requests import client_of, wired_in
 from agent_reach.shared.service.http_responses import json_response
+from agent_reach.shared.settings import Settings
 
 
 async def answer(request: Request, _body: bytes) -> Response:
-    return await JsonRpcDispatcher(Handler(client_of(request))).handle_requests(request)
+    return await JsonRpcDispatcher(Handler(client_of(request), wired_in(request, ContextStore))).handle_requests(
+        request
+    )
 
 
 async def card(request: Request, _body: bytes) -> Response:
-    client = client_of(request)
-    settings = client.runtime.settings
+    settings = wired_in(request, Settings)
     base = (settings.doors.public_url or str(request.base_url)).rstrip("/")
-    offered = [each for each in client.capabilities() if client.runtime.availability.absence(each) != "disabled"]
+    offered = [each.capability for each in client_of(request).entries() if not each.disabled]
     shown = card_of(offered, f"{base}/a2a", secured=settings.auth.enabled)
     return json_response(MessageToDict(shown), headers={"cache-control": "private, max-age=60"})

@@ -11,8 +11,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from agent_reach.gateway.inbound.a2a.contexts import ContextStore
 from agent_reach.gateway.inbound.a2a.messages import following
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound
 from agent_reach.shared.contracts.outcome import Outcome, Status
@@ -34,100 +35,101 @@ class ChainedTask:
     outcome: Outcome
 
 
-async def turns_of(client: MeshClient, task_id: str) -> list[ChainedTask]:
-    """Raises `NotFound` unless the caller may see an A2A task of this id."""
-    turns = [await _turn(client, task_id)]
-    while turns[-1].outcome.status == Status.NEEDS_INPUT:
+@dataclass(frozen=True)
+class TaskChains:
+    client: MeshClient
+    contexts: ContextStore
+
+    async def turns_of(self, task_id: str) -> list[ChainedTask]:
+        """Raises `NotFound` unless the caller may see an A2A task of this id."""
+        turns = [await self._turn(task_id)]
+        while turns[-1].outcome.status == Status.NEEDS_INPUT:
+            try:
+                turns.append(await self._turn(f"{task_id}.{len(turns)}"))
+            except NotFound:
+                break
+        return turns
+
+    async def begin(self, message_id: str, context_id: str, fields: dict[str, Any]) -> str:
+        """Returns the task's id, which is the same whenever this caller sends this message."""
+        task_id = _digest(self.client.principal, context_id, message_id)
         try:
-            turns.append(await _turn(client, f"{task_id}.{len(turns)}"))
-        except NotFound:
-            break
-    return turns
+            await self.client.submit(await self._admit(task_id, message_id, context_id or task_id, fields))
+        except Conflict as error:
+            raise InvalidInput("This messageId was used for a message that asks for something else.") from error
+        return task_id
 
+    async def reply(self, task_id: str, message_id: str, context_id: str, fields: dict[str, Any]) -> None:
+        turns = await self._own_turns(task_id)
+        last = turns[-1]
+        if context_id not in ("", last.context_id):
+            raise InvalidInput(f"Task {task_id} belongs to another contextId.")
+        # A repeat is submitted again, as the same task: the replica that admitted it may have died before it published.
+        number = next((at for at, turn in enumerate(turns) if turn.message == _digest(message_id)), len(turns))
+        if number == 0 or number < len(turns) - 1:
+            return
+        asked = turns[number - 1]
+        if asked.outcome.status != Status.NEEDS_INPUT:
+            raise NotAsking(
+                f"Task {task_id} is {last.outcome.status} and waits for no message; send it without a taskId."
+            )
+        if number >= MAX_TURNS:
+            raise InvalidInput(f"A task takes at most {MAX_TURNS} messages; start another.")
+        capability = self.client.catalog.get(asked.outcome.capability or "")
+        is_newest = await self.contexts.is_newest(self.client.principal, last.context_id, asked.outcome.task_id)
+        latest = last.latest if number < len(turns) else is_newest
+        fields = asked.options | following(asked.outcome, capability, fields, latest=latest)
+        try:
+            await self.client.submit(
+                await self._admit(f"{task_id}.{number}", message_id, last.context_id, fields, latest=latest)
+            )
+        except Conflict as error:
+            raise NotAsking(f"Task {task_id} has already had another answer.") from error
 
-async def begin(client: MeshClient, message_id: str, context_id: str, fields: dict[str, Any]) -> str:
-    """Returns the task's id, which is the same whenever this caller sends this message."""
-    task_id = _digest(client.principal, context_id, message_id)
-    try:
-        await client.submit(await _admit(client, task_id, message_id, context_id or task_id, fields))
-    except Conflict as error:
-        raise InvalidInput("This messageId was used for a message that asks for something else.") from error
-    return task_id
+    async def cancel(self, task_id: str) -> Outcome:
+        """The outcome afterwards, which is not `cancelled` if the task had ended."""
+        turns = await self.turns_of(task_id)
+        last_id = turns[-1].outcome.task_id
+        if turns[-1].outcome.status == Status.NEEDS_INPUT:
+            # For the ledger it has ended, so the cancellation is a task of its own, which is never published.
+            await self._own_turns(task_id)
+            last_id = f"{task_id}.{len(turns)}"
+            with contextlib.suppress(Conflict):  # a reply came first, and is what gets cancelled
+                await self._admit(last_id, "", turns[-1].context_id, {"text": "(cancelled)"})
+        return await self.client.act(last_id, "cancel")
 
+    async def _own_turns(self, task_id: str) -> list[ChainedTask]:
+        """An operator can see another's task, but must not add to it under their own name."""
+        turns = await self.turns_of(task_id)
+        if await self.client.own_entry(task_id) is None:
+            raise NotAsking(f"Task {task_id} can be answered only by whoever sent it.")
+        return turns
 
-async def reply(client: MeshClient, task_id: str, message_id: str, context_id: str, fields: dict[str, Any]) -> None:
-    turns = await _own_turns(client, task_id)
-    last = turns[-1]
-    if context_id not in ("", last.context_id):
-        raise InvalidInput(f"Task {task_id} belongs to another contextId.")
-    # A repeat is submitted again, as the same task: the replica that admitted it may have died before it published.
-    number = next((at for at, turn in enumerate(turns) if turn.message == _digest(message_id)), len(turns))
-    if number == 0 or number < len(turns) - 1:
-        return
-    asked = turns[number - 1]
-    if asked.outcome.status != Status.NEEDS_INPUT:
-        raise NotAsking(f"Task {task_id} is {last.outcome.status} and waits for no message; send it without a taskId.")
-    if number >= MAX_TURNS:
-        raise InvalidInput(f"A task takes at most {MAX_TURNS} messages; start another.")
-    capability = client.runtime.catalog.get(asked.outcome.capability or "")
-    newest = await client.runtime.store.call("GET", _newest_key(client, last.context_id))
-    latest = last.latest if number < len(turns) else newest == asked.outcome.task_id.encode()
-    fields = asked.options | following(asked.outcome, capability, fields, latest=latest)
-    try:
-        await client.submit(
-            await _admit(client, f"{task_id}.{number}", message_id, last.context_id, fields, latest=latest)
+    async def _turn(self, task_id: str) -> ChainedTask:
+        first = (await self.client.trace(task_id))[0]
+        if first.get("door") != "a2a":
+            raise NotFound(f"Task {task_id} was not sent over A2A.")
+        outcome = await self.client.outcome(task_id, wait_s=0)
+        return ChainedTask(first["message"], first["context_id"], first["options"], first["latest"], outcome)
+
+    async def _admit(
+        self, task_id: str, message_id: str, context_id: str, fields: dict[str, Any], *, latest: bool = False
+    ) -> Task:
+        now = time.time()
+        task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
+        options = task.model_dump(include={"tags", "timeout_s", "budget_tokens"}, exclude_defaults=True)
+        entry = await self.client.record(
+            task_id,
+            task,
+            door="a2a",
+            message=_digest(message_id),
+            context_id=context_id,
+            options=options,
+            latest=latest,
         )
-    except Conflict as error:
-        raise NotAsking(f"Task {task_id} has already had another answer.") from error
-
-
-async def cancel(client: MeshClient, task_id: str) -> Outcome:
-    """The outcome afterwards, which is not `cancelled` if the task had ended."""
-    turns = await turns_of(client, task_id)
-    last_id = turns[-1].outcome.task_id
-    if turns[-1].outcome.status == Status.NEEDS_INPUT:
-        # It has ended as far as the ledger goes, so the cancellation is a turn of its own, which is never published.
-        await _own_turns(client, task_id)
-        last_id = f"{task_id}.{len(turns)}"
-        with contextlib.suppress(Conflict):  # a reply came first, and is what gets cancelled
-            await _admit(client, last_id, "", turns[-1].context_id, {"text": "(cancelled)"})
-    return await client.act(last_id, "cancel")
-
-
-async def _own_turns(client: MeshClient, task_id: str) -> list[ChainedTask]:
-    """An operator can see another's task, but must not add to it under their own name."""
-    turns, entry = await turns_of(client, task_id), await client.runtime.ledger.get(task_id)
-    if entry is None or entry.principal != client.principal:
-        raise NotAsking(f"Task {task_id} can be answered only by whoever sent it.")
-    return turns
-
-
-async def _turn(client: MeshClient, task_id: str) -> ChainedTask:
-    first = (await client.trace(task_id))[0]
-    if first.get("door") != "a2a":
-        raise NotFound(f"Task {task_id} was not sent over A2A.")
-    outcome = await client.outcome(task_id, wait_s=0)
-    return ChainedTask(first["message"], first["context_id"], first["options"], first["latest"], outcome)
-
-
-async def _admit(
-    client: MeshClient, task_id: str, message_id: str, context_id: str, fields: dict[str, Any], *, latest: bool = False
-) -> Task:
-    runtime, now = client.runtime, time.time()
-    task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
-    options = task.model_dump(include={"tags", "timeout_s", "budget_tokens"}, exclude_defaults=True)
-    entry = await client.record(
-        task_id, task, door="a2a", message=_digest(message_id), context_id=context_id, options=options, latest=latest
-    )
-    if entry.admitted_at >= now and task.session:
-        await runtime.store.call(
-            "SET", _newest_key(client, context_id), task_id, "EX", runtime.settings.routing.session_idle_s
-        )
-    return task
-
-
-def _newest_key(client: MeshClient, context_id: str) -> str:
-    return f"{client.runtime.store.prefix}a2a:newest:{_digest(client.principal, context_id)}"
+        if entry.admitted_at >= now and task.session:
+            await self.contexts.set_newest(self.client.principal, context_id, task_id)
+        return task
 
 
 def _digest(*parts: str) -> str:

@@ -9,8 +9,9 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from agent_reach.gateway.inbound.mesh_client import MeshClient
-from agent_reach.shared.bus import Reader, Record
+from agent_reach.gateway.mesh_client import MeshClient
+from agent_reach.shared.background import Background
+from agent_reach.shared.bus import Bus, Reader, Record
 from agent_reach.shared.bus.requests import PATIENCE_S
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound, Unavailable
@@ -54,49 +55,59 @@ def identity(letter: DeadLetter) -> str:
     return hashlib.sha256(wire.dump_json(parts)).hexdigest()[:32]
 
 
-async def page(client: MeshClient, filters: Filters, *, limit: int, before: int | None = None) -> list[dict[str, Any]]:
-    """Up to `limit` letters in brief, newest first, with ids below `before`."""
+@dataclass(frozen=True)
+class DeadLetters:
+    bus: Bus
+    topic: Topic
+    background: Background
 
-    def digest(record: Record) -> tuple[str, float, dict[str, Any] | None]:
-        letter = _letter(record)
-        wanted = (before is None or record.offset < before) and _visible(client, letter) and filters.accept(letter)
-        return identity(letter), record.appended_at, _brief(record.offset, letter) if wanted else None
+    async def page(
+        self, client: MeshClient, filters: Filters, *, limit: int, before: int | None = None
+    ) -> list[dict[str, Any]]:
+        """Up to `limit` letters in brief, newest first, with ids below `before`."""
 
-    found: list[dict[str, Any]] = []
-    seen: OrderedDict[str, None] = OrderedDict()
-    async with reading(client, client.runtime.topics.dead_letters) as reader:
-        # A later page starts above its first letter, to meet the copies that earlier pages have listed.
-        below = None if before is None else before + COPIES_WITHIN
-        async for name, appended_at, brief in newest_first(reader, digest, below=below):
-            if brief and name not in seen:
-                found.append(brief)
-            if len(found) == limit or (filters.since and appended_at < filters.since - _CLOCK_SKEW_S):
-                break
-            seen[name] = None
-            seen.move_to_end(name)
-            if len(seen) > COPIES_WITHIN:
-                seen.popitem(last=False)
-    return found
+        def digest(record: Record) -> tuple[str, float, dict[str, Any] | None]:
+            letter = _letter(record)
+            wanted = (
+                (before is None or record.offset < before)
+                and client.oversees(letter.principal)
+                and filters.accept(letter)
+            )
+            return identity(letter), record.appended_at, _brief(record.offset, letter) if wanted else None
 
+        found: list[dict[str, Any]] = []
+        seen: OrderedDict[str, None] = OrderedDict()
+        async with self.reading(self.topic) as reader:
+            # A later page starts above its first letter, to meet the copies that earlier pages have listed.
+            below = None if before is None else before + COPIES_WITHIN
+            async for name, appended_at, brief in newest_first(reader, digest, below=below):
+                if brief and name not in seen:
+                    found.append(brief)
+                if len(found) == limit or (filters.since and appended_at < filters.since - _CLOCK_SKEW_S):
+                    break
+                seen[name] = None
+                seen.move_to_end(name)
+                if len(seen) > COPIES_WITHIN:
+                    seen.popitem(last=False)
+        return found
 
-async def find(client: MeshClient, letter_id: int) -> DeadLetter:
-    async with reading(client, client.runtime.topics.dead_letters) as reader:
-        start, end = await reader.bounds()
-        letters = await _between(reader, letter_id, letter_id + 1, _letter) if start <= letter_id < end else []
-    if letters and _visible(client, letters[0]):
-        return letters[0]
-    days = client.runtime.topics.dead_letters.retention_ms // DAY_MS
-    raise NotFound(f"There is no dead letter {letter_id}; letters are kept for {days} days.")
+    async def find(self, client: MeshClient, letter_id: int) -> DeadLetter:
+        async with self.reading(self.topic) as reader:
+            start, end = await reader.bounds()
+            letters = await _between(reader, letter_id, letter_id + 1, _letter) if start <= letter_id < end else []
+        if letters and client.oversees(letters[0].principal):
+            return letters[0]
+        days = self.topic.retention_ms // DAY_MS
+        raise NotFound(f"There is no dead letter {letter_id}; letters are kept for {days} days.")
 
-
-@contextlib.asynccontextmanager
-async def reading(client: MeshClient, topic: Topic) -> AsyncIterator[Reader]:
-    reader = await client.runtime.bus.reader(topic)
-    try:
-        yield reader
-    finally:
-        # Closing waits for a fetch that Kafka holds open, which the caller need not.
-        client.runtime.background.spawn(reader.close())
+    @contextlib.asynccontextmanager
+    async def reading(self, topic: Topic) -> AsyncIterator[Reader]:
+        reader = await self.bus.reader(topic)
+        try:
+            yield reader
+        finally:
+            # Closing waits for a fetch that Kafka holds open, which the caller need not.
+            self.background.spawn(reader.close())
 
 
 async def newest_first(reader: Reader, digest: Callable[[Record], T], *, below: int | None = None) -> AsyncIterator[T]:
@@ -126,10 +137,6 @@ def _letter(record: Record) -> DeadLetter:
         return wire.decode(DeadLetter, record.value or b"")
     except InvalidInput as error:
         return DeadLetter(at=record.appended_at, service="unknown", reason="not_a_letter", message=str(error))
-
-
-def _visible(client: MeshClient, letter: DeadLetter) -> bool:
-    return letter.principal == client.principal or client.runtime.access.may(client.caller, "operate")
 
 
 def _words(letter: DeadLetter) -> list[str]:

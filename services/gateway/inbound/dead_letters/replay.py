@@ -1,20 +1,22 @@
 """Replaying a dead letter as a new task, without ever repeating a write.
 
 An idempotency key makes concurrent replays one task. But a letter outlives that key, and an embedded mesh forgets
-its keys at a restart, so each replay also leaves a note that lasts longer than the letter does.
+its keys at a restart, so each replay also leaves a record that lasts longer than the letter does.
 """
 
-import dataclasses
 import time
+from dataclasses import dataclass
 
 from agent_reach.gateway.inbound.dead_letters import reading
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.inbound.dead_letters.reading import DeadLetters
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput
 from agent_reach.shared.contracts.messages import DeadLetter, Message
 from agent_reach.shared.contracts.task import Task, new_id
-from agent_reach.shared.contracts.topics import DAY_MS, Topic
-from agent_reach.shared.ledger.entry import Entry
+from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.state.replica import Replica
+from agent_reach.shared.state.store import Store
 
 _ADMITTED_WITHIN_S = 3600
 
@@ -27,79 +29,85 @@ class ReplayRecord(Message):
     replica: str
 
 
+@dataclass(frozen=True)
 class ReplayLog:
-    """Kept in Redis. The embedded one does not outlive its process, so there they go to the data folder too."""
+    """Kept in Redis. The embedded one does not outlive its process, so there the records go to a topic on disk too."""
 
-    def __init__(self, client: MeshClient) -> None:
-        self._client = client
-        self._store = client.runtime.store
-        topics = client.runtime.topics
-        retention_ms = topics.dead_letters.retention_ms + DAY_MS
-        self._keep = ("PX", retention_ms)
-        on_disk = Topic(f"{topics.prefix}replays", ordered=True, durable=True, retention_ms=retention_ms)
-        self._topic = None if client.runtime.settings.clustered else on_disk
+    store: Store
+    letters: DeadLetters
+    topic: Topic
+    on_disk: bool
 
-    async def get(self, key: str) -> ReplayRecord | None:
+    async def get(self, principal: str, key: str) -> ReplayRecord | None:
         await self._restore()
-        value = await self._store.call("GET", self._name(key))
+        value = await self.store.call("GET", self._name(principal, key))
         return wire.decode(ReplayRecord, value) if value else None
 
-    async def put(self, key: str, note: ReplayRecord) -> None:
-        if self._topic:
-            await self._client.runtime.bus.append(self._topic, [(self._name(key), wire.dump_json(note))])
-        await self._store.call("SET", self._name(key), wire.dump_json(note), *self._keep)
+    async def put(self, principal: str, key: str, record: ReplayRecord) -> None:
+        name, value = self._name(principal, key), wire.dump_json(record)
+        if self.on_disk:
+            await self.letters.bus.append(self.topic, [(name, value)])
+        await self.store.call("SET", name, value, "PX", self.topic.retention_ms)
 
     async def _restore(self) -> None:
-        restored = f"{self._store.prefix}replays-restored"
-        if self._topic and not await self._store.call("EXISTS", restored):
-            await self._client.runtime.bus.ensure([self._topic])
-            async with reading.reading(self._client, self._topic) as reader:
+        restored, kept = f"{self.store.prefix}replays-restored", ("PX", self.topic.retention_ms)
+        if self.on_disk and not await self.store.call("EXISTS", restored):
+            await self.letters.bus.ensure([self.topic])
+            async with self.letters.reading(self.topic) as reader:
                 async for record in reading.newest_first(reader, lambda record: record):
-                    await self._store.call("SET", record.key or b"", record.value or b"", "NX", *self._keep)
-            await self._store.call("SET", restored, 1, *self._keep)
+                    await self.store.call("SET", record.key or b"", record.value or b"", "NX", *kept)
+            await self.store.call("SET", restored, 1, *kept)
 
-    def _name(self, key: str) -> str:
-        return f"{self._store.prefix}replay:{wire.dump_json([self._client.principal, key]).decode()}"
-
-
-async def replay(client: MeshClient, letter_id: int) -> str:
-    """The id of the task that replays a letter: that of an earlier replay, unless that ended before any call.
-
-    Raises `Conflict` if the letter holds no task, or one that may have run.
-    """
-    letter = await reading.find(client, letter_id)
-    if letter.caller and letter.principal != client.principal:
-        client = dataclasses.replace(client, caller=letter.caller)  # an operator's replay lends the task no rights
-    task = letter.task or await _task_in_record(client, letter_id, letter)
-    key = task.idempotency_key or f"replay-{reading.identity(letter)}"
-    notes = ReplayLog(client)
-    # A note from before the letter is about an earlier use of the key.
-    if (note := await notes.get(key)) and note.at > letter.at:
-        entry = await _entry(client, note.task_id)
-        if entry and (entry.called or not entry.settled):
-            return entry.task_id
-        if entry is None and not await _never_ran(client, note):
-            cause = f"it was replayed as task {note.task_id}, which may have run and whose outcome is no longer kept"
-            raise _refusal(letter_id, cause)
-    task_id = new_id()
-    await notes.put(key, ReplayRecord(task_id=task_id, at=time.time(), replica=client.runtime.replica.id))
-    links = {"task_id": task_id, "idempotency_key": key, "replay_of": task.task_id or letter.task_id}
-    cleared = {"admitted": False, "reply_partition": None, "catalog_offset": 0}
-    return await client.submit(task.model_copy(update=links | cleared))
+    def _name(self, principal: str, key: str) -> str:
+        return f"{self.store.prefix}replay:{wire.dump_json([principal, key]).decode()}"
 
 
-async def _never_ran(client: MeshClient, note: ReplayRecord) -> bool:
-    """Whether a replay that the ledger does not hold is known to have called nothing."""
-    # While its gateway lives, the ledger is the one that it wrote to, and would still hold a task that it admitted.
-    if time.time() < note.at + _ADMITTED_WITHIN_S and await client.runtime.replica.is_alive(note.replica):
-        return True
-    letters = await reading.page(client, reading.Filters(task_id=note.task_id, since=note.at), limit=1)
-    return bool(letters and letters[0]["replay_of"])  # only the letter of a task that found no route holds the task
+@dataclass(frozen=True)
+class Replayer:
+    letters: DeadLetters
+    log: ReplayLog
+    replica: Replica
+
+    async def replay(self, client: MeshClient, letter_id: int) -> str:
+        """The id of the task that replays a letter: that of an earlier replay, unless that ended before any call.
+
+        Raises `Conflict` if the letter holds no task, or one that may have run.
+        """
+        letter = await self.letters.find(client, letter_id)
+        if letter.caller and letter.principal != client.principal:
+            client = client.acting_as(letter.caller)  # an operator's replay lends the task no rights
+        task = letter.task or await _task_in_record(client, letter_id, letter)
+        key = task.idempotency_key or f"replay-{reading.identity(letter)}"
+        # A record from before the letter is about an earlier use of the key.
+        if (earlier := await self.log.get(client.principal, key)) and earlier.at > letter.at:
+            entry = await client.own_entry(earlier.task_id)
+            if entry and (entry.called or not entry.settled):
+                return entry.task_id
+            if entry is None and not await self._never_ran(client, earlier):
+                cause = (
+                    f"it was replayed as task {earlier.task_id}, which may have run and whose outcome is no longer kept"
+                )
+                raise _refusal(letter_id, cause)
+        task_id = new_id()
+        await self.log.put(
+            client.principal, key, ReplayRecord(task_id=task_id, at=time.time(), replica=self.replica.id)
+        )
+        links = {"task_id": task_id, "idempotency_key": key, "replay_of": task.task_id or letter.task_id}
+        cleared = {"admitted": False, "reply_partition": None, "catalog_offset": 0}
+        return await client.submit(task.model_copy(update=links | cleared))
+
+    async def _never_ran(self, client: MeshClient, earlier: ReplayRecord) -> bool:
+        """Whether a replay that the ledger does not hold is known to have called nothing."""
+        # While its gateway lives, the ledger is the one that it wrote to, and would still hold a task that it admitted.
+        if time.time() < earlier.at + _ADMITTED_WITHIN_S and await self.replica.is_alive(earlier.replica):
+            return True
+        letters = await self.letters.page(client, reading.Filters(task_id=earlier.task_id, since=earlier.at), limit=1)
+        return bool(letters and letters[0]["replay_of"])  # only the letter of a task that found no route holds the task
 
 
 async def _task_in_record(client: MeshClient, letter_id: int, letter: DeadLetter) -> Task:
     """The task in a record that could not be served, provided that the ledger shows it to have had no effect."""
-    if letter.origin is None or letter.origin.topic != client.runtime.topics.tasks.name:
+    if letter.origin is None or letter.origin.topic != client.publisher.topics.tasks.name:
         later = letter.origin and letter.task_id
         raise _refusal(letter_id, "it holds no task" + (", and its call may have run" if later else ""))
     if (letter.original_bytes or 0) > limits.TASK_BYTES:
@@ -108,15 +116,11 @@ async def _task_in_record(client: MeshClient, letter_id: int, letter: DeadLetter
         task = wire.validate(Task, wire.parse_json(letter.original or b""))
     except InvalidInput as error:
         raise _refusal(letter_id, f"it holds no valid task ({str(error).rstrip('.')})") from error
-    entry = None if letter.reason == "expired" else await _entry(client, task.task_id or letter.task_id or "")
+    entry = None if letter.reason == "expired" else await client.own_entry(task.task_id or letter.task_id or "")
     # An entry with another fingerprint has kept this task out of the ledger.
     if entry is None or (entry.fingerprint == task.fingerprint and (entry.intent or not entry.settled)):
         raise _refusal(letter_id, "its task may have run")
     return task
-
-
-async def _entry(client: MeshClient, task_id: str) -> Entry | None:
-    return await client.runtime.ledger.watch(task_id, "", principal=client.principal)
 
 
 def _refusal(letter_id: int, cause: str) -> Conflict:

@@ -2,7 +2,9 @@
 
 import importlib
 import pkgutil
+from collections.abc import Mapping
 from operator import attrgetter
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -13,10 +15,13 @@ from starlette.types import ASGIApp
 
 from agent_reach.gateway.inbound.http import routes
 from agent_reach.gateway.inbound.http.authentication import Authentication, audit_refusal
-from agent_reach.gateway.inbound.http.requests import client_of
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.inbound.http.requests import client_of, wired_in
+from agent_reach.gateway.mesh_client import MeshClient
+from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.service.http_responses import problem, problem_for
+from agent_reach.shared.settings import Settings
 
 #: Routes are tried in turn.
 _BUSIEST = ("protocols", "tasks", "providers")
@@ -30,8 +35,11 @@ _TELEMETRY: TelemetryConfig = {
 }
 
 
-def build_api(client: MeshClient) -> ASGIApp:
-    return Authentication(routed_app(), client)
+def build_api(client: MeshClient, wired: Mapping[type, Any]) -> ASGIApp:
+    """`wired` holds, by class, the objects that routes ask for."""
+    app = routed_app()
+    app.state.wired = wired
+    return Authentication(app, client, wired[Identity].keyring, wired[Settings].auth.oidc, wired[Auditor])
 
 
 def routed_app() -> FastAPI:
@@ -48,7 +56,8 @@ def routed_app() -> FastAPI:
 
 async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, ReachError):
-        audit_refusal(client_of(request), error, request.scope, client_of(request).principal)
+        client = client_of(request)
+        audit_refusal(wired_in(request, Auditor), client, error, request.scope, client.principal)
         return problem_for(error)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]

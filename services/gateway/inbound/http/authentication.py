@@ -1,40 +1,43 @@
-"""Gives every request the door of its principal, or refuses it."""
+"""Finds out who sent each request, or refuses it."""
 
-import dataclasses
+from typing import TYPE_CHECKING
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_reach.gateway.inbound.console import FILES, file_response
 from agent_reach.gateway.inbound.http.local_only import foreign_header
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts.errors import Forbidden, ReachError, Unauthenticated
 from agent_reach.shared.contracts.principal import Principal
+from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.service.http_responses import problem_for
+from agent_reach.shared.settings.auth import OidcSettings
+
+if TYPE_CHECKING:
+    from agent_reach.shared.auth.keys import Keyring
 
 #: Past this much unfinished work refusals go unaudited, so that strangers cannot fill our memory.
 MAX_BACKLOG = 1000
 
 
-def audit_refusal(client: MeshClient, error: ReachError, scope: Scope, principal: str | None) -> None:
-    if isinstance(error, Forbidden) and len(client.runtime.background) < MAX_BACKLOG:
-        client.runtime.background.spawn(
-            client.runtime.auditor.refused(error, f"{scope['method']} {scope['path']}", principal)
-        )
+def audit_refusal(auditor: Auditor, client: MeshClient, error: ReachError, scope: Scope, principal: str | None) -> None:
+    if isinstance(error, Forbidden) and len(client.background) < MAX_BACKLOG:
+        client.background.spawn(auditor.refused(error, f"{scope['method']} {scope['path']}", principal))
 
 
 class Authentication:
-    """Puts the caller's `MeshClient` in `scope["door"]`, and removes the credential, which nothing behind it needs."""
+    """Puts the caller's `MeshClient` in `scope["mesh_client"]`, and removes the credential from the request."""
 
-    def __init__(self, app: ASGIApp, client: MeshClient) -> None:
-        self._app = app
-        self._client = client
-        self._keyring = client.runtime.identity.keyring
+    def __init__(
+        self, app: ASGIApp, client: MeshClient, keyring: "Keyring | None", oidc: OidcSettings | None, auditor: Auditor
+    ) -> None:
+        self._app, self._client, self._keyring, self._auditor = app, client, keyring, auditor
         self._oidc = None
-        if settings := client.runtime.settings.auth.oidc:
+        if oidc:
             from agent_reach.gateway.inbound.http.oidc import Oidc
 
-            self._oidc = Oidc(settings)
+            self._oidc = Oidc(oidc)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A browser cannot send a key before it has the page that asks for one.
@@ -42,9 +45,9 @@ class Authentication:
             await file_response(file)(scope, receive, send)
             return
         try:
-            scope["door"] = await self._client_for(Headers(scope=scope))
+            scope["mesh_client"] = await self._client_for(Headers(scope=scope))
         except ReachError as error:
-            audit_refusal(self._client, error, scope, None)
+            audit_refusal(self._auditor, self._client, error, scope, None)
             await problem_for(error)(scope, receive, send)
             return
         scope["headers"] = [(name, value) for name, value in scope["headers"] if name != b"authorization"]
@@ -66,4 +69,4 @@ class Authentication:
             caller = await self._oidc.holder_of(token.strip())
         else:
             caller = self._keyring.holder_of(token.strip())
-        return dataclasses.replace(self._client, caller=caller)
+        return self._client.acting_as(caller)

@@ -4,26 +4,14 @@ A client whose stream broke sends the call again under a new request id, so only
 Identical calls therefore share an idempotency key for a while, and the ledger does the rest.
 """
 
-import hashlib
 import math
 from collections.abc import Awaitable, Callable
 
-from agent_reach.gateway.inbound.mesh_client import MeshClient
-from agent_reach.shared.contracts import wire
+from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.task import Task, new_id
-from agent_reach.shared.state.store import Script
-
-_SHARE = Script("""
-redis.call('SET', KEYS[1], ARGV[1], 'NX', 'EX', ARGV[2])
-return redis.call('GET', KEYS[1])
-""")
-
-
-def redis_key(client: MeshClient, kind: str, *parts: object) -> str:
-    digest = hashlib.sha256(wire.dump_json([client.principal, *parts])).hexdigest()
-    return f"{client.runtime.store.prefix}mcp:{kind}:{digest}"
 
 
 def may_repeat(capability: Capability | None) -> bool:
@@ -33,10 +21,11 @@ def may_repeat(capability: Capability | None) -> bool:
     return capability.access == "read" or (bool(capability.idempotent) and capability.access != "full")
 
 
-async def once(client: MeshClient, task: Task, run: Callable[[Task], Awaitable[Outcome]]) -> tuple[Outcome, bool]:
+async def once(
+    client: MeshClient, calls: McpCallLog, task: Task, run: Callable[[Task], Awaitable[Outcome]]
+) -> tuple[Outcome, bool]:
     """The task's outcome, and whether it is that of an earlier one."""
-    store, catalog = client.runtime.store, client.runtime.catalog
-    window_s = client.runtime.settings.doors.repeat_window_s
+    catalog, window_s = client.catalog, calls.settings.repeat_window_s
 
     async def attempt(key: str | None) -> tuple[Outcome, bool]:
         task_id = new_id()
@@ -45,12 +34,12 @@ async def once(client: MeshClient, task: Task, run: Callable[[Task], Awaitable[O
 
     if task.idempotency_key or not window_s or may_repeat(catalog.get(task.capability or "")):
         return await attempt(task.idempotency_key)
-    shared = redis_key(client, "repeat", task.session, task.fingerprint)
-    key = await store.run(_SHARE, [shared], new_id(), math.ceil(catalog.timeout_for(task)) + window_s)
-    outcome, repeated = await attempt(key.decode())
+    shared = calls.key("repeat", client.principal, task.session, task.fingerprint)
+    key = await calls.first_of(shared, new_id(), kept_s=math.ceil(catalog.timeout_for(task)) + window_s)
+    outcome, repeated = await attempt(key)
     if may_repeat(catalog.get(outcome.capability or "")):  # only routing could show that these words lead to a read
-        client.runtime.background.spawn(store.call("DEL", shared))
+        client.background.spawn(calls.keep(shared, 0))
         return await attempt(None) if repeated else (outcome, False)
     if not repeated:
-        client.runtime.background.spawn(store.call("EXPIRE", shared, math.ceil(outcome.expires_in_s or 0) + window_s))
+        client.background.spawn(calls.keep(shared, math.ceil(outcome.expires_in_s or 0) + window_s))
     return outcome, repeated

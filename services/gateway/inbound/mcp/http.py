@@ -9,8 +9,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_reach.gateway.inbound.http.requests import client_of
+from agent_reach.gateway.inbound.http.requests import client_of, wired_in
 from agent_reach.gateway.inbound.mcp import cancelling, plain_calls
+from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
 from agent_reach.gateway.inbound.mcp.server import Asker, Handlers, server_for
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -21,20 +22,20 @@ _SESSION = "mcp-session-id"
 
 
 async def answer(request: Request, body: bytes) -> ASGIApp:
-    client, mcp_session = client_of(request), request.headers.get(_SESSION)
+    client, calls, mcp_session = client_of(request), wired_in(request, McpCallLog), request.headers.get(_SESSION)
     sent: Any = None
     with contextlib.suppress(InvalidInput):  # the library words the error as JSON-RPC
         sent = wire.parse_json(body)
     # The library is what continues a caller's trace.
     if not tracing.is_on() and (call := plain_calls.plain_call_in(sent, request.headers)):
-        work = Handlers(client, mcp_session).call(call.tool, call.arguments, Asker(call.request_id))
+        work = Handlers(client, calls, mcp_session).call(call.tool, call.arguments, Asker(call.request_id))
         return partial(plain_calls.respond, call, work)
     greeting = False
     match sent:
         case {"method": "initialize"}:
             greeting = True
         case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as request_id}} if mcp_session:
-            await cancelling.cancel(client, mcp_session, request_id)
+            await cancelling.cancel(client, calls, mcp_session, request_id)
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         async def naming_the_client(message: Message) -> None:
@@ -43,7 +44,7 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
                 MutableHeaders(scope=message)[_SESSION] = new_id()
             await send(message)
 
-        manager = StreamableHTTPSessionManager(server_for(client, mcp_session), stateless=True)
+        manager = StreamableHTTPSessionManager(server_for(client, calls, mcp_session), stateless=True)
         async with manager.run():
             await manager.handle_request(scope, receive, naming_the_client if greeting else send)
 

@@ -1,4 +1,4 @@
-"""An MCP server for one caller's door. It holds no state, so one can be made for each request."""
+"""An MCP server for one caller. It holds no state, so one can be made for each request."""
 
 import asyncio
 import contextlib
@@ -11,12 +11,13 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.types import INVALID_PARAMS, CallToolRequestParams, CallToolResult, ListToolsResult
 
-from agent_reach.gateway.inbound.http.routes.results import reread
 from agent_reach.gateway.inbound.mcp import cancelling, results, tools
+from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
 from agent_reach.gateway.inbound.mcp.deduplication import once
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import NotFound, ReachError, TooLarge
+from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.contracts.task import Search, Task
 from agent_reach.shared.text.function_calling import function_name
@@ -43,17 +44,18 @@ def server_of(
     return Server("agent-reach", on_list_tools=list_tools, on_call_tool=call_tool, **about)
 
 
-def server_for(client: MeshClient, mcp_session: str | None = None) -> Server[Any]:
+def server_for(client: MeshClient, calls: McpCallLog, mcp_session: str | None = None) -> Server[Any]:
     """`mcp_session` sets apart the request ids of one whose cancel notifications may go to another replica."""
-    handlers = Handlers(client, mcp_session)
+    handlers = Handlers(client, calls, mcp_session)
     return server_of(handlers.list_tools, handlers.call_tool)
 
 
 class Handlers:
-    def __init__(self, client: MeshClient, mcp_session: str | None) -> None:
+    def __init__(self, client: MeshClient, calls: McpCallLog, mcp_session: str | None) -> None:
         self._client = client
+        self._calls = calls
         self._mcp_session = mcp_session
-        self._pinned = {function_name(name): name for name in client.runtime.settings.doors.pinned}
+        self._pinned = {function_name(name): name for name in calls.settings.pinned}
 
     async def list_tools(self, _context: Context, _params: Any) -> ListToolsResult:
         listed = list(tools.FIXED)
@@ -92,7 +94,7 @@ class Handlers:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
         task = wire.validate(Task, fields | {"source": "mcp"})
-        outcome, repeated = await once(self._client, task, partial(self._run, asker))
+        outcome, repeated = await once(self._client, self._calls, task, partial(self._run, asker))
         return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
 
     async def _find(self, find: tools.Find) -> CallToolResult:
@@ -100,13 +102,14 @@ class Handlers:
             decision, found = "route", [self._client.capability(find.text)]
         except NotFound:
             ranking = await self._client.search(Search(text=find.text, limit=find.limit, tags=find.tags))
-            held = (self._client.runtime.catalog.get(each.name) for each in ranking.candidates)
+            held = (self._client.catalog.get(each.name) for each in ranking.candidates)
             decision, found = ranking.decision, [each for each in held if each]
         return await asyncio.to_thread(results.of_candidates, decision, found, find.budget_tokens)
 
     async def _read_more(self, wanted: tools.ReadMore) -> CallToolResult:
         try:
-            return results.of_excerpt(await reread(self._client, **dict(wanted)))
+            options = wire.validate(RereadOptions, dict(wanted) | {"question": wanted.question.strip()})
+            return results.of_excerpt(await self._client.reread(options))
         except NotFound:
             with contextlib.suppress(NotFound):
                 return results.of_outcome(await self._client.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
@@ -119,9 +122,8 @@ class Handlers:
         def on_admitted(task_id: str) -> None:
             admitted.set_result(task_id)
             if self._mcp_session and task_id == task.task_id:
-                timeout_s = client.runtime.catalog.timeout_for(task)
-                client.runtime.background.spawn(
-                    cancelling.track(client, self._mcp_session, asker.request_id, task_id, timeout_s)
+                client.background.spawn(
+                    cancelling.track(client, self._calls, self._mcp_session, asker.request_id, task)
                 )
 
         # Shielded, so that a task is never left half admitted, with nobody to cancel it.
@@ -129,13 +131,12 @@ class Handlers:
         try:
             outcome = await asyncio.shield(running)
             while outcome.status == Status.PENDING and asker.report:
-                entry = await client.runtime.ledger.get(outcome.task_id)
-                said = [report.message for report in entry.progress() if report.message] if entry else []
+                said = [report.message for report in outcome.progress if report.message]
                 await asker.report(outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1])
                 outcome = await client.outcome(outcome.task_id, wait_s=wait_s)
             return outcome
         except asyncio.CancelledError:
-            client.runtime.background.spawn(self._abandon(task, running, admitted))
+            client.background.spawn(self._abandon(task, running, admitted))
             raise
 
     async def _abandon(self, task: Task, running: asyncio.Future[Any], admitted: asyncio.Future[Any]) -> None:

@@ -1,6 +1,7 @@
 """When a session or a principal last may have changed something, so that no earlier read is served to it again."""
 
 import time
+from dataclasses import dataclass
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
@@ -27,28 +28,30 @@ def may_write(capability: Capability) -> bool:
     return capability.access != "read" or not capability.idempotent
 
 
-async def began(store: Store, call: Call, deadline: float) -> None:
-    """Before anything is sent. Unless `ended` follows, the write counts as under way until after its deadline."""
-    if call.session:
-        await store.run(
-            _MARK, [_key(store, call, call.session)], call.task_id, deadline + LANDS_LATE_S, _KEPT_S, "first"
+@dataclass(frozen=True)
+class WriteLog:
+    store: Store
+
+    async def began(self, call: Call, deadline: float) -> None:
+        """Before anything is sent. Unless `ended` follows, the write counts as under way until after its deadline."""
+        if call.session:
+            await self.store.run(
+                _MARK, [self._key(call, call.session)], call.task_id, deadline + LANDS_LATE_S, _KEPT_S, "first"
+            )
+
+    async def ended(self, call: Call) -> None:
+        """Before the caller hears how."""
+        await self.store.call("SET", self._key(call, ""), time.time(), "EX", _KEPT_S)
+        if call.session:
+            await self.store.run(_MARK, [self._key(call, call.session)], call.task_id, time.time(), _KEPT_S, "")
+
+    async def by_session_since(self, call: Call, at: float) -> bool:
+        return bool(call.session and await self.store.call("ZCOUNT", self._key(call, call.session), at, "+inf"))
+
+    async def by_principal_since(self, call: Call, at: float) -> bool:
+        return float(await self.store.call("GET", self._key(call, "")) or 0) >= at or await self.by_session_since(
+            call, at
         )
 
-
-async def ended(store: Store, call: Call) -> None:
-    """Before the caller hears how."""
-    await store.call("SET", _key(store, call, ""), time.time(), "EX", _KEPT_S)
-    if call.session:
-        await store.run(_MARK, [_key(store, call, call.session)], call.task_id, time.time(), _KEPT_S, "")
-
-
-async def by_session_since(store: Store, call: Call, at: float) -> bool:
-    return bool(call.session and await store.call("ZCOUNT", _key(store, call, call.session), at, "+inf"))
-
-
-async def by_principal_since(store: Store, call: Call, at: float) -> bool:
-    return float(await store.call("GET", _key(store, call, "")) or 0) >= at or await by_session_since(store, call, at)
-
-
-def _key(store: Store, call: Call, session: str) -> str:
-    return session_key(store, "writes", call.principal, session)
+    def _key(self, call: Call, session: str) -> str:
+        return session_key(self.store, "writes", call.principal, session)

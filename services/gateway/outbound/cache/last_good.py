@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from dataclasses import dataclass
 
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.shared.contracts import limits, wire
@@ -15,28 +16,29 @@ def is_kept(job: Job) -> bool:
     return job.rules.stale_s > 0 and job.idempotent and job.capability.access == "read"
 
 
-async def keep(store: Store, job: Job, raw: RawResult) -> None:
-    if len(raw.body) > LARGEST_BYTES:
-        await forget(store, job)
-    else:
-        value = wire.dump_json([time.time(), raw.content_type]) + b"\n" + raw.body
-        await store.call_alone("SET", _key(store, job), value, "EX", job.rules.stale_s)
+@dataclass(frozen=True)
+class LastGoodResults:
+    store: Store
 
+    async def keep(self, job: Job, raw: RawResult) -> None:
+        if len(raw.body) > LARGEST_BYTES:
+            await self.forget(job)
+        else:
+            value = wire.dump_json([time.time(), raw.content_type]) + b"\n" + raw.body
+            await self.store.call_alone("SET", self._key(job), value, "EX", job.rules.stale_s)
 
-async def forget(store: Store, job: Job) -> None:
-    await store.call("DEL", _key(store, job))
+    async def forget(self, job: Job) -> None:
+        await self.store.call("DEL", self._key(job))
 
+    async def recall(self, job: Job) -> tuple[RawResult, float] | None:
+        """The result, and its age in seconds."""
+        value = await self.store.call_alone("GET", self._key(job))
+        if value is None:
+            return None
+        label, _, body = value.partition(b"\n")
+        kept_at, content_type = wire.load_json(label)
+        return RawResult(body, content_type), time.time() - kept_at
 
-async def recall(store: Store, job: Job) -> tuple[RawResult, float] | None:
-    """The result, and its age in seconds."""
-    value = await store.call_alone("GET", _key(store, job))
-    if value is None:
-        return None
-    label, _, body = value.partition(b"\n")
-    kept_at, content_type = wire.load_json(label)
-    return RawResult(body, content_type), time.time() - kept_at
-
-
-def _key(store: Store, job: Job) -> str:
-    asked = json.dumps([job.call.principal, job.name, job.entry.change, job.call.arguments], sort_keys=True)
-    return f"{store.prefix}last-good:{hashlib.sha256(asked.encode()).hexdigest()}"
+    def _key(self, job: Job) -> str:
+        asked = json.dumps([job.call.principal, job.name, job.entry.change, job.call.arguments], sort_keys=True)
+        return f"{self.store.prefix}last-good:{hashlib.sha256(asked.encode()).hexdigest()}"

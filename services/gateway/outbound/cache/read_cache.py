@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.cache import invalidation
+from agent_reach.gateway.outbound.cache.invalidation import WriteLog
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.gateway.outbound.trace import note
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
-from agent_reach.shared.ledger import Step, step
-from agent_reach.shared.ledger.entry import replica_watcher
-from agent_reach.shared.service.runtime import Runtime
-from agent_reach.shared.state.store import Script
+from agent_reach.shared.ledger import Ledger, Step, step
+from agent_reach.shared.ledger.notifications import Notifications
+from agent_reach.shared.state.store import Script, Store
 
 CACHED_BYTES = 1 * limits.MB
 _SHARED_S = 30
@@ -59,16 +59,18 @@ class CachedRead:
         return step(SERVICE, event, of_task=self.task_id, age_s=round(time.time() - self.asked_at, 1))
 
 
+@dataclass(frozen=True)
 class ReadCache:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._store = runtime.store
+    store: Store
+    writes: WriteLog
+    ledger: Ledger
+    notifications: Notifications
 
     async def answer(self, job: Job, deadline: float) -> CachedRead | Refusal | None:
         """None if the job has to make its own call. Raises `TimeoutError` at the deadline."""
         if _is_cached(job) and (kept := await self._load(self._key("cache", job, job.call.session))):
             fresh = time.time() - kept.asked_at < job.rules.cache_s
-            if fresh and not await invalidation.by_session_since(self._store, job.call, kept.asked_at):
+            if fresh and not await self.writes.by_session_since(job.call, kept.asked_at):
                 return replace(kept, source="cache")
         if not _is_shared(job):
             return None
@@ -79,16 +81,16 @@ class ReadCache:
         """Make the job's own result known, before its task is settled."""
         call = job.call
         result = CachedRead(raw, capability, source, call.admitted_at, call.task_id)
-        if _is_shared(job) and await self._store.run(_LAND, [self._key("flight", job)], call.task_id):
+        if _is_shared(job) and await self.store.run(_LAND, [self._key("flight", job)], call.task_id):
             await self._save(self._key("shared", job, call.task_id), result, _SHARED_S)
         await self._cache(job, result)
 
     async def _follow(self, job: Job) -> CachedRead | Refusal | None:
         call, key, ended = job.call, self._key("flight", job), ""
         kept_s = int(call.timeout_s) + 1
-        while led := await self._store.run(_JOIN, [key], call.task_id, call.timeout_s, time.time(), ended, kept_s):
+        while led := await self.store.run(_JOIN, [key], call.task_id, call.timeout_s, time.time(), ended, kept_s):
             ended = led[0].decode()
-            if await invalidation.by_principal_since(self._store, call, float(led[1])):
+            if await self.writes.by_principal_since(call, float(led[1])):
                 return None
             outcome = await self._outcome_of(ended, job)
             if shared := await self._load(self._key("shared", job, ended)):
@@ -102,14 +104,14 @@ class ReadCache:
 
     async def _outcome_of(self, task_id: str, job: Job) -> Outcome | None:
         """Waits for the task to end. None if it had ended already."""
-        runtime = self._runtime
         signals: asyncio.Queue[bytes] = asyncio.Queue()
-        with runtime.replica.listening(task_id, signals.put_nowait):
-            watcher = replica_watcher(runtime.replica.id)
-            entry = await runtime.ledger.watch(task_id, watcher, principal=job.call.principal)
+        with self.notifications.listening(task_id, signals.put_nowait):
+            entry = await self.ledger.watch(task_id, self.notifications.watcher, principal=job.call.principal)
             if entry is None or entry.settled:
                 return None
-            await note(runtime, job.call.task_id, "waited", capability=job.name, reason="the same read is under way")
+            await note(
+                self.ledger, job.call.task_id, "waited", capability=job.name, reason="the same read is under way"
+            )
             return wire.decode(Outcome, await signals.get())
 
     async def _cache(self, job: Job, result: CachedRead) -> None:
@@ -118,10 +120,10 @@ class ReadCache:
 
     async def _save(self, key: str, result: CachedRead, kept_s: int) -> None:
         label = [result.raw.content_type, result.capability, result.source, result.asked_at, result.task_id]
-        await self._store.call_alone("SET", key, wire.dump_json(label) + b"\n" + result.raw.body, "EX", kept_s)
+        await self.store.call_alone("SET", key, wire.dump_json(label) + b"\n" + result.raw.body, "EX", kept_s)
 
     async def _load(self, key: str) -> CachedRead | None:
-        if (value := await self._store.call_alone("GET", key)) is None:
+        if (value := await self.store.call_alone("GET", key)) is None:
             return None
         label, _, body = value.partition(b"\n")
         content_type, *rest = wire.load_json(label)
@@ -132,7 +134,7 @@ class ReadCache:
         asked = [call.principal, call.caller.model_dump_json(), scope, job.name, job.entry.change, call.arguments]
         if isinstance(job.capability.endpoint, ProviderEndpoint):  # which is also told these, and may answer from them
             asked += [call.text, call.session]
-        return f"{self._store.prefix}{kind}:{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()}"
+        return f"{self.store.prefix}{kind}:{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()}"
 
 
 def _is_reusable(job: Job) -> bool:

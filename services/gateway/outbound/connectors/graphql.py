@@ -27,9 +27,9 @@ _REFUSALS: dict[str, tuple[Code, Blame]] = {
 
 
 class GraphqlConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._sender = toolkit.sender
-        self._secrets = toolkit.secrets
+    def __init__(self, context: ConnectorContext) -> None:
+        self._sender = context.sender
+        self._secrets = context.secrets
 
     def prepare(self, job: Job) -> Send:
         endpoint = job.capability.endpoint

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, Self, runtime_checkable
 
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
@@ -47,6 +47,14 @@ class Job:
     entry: CatalogEntry
     rules: Rules
     record_bytes: int = 0  # what it takes up of the consumer's window
+    deadline: float | None = None  # of its task; a probe has none
+
+    @classmethod
+    def of(
+        cls, call: Call, entry: CatalogEntry, defaults: Rules, record_bytes: int = 0, deadline: float | None = None
+    ) -> Self:
+        rules = defaults.under(entry.capability.policy, entry.capability.timeout_s)
+        return cls(call, entry, rules, record_bytes, deadline)
 
     @property
     def capability(self) -> Capability:

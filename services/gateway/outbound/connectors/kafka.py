@@ -10,12 +10,12 @@ from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.kafka import KafkaEndpoint, is_reserved
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge, Unavailable
 from agent_reach.shared.contracts.outcome import Code
-from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.contracts.topics import Topic, Topics
 
 
 class KafkaConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._runtime = toolkit.runtime
+    def __init__(self, context: ConnectorContext) -> None:
+        self._settings, self._topics = context.settings, Topics(context.settings.prefix)
         # Not the mesh's own producer: one that a topic has wedged is replaced, with all that it had under way.
         self._bus: KafkaBus | None = None
         self._connecting = asyncio.Lock()
@@ -48,7 +48,7 @@ class KafkaConnector:
         return RawResult(wire.dump_json({"published": True, "topic": topic, "key": key}), "application/json")
 
     async def _bus_for(self, job: Job, *, check: bool = False) -> KafkaBus | Failure:
-        settings, topic = self._runtime.settings, _endpoint_of(job).topic
+        settings, topic = self._settings, _endpoint_of(job).topic
         if objection := self._objection(job, topic):
             return Failure.unsent(Code.FORBIDDEN, f"{job.name} was not called: {objection}.")
         if not settings.kafka:
@@ -69,7 +69,7 @@ class KafkaConnector:
     def _objection(self, job: Job, topic: str) -> str | None:
         if not job.entry.origin:
             return "only the operator's catalog files may declare a Kafka topic"
-        if is_reserved(topic, self._runtime.topics):
+        if is_reserved(topic, self._topics):
             return f"the topic {topic} belongs to the mesh or to Kafka itself"
         if job.capability.access == "read":
             return 'publishing is a write, so its "access" must be conditional_write or full'

@@ -5,6 +5,7 @@ import traceback
 from dataclasses import dataclass, replace
 from functools import partial
 
+from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.outbound.connectors.http.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import Connector, Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress
@@ -12,13 +13,13 @@ from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusabl
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
-from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.settings import Settings
 from agent_reach.shared.telemetry.logs import log
 
 #: Each is imported when it is first needed.
 CONNECTORS = {
     "http": "agent_reach.gateway.outbound.connectors.http.connector:HttpConnector",
-    "knowledge": "agent_reach.gateway.knowledge.connector:KnowledgeConnector",
+    "knowledge": "agent_reach.gateway.outbound.connectors.knowledge:KnowledgeConnector",
     "mcp": "agent_reach.gateway.outbound.connectors.mcp.connector:McpConnector",
     "a2a": "agent_reach.gateway.outbound.connectors.a2a.connector:A2aConnector",
     "command": "agent_reach.gateway.outbound.connectors.command.connector:CommandConnector",
@@ -33,23 +34,23 @@ CONNECTORS = {
 class ConnectorContext:
     """What a connector is built from."""
 
-    runtime: Runtime
+    settings: Settings
     egress: Egress
     secrets: Secrets
     sender: Sender
+    collections: Collections
 
 
 class Connectors:
-    def __init__(self, runtime: Runtime) -> None:
-        settings = runtime.settings
+    def __init__(self, settings: Settings, collections: Collections) -> None:
         egress = Egress(settings.gateway.egress, authenticated=settings.auth.enabled)
         secrets = Secrets(settings.gateway.secrets)
-        self.toolkit = ConnectorContext(runtime, egress, secrets, Sender(egress, secrets))
+        self.context = ConnectorContext(settings, egress, secrets, Sender(egress, secrets), collections)
         self._built: dict[str, Connector] = {}
 
     def get(self, endpoint_type: str) -> Connector:
         if endpoint_type not in self._built:
-            self._built[endpoint_type] = pkgutil.resolve_name(CONNECTORS[endpoint_type])(self.toolkit)
+            self._built[endpoint_type] = pkgutil.resolve_name(CONNECTORS[endpoint_type])(self.context)
         return self._built[endpoint_type]
 
     def prepare(self, job: Job) -> Send | Failure:
@@ -57,7 +58,7 @@ class Connectors:
         try:
             return partial(self._attempt, job, self.get(job.capability.endpoint.type).prepare(job))
         except InvalidInput as error:
-            return Failure.unsent(Code.INVALID_ARGUMENT, self.toolkit.secrets.redact_text(str(error)), blame="caller")
+            return Failure.unsent(Code.INVALID_ARGUMENT, self.context.secrets.redact_text(str(error)), blame="caller")
         except SecretUnusable as error:
             return Failure.unsent(Code.UPSTREAM_AUTH, f"{job.name} was not called. {error}")
         except Exception as error:
@@ -66,10 +67,10 @@ class Connectors:
     async def close(self) -> None:
         for connector in self._built.values():
             await connector.close()
-        await self.toolkit.sender.close()
+        await self.context.sender.close()
 
     async def _attempt(self, job: Job, send: Send) -> RawResult | Failure:
-        secrets = self.toolkit.secrets
+        secrets = self.context.secrets
         try:
             answer = await send()
         except Exception as error:
@@ -84,6 +85,6 @@ class Connectors:
 
     def _crashed(self, job: Job, error: Exception) -> Failure:
         # A library's exception may quote a URL or a header, so it is not left to the logger to print.
-        trace = self.toolkit.secrets.redact_text("".join(traceback.format_exception(error)))
+        trace = self.context.secrets.redact_text("".join(traceback.format_exception(error)))
         log.error("connector_failed", capability=job.name, task_id=job.call.task_id, traceback=trace)
         return Failure(Code.INTERNAL_ERROR, f"Calling {job.name} raised {type(error).__name__}.", blame="neither")

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
+from agent_reach.shared.auth.access import Access
+from agent_reach.shared.catalog.availability import Availability
+from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import CatalogEntry
 from agent_reach.shared.contracts.outcome import Candidate
 from agent_reach.shared.contracts.principal import Principal
-from agent_reach.shared.service.runtime import Runtime
 
 SHOWN = 3
 #: The cosine from which two cards are taken to describe the same job.
@@ -17,14 +19,14 @@ _ROWS_AT_ONCE = 2000
 
 
 class Alternatives:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, catalog: Catalog, access: Access, availability: Availability) -> None:
+        self._catalog, self._access, self._availability = catalog, access, availability
         self._offset = 0
         self._alike: dict[str, asyncio.Future[dict[str, float]]] = {}
 
     async def of(self, entry: CatalogEntry, caller: Principal, *, tried: set[str]) -> list[Candidate]:
         """Its declared fallbacks, then the capabilities that are described most like it."""
-        catalog, name = self._runtime.catalog, entry.capability.name
+        catalog, name = self._catalog, entry.capability.name
         if self._offset != catalog.offset:
             self._offset, self._alike = catalog.offset, {}
         if name not in self._alike:  # an outage fails many calls, and they share one search
@@ -33,8 +35,8 @@ class Alternatives:
         candidates = [
             Candidate(name=other.name, summary=other.summary, score=score)
             for each, score in sorted(scores.items(), key=lambda item: -item[1])
-            if each not in tried and (other := catalog.get(each)) and self._runtime.access.allows(caller, other)
-            if self._runtime.availability.absence(other) not in ("disabled", "unhealthy")
+            if each not in tried and (other := catalog.get(each)) and self._access.allows(caller, other)
+            if self._availability.absence(other) not in ("disabled", "unhealthy")
         ]
         return candidates[:SHOWN]
 

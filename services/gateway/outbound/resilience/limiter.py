@@ -1,7 +1,7 @@
-"""Gives calls their turn: one breaker, rate limit and concurrency cap for each capability, across replicas.
+"""The rate limiter, concurrency cap and circuit breaker of each capability, shared by all replicas.
 
-Calls that must wait stand in their capability's own line, and only its head asks Redis. So a long line costs little,
-and nothing to any other capability.
+A call needs a `Permit` from all three. Calls that must wait join their capability's own queue, and only its head asks
+Redis. So a long queue costs little, and nothing to any other capability.
 """
 
 import asyncio
@@ -24,10 +24,10 @@ from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry.logs import log
 
-#: How long the turns of a replica that was killed stay taken.
+#: How long the permits of a replica that was killed stay taken.
 LEASE_MS = 5000
 RENEW_EVERY_S = 1
-#: How soon we notice that another replica has handed a turn back.
+#: How soon we notice that another replica has released a permit.
 POLL_S = 0.05
 #: Calls that may wait in one replica, for all capabilities together.
 WAITING_AT_ONCE = 40_000
@@ -62,7 +62,7 @@ class Wait:
 class _Queue:
     waiting: OrderedDict[asyncio.Future[Permit | Failure], Job] = field(default_factory=OrderedDict)
     waiting_bytes: int = 0
-    busy: int = 0  # turns that are held or being asked for
+    busy: int = 0  # permits that are held or being asked for
     busy_bytes: int = 0
     tickets: set[str] = field(default_factory=set)
     freed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -77,58 +77,58 @@ class _Queue:
 class Limiter:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lines: defaultdict[str, _Queue] = defaultdict(_Queue)
+        self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
         self._waiting = 0
         self._background = Background()
 
     async def ask(self, job: Job) -> Permit | Failure | Wait:
-        """A turn if one is free now, and nobody here is waiting for it."""
-        line = self._lines[job.name]
-        return Wait(line.reason) if line.waiting else await self._take(line, job)
+        """A permit if one is free now, and nobody here is waiting for it."""
+        queue = self._queues[job.name]
+        return Wait(queue.reason) if queue.waiting else await self._acquire(queue, job)
 
     async def wait(self, job: Job, first: Wait, *, until: float) -> Permit | Failure:
-        """Stand in line. A call that plainly would not get its turn by `until` is turned away at once."""
-        line, rules, began = self._lines[job.name], job.rules, time.time()
-        line.reason = first.reason
-        if len(line.waiting) >= rules.queue or self._waiting >= WAITING_AT_ONCE or line.waiting_bytes > QUEUE_BYTES:
+        """Join the queue. A call that plainly would not get its permit by `until` is turned away at once."""
+        queue, rules, began = self._queues[job.name], job.rules, time.time()
+        queue.reason = first.reason
+        if len(queue.waiting) >= rules.queue or self._waiting >= WAITING_AT_ONCE or queue.waiting_bytes > QUEUE_BYTES:
             return _turned_away(job, "queue")
         if first.reason == "rate" and rules.rate_per_s:
-            ahead_s = (len(line.waiting) - _burst(job)) / rules.rate_per_s if line.waiting else first.pause_s
+            ahead_s = (len(queue.waiting) - _burst(job)) / rules.rate_per_s if queue.waiting else first.pause_s
             if began + ahead_s > until:
                 return _turned_away(job, "rate")
         place: asyncio.Future[Permit | Failure] = asyncio.get_running_loop().create_future()
-        line.waiting[place] = job
-        self._count(line, job, 1)
-        if not line.moving:
-            line.moving = True
-            self._background.spawn(self._move(line))
+        queue.waiting[place] = job
+        self._count(queue, job, 1)
+        if not queue.moving:
+            queue.moving = True
+            self._background.spawn(self._serve(queue))
         try:
             await asyncio.wait([place], timeout=until - began)
         except asyncio.CancelledError:
-            if place.done() and isinstance(turn := place.result(), Permit):
-                self.release(turn, "unknown")
+            if place.done() and isinstance(permit := place.result(), Permit):
+                self.release(permit, "unknown")
             raise
         finally:
-            line.waiting.pop(place, None)
-            self._count(line, job, -1)
+            queue.waiting.pop(place, None)
+            self._count(queue, job, -1)
             metrics.WAIT_SECONDS.labels(first.reason).observe(time.time() - began)
-        return place.result() if place.done() else _turned_away(job, line.reason)
+        return place.result() if place.done() else _turned_away(job, queue.reason)
 
-    def release(self, turn: Permit, health: Health) -> asyncio.Task[None]:
-        """End a turn, and tell the breaker what it showed of the tool. Nobody needs to wait for this."""
-        line = self._lines[turn.job.name]
-        line.tickets.remove(turn.ticket)
-        line.occupy(turn.job, -1)
-        told = self._background.spawn(self._tell(turn, health))
-        if line.reason != "rate":
-            line.freed.set()
+    def release(self, permit: Permit, health: Health) -> asyncio.Task[None]:
+        """Release a permit, and tell the breaker what it showed of the tool. Nobody needs to wait for this."""
+        queue = self._queues[permit.job.name]
+        queue.tickets.remove(permit.ticket)
+        queue.occupy(permit.job, -1)
+        told = self._background.spawn(self._record(permit, health))
+        if queue.reason != "rate":
+            queue.freed.set()
         return told
 
     async def renew(self) -> None:
         renewals = [
-            self._store.run(limiter_scripts.RENEW, [self._key(name, "leases")], LEASE_MS, *line.tickets)
-            for name, line in self._lines.items()
-            if line.tickets
+            self._store.run(limiter_scripts.RENEW, [self._key(name, "leases")], LEASE_MS, *queue.tickets)
+            for name, queue in self._queues.items()
+            if queue.tickets
         ]
         await asyncio.gather(*renewals)
 
@@ -136,47 +136,47 @@ class Limiter:
         await self._background.wait(1)
         await self._background.cancel()
 
-    async def _move(self, line: _Queue) -> None:
+    async def _serve(self, queue: _Queue) -> None:
         at_once = 1
         try:
-            while heads := list(itertools.islice(line.waiting.items(), at_once)):
-                line.freed.clear()
-                answers = await asyncio.gather(*(self._take(line, job) for _, job in heads))
+            while heads := list(itertools.islice(queue.waiting.items(), at_once)):
+                queue.freed.clear()
+                answers = await asyncio.gather(*(self._acquire(queue, job) for _, job in heads))
                 wait = None
                 for (place, _), answer in zip(heads, answers, strict=True):
                     if isinstance(answer, Wait):
                         wait = answer
-                    elif line.waiting.pop(place, None):
+                    elif queue.waiting.pop(place, None):
                         place.set_result(answer)
                     elif isinstance(answer, Permit):
                         self.release(answer, "unknown")  # it gave up while we asked
-                # While all get through, ask for more at a time, or the line would move by one a round trip.
+                # While all get through, ask for more at a time, or the queue would move by one a round trip.
                 at_once = 1 if wait else min(at_once * 2, 64)
                 if wait:
-                    line.reason = wait.reason
+                    queue.reason = wait.reason
                     with contextlib.suppress(TimeoutError):
                         async with asyncio.timeout(min(wait.pause_s, 1)):
-                            await line.freed.wait()
+                            await queue.freed.wait()
         finally:
-            line.moving = False
+            queue.moving = False
 
-    async def _take(self, line: _Queue, job: Job) -> Permit | Failure | Wait:
+    async def _acquire(self, queue: _Queue, job: Job) -> Permit | Failure | Wait:
         rules, ticket = job.rules, new_id()
-        if line.busy >= rules.connections or line.busy_bytes > QUEUE_BYTES:
+        if queue.busy >= rules.connections or queue.busy_bytes > QUEUE_BYTES:
             return Wait("connection")
         gap_ms = 1000 / rules.rate_per_s if rules.rate_per_s else 0
         arguments = (ticket, LEASE_MS, rules.concurrency, gap_ms, _burst(job))
-        line.occupy(job, 1)
+        queue.occupy(job, 1)
         try:
             verdict, number = await self._store.run(limiter_scripts.ACQUIRE, self._keys(job), *arguments)
         except Unavailable:
             return Wait("redis", 0.25)
         finally:
-            line.occupy(job, -1)
+            queue.occupy(job, -1)
         reason, pause_s = verdict.decode(), int(number) / 1000
         if reason == "go":
-            line.occupy(job, 1)
-            line.tickets.add(ticket)
+            queue.occupy(job, 1)
+            queue.tickets.add(ticket)
             return Permit(job, ticket, int(number))
         if reason in _OBSTACLES:
             return Wait(reason, pause_s or POLL_S)
@@ -187,19 +187,19 @@ class Limiter:
         message = f"{job.name} {state}, so it was not called. Try again in {math.ceil(pause_s)} s."
         return Failure.unsent(Code.CIRCUIT_OPEN, message, transient=True)
 
-    async def _tell(self, turn: Permit, health: Health) -> None:
-        job, rules = turn.job, turn.job.rules
+    async def _record(self, permit: Permit, health: Health) -> None:
+        job, rules = permit.job, permit.job.rules
         breaker = (rules.breaker_failures, rules.breaker_open_s * 1000, round(rules.breaker_admit * 100))
-        arguments = (turn.ticket, turn.epoch, health, *breaker)
+        arguments = (permit.ticket, permit.epoch, health, *breaker)
         with contextlib.suppress(Unavailable):  # the lease then runs out by itself
             if change := (await self._store.run(limiter_scripts.RELEASE, self._keys(job), *arguments)).decode():
                 metrics.BREAKER_CHANGES.labels(job.name, change).inc()
                 _show_open(job.name, rules.breaker_open_s if change == "opened" else 0)
                 (log.warning if change == "opened" else log.info)(f"breaker_{change}", capability=job.name)
 
-    def _count(self, line: _Queue, job: Job, calls: int) -> None:
+    def _count(self, queue: _Queue, job: Job, calls: int) -> None:
         self._waiting += calls
-        line.waiting_bytes += calls * job.record_bytes
+        queue.waiting_bytes += calls * job.record_bytes
         metrics.WAITING.labels(job.name).inc(calls)
 
     def _keys(self, job: Job) -> list[str]:

@@ -8,7 +8,6 @@ from pydantic.json_schema import models_json_schema
 
 from agent_reach.shared.catalog.probe_targets import Probe
 from agent_reach.shared.contracts import messages
-from agent_reach.shared.contracts.messages.knowledge import documents_topic
 from agent_reach.shared.contracts.messages.providers import ProviderRequest
 from agent_reach.shared.contracts.messages.rereads import Reread
 from agent_reach.shared.contracts.outcome import Outcome
@@ -47,7 +46,7 @@ def describe(topics: Topics, *, filed: type[BaseModel]) -> dict[str, Any]:
         [(model, "validation") for model in dict.fromkeys(carried.values())],
         ref_template="#/components/schemas/{model}",
     )
-    known = {topic.name: topic for topic in (*topics.fixed, documents_topic(topics))}
+    known = {topic.name: topic for topic in (*topics.fixed, topics.knowledge)}
     channels, operations = {}, {}
     for name, model in carried.items():
         topic, key = known.get(topics.prefix + name) or Topic(topics.prefix + name), name.partition(".")[0]

@@ -15,8 +15,6 @@ from agent_reach.shared.auth.keys import Keyring
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.kafka.admin import GroupState, KafkaAdmin
 from agent_reach.shared.contracts.errors import Unavailable
-from agent_reach.shared.contracts.messages.knowledge import documents_topic
-from agent_reach.shared.contracts.messages.rereads import rereads
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.ledger.activity import Activity
 from agent_reach.shared.settings import Settings
@@ -29,7 +27,7 @@ def needed_topics(settings: Settings) -> list[Topic]:
     keyring.reload()
     signers = sorted({key.principal for key in keyring.keys.values() if key.public_key})
     own = [topics.own(topic, principal) for principal in signers for topic in (topics.outcomes, topics.answers)]
-    return list(dict.fromkeys([*topics.fixed, rereads(topics), documents_topic(topics), *own]))
+    return list(dict.fromkeys([*topics.fixed, topics.rereads, topics.knowledge, *own]))
 
 
 def consumed_topics(topics: Topics) -> dict[str, list[Topic]]:
@@ -38,7 +36,7 @@ def consumed_topics(topics: Topics) -> dict[str, list[Topic]]:
         "registry": [topics.registrations],
         "router": [topics.tasks, topics.queries],
         "gateway": [topics.calls, topics.replies, topics.claims, topics.probes, topics.descriptions],
-        "adapter": [topics.results, rereads(topics)],
+        "adapter": [topics.results, topics.rereads],
     }
 
 
@@ -83,8 +81,8 @@ async def examine(settings: Settings) -> list[Finding]:
         async with _admin(settings) as admin:
             brokers, found = await admin.brokers(), await admin.topics({topic.name for topic in wanted})
         findings.append(Finding("kafka", "ok", f"{count(brokers, 'broker')} at {settings.kafka}."))
-        if settings.kafka_options.create_topics and documents_topic(topics).name not in found:
-            wanted.remove(documents_topic(topics))  # it comes with the first document
+        if settings.kafka_options.create_topics and topics.knowledge.name not in found:
+            wanted.remove(topics.knowledge)  # it comes with the first document
         findings += diagnosis.of_topics(wanted, found, brokers=brokers)
         for service, (topic, *_) in consumed_topics(topics).items():
             if topic.name in found and not topic.ordered:

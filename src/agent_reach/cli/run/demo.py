@@ -11,7 +11,7 @@ from agent_reach.cli.terminal import count, dim, print_json, table
 from agent_reach.shared.contracts.errors import ReachError
 
 if TYPE_CHECKING:
-    from agent_reach.gateway.inbound.mesh_client import MeshClient
+    from agent_reach.gateway.mesh_client import MeshClient
     from agent_reach.sdk.registry import Registry
     from agent_reach.shared.contracts.outcome import Outcome
 
@@ -89,19 +89,19 @@ async def _play(say: Callable[[str], None]) -> list["Outcome"]:
 
     from agent_reach import host
     from agent_reach.cli.run.demo_shop import running_shop
-    from agent_reach.gateway.providers.api import ProviderApi
     from agent_reach.sdk.provider import Provider
     from agent_reach.shared.settings import Settings, read_settings
 
     # Of the user's settings only the model's count, since they may be the only way to get one.
     settings = Settings(embedding=read_settings(kafka=None, redis=None).embedding)
     async with running_shop() as shop, host.start(settings) as node:
-        assert node.client is not None  # the gateway is among the four
-        imported = await _import(node.client, f"{shop}/openapi.json")
-        async with Provider(ProviderApi(node.client), _agents(), None).running(node.client, drain_s=0):
+        assert node.gateway is not None  # the gateway is among the four
+        client = node.gateway.client
+        imported = await _import(client, f"{shop}/openapi.json")
+        async with Provider(node.gateway.providers, _agents(), None).running(client, drain_s=0):
             say(f"\nImported {count(imported, 'operation')} from {shop}/openapi.json, and registered a Python agent:")
-            say(table([(each.name, each.summary) for each in node.client.capabilities()], indent=2))
-            return [await _show(node.client, number, scene, say) for number, scene in enumerate(SCENES, 1)]
+            say(table([(each.name, each.summary) for each in client.capabilities()], indent=2))
+            return [await _show(client, number, scene, say) for number, scene in enumerate(SCENES, 1)]
 
 
 async def _import(client: "MeshClient", url: str) -> int:

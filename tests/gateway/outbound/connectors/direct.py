@@ -25,7 +25,7 @@ def job_for(rig, capability, arguments=None, **entry):
 
 @contextlib.asynccontextmanager
 async def connectors_of(rig):
-    connectors = Connectors(rig.runtime)
+    connectors = Connectors(rig.runtime.settings, None)
     try:
         yield connectors
     finally:

@@ -4,13 +4,12 @@ import asyncio
 import contextlib
 import os
 import time
-from functools import partial
 
 import uvicorn
 
 from agent_reach.gateway.outbound.connectors.interface import Job
 from agent_reach.gateway.outbound.connectors.pool import Connectors
-from agent_reach.shared.auth.attestation import send_vouched
+from agent_reach.shared.auth.attestation import Attestations
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.requests import Requests
 from agent_reach.shared.contracts.capability import Capability
@@ -37,7 +36,7 @@ def job_for(rig, capability, origin=""):
 
 @contextlib.asynccontextmanager
 async def own_connector(rig, kind):
-    connectors = Connectors(rig.runtime)
+    connectors = Connectors(rig.runtime.settings, None)
     try:
         yield connectors.get(kind)
     finally:
@@ -53,7 +52,7 @@ async def declare(rig, folder, *capabilities):
     """Register them as a registry does for a catalog file in `folder`, without waiting for it to notice one."""
     runtime, files = rig.runtime, {str(folder / f"{unique('catalog')}.yaml"): {"capabilities": list(capabilities)}}
     async with Inbox.open(runtime.bus, runtime.topics.answers) as answers:
-        requests = Requests(partial(send_vouched, runtime.store, runtime.publisher), answers, runtime.topics)
+        requests = Requests(Attestations(runtime.store, runtime.publisher).send, answers, runtime.topics)
         await requests.register(files=files)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import json
 import time
 from datetime import UTC, datetime, timedelta
@@ -14,6 +13,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from agent_reach.gateway import triggers
 from agent_reach.gateway.inbound.dead_letters import reading
+from agent_reach.gateway.main import build_inbound
 from agent_reach.gateway.outbound.resilience.failures import refusal_for
 from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.shared.contracts.topics import Topic
@@ -54,7 +54,7 @@ async def replica(rig, **trigger):
     settings = rig.runtime.settings.model_copy(update={"triggers": [Trigger(**trigger)]})
     async with (
         Runtime.open(settings, "gateway") as runtime,
-        triggers.running(dataclasses.replace(rig.client, runtime=runtime)),
+        triggers.running(settings, build_inbound(runtime, rig.client.requests, None, None).client, runtime.store),
     ):
         yield
 
@@ -109,7 +109,6 @@ async def test_a_publish_that_is_not_acknowledged_may_have_run(rig):
     await rig.runtime.bus.ensure([topic := Topic(unique("doomed-"))])
     options = rig.runtime.settings.kafka_options.model_copy(update={"timeout_s": 2})
     impatient = SimpleNamespace(settings=rig.runtime.settings.model_copy(update={"kafka_options": options}))
-    impatient.topics = rig.runtime.topics
     async with connectors_of(SimpleNamespace(runtime=impatient)) as connectors, admin(rig) as client:
         send = connectors.prepare(job_for(rig, publisher(topic.name), **FROM_FILE))
         assert b"published" in (await send()).body
@@ -188,7 +187,10 @@ async def test_a_record_that_is_unfit_or_too_old_goes_to_dead_letters_and_holds_
         await producer.send_and_wait(topic, value)
 
     async def letters():
-        found = [each["message"] for each in await reading.page(rig.client, reading.Filters(), limit=10)]
+        found = [
+            each["message"]
+            for each in await rig.gateway.wired[reading.DeadLetters].page(rig.client, reading.Filters(), limit=10)
+        ]
         return len(found) == 3 and " ".join(found)
 
     async with replica(rig, **trigger):

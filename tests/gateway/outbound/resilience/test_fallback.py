@@ -4,7 +4,6 @@ import pytest
 
 from agent_reach import Registry
 from agent_reach.gateway.outbound.connectors import pool
-from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.sdk.provider import Provider
 from tests.gateway.rig import Rig, ending, hang, nobody_listens, statuses
 from tests.support import unique
@@ -126,7 +125,7 @@ async def test_a_provider_is_rate_limited_and_has_a_fallback_once_it_has_gone(ri
     async def agent() -> str:
         return "agent"
 
-    async with Provider(ProviderApi(rig.client), registry, None).running(rig.client, drain_s=0):
+    async with Provider(rig.gateway.providers, registry, None).running(rig.client, drain_s=0):
         changes = {"access": "full", "fallback": [spare["name"]], "policy": {"rate_per_s": 0.01}}
         await rig.register(spare, capability := rig.client.capability(name).as_json() | changes)
         held = [(await rig.call(capability)).task_id for _ in range(3)]  # routed, and not yet delegated
@@ -141,12 +140,12 @@ async def test_a_provider_is_rate_limited_and_has_a_fallback_once_it_has_gone(ri
 
 
 class Careless:
-    def __init__(self, toolkit):
-        self.toolkit = toolkit
+    def __init__(self, context):
+        self.context = context
 
     def prepare(self, job):
         async def send():
-            raise RuntimeError(self.toolkit.secrets.reveal("db", url="postgresql://db:5432", registrant="local"))
+            raise RuntimeError(self.context.secrets.reveal("db", url="postgresql://db:5432", registrant="local"))
 
         return send
 

@@ -233,7 +233,9 @@ async def test_a_callers_token_and_headers_never_reach_a_tool_nor_does_an_earlie
 
     await rig.register(plain := tool.capability(sets_a_cookie))
     headers = {"Authorization": "Bearer mine", "Cookie": "mine=1", "X-Mine": "1"}
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(build_api(rig.client)), headers=headers) as client:
+    async with httpx.AsyncClient(
+        transport=httpx.ASGITransport(build_api(rig.client, rig.gateway.wired)), headers=headers
+    ) as client:
         for _ in range(2):
             await client.post("http://127.0.0.1/v1/tasks", json={"capability": plain["name"]})
 

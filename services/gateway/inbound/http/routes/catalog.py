@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from agent_reach.gateway.inbound.http.requests import client_of, read_model
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.inbound.http.requests import client_of, read_model, wired
+from agent_reach.gateway.mesh_client import MeshClient
+from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import CatalogFile
 from agent_reach.shared.contracts.errors import Conflict, NotFound, ReachError
@@ -30,17 +31,17 @@ async def put_capabilities(request: Request, dry_run: bool = False) -> Response:
 
 
 @routes.get("/capabilities")
-async def list_capabilities(request: Request) -> Response:
+async def list_capabilities(request: Request, availability: Annotated[Availability, wired(Availability)]) -> Response:
     client = client_of(request)
-    health = await client.runtime.availability.states()
-    briefs = [_brief(each) | {"health": health.get(each.capability.name, "unknown")} for each in _visible(client)]
+    health = await availability.states()
+    briefs = [_brief(each) | {"health": health.get(each.capability.name, "unknown")} for each in client.entries()]
     return json_response({"capabilities": briefs})
 
 
 @routes.get("/catalog")
 async def export_catalog(request: Request) -> Response:
     """Every capability that the caller may see, as a catalog file."""
-    entries = [each for each in _visible(client_of(request)) if not each.withdrawn]
+    entries = [each for each in client_of(request).entries() if not each.withdrawn]
     disabled = [each.capability.name for each in entries if each.disabled]
     return json_response({"capabilities": [each.capability.as_json() for each in entries], "disabled": disabled})
 
@@ -80,8 +81,8 @@ async def import_description(request: Request, dry_run: bool = False) -> Respons
 @routes.delete("/imports/{namespace}")
 async def delete_import(request: Request, namespace: str) -> Response:
     client = client_of(request)
-    await client.runtime.catalog.catch_up()
-    entries = [each for each in _visible(client) if each.imported and each.imported.source.namespace == namespace]
+    await client.catalog.catch_up()
+    entries = [each for each in client.entries() if each.imported and each.imported.source.namespace == namespace]
     if not entries:
         raise NotFound(f'There is no source named "{namespace}".')
     if any(each.origin and not each.withdrawn for each in entries):
@@ -89,11 +90,6 @@ async def delete_import(request: Request, namespace: str) -> Response:
     return json_response(
         {"removed": (await client.register(remove=[each.capability.name for each in entries])).removed}
     )
-
-
-def _visible(client: MeshClient) -> list[CatalogEntry]:
-    every = (entry for _, entry in sorted(client.runtime.catalog.entries.items()))
-    return [each for each in every if client.runtime.access.allows(client.caller, each.capability)]
 
 
 def _brief(entry: CatalogEntry) -> dict[str, Any]:
@@ -121,7 +117,7 @@ async def _import_with_progress(client: MeshClient, load: Import, dry_run: bool)
         except ReachError as error:
             lines.put_nowait({"problem": Problem.of(error)})
 
-    client.runtime.background.spawn(run())
+    client.background.spawn(run())
     while "done" in (line := await lines.get()):
         yield wire.dump_json(line) + b"\n"
     yield wire.dump_json(line) + b"\n"

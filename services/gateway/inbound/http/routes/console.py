@@ -7,11 +7,13 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from agent_reach.gateway.inbound.console import FILES, file_response
 from agent_reach.gateway.inbound.dead_letters import reading
+from agent_reach.gateway.inbound.dead_letters.reading import DeadLetters
 from agent_reach.gateway.inbound.dead_letters.unmet_requests import unmet_requests
-from agent_reach.gateway.inbound.http.requests import client_of
-from agent_reach.gateway.inbound.mesh_client import MeshClient
-from agent_reach.shared.ledger.activity import BUCKET_S, KEPT_S
+from agent_reach.gateway.inbound.http.requests import client_of, wired
+from agent_reach.shared.catalog.availability import Availability
+from agent_reach.shared.ledger.activity import BUCKET_S, KEPT_S, Activity
 from agent_reach.shared.service.http_responses import json_response
+from agent_reach.shared.settings import Settings
 from agent_reach.shared.settings.auth import Right
 
 routes = APIRouter(include_in_schema=False)
@@ -28,38 +30,38 @@ async def get_console_file(request: Request) -> Response:
 
 
 @routes.get("/console/api/me")
-async def get_me(request: Request) -> Response:
+async def get_me(request: Request, settings: Annotated[Settings, wired(Settings)]) -> Response:
     client = client_of(request)
-    rights = [right for right in get_args(Right) if client.runtime.access.may(client.caller, right)]
-    return json_response({"name": client.principal, "may": rights, "auth": client.runtime.settings.auth.enabled})
+    rights = [right for right in get_args(Right) if client.access.may(client.caller, right)]
+    return json_response({"name": client.principal, "may": rights, "auth": settings.auth.enabled})
 
 
 @routes.get("/console/api/health")
-async def list_health(request: Request) -> Response:
+async def list_health(request: Request, availability: Annotated[Availability, wired(Availability)]) -> Response:
     client = client_of(request)
-    states = await client.runtime.availability.states()
+    states = await availability.states()
     return json_response({"health": {each.name: states.get(each.name) for each in client.capabilities()}})
 
 
 @routes.get("/console/api/flows")
-async def list_flows(request: Request, last_s: Annotated[int, Query(ge=BUCKET_S, le=KEPT_S)] = 300) -> Response:
+async def list_flows(
+    request: Request,
+    activity: Annotated[Activity, wired(Activity)],
+    last_s: Annotated[int, Query(ge=BUCKET_S, le=KEPT_S)] = 300,
+) -> Response:
     client = client_of(request)
-    flows = await client.runtime.activity.flows(last_s=last_s)
-    return json_response({"flows": [vars(flow) for flow in flows if _sees(client, flow.principal)]})
+    flows = await activity.flows(last_s=last_s)
+    return json_response({"flows": [vars(flow) for flow in flows if client.oversees(flow.principal)]})
 
 
 @routes.get("/console/api/recent")
-async def list_recent(request: Request) -> Response:
+async def list_recent(request: Request, activity: Annotated[Activity, wired(Activity)]) -> Response:
     client = client_of(request)
-    tasks = await client.runtime.activity.recent()
-    return json_response({"tasks": [task for task in tasks if _sees(client, task["principal"])]})
+    tasks = await activity.recent()
+    return json_response({"tasks": [task for task in tasks if client.oversees(task["principal"])]})
 
 
 @routes.get("/console/api/wishes")
-async def list_wishes(request: Request) -> Response:
-    letters = await reading.page(client_of(request), reading.Filters(), limit=LETTERS_GROUPED)
+async def list_unmet_requests(request: Request, dead_letters: Annotated[DeadLetters, wired(DeadLetters)]) -> Response:
+    letters = await dead_letters.page(client_of(request), reading.Filters(), limit=LETTERS_GROUPED)
     return json_response({"wishes": await asyncio.to_thread(unmet_requests, letters)})
-
-
-def _sees(client: MeshClient, principal: str) -> bool:
-    return principal == client.principal or client.runtime.access.may(client.caller, "operate")

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
 from agent_reach.gateway.inbound.http.requests import client_of, read_model
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.catalog.search_text import feedback_id_for, may_give_feedback
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Name
@@ -53,7 +53,7 @@ async def list_feedback(request: Request, capability: str | None = None) -> Resp
 @routes.delete("/{feedback_id}")
 async def undo_feedback(request: Request, feedback_id: str) -> Response:
     client = client_of(request)
-    await client.runtime.catalog.catch_up()  # it may have been given through another replica a moment ago
+    await client.catalog.catch_up()  # it may have been given through another replica a moment ago
     lesson = next((each for each in _lessons(client) if each["id"] == feedback_id), None)
     if lesson is None:
         raise NotFound(f'There is no feedback "{feedback_id}".')
@@ -71,7 +71,7 @@ async def _query_of(client: MeshClient, task_id: str) -> str:
 def _lessons(client: MeshClient) -> list[dict[str, Any]]:
     return [
         {"capability": name, **lesson.model_dump()}
-        for name, entry in client.runtime.catalog.entries.items()
-        if entry.learned and may_give_feedback(client.runtime.access, client.caller, entry)
+        for name, entry in client.catalog.entries.items()
+        if entry.learned and may_give_feedback(client.access, client.caller, entry)
         for lesson in entry.learned
     ]

@@ -36,7 +36,7 @@ async def offer_tools(request: Request) -> Response:
     tools = [
         definition(each.model_copy(update={"parameters": capability.parameters}), wanted.format)
         for each in ranking.candidates
-        if (capability := client.runtime.catalog.get(each.name))
+        if (capability := client.catalog.get(each.name))
     ]
     return json_response({"decision": ranking.decision, "tools": tools})
 
@@ -46,7 +46,7 @@ async def execute_tool_call(request: Request) -> Response:
     client, execution = client_of(request), await read_model(request, Execution, limits.TASK_BYTES)
     call = ToolCall.read(execution.call)
     # Most names can be read backwards. Only one that ends in a hash has to be looked for.
-    names = client.runtime.catalog.entries if "--" in call.name else ()
+    names = client.catalog.entries if "--" in call.name else ()
     name = next((each for each in names if function_name(each) == call.name), call.name.replace("__", "."))
     try:
         if not 0 < len(name) <= 128:

@@ -1,15 +1,15 @@
 """HTTP routes for knowledge. Whoever may register a collection's capability may change its documents."""
 
 import asyncio
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
-from agent_reach.gateway.inbound.http.requests import client_of, read_body
-from agent_reach.gateway.inbound.mesh_client import MeshClient
+from agent_reach.gateway.inbound.http.requests import client_of, read_body, wired
 from agent_reach.gateway.knowledge.capability import capability_for
-from agent_reach.gateway.knowledge.collections import library_of
+from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.knowledge.index import Index
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import Conflict, NotFound
@@ -18,58 +18,60 @@ from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1/knowledge")
 
+Knowledge = Annotated[Collections, wired(Collections)]
+
 
 @routes.put("/{collection}")
-async def put_documents(request: Request, collection: str) -> Response:
+async def put_documents(request: Request, collection: str, collections: Knowledge) -> Response:
     client, name = client_of(request), capability_name(collection)
-    client.runtime.access.require(client.caller, "register")
+    client.access.require(client.caller, "register")
     body = await read_body(request, limits.DOCUMENT_BYTES)
     given = await asyncio.to_thread(lambda: wire.validate(Documents, wire.parse_json(body)))
     await _claim(client, collection)
-    await library_of(client.runtime).put(collection, given.documents)
-    counts = await _describe(client, collection, given.summary)
+    await collections.put(collection, given.documents)
+    counts = await _describe(client, collections, collection, given.summary)
     return json_response({"capability": name, "added": len(given.documents), **counts})
 
 
 @routes.get("")
-async def list_collections(request: Request) -> Response:
+async def list_collections(request: Request, collections: Knowledge) -> Response:
     client = client_of(request)
     names = [each.name.removeprefix(NAMESPACE) for each in client.capabilities() if _is_collection(each)]
-    listed = [_counts(name, await library_of(client.runtime).index(name)) for name in names]
+    listed = [_counts(name, await collections.index(name)) for name in names]
     return json_response({"collections": listed})
 
 
 @routes.get("/{collection}")
-async def list_documents(request: Request, collection: str) -> Response:
-    documents = sorted((await _existing(client_of(request), collection)).documents.items())
+async def list_documents(request: Request, collection: str, collections: Knowledge) -> Response:
+    documents = sorted((await _existing(client_of(request), collections, collection)).documents.items())
     listed = [{"id": name, "title": each.title, "passages": len(each.passages)} for name, each in documents]
     return json_response({"documents": listed})
 
 
 @routes.delete("/{collection}")
-async def delete_collection(request: Request, collection: str) -> Response:
+async def delete_collection(request: Request, collection: str, collections: Knowledge) -> Response:
     client = client_of(request)
-    ids = list((await _existing(client, collection)).documents)
+    ids = list((await _existing(client, collections, collection)).documents)
     await _claim(client, collection)
-    await library_of(client.runtime).remove(collection, ids)
+    await collections.remove(collection, ids)
     if not _is_from_file(client, collection):
         await client.register(remove=[capability_name(collection)])
     return json_response({"removed": len(ids)})
 
 
 @routes.post("/{collection}/removals")
-async def remove_documents(request: Request, collection: str) -> Response:
+async def remove_documents(request: Request, collection: str, collections: Knowledge) -> Response:
     """All or none. Ids are in the body, since they are often paths."""
     client = client_of(request)
     ids = list(
         dict.fromkeys(wire.validate(Removal, wire.parse_json(await read_body(request, limits.DOCUMENT_BYTES))).ids)
     )
-    documents = (await _existing(client, collection)).documents
+    documents = (await _existing(client, collections, collection)).documents
     await _claim(client, collection)
     if absent := next((each for each in ids if each not in documents), None):
         raise NotFound(f'{collection} has no document "{absent}".', field="ids")
-    await library_of(client.runtime).remove(collection, ids)
-    return json_response({"removed": len(ids), **await _describe(client, collection, None)})
+    await collections.remove(collection, ids)
+    return json_response({"removed": len(ids), **await _describe(client, collections, collection, None)})
 
 
 def _is_collection(capability: Capability) -> bool:
@@ -77,7 +79,7 @@ def _is_collection(capability: Capability) -> bool:
 
 
 def _is_from_file(client: MeshClient, collection: str) -> bool:
-    entry = client.runtime.catalog.entries.get(capability_name(collection))
+    entry = client.catalog.entries.get(capability_name(collection))
     return bool(entry and entry.origin)
 
 
@@ -86,21 +88,21 @@ def _counts(collection: str, index: Index) -> dict[str, Any]:
     return {"collection": collection, "documents": len(index.documents), "passages": passages}
 
 
-async def _existing(client: MeshClient, collection: str) -> Index:
-    if not client.runtime.catalog.get(capability_name(collection)):
-        await client.runtime.catalog.catch_up()  # another replica may have just made it
-    capability = client.runtime.catalog.get(capability_name(collection))
-    if not (capability and _is_collection(capability) and client.runtime.access.allows(client.caller, capability)):
+async def _existing(client: MeshClient, collections: Collections, collection: str) -> Index:
+    if not client.catalog.get(capability_name(collection)):
+        await client.catalog.catch_up()  # another replica may have just made it
+    capability = client.catalog.get(capability_name(collection))
+    if not (capability and _is_collection(capability) and client.access.allows(client.caller, capability)):
         raise NotFound(f'There is no collection named "{collection}".')
-    return await library_of(client.runtime).index(collection)
+    return await collections.index(collection)
 
 
 async def _claim(client: MeshClient, collection: str) -> None:
     """Register the capability as it stands, so that the registry judges the caller's right before anything changes."""
-    await client.runtime.catalog.catch_up()
-    current = client.runtime.catalog.get(capability_name(collection))
+    await client.catalog.catch_up()
+    current = client.catalog.get(capability_name(collection))
     if _is_from_file(client, collection):
-        client.runtime.access.require(client.caller, "operate")
+        client.access.require(client.caller, "operate")
     else:
         await client.register(
             capabilities=[current.as_json() if current else capability_for(collection, [], current=None)]
@@ -109,11 +111,13 @@ async def _claim(client: MeshClient, collection: str) -> None:
         raise Conflict(f"{current.name} exists, and is no knowledge collection.", field="collection")
 
 
-async def _describe(client: MeshClient, collection: str, summary: str | None) -> dict[str, Any]:
-    index = await library_of(client.runtime).index(collection)
+async def _describe(
+    client: MeshClient, collections: Collections, collection: str, summary: str | None
+) -> dict[str, Any]:
+    index = await collections.index(collection)
     if not _is_from_file(client, collection):
         passages = [passage for _, each in sorted(index.documents.items()) for passage in each.passages]
-        current = client.runtime.catalog.get(capability_name(collection))
+        current = client.catalog.get(capability_name(collection))
         fields = await asyncio.to_thread(capability_for, collection, passages, current=current, summary=summary)
         if not current or fields != current.as_json():
             await client.register(capabilities=[fields])

@@ -13,7 +13,7 @@ PATIENCE_S = 60
 @routes.get("/lint")
 async def lint_catalog(request: Request) -> Response:
     client = client_of(request)
-    offset = client.runtime.catalog.shown
+    offset = client.catalog.shown
     return json_response(
         await client.requests.query(lint=True, caller=client.caller, catalog_offset=offset, patience_s=PATIENCE_S)
     )

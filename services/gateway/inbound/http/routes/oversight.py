@@ -5,23 +5,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from agent_reach.gateway.inbound.http.requests import client_of
+from agent_reach.gateway.inbound.http.requests import client_of, wired
 from agent_reach.shared.bus.tail import last_records
 from agent_reach.shared.contracts import wire
+from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.settling import outcome_so_far
-from agent_reach.shared.service import task_control
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1")
 
 
 @routes.get("/approvals")
-async def list_approvals(request: Request) -> Response:
+async def list_approvals(request: Request, auditor: Annotated[Auditor, wired(Auditor)]) -> Response:
     client = client_of(request)
-    runtime = client.runtime
-    runtime.access.require(client.caller, "approve")
-    entries = await asyncio.gather(*map(runtime.ledger.get, await runtime.auditor.awaiting_approval()))
-    waiting = [entry for entry in entries if entry and task_control.could_approve(runtime, entry, client.caller)]
+    client.access.require(client.caller, "approve")
+    entries = await asyncio.gather(*map(client.ledger.get, await auditor.awaiting_approval()))
+    waiting = [entry for entry in entries if entry and client.control.could_approve(entry, client.caller)]
     shown = {"task_id", "capability", "arguments", "expires_in_s"}
     listed = [{"principal": entry.principal, **outcome_so_far(entry).model_dump(include=shown)} for entry in waiting]
     return json_response({"approvals": listed})
@@ -30,6 +29,6 @@ async def list_approvals(request: Request) -> Response:
 @routes.get("/audit")
 async def list_audit_events(request: Request, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
     client = client_of(request)
-    client.runtime.access.require(client.caller, "operate")
-    records = await last_records(client.runtime.bus, client.runtime.topics.audit, limit)
+    client.access.require(client.caller, "operate")
+    records = await last_records(client.bus, client.publisher.topics.audit, limit)
     return json_response({"events": [wire.load_json(record.value or b"null") for record in reversed(records)]})

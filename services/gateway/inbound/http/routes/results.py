@@ -5,30 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from agent_reach.gateway.inbound.http.requests import client_of
-from agent_reach.gateway.inbound.mesh_client import MeshClient
-from agent_reach.shared.bus.requests import PATIENCE_S
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, RereadOptions, rereads
+from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1")
-
-#: Ranking a result of the largest size takes several seconds.
-_PATIENCE_S = 2 * PATIENCE_S
-
-
-async def reread(
-    client: MeshClient, more: str, *, question: str = "", budget_tokens: int = DEFAULT_BUDGET_TOKENS, offset: int = 0
-) -> Excerpt:
-    """What a kept result says to `question`, or else its page at `offset`, within the budget. No tool is called."""
-    fields = {"more": more, "question": question.strip(), "budget_tokens": budget_tokens, "offset": offset}
-    wanted, requests = wire.validate(RereadOptions, fields), client.requests
-    await client.runtime.results.describe(more, principal=client.principal)
-    topic = rereads(client.runtime.topics)
-    await client.runtime.bus.ensure([topic])
-    request = Reread(**requests.address(_PATIENCE_S), caller=client.caller, wanted=wanted)
-    return Excerpt.model_validate(await requests.ask(topic, request, "adapter", _PATIENCE_S, None))
 
 
 @routes.get("/results/{more}")
@@ -41,8 +23,8 @@ async def get_result(
 ) -> Response:
     if question is not None or budget_tokens is not None:
         budget = DEFAULT_BUDGET_TOKENS if budget_tokens is None else budget_tokens
-        excerpt = await reread(client_of(request), more, question=question or "", budget_tokens=budget, offset=offset)
-        return json_response(excerpt)
+        options = {"more": more, "question": (question or "").strip(), "budget_tokens": budget, "offset": offset}
+        return json_response(await client_of(request).reread(wire.validate(RereadOptions, options)))
     page = await client_of(request).read_more(more, offset=offset)
     printable = page.content_type and page.content_type.isascii() and page.content_type.isprintable()
     headers = {

@@ -38,8 +38,8 @@ _VERSION = {VERSION_HEADER: PROTOCOL_VERSION_1_0}
 
 
 class A2aConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._sender, self._secrets = toolkit.sender, toolkit.secrets
+    def __init__(self, context: ConnectorContext) -> None:
+        self._sender, self._secrets = context.sender, context.secrets
         self._background = Background()
 
     def prepare(self, job: Job) -> Send:

@@ -13,8 +13,8 @@ from agent_reach.shared.contracts.outcome import Code
 
 
 class CommandConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._secrets = toolkit.secrets
+    def __init__(self, context: ConnectorContext) -> None:
+        self._secrets = context.secrets
         self._processes = Processes()
 
     def prepare(self, job: Job) -> Send:

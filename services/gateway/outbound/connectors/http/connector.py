@@ -10,8 +10,8 @@ from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
 
 
 class HttpConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._sender = toolkit.sender
+    def __init__(self, context: ConnectorContext) -> None:
+        self._sender = context.sender
 
     def prepare(self, job: Job) -> Send:
         endpoint = job.capability.endpoint

@@ -29,7 +29,6 @@ from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint, endpoint_of
-from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
 
@@ -39,8 +38,8 @@ CONTINUE_AFTER_S = 0.2
 
 
 class McpConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._toolkit, self._secrets = toolkit, toolkit.secrets
+    def __init__(self, context: ConnectorContext) -> None:
+        self._context, self._secrets = context, context.secrets
         self._processes, self._background = Processes(), Background()
         self._links: dict[object, Link] = {}
 
@@ -109,7 +108,7 @@ class McpConnector:
         if known and not doubtful and (known.listed or not over_web):
             return known
         try:
-            async with asyncio.timeout(await self._patience_s(job)):
+            async with asyncio.timeout(_patience_s(job)):
                 if known and doubtful:
                     await self._confirm(known, job)
                 connection = await link.open(job)
@@ -122,12 +121,6 @@ class McpConnector:
             raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True)) from None
         except ConnectorError as error:
             raise ConnectorError(replace(error.failure, sent=False)) from error
-
-    async def _patience_s(self, job: Job) -> float | None:
-        with contextlib.suppress(Unavailable):
-            if not job.idempotent and (entry := await self._toolkit.runtime.ledger.get(job.call.task_id)):
-                return entry.deadline - time.time() - LAST_MOMENT_S
-        return None
 
     @contextlib.asynccontextmanager
     async def _using(self, connection: Connection, job: Job, *, keeps_awake: bool = True) -> AsyncIterator[None]:
@@ -165,7 +158,7 @@ class McpConnector:
         connect: Connect
         if endpoint.url:
             key = endpoint.model_dump_json(include={"url", "auth", "security"}), job.entry.registrant
-            connect = partial(over_http, endpoint.url, self._toolkit.sender, self._secrets)
+            connect = partial(over_http, endpoint.url, self._context.sender, self._secrets)
         else:
             key = launch = self._launch(job)
             connect = partial(over_stdio, launch, self._processes, self._secrets)
@@ -177,3 +170,8 @@ class McpConnector:
 def _endpoint(job: Job) -> McpEndpoint:
     assert isinstance(job.capability.endpoint, McpEndpoint)
     return job.capability.endpoint
+
+
+def _patience_s(job: Job) -> float | None:
+    """A write stops waiting for its server just before the deadline, while it can still say that nothing was sent."""
+    return None if job.idempotent or job.deadline is None else job.deadline - time.time() - LAST_MOMENT_S

@@ -31,9 +31,9 @@ _UNWELL_STATUSES = (403, 502, 503, 504)
 
 
 class SoapConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._sender = toolkit.sender
-        self._secrets = toolkit.secrets
+    def __init__(self, context: ConnectorContext) -> None:
+        self._sender = context.sender
+        self._secrets = context.secrets
         self._has_zeep = find_spec("zeep") is not None
 
     def prepare(self, job: Job) -> Send:

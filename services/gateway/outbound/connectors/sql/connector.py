@@ -22,8 +22,8 @@ NO_DRIVER = "PostgreSQL needs the sql extra at the gateway: pip install 'agent-r
 
 
 class SqlConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._toolkit = toolkit
+    def __init__(self, context: ConnectorContext) -> None:
+        self._context = context
         self._sqlite = Sqlite()
         self._postgres: Postgres | None = None
 
@@ -59,8 +59,8 @@ class SqlConnector:
                 return partial(_unsent, Code.UNREACHABLE, NO_DRIVER)
             from agent_reach.gateway.outbound.connectors.sql.postgres import Postgres
 
-            self._postgres = Postgres(self._toolkit.egress)
-        reveal = partial(self._toolkit.secrets.reveal, url=place.origin, registrant=job.entry.registrant)
+            self._postgres = Postgres(self._context.egress)
+        reveal = partial(self._context.secrets.reveal, url=place.origin, registrant=job.entry.registrant)
         password = reveal(endpoint.secret) if endpoint.secret else ""
         return partial(self._postgres.run, place, password, statement, job.rules.connect_timeout_s)
 

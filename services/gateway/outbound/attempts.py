@@ -8,12 +8,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
+from agent_reach.gateway import SERVICE
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Outcome
 from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.entry import PROVIDER, BeginResult
+from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.state.replica import Replica
 
@@ -23,10 +25,11 @@ RECHECK_S = 0.25
 
 
 class Attempts:
-    def __init__(self, ledger: Ledger, settler: Settler, replica: Replica) -> None:
+    def __init__(self, ledger: Ledger, settler: Settler, replica: Replica, notifications: Notifications) -> None:
         self._ledger = ledger
         self._settler = settler
         self._replica = replica
+        self._notifications = notifications
         self._numbers = itertools.count()
         self._broken: dict[str, float] = {}  # our attempts that ended without reporting, with their deadlines
 
@@ -37,7 +40,6 @@ class Attempts:
         report: Callable[[BeginResult, T], Awaitable[None]],
         *,
         idempotent: bool,
-        service: str,
     ) -> None:
         """Do `work` if the ledger allows it, and pass what it gives to `report`, which must be safe to repeat.
 
@@ -57,8 +59,8 @@ class Attempts:
                 if limit and not limit.expired():
                     limit.reschedule(0)
 
-            with self._replica.listening(call.task_id, stop):
-                begun = await self._claim(call, holder, idempotent, service)
+            with self._notifications.listening(call.task_id, stop):
+                begun = await self._claim(call, holder, idempotent)
                 # We may have been paused since the ledger said yes.
                 if begun is None or stopped.is_set() or begun.deadline <= time.time():
                     return
@@ -68,9 +70,7 @@ class Attempts:
                 except TimeoutError:
                     if not (limit and limit.expired()):
                         raise
-                    await self._settler.announce(
-                        await self._settler.interrupt(call.task_id, Code.DEADLINE, "", service)
-                    )
+                    await self._settler.abort(call.task_id, Code.DEADLINE, "", SERVICE)
                     return
                 finally:
                     limit = None
@@ -85,11 +85,11 @@ class Attempts:
             self._broken[holder] = begun.deadline if begun else now + call.timeout_s
             raise
 
-    async def _claim(self, call: Call, holder: str, idempotent: bool, service: str) -> BeginResult | None:
+    async def _claim(self, call: Call, holder: str, idempotent: bool) -> BeginResult | None:
         dead_holder = ""
 
         async def begin() -> BeginResult:
-            steps = [step(service, "call_started", capability=call.capability, replica=self._replica.id)]
+            steps = [step(SERVICE, "call_started", capability=call.capability, replica=self._replica.id)]
             return await self._ledger.begin(
                 call.task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
             )
@@ -101,9 +101,7 @@ class Attempts:
                 dead_holder = begun.holder
         if begun.verdict == "spent":
             cause = "The process that made the call stopped before it reported the result."
-            await self._settler.announce(
-                await self._settler.interrupt(call.task_id, Code.INTERNAL_ERROR, cause, service)
-            )
+            await self._settler.abort(call.task_id, Code.INTERNAL_ERROR, cause, SERVICE)
         return begun if begun.verdict == "ok" else None
 
     async def _is_lost(self, holder: str) -> bool:

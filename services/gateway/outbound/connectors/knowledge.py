@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from agent_reach.gateway.knowledge.collections import library_of
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import wire
@@ -14,8 +13,8 @@ from agent_reach.shared.state.results import PASSAGES
 
 
 class KnowledgeConnector:
-    def __init__(self, toolkit: ConnectorContext) -> None:
-        self._collections = library_of(toolkit.runtime)
+    def __init__(self, context: ConnectorContext) -> None:
+        self._collections = context.collections
 
     def prepare(self, job: Job) -> Send:
         endpoint, query = job.capability.endpoint, job.call.arguments.get("query")
@@ -28,7 +27,7 @@ class KnowledgeConnector:
         return partial(self._search, job.name.removeprefix(NAMESPACE), query, endpoint)
 
     async def close(self) -> None:
-        """The library is the gateway's to close."""
+        """The collections are the gateway's to close."""
 
     async def _search(self, collection: str, query: str, endpoint: KnowledgeEndpoint) -> RawResult | Failure:
         try:

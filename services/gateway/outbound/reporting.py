@@ -1,0 +1,108 @@
+"""Reports how a call ended: a result goes on to the adapter, and a failure settles the task here."""
+
+from dataclasses import dataclass
+
+from agent_reach.gateway import SERVICE
+from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
+from agent_reach.gateway.outbound.cache.read_cache import CachedRead, ReadCache
+from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
+from agent_reach.gateway.outbound.execution import Answered, CallExecution, Failed
+from agent_reach.gateway.outbound.resilience.alternatives import Alternatives
+from agent_reach.gateway.outbound.resilience.failures import refusal_for
+from agent_reach.shared.bus.publisher import Publisher
+from agent_reach.shared.catalog.view import Catalog
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.messages import Call, Reply, Result
+from agent_reach.shared.contracts.outcome import Code, Refusal, Source
+from agent_reach.shared.contracts.policy import Rules
+from agent_reach.shared.ledger import Ledger, Step, step
+from agent_reach.shared.ledger.entry import BeginResult
+from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.state.results import ResultStore, new_handle
+
+#: Leaves room for base64 and the call itself in a record that travels inline.
+INLINE_RESULT_BYTES = limits.INLINE_BYTES // 2
+
+
+@dataclass(frozen=True)
+class Reporter:
+    catalog: Catalog
+    defaults: Rules
+    cache: ReadCache
+    writes: WriteLog
+    alternatives: Alternatives
+    results: ResultStore
+    ledger: Ledger
+    settler: Settler
+    publisher: Publisher
+
+    async def executed(self, job: Job, execution: CallExecution, begun: BeginResult, end: Answered | Failed) -> None:
+        if isinstance(end, Answered):
+            if may_write(job.capability):
+                await self.writes.ended(job.call)
+            await self.cache.offer(job, end.raw, end.job.name, end.source)
+            await self._send_to_adapter(end.job.call, begun.version, end.raw, end.steps, end.source)
+        else:
+            refusal = await self.refusal(job, execution, end)
+            # An idempotent write that got no answer may be repeated, but it may also still land.
+            if may_write(job.capability) and (end.failure.conclusive or not execution.sent):
+                await self.writes.ended(job.call)
+            await self.settler.fail(
+                end.job.call, begun.version, refusal, [_settled(refusal)], uncalled=not execution.sent
+            )
+
+    async def cached(self, call: Call, begun: BeginResult, end: CachedRead | Refusal) -> None:
+        if isinstance(end, CachedRead):
+            call = call.model_copy(update={"capability": end.capability})
+            await self._send_to_adapter(call, begun.version, end.raw, [end.step], end.source)
+        else:
+            await self.settler.fail(call, begun.version, end, [step(SERVICE, "shared_call"), _settled(end)])
+
+    async def provided(self, reply: Reply) -> bool:
+        """Report a provider's reply. Returns False if the task has ended, or a later attempt has it."""
+        entry = await self.ledger.get(reply.task_id)
+        call = entry.call() if entry and entry.version == reply.version and entry.called else None
+        if call is None:
+            return False
+        steps, error = [step(SERVICE, "provider_replied")], reply.error
+        listed = self.catalog.entries.get(call.capability)
+        if (not listed or may_write(listed.capability)) and not (error and error.code == Code.OUTCOME_UNKNOWN):
+            await self.writes.ended(call)
+        if error:
+            if call.access != "read" and error.code == Code.UPSTREAM_ERROR:
+                caution = f"{error.message.rstrip('.')}. Part of it may have taken effect; check before you repeat it."
+                error = error.model_copy(update={"message": caution})
+            await self.settler.fail(call, reply.version, Refusal(error=error), steps)
+            return True
+        if isinstance(reply.result, str):
+            raw = RawResult(reply.result.encode(), "text/plain; charset=utf-8")
+        else:
+            raw = RawResult(wire.dump_json(reply.result), "application/json")
+        if listed:
+            await self.cache.offer(Job.of(call, listed, self.defaults), raw, call.capability, "live")
+        await self._send_to_adapter(call, reply.version, raw, steps, "live")
+        return True
+
+    async def refusal(self, job: Job, execution: CallExecution, end: Failed) -> Refusal:
+        """The failure as the caller sees it, with other capabilities to try."""
+        refusal = refusal_for(end.failure, idempotent=execution.is_harmless_twice(end.job))
+        # Where the call may have run, to name another way of making it would invite a second effect.
+        if refusal.error.code in (Code.OUTCOME_UNKNOWN, Code.TOO_LARGE, Code.INVALID_ARGUMENT):
+            return refusal
+        candidates = await self.alternatives.of(job.entry, job.call.caller, tried=execution.tried)
+        return refusal.model_copy(update={"candidates": candidates})
+
+    async def _send_to_adapter(
+        self, call: Call, version: int, raw: RawResult, steps: list[Step], source: Source
+    ) -> None:
+        more, body = new_handle(), raw.body if len(raw.body) <= INLINE_RESULT_BYTES else None
+        if body is None:
+            await self.results.put(more, raw.body, principal=call.principal, content_type=raw.content_type)
+        result = Result(
+            call=call, version=version, more=more, body=body, content_type=raw.content_type, source=source, steps=steps
+        )
+        await self.publisher.send(self.publisher.topics.results, call.task_id, result, wait_s=call.timeout_s)
+
+
+def _settled(refusal: Refusal) -> Step:
+    return step(SERVICE, "settled", status=refusal.error.code.status, code=refusal.error.code)
