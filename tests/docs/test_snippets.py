@@ -44,10 +44,10 @@ import yaml
 
 from agent_reach import Capability, Outcome, ReachError
 from agent_reach.cli import reach
-from agent_reach.shared.files import load_file
+from agent_reach.shared.contracts.sources import CatalogWithSources
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.parsing.files import load_file
 from agent_reach.shared.settings import Settings
-from agent_reach.shared.sources import CatalogWithSources
-from agent_reach.shared.task import Task
 from tests.docs.pages import MANUAL, ROOT, Block, blocks_of, name_of
 from tests.docs.reader import Reader
 

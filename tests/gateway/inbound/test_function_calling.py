@@ -124,7 +124,7 @@ async def test_the_openai_agents_example_answers_from_the_tool(deployment, order
 
 def test_the_gateway_starts_without_importing_either_protocol():
     program = (
-        "import sys, agent_reach.gateway.inbound.protocol_routes, agent_reach.gateway.inbound.function_routes;"
+        "import sys, agent_reach.gateway.main, agent_reach.gateway.inbound.http.app as app; app.routed_app();"
         "print([name for name in ('mcp', 'a2a') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
