@@ -1,4 +1,4 @@
-"""The prompt tokens in docs/mcp.md: python benchmarks/prompt_tokens.py DATA/routing/seal
+"""The prompt tokens in docs/explanation/prompt-size.md: python benchmarks/prompt_tokens.py DATA/routing/seal
 
 Counts o200k tokens of compact JSON. The official client finds, and then calls, the tool that each request expects.
 """
