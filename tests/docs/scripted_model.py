@@ -1,4 +1,4 @@
-"""Stands in for a Chat Completions API: it calls the first tool offered, then repeats what the tool said."""
+"""A Chat Completions server with scripted answers, for the pages that need a model: python scripted_model.py PORT"""
 
 import json
 import re
@@ -6,7 +6,8 @@ import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
-def reply_to(request):
+def as_agent(request):
+    """Calls the first tool offered, then repeats what the tool said."""
     last = request["messages"][-1]
     if last["role"] == "tool":
         return {"content": last["content"]}
@@ -15,13 +16,23 @@ def reply_to(request):
     return {"tool_calls": [{"id": "call_1", "type": "function", "function": function}]}
 
 
+def as_router(request):
+    """Picks the first candidate, and gives the request's last word as each of its required arguments."""
+    asked = json.loads(request["messages"][-1]["content"])
+    candidate, word = asked["candidates"][0], asked["request"].split()[-1].rstrip("?")
+    arguments = dict.fromkeys(candidate["parameters"]["required"], word)
+    return {"content": json.dumps({"capability": candidate["name"], "arguments": arguments})}
+
+
 class Completions(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        message = {"role": "assistant", **(as_agent if "tools" in request else as_router)(request)}
+        choice = {"message": message, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": {"role": "assistant", **reply_to(request)}}]}).encode())
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
 
 
 if __name__ == "__main__":
