@@ -1,4 +1,4 @@
-"""The table in docs/routing.md: python benchmarks/routing_accuracy.py DATA/routing [MODEL]
+"""The table in docs/explanation/routing.md: python benchmarks/routing_accuracy.py DATA/routing [MODEL]
 
 Each cell is the percentage on the whole set and, in brackets, on the half that no weight was fitted to.
 """

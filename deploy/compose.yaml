@@ -1,4 +1,4 @@
-# The whole mesh on one host. docs/operations.md says how to start it and fetch the admin key.
+# The whole mesh on one host. docs/how-to/deploy.md says how to start it and fetch the admin key.
 name: agent-reach
 
 x-image: &image

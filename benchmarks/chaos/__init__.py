@@ -1,1 +1,4 @@
-"""Tasks through a mesh that is being broken, and a check of its promises. docs/guarantees.md gives the method."""
+"""Tasks through a mesh that is being broken, and a check of its promises.
+
+docs/explanation/guarantees.md gives the method.
+"""

@@ -1,4 +1,4 @@
-# The four services. Kafka, Redis, KEDA and the Secrets reach-env and reach-keys are yours: see docs/operations.md.
+# The four services. Kafka, Redis, KEDA and the Secrets reach-env and reach-keys are yours: see docs/how-to/deploy.md.
 namespace: agent-reach
 resources: [registry, router, gateway, adapter, gateway-service.yaml, autoscaling.yaml]
 images:

@@ -1,4 +1,4 @@
-# docs/operations.md says what to do for each. They use no scrape label, and assume one mesh in a Prometheus.
+# docs/how-to/operate.md says what to do for each. They use no scrape label, and assume one mesh in a Prometheus.
 groups:
   - name: agent-reach
     rules:

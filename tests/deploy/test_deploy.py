@@ -54,7 +54,7 @@ def test_promtool_accepts_the_configuration_and_each_alert_fires_only_on_its_fau
 def test_every_alert_is_tested_and_has_instructions():
     names = {rule["alert"] for rule in ALERTS}
 
-    for page in ("docs/operations.md", "tests/deploy/alerts.test.yml"):
+    for page in ("docs/how-to/operate.md", "tests/deploy/alerts.test.yml"):
         assert set(re.findall(r"\bReach[A-Z]\w+", (ROOT / page).read_text())) == names
 
 
