@@ -1,0 +1,1 @@
+from tests.host.conftest import fleet  # noqa: F401
