@@ -21,7 +21,8 @@ from agent_reach.shared.settings import Settings
 SUITE = ["npx", "--yes", "@modelcontextprotocol/conformance@0.2.0-alpha.12"]
 VERSIONS = ("2025-11-25", "2026-07-28")
 
-#: Scenarios, or `scenario/check`, that need a feature which this server does not declare. docs/reference/mcp-server.md says why.
+#: Scenarios, or `scenario/check`, that need a feature which this server does not declare.
+#: docs/reference/mcp-server.md says why.
 NOT_APPLICABLE = [
     *("resources-*", "sep-2164-*", "sep-2640-*", "prompts-*", "completion-*", "tasks-*"),
     *("logging-*", "tools-call-with-logging", "tools-call-sampling"),
