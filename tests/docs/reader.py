@@ -16,7 +16,6 @@ from pathlib import Path
 from tests.docs.pages import ROOT
 from tests.support.deployment import clean_env
 
-PATIENCE_S = 120
 GATEWAY_PORT = "8400"
 LOOPBACK_PORT = re.compile(r"(?:127\.0\.0\.1|localhost):(\d{4,5})\b")
 SAVE_SHELL = "import json, os, sys; json.dump([os.getcwd(), dict(os.environ)], open(sys.argv[1], 'w'))"
@@ -29,10 +28,10 @@ if awaits := eval(program):
 class Reader(contextlib.ExitStack):
     """Leaving it stops whatever the page has started."""
 
-    def __init__(self, scratch, blocks, env=None):
+    def __init__(self, scratch, blocks, env=None, patience_s=120):
         super().__init__()
         self.scratch, self.folder, self.blocks = scratch, scratch / "reader", blocks
-        self.servers, self.program = [], ""
+        self.servers, self.program, self.patience_s = [], "", patience_s
         examples = shutil.copytree(ROOT / "examples", self.folder / "examples", ignore=shutil.ignore_patterns("__*__"))
         files = {path: path.read_text("latin-1") for path in examples.rglob("*") if path.is_file()}
         texts = [*files.values(), *(block.text for block in blocks)]
@@ -77,10 +76,10 @@ class Reader(contextlib.ExitStack):
 
         if ready := block.marks.get("background"):
             self.servers.append(process)
-            _wait(lambda: process.poll() is not None or self._is_ready(ready, output()))
+            _wait(lambda: process.poll() is not None or self._is_ready(ready, output()), self.patience_s)
             assert self._is_ready(ready, output()), f"{block.place} never got ready:\n{output()}"
         else:
-            _wait(lambda: process.poll() is not None)
+            _wait(lambda: process.poll() is not None, self.patience_s)
             code = process.returncode
             assert code == int(block.marks.get("exit", 0)), f"{block.place} ended with {code}:\n{output()}"
             if shell.exists():
@@ -126,7 +125,7 @@ def _swap(text, ports):
     return re.sub(r"\b\d{4,5}\b", lambda number: ports.get(number[0], number[0]), text)
 
 
-def _wait(condition, patience_s=PATIENCE_S):
+def _wait(condition, patience_s):
     deadline = time.monotonic() + patience_s
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)

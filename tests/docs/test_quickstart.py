@@ -1,0 +1,69 @@
+"""The quickstart, word for word: from a built wheel to a real Gitea that answers."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.docs.pages import ROOT, blocks_of
+from tests.docs.reader import Reader
+
+AS_NOBODY = """#!/bin/sh
+chown -R nobody "$GITEA_WORK_DIR"
+HOME="$GITEA_WORK_DIR" USER=nobody exec setpriv --reuid nobody --regid 65534 --clear-groups {gitea} "$@"
+"""
+
+
+@pytest.fixture
+def scratch():
+    """Unlike `tmp_path`, a folder that the user who runs Gitea can enter."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+@pytest.fixture
+def newcomers_path(scratch):
+    """A PATH with Python and Gitea, and without the environment that these tests run in."""
+    if not (gitea := shutil.which("gitea")):
+        pytest.skip("the quickstart needs gitea on the PATH")
+    programs = scratch / "bin"
+    programs.mkdir()
+    (programs / "python3").symlink_to(Path(sys.executable).resolve())
+    if os.geteuid() == 0:  # Gitea does not run as root
+        (programs / "gitea").write_text(AS_NOBODY.format(gitea=shlex.quote(gitea)))
+        (programs / "gitea").chmod(0o755)
+    others = [each for each in os.get_exec_path() if not Path(each, "reach").exists()]
+    return os.pathsep.join([str(programs), *others])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_quickstart_leads_from_a_wheel_to_answers_from_gitea(scratch, newcomers_path):
+    blocks = blocks_of(ROOT / "docs" / "quickstart.md")
+    uv = shutil.which("uv") or ROOT / ".tools" / "bin" / "uv"
+
+    with Reader(scratch, blocks, {"PATH": newcomers_path}, patience_s=600) as reader:
+        subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", reader.folder], cwd=ROOT, check=True)
+        printed = reader.follow()
+
+        def answer_to(words):
+            return next(output for command, output in printed.items() if words in command)
+
+        def from_gitea(path):
+            url = f"http://127.0.0.1:{reader.ports['3000']}/api/v1/{path}"
+            token = {"Authorization": f"Bearer {reader.env['GITEA_TOKEN']}"}
+            return httpx.get(url, headers=token, trust_env=False).raise_for_status().json()
+
+        assert shutil.which("reach", path=reader.env["PATH"]) == str(reader.folder / "venv" / "bin" / "reach")
+        assert json.dumps(from_gitea("version")) in answer_to("which version")
+        assert from_gitea("repos/demo/hello/branches/main")["commit"]["id"] in answer_to("--arguments")
+        assert [each["name"] for each in from_gitea("user/repos")] == ["hello"], "a write ran without approval"
+        assert reader.env["GITEA_TOKEN"] not in "".join(printed.values())
