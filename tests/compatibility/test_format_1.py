@@ -27,6 +27,7 @@ from agent_reach.shared.ledger.settling import outcome_so_far
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.store import Store
+from tests.compatibility.comparing import holds
 
 V1 = Path(__file__).with_name("v1")
 MODELS = {
@@ -51,15 +52,6 @@ MODELS = {
     "route-failures": messages.RouteFailed,
     "tasks": Task,
 }
-
-
-def holds(now, then):
-    """Whether everything that was written is still there. New fields are welcome."""
-    if isinstance(then, dict):
-        return all(key in now and holds(now[key], value) for key, value in then.items())
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == then
 
 
 def recorded(topic):
