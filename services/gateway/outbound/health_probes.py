@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from agent_reach.gateway.outbound import metrics
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, Prober
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.execution import Executor
 from agent_reach.shared.background import Background
 from agent_reach.shared.bus import Record
@@ -12,7 +12,6 @@ from agent_reach.shared.catalog.health import FAILURES_IN_A_ROW, ProbeResult
 from agent_reach.shared.catalog.probe_targets import Probe, Targets, is_asked_for, target_of
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import ReachError
-from agent_reach.shared.contracts.messages import Call, CatalogEntry
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.telemetry.logs import log
@@ -87,7 +86,7 @@ class HealthProber:
             if rules.probe == "never" or time.time() - probe.at > max(rules.probe_every_s, LONGEST_S):
                 return
             limit_s = min(rules.read_timeout_s, LONGEST_S)
-            failure = await self._attempt(_job(entry, rules, limit_s))
+            failure = await self._attempt(Job.without_task("probe", entry, rules, limit_s))
         result = result_of(failure, endpoint_type=entry.capability.endpoint.type, rules=rules)
         metrics.PROBES.labels(result or "inconclusive").inc()
         if result is None:
@@ -105,10 +104,8 @@ class HealthProber:
 
     async def _attempt(self, job: Job) -> Failure | None:
         try:
-            connector = self._executor.connectors.get(job.capability.endpoint.type)
-            assert isinstance(connector, Prober)
             async with asyncio.timeout(job.call.timeout_s):
-                return await connector.probe(job)
+                return await self._executor.connectors.probe(job)
         except TimeoutError:
             return Failure(Code.DEADLINE, f"{job.name} did not answer a probe in {job.call.timeout_s:g} s.")
         except ReachError as error:
@@ -116,16 +113,3 @@ class HealthProber:
         except Exception as error:  # its text may quote a secret
             log.error("probe_crashed", capability=job.name, error=type(error).__name__)
             return Failure.unsent(Code.INTERNAL_ERROR, "")
-
-
-def _job(entry: CatalogEntry, rules: Rules, limit_s: float) -> Job:
-    call = Call(
-        task_id="probe",
-        principal=entry.registrant,
-        capability=entry.capability.name,
-        arguments={},
-        budget_tokens=0,
-        admitted_at=time.time(),
-        timeout_s=limit_s,
-    )
-    return Job(call, entry, rules)

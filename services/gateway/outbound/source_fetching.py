@@ -8,7 +8,7 @@ from functools import partial
 import httpx
 
 from agent_reach.gateway.outbound.connectors.errors import or_failure
-from agent_reach.gateway.outbound.connectors.interface import Describer, Failure, Job, RawResult
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
 from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.shared.auth.attestation import Attestations
 from agent_reach.shared.background import Background, repeat
@@ -18,7 +18,7 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
 from agent_reach.shared.contracts.errors import Forbidden, ReachError, TooLarge
-from agent_reach.shared.contracts.messages import Call, CatalogEntry, Describe
+from agent_reach.shared.contracts.messages import CatalogEntry, Describe
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import SourceFailed
 from agent_reach.shared.settings import Settings
@@ -27,7 +27,6 @@ from agent_reach.shared.state.descriptions import DescriptionStore
 #: `npx` and `uvx` may download a server first.
 PROCESS_START_S = 120
 STILL_BUSY_EVERY_S = 2
-_ACCEPT = {"Accept": "application/json, application/yaml;q=0.9, */*;q=0.5"}
 
 
 @dataclass(frozen=True)
@@ -88,13 +87,7 @@ class SourceFetcher:
 
     async def _fetch(self, request: Describe, job: Job) -> RawResult | Failure:
         source = request.source
-        if source.type == "openapi":
-            return await self.connectors.context.sender.send(
-                job, httpx.Request("GET", source.url or "", headers=_ACCEPT)
-            )
-        connector = self.connectors.get(source.type)
-        assert isinstance(connector, Describer)
-        return await connector.describe(source, job)
+        return await self.connectors.get("http" if source.type == "openapi" else source.type).describe(source, job)
 
     def _job(self, request: Describe, timeout_s: float) -> Job:
         """A call that is in no ledger, to carry the registrant, the origin and the credential."""
@@ -104,17 +97,7 @@ class SourceFetcher:
             auth = None  # a description is often published apart from its API
         endpoint = HttpEndpoint.model_construct(type="http", url=source.url or "", auth=auth)
         capability = Capability.model_construct(name=source.namespace, summary="", idempotent=True, endpoint=endpoint)
-        call = Call(
-            task_id=request.id,
-            principal=registrant,
-            caller=request.caller,
-            capability=source.namespace,
-            arguments={},
-            budget_tokens=limits.MIN_BUDGET_TOKENS,
-            admitted_at=time.time(),
-            timeout_s=timeout_s,
-        )
         entry = CatalogEntry.model_construct(
             capability=capability, origin=request.origin, registrant=registrant, change="", vector=b""
         )
-        return Job(call, entry, self.settings.gateway.under(None, timeout_s))
+        return Job.without_task(request.id, entry, self.settings.gateway.under(None, timeout_s), timeout_s)

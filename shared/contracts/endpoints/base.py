@@ -1,7 +1,7 @@
 """Where a capability lives: what endpoints have in common, and the two basic kinds. `kinds` has the rest."""
 
 import re
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
@@ -124,6 +124,9 @@ def checked_auth(auth: Credential | None) -> Credential | None:
 
 class BaseEndpoint(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    if TYPE_CHECKING:
+        type: str  # each model declares it, as a `Literal`
 
     @property
     def only_reads(self) -> bool:

@@ -1,1 +1,1 @@
-"""One connector for each kind of endpoint other than plain HTTP, knowledge and providers."""
+"""Connectors: the code that calls each type of endpoint. `base` says what one must do, and `pool` holds them."""

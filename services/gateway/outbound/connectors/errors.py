@@ -3,13 +3,14 @@
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
 from agent_reach.gateway.outbound.connectors.interface import Failure
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.text.prompt_block import one_line
 
 T = TypeVar("T")
+
+EXCERPT_CHARS = 1000
 
 
 class ConnectorError(Exception):

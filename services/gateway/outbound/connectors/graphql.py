@@ -5,9 +5,9 @@ from typing import Any
 import httpx
 from graphql import get_introspection_query
 
-from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
+from agent_reach.gateway.outbound.connectors.base import Connector
+from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS
 from agent_reach.gateway.outbound.connectors.interface import Blame, Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.graphql import GraphqlEndpoint, signature_of
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -26,47 +26,35 @@ _REFUSALS: dict[str, tuple[Code, Blame]] = {
 }
 
 
-class GraphqlConnector:
-    def __init__(self, context: ConnectorContext) -> None:
-        self._sender = context.sender
-        self._secrets = context.secrets
-
-    def prepare(self, job: Job) -> Send:
-        endpoint = job.capability.endpoint
-        assert isinstance(endpoint, GraphqlEndpoint)
+class GraphqlConnector(Connector[GraphqlEndpoint]):
+    def prepare(self, job: Job[GraphqlEndpoint]) -> Send:
+        endpoint = job.endpoint
         # A server ignores a variable that the operation does not declare, and the caller would never know.
         if unknown := job.call.arguments.keys() - signature_of(endpoint.query).variables:
             raise InvalidInput(f'{job.name} has no variable "{min(unknown)}".')
         return self._post(job, endpoint.url, endpoint.headers, endpoint.query, job.call.arguments)
 
     async def describe(self, source: Source, job: Job) -> RawResult | Failure:
-        if not source.url:
-            return Failure.unsent(Code.INVALID_ARGUMENT, "A GraphQL source needs a url or a document.")
-        if source.base_url and httpx.URL(source.url).path.endswith(_SCHEMA_FILES):
-            return await self._sender.send(job, httpx.Request("GET", source.url))
-        return await self._post(job, source.url, None, get_introspection_query(), {})()
+        url = source.url or ""
+        if source.base_url and httpx.URL(url).path.endswith(_SCHEMA_FILES):
+            return await self.sender.send(job, httpx.Request("GET", url))
+        return await self._post(job, url, None, get_introspection_query(), {})()
 
-    async def probe(self, job: Job) -> Failure | None:
-        endpoint = job.capability.endpoint
-        assert isinstance(endpoint, GraphqlEndpoint)
-        answer = await self._post(job, endpoint.url, endpoint.headers, "{__typename}", {})()
-        return answer if isinstance(answer, Failure) else None
-
-    async def close(self) -> None:
-        pass  # the connections are the sender's
+    async def probe(self, job: Job[GraphqlEndpoint]) -> RawResult | Failure:
+        return await self._post(job, job.endpoint.url, job.endpoint.headers, "{__typename}", {})()
 
     def _post(self, job: Job, url: str, headers: dict[str, str] | None, query: str, variables: dict[str, Any]) -> Send:
         every = httpx.Headers(_HEADERS, encoding="utf-8")
         every.update(httpx.Headers(headers, encoding="utf-8"))
         body = wire.dump_json({"query": query, "variables": variables})
-        send = self._sender.prepare(job, httpx.Request("POST", url, headers=every, content=body))
+        send = self.sender.prepare(job, httpx.Request("POST", url, headers=every, content=body))
 
         async def attempt() -> RawResult | Failure:
             answer = await send()
             if isinstance(answer, Failure) or len(answer.body) > limits.RESULT_BYTES:
                 return answer
             # Redacted before an error is shortened: half a secret is not recognised.
-            return answer_in(self._secrets.redact(answer.body), job.name)
+            return answer_in(self.secrets.redact(answer.body), job.name)
 
         return attempt
 
@@ -86,7 +74,7 @@ def answer_in(body: bytes, name: str) -> RawResult | Failure:
         if all(value is None for value in data.values()):
             return _failure(errors, name, executed="data" in reply)
         result = {"partial": True, "errors": _described(errors), "data": result}
-    return RawResult(wire.dump_json(result), "application/json")
+    return RawResult.json(result)
 
 
 def _failure(errors: list[dict[str, Any]], name: str, *, executed: bool) -> Failure:

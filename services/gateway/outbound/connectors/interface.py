@@ -1,20 +1,25 @@
-"""What a way of calling tools must do. Limits, the breaker, retries, fallback and redaction are done around it."""
+"""What goes into a connector and what comes out: a job, and a raw result or a failure."""
 
 import hashlib
 import re
+import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Literal, Protocol, Self, runtime_checkable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Literal, Self, cast
 
-from agent_reach.shared.contracts import wire
+from typing_extensions import TypeVar
+
+from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
 from agent_reach.shared.contracts.messages import Call, CatalogEntry
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.contracts.principal import LOCAL
-from agent_reach.shared.contracts.sources import Source
 
-#: `tool`: it is unwell, which the breaker counts. `caller`: it works and said no, so nothing else is tried.
+E = TypeVar("E", bound=BaseEndpoint, default=BaseEndpoint, covariant=True)
+
+#: Whose fault a failure is. The circuit breaker counts the `tool`'s. After the `caller`'s, nothing else is tried.
 Blame = Literal["tool", "caller", "neither"]
 
 
@@ -22,6 +27,10 @@ Blame = Literal["tool", "caller", "neither"]
 class RawResult:
     body: bytes
     content_type: str
+
+    @classmethod
+    def json(cls, value: Any) -> Self:
+        return cls(wire.dump_json(value), "application/json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +47,15 @@ class Failure:
     def unsent(cls, code: Code, message: str, *, transient: bool = False, blame: Blame = "neither") -> "Failure":
         return cls(code, message, sent=False, transient=transient, blame=blame)
 
+    @classmethod
+    def too_large(cls, name: str) -> "Failure":
+        limit = f"{limits.RESULT_BYTES // limits.MB} MB"
+        message = f"{name} ran, but its result is over the limit of {limit}; ask for less."
+        return cls(Code.TOO_LARGE, message, conclusive=True, blame="caller")
+
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class Job(Generic[E]):
     """A task's call to one capability: the one that it was routed to, or a fallback."""
 
     call: Call
@@ -55,6 +70,28 @@ class Job:
     ) -> Self:
         rules = defaults.under(entry.capability.policy, entry.capability.timeout_s)
         return cls(call, entry, rules, record_bytes, deadline)
+
+    @classmethod
+    def without_task(cls, purpose: str, entry: CatalogEntry, rules: Rules, timeout_s: float) -> Self:
+        """For a request that the gateway makes by itself, such as a probe, on behalf of the entry's registrant."""
+        call = Call(
+            task_id=purpose,
+            principal=entry.registrant,
+            capability=entry.capability.name,
+            arguments={},
+            budget_tokens=0,
+            admitted_at=time.time(),
+            timeout_s=timeout_s,
+        )
+        return cls(call, entry, rules)
+
+    def with_endpoint(self, endpoint: BaseEndpoint) -> "Job[Any]":
+        capability = self.capability.model_copy(update={"endpoint": endpoint})
+        return replace(self, entry=self.entry.model_copy(update={"capability": capability}))
+
+    @property
+    def endpoint(self) -> E:
+        return cast(E, self.entry.capability.endpoint)
 
     @property
     def capability(self) -> Capability:
@@ -79,26 +116,3 @@ class Job:
 
 #: Makes one attempt, and never a second by itself unless the job is idempotent. It is cancelled at the deadline.
 Send = Callable[[], Awaitable[RawResult | Failure]]
-
-
-class Connector(Protocol):
-    """Built once, from a `connectors.Toolkit`, when its endpoint type is first called."""
-
-    def prepare(self, job: Job) -> Send:
-        """Do what needs no I/O, before any intent is recorded. May raise `InvalidInput` or `SecretUnusable`."""
-
-    async def close(self) -> None: ...
-
-
-@runtime_checkable
-class Describer(Protocol):
-    """A connector whose servers can say what they offer."""
-
-    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
-        """The document that the source's importer reads. `job` holds the registrant and the credential to use."""
-
-
-@runtime_checkable
-class Prober(Protocol):
-    async def probe(self, job: Job) -> Failure | None:
-        """Check that the job's capability could be called, with its real credentials and without any effect."""

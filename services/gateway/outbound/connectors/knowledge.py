@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from agent_reach.gateway.outbound.connectors.base import Connector
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.knowledge import KnowledgeEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
@@ -12,13 +12,9 @@ from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.state.results import PASSAGES
 
 
-class KnowledgeConnector:
-    def __init__(self, context: ConnectorContext) -> None:
-        self._collections = context.collections
-
-    def prepare(self, job: Job) -> Send:
-        endpoint, query = job.capability.endpoint, job.call.arguments.get("query")
-        assert isinstance(endpoint, KnowledgeEndpoint)
+class KnowledgeConnector(Connector[KnowledgeEndpoint]):
+    def prepare(self, job: Job[KnowledgeEndpoint]) -> Send:
+        endpoint, query = job.endpoint, job.call.arguments.get("query")
         # The name decides the collection, so that a grant of one capability can never read another's documents.
         if not job.name.startswith(NAMESPACE):
             raise InvalidInput(f"{job.name} searches knowledge, so it must be named {NAMESPACE}COLLECTION.")
@@ -26,12 +22,9 @@ class KnowledgeConnector:
             raise InvalidInput(f'{job.name} needs the text "query".')
         return partial(self._search, job.name.removeprefix(NAMESPACE), query, endpoint)
 
-    async def close(self) -> None:
-        """The collections are the gateway's to close."""
-
     async def _search(self, collection: str, query: str, endpoint: KnowledgeEndpoint) -> RawResult | Failure:
         try:
-            index = await self._collections.index(collection)
+            index = await self.context.collections.index(collection)
             hits = await index.search(query, limit=endpoint.limit, min_score=endpoint.min_score)
         except Unavailable as error:
             return Failure(Code.UNREACHABLE, str(error), conclusive=True, transient=True)

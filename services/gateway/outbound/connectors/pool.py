@@ -2,12 +2,15 @@
 
 import pkgutil
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from agent_reach.gateway.knowledge.collections import Collections
-from agent_reach.gateway.outbound.connectors.http.sender import Sender
-from agent_reach.gateway.outbound.connectors.interface import Connector, Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
+from agent_reach.gateway.outbound.connectors.errors import or_failure
+from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits
@@ -30,25 +33,14 @@ CONNECTORS = {
 }
 
 
-@dataclass(frozen=True)
-class ConnectorContext:
-    """What a connector is built from."""
-
-    settings: Settings
-    egress: Egress
-    secrets: Secrets
-    sender: Sender
-    collections: Collections
-
-
 class Connectors:
     def __init__(self, settings: Settings, collections: Collections) -> None:
         egress = Egress(settings.gateway.egress, authenticated=settings.auth.enabled)
         secrets = Secrets(settings.gateway.secrets)
         self.context = ConnectorContext(settings, egress, secrets, Sender(egress, secrets), collections)
-        self._built: dict[str, Connector] = {}
+        self._built: dict[str, Connector[Any]] = {}
 
-    def get(self, endpoint_type: str) -> Connector:
+    def get(self, endpoint_type: str) -> Connector[Any]:
         if endpoint_type not in self._built:
             self._built[endpoint_type] = pkgutil.resolve_name(CONNECTORS[endpoint_type])(self.context)
         return self._built[endpoint_type]
@@ -56,13 +48,18 @@ class Connectors:
     def prepare(self, job: Job) -> Send | Failure:
         """A way to make attempts that raises nothing, and whose answers hold no secret."""
         try:
-            return partial(self._attempt, job, self.get(job.capability.endpoint.type).prepare(job))
+            send = self.get(job.endpoint.type).prepare(job)
+            return send if isinstance(send, Failure) else partial(self._attempt, job, send)
         except InvalidInput as error:
             return Failure.unsent(Code.INVALID_ARGUMENT, self.context.secrets.redact_text(str(error)), blame="caller")
         except SecretUnusable as error:
             return Failure.unsent(Code.UPSTREAM_AUTH, f"{job.name} was not called. {error}")
         except Exception as error:
             return replace(self._crashed(job, error), sent=False)
+
+    async def probe(self, job: Job) -> Failure | None:
+        answer = await or_failure(self.get(job.endpoint.type).probe(job))
+        return answer if isinstance(answer, Failure) else None
 
     async def close(self) -> None:
         for connector in self._built.values():
@@ -78,9 +75,7 @@ class Connectors:
         if isinstance(answer, Failure):
             return replace(answer, message=secrets.redact_text(answer.message))
         if len(answer.body) > limits.RESULT_BYTES:
-            limit = f"{limits.RESULT_BYTES // limits.MB} MB"
-            message = f"{job.name} ran, but its result is over the limit of {limit}; ask for less."
-            return Failure(Code.TOO_LARGE, message, conclusive=True, blame="caller")
+            return Failure.too_large(job.name)
         return RawResult(secrets.redact(answer.body), secrets.redact_text(answer.content_type))
 
     def _crashed(self, job: Job, error: Exception) -> Failure:

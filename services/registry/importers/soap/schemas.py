@@ -11,6 +11,7 @@ from zeep.xsd.types.collection import ListType
 from agent_reach.registry.importers.operations import object_schema, or_null
 from agent_reach.shared.contracts.schemas import Schema
 
+_ARRAY_TYPE = "{http://schemas.xmlsoap.org/soap/encoding/}arrayType"
 #: The first that fits. XML Schema's dates may go without a zone, so JSON Schema's formats are too strict for them.
 _SIMPLE: tuple[tuple[Any, Schema], ...] = (
     (builtins.Boolean, {"type": "boolean"}),
@@ -45,7 +46,7 @@ class Parameters:
         return schema | ({"$defs": definitions} if definitions else {})
 
     def _complex(self, kind: Any) -> Schema:
-        if kind._array_type:
+        if any(each.qname == _ARRAY_TYPE for _, each in kind.attributes):
             raise ValueError("its input holds a SOAP-encoded array, which is not supported")
         fields = [field for name, part in kind.elements_nested for field in self._fields(name, part, needed=True)]
         fields += [(name, self._value(each.type), each.required) for name, each in kind.attributes if each.name]

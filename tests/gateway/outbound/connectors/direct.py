@@ -34,7 +34,7 @@ async def connectors_of(rig):
 
 async def probe(rig, capability, **entry):
     async with connectors_of(rig) as connectors:
-        return await connectors.get(capability["endpoint"]["type"]).probe(job_for(rig, capability, **entry))
+        return await connectors.probe(job_for(rig, capability, **entry))
 
 
 async def attempt(rig, capability, arguments=None, **entry):

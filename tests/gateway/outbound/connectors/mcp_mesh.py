@@ -8,12 +8,12 @@ import time
 import uvicorn
 
 from agent_reach.gateway.outbound.connectors.interface import Job
-from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.shared.auth.attestation import Attestations
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.requests import Requests
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import Call, CatalogEntry
+from tests.gateway.outbound.connectors.direct import connectors_of
 from tests.support import eventually, unique
 
 READ = {"access": "read", "idempotent": True}
@@ -36,16 +36,13 @@ def job_for(rig, capability, origin=""):
 
 @contextlib.asynccontextmanager
 async def own_connector(rig, kind):
-    connectors = Connectors(rig.runtime.settings, None)
-    try:
+    async with connectors_of(rig) as connectors:
         yield connectors.get(kind)
-    finally:
-        await connectors.close()
 
 
 async def probe(rig, capability, origin=""):
-    async with own_connector(rig, capability["endpoint"]["type"]) as connector:
-        return await connector.probe(job_for(rig, capability, origin))
+    async with connectors_of(rig) as connectors:
+        return await connectors.probe(job_for(rig, capability, origin))
 
 
 async def declare(rig, folder, *capabilities):

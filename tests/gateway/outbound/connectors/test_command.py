@@ -105,7 +105,7 @@ async def test_cancelling_kills_the_whole_group(rig, tmp_path):
 async def test_nothing_outlives_a_gateway_that_is_killed(tmp_path):
     gateway = f"""
 import asyncio, pathlib, uvloop
-from agent_reach.gateway.outbound.kinds.command_process import Launch, Processes
+from agent_reach.gateway.outbound.connectors.command.processes import Launch, Processes
 async def main():
     launch = Launch(("sh", "-c", "{LEAVES_A_CHILD}; echo; wait"), (), pathlib.Path())
     async with Processes().running(launch, "x") as child:

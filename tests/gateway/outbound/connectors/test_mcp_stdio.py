@@ -163,6 +163,13 @@ async def test_a_probe_reads_every_page_of_a_server_that_insists_on_initialize(r
         assert 'no longer offers "old"' in (await connector.probe(withdrawn)).message
 
 
+@pytest.mark.parametrize("manner", ["late", "advertises-old"])
+async def test_a_version_is_agreed_when_the_first_discovery_does_not_settle_it(rig, tmp_path, scripted, manner):
+    async with own_connector(rig, "mcp") as connector:
+        assert await connector.probe(job_for(rig, scripted("about", manner), tmp_path / "catalog.yaml")) is None
+    assert len(scripted.starts()) == 1
+
+
 async def test_no_process_starts_unless_a_file_declares_it(rig, tmp_path, scripted):
     job = job_for(rig, scripted("about", cwd=str(tmp_path)))
     assert job.capability.endpoint.starts_process

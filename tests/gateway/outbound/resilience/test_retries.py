@@ -6,7 +6,7 @@ import time
 import pytest
 from aiohttp import web
 
-from agent_reach.gateway.outbound.connectors.http.failures import retry_after_s
+from agent_reach.gateway.outbound.connectors.http_client.failures import retry_after_s
 from agent_reach.shared.contracts.policy import Policy, Rules
 from tests.gateway.rig import ending, hang, nobody_listens, statuses
 from tests.support import eventually, unique

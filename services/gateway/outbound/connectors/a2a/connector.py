@@ -17,14 +17,13 @@ from a2a.utils.errors import A2AError, TaskNotFoundError
 from google.protobuf.json_format import ParseError
 
 from agent_reach.gateway.outbound.connectors.a2a.messages import answer_of, failure_of, is_under_way, request_for
+from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.errors import ConnectorError, or_failure
-from agent_reach.gateway.outbound.connectors.http.sender import Sender, read_body
+from agent_reach.gateway.outbound.connectors.http_client.sender import Sender, read_body
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint
-from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.telemetry.logs import log
@@ -37,30 +36,28 @@ CANCEL_S = 10
 _VERSION = {VERSION_HEADER: PROTOCOL_VERSION_1_0}
 
 
-class A2aConnector:
+class A2aConnector(Connector[A2aEndpoint]):
     def __init__(self, context: ConnectorContext) -> None:
-        self._sender, self._secrets = context.sender, context.secrets
+        super().__init__(context)
         self._background = Background()
 
-    def prepare(self, job: Job) -> Send:
-        request = request_for(_endpoint(job), job.call.arguments, message_id=job.downstream_key)
+    def prepare(self, job: Job[A2aEndpoint]) -> Send:
+        request = request_for(job.endpoint, job.call.arguments, message_id=job.downstream_key)
         return lambda: self._call(job, request)
 
     async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """The agent's card. A URL that does not end in .json is the agent's, with the card in its usual place."""
-        if not source.url:
-            raise InvalidInput('An A2A agent needs its "url", or its card as "document".', field="url")
-        url = httpx.URL(source.url)
+        url = httpx.URL(source.url or "")
         if not url.path.endswith(".json"):
             url = url.copy_with(path=url.path.rstrip("/") + AGENT_CARD_WELL_KNOWN_PATH)
-        return await self._sender.send(job, httpx.Request("GET", url, headers=_VERSION))
+        return await self.sender.send(job, httpx.Request("GET", url, headers=_VERSION))
 
-    async def probe(self, job: Job) -> Failure | None:
+    async def probe(self, job: Job[A2aEndpoint]) -> Failure | None:
         """Asks for a task that does not exist. The card is public, so reading it would not test the credentials."""
 
         async def ask() -> None:
             with contextlib.suppress(TaskNotFoundError):
-                await self._agent(job).get_task(pb.GetTaskRequest(id=str(uuid.uuid4()), tenant=_endpoint(job).tenant))
+                await self._agent(job).get_task(pb.GetTaskRequest(id=str(uuid.uuid4()), tenant=job.endpoint.tenant))
 
         return await self._step(job, ask())
 
@@ -68,7 +65,7 @@ class A2aConnector:
         await self._background.wait(1)
         await self._background.cancel()
 
-    async def _call(self, job: Job, request: pb.SendMessageRequest) -> RawResult | Failure:
+    async def _call(self, job: Job[A2aEndpoint], request: pb.SendMessageRequest) -> RawResult | Failure:
         agent = self._agent(job)
         # It goes on if we are cancelled, because only its answer names the task that must be cancelled too.
         sending = self._background.spawn(self._step(job, agent.send_message(request)))
@@ -77,7 +74,7 @@ class A2aConnector:
             if isinstance(response, Failure):
                 return response
             if not response.HasField("task"):
-                return answer_of(response.message, job.name, self._secrets)
+                return answer_of(response.message, job.name, self.secrets)
             task = await self._wait(job, agent, response.task)
         except asyncio.CancelledError:
             self._background.spawn(self._cancel(job, agent, sending))
@@ -85,10 +82,10 @@ class A2aConnector:
         if isinstance(task, Failure):
             self._background.spawn(self._cancel(job, agent, sending))
             return task
-        return answer_of(task, job.name, self._secrets)
+        return answer_of(task, job.name, self.secrets)
 
-    async def _wait(self, job: Job, agent: ClientTransport, task: pb.Task) -> pb.Task | Failure:
-        ask = pb.GetTaskRequest(id=task.id, tenant=_endpoint(job).tenant, history_length=0)
+    async def _wait(self, job: Job[A2aEndpoint], agent: ClientTransport, task: pb.Task) -> pb.Task | Failure:
+        ask = pb.GetTaskRequest(id=task.id, tenant=job.endpoint.tenant, history_length=0)
         pause_s = FIRST_POLL_S
         while is_under_way(task):
             await asyncio.sleep(pause_s)
@@ -104,14 +101,14 @@ class A2aConnector:
         return task
 
     async def _cancel(
-        self, job: Job, agent: ClientTransport, sending: Awaitable[pb.SendMessageResponse | Failure]
+        self, job: Job[A2aEndpoint], agent: ClientTransport, sending: Awaitable[pb.SendMessageResponse | Failure]
     ) -> None:
         try:
             async with asyncio.timeout(CANCEL_S):
                 response = await sending
                 if isinstance(response, Failure) or not response.HasField("task") or not is_under_way(response.task):
                     return
-                request = pb.CancelTaskRequest(id=response.task.id, tenant=_endpoint(job).tenant)
+                request = pb.CancelTaskRequest(id=response.task.id, tenant=job.endpoint.tenant)
                 if not isinstance(await self._step(job, agent.cancel_task(request)), Failure):
                     return
         except TimeoutError:
@@ -122,19 +119,17 @@ class A2aConnector:
         try:
             return await or_failure(request)
         except A2AError as error:
-            return failure_of(error, job.name, self._secrets)
+            return failure_of(error, job.name, self.secrets)
         except (ParseError, ValueError, TypeError):
             return Failure(Code.UPSTREAM_ERROR, f"{job.name} sent a reply that is not valid A2A.")
 
-    def _agent(self, job: Job) -> ClientTransport:
-        endpoint = _endpoint(job)
-        client = httpx.AsyncClient(transport=_Through(self._sender, job), headers=_VERSION, trust_env=False)
-        return (JsonRpcTransport if endpoint.binding == "JSONRPC" else RestTransport)(
-            client, pb.AgentCard(), endpoint.url
-        )
+    def _agent(self, job: Job[A2aEndpoint]) -> ClientTransport:
+        client = httpx.AsyncClient(transport=_SenderTransport(self.sender, job), headers=_VERSION, trust_env=False)
+        transport = JsonRpcTransport if job.endpoint.binding == "JSONRPC" else RestTransport
+        return transport(client, pb.AgentCard(), job.endpoint.url)
 
 
-class _Through(httpx.AsyncBaseTransport):
+class _SenderTransport(httpx.AsyncBaseTransport):
     def __init__(self, sender: Sender, job: Job) -> None:
         self._sender, self._job = sender, job
 
@@ -158,8 +153,3 @@ class _Through(httpx.AsyncBaseTransport):
             message = f"{self._job.name} sent a reply over the limit of {limits.RESULT_BYTES // limits.MB} MB."
             raise ConnectorError(Failure(Code.TOO_LARGE, message, blame="caller"))
         return httpx.Response(status, content=answer.body)
-
-
-def _endpoint(job: Job) -> A2aEndpoint:
-    assert isinstance(job.capability.endpoint, A2aEndpoint)
-    return job.capability.endpoint

@@ -13,13 +13,12 @@ from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
 from agent_reach.gateway.outbound.connectors.errors import quoted
 from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.security.secrets import Secrets
-from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
 
 _BAD_ARGUMENTS = (errors.InvalidParamsError, errors.ContentTypeNotSupportedError, errors.TaskNotFoundError)
-_TURNED_AWAY = (
+_NOT_RUN = (
     errors.InvalidRequestError,
     errors.MethodNotFoundError,
     errors.UnsupportedOperationError,
@@ -76,7 +75,7 @@ def failure_of(error: errors.A2AError, name: str, secrets: Secrets) -> Failure:
     message = f"{name} answered with an error{quoted(str(error), secrets)}"
     if isinstance(error, _BAD_ARGUMENTS):
         return Failure(Code.INVALID_ARGUMENT, message, conclusive=True, blame="caller")
-    if isinstance(error, _TURNED_AWAY):
+    if isinstance(error, _NOT_RUN):
         return Failure(Code.UPSTREAM_ERROR, message, conclusive=True, blame="neither")
     return Failure(Code.UPSTREAM_ERROR, message)
 
@@ -87,7 +86,7 @@ def _result(artifacts: list[list[pb.Part]]) -> RawResult:
         text = "\n\n".join("".join(part.text for part in parts) for parts in artifacts)
         return RawResult(text.encode(), "text/plain; charset=utf-8")
     values = [_value(part) for parts in artifacts for part in parts]
-    return RawResult(wire.dump_json(values[0] if len(values) == 1 else values), "application/json")
+    return RawResult.json(values[0] if len(values) == 1 else values)
 
 
 def _value(part: pb.Part) -> Any:

@@ -2,41 +2,37 @@
 
 import asyncio
 
+from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.command.command_line import command_line
 from agent_reach.gateway.outbound.connectors.command.processes import Launch, Processes, launch_for, locate
 from agent_reach.gateway.outbound.connectors.errors import or_failure
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.command import CommandEndpoint, Meaning
 from agent_reach.shared.contracts.outcome import Code
 
 
-class CommandConnector:
+class CommandConnector(Connector[CommandEndpoint]):
     def __init__(self, context: ConnectorContext) -> None:
-        self._secrets = context.secrets
+        super().__init__(context)
         self._processes = Processes()
 
-    def prepare(self, job: Job) -> Send:
-        argv, stdin = command_line(_endpoint(job), job.call.arguments)
+    def prepare(self, job: Job[CommandEndpoint]) -> Send:
+        argv, stdin = command_line(job.endpoint, job.call.arguments)
         return lambda: or_failure(self._run(job, argv, stdin))
 
-    async def probe(self, job: Job) -> Failure | None:
+    async def probe(self, job: Job[CommandEndpoint]) -> None:
         """Nothing is run, since no way of running an unknown program is sure to have no effect."""
-
-        async def check() -> None:
-            locate(self._launch(job, [str(_endpoint(job).argv[0])]), job.name)
-
-        return await or_failure(check())
+        locate(self._launch(job, [str(job.endpoint.argv[0])]), job.name)
 
     async def close(self) -> None:
         await self._processes.close()
 
-    def _launch(self, job: Job, argv: list[str]) -> Launch:
-        return launch_for(job, argv, _endpoint(job).env, _endpoint(job).cwd, self._secrets)
+    def _launch(self, job: Job[CommandEndpoint], argv: list[str]) -> Launch:
+        return launch_for(job, argv, job.endpoint.env, job.endpoint.cwd, self.secrets)
 
-    async def _run(self, job: Job, argv: list[str], stdin: bytes) -> RawResult | Failure:
-        endpoint = _endpoint(job)
+    async def _run(self, job: Job[CommandEndpoint], argv: list[str], stdin: bytes) -> RawResult | Failure:
+        endpoint = job.endpoint
         async with self._processes.running(self._launch(job, argv), job.name) as child:
             child.write(stdin)
             child.end_input()
@@ -51,12 +47,7 @@ class CommandConnector:
         meaning = (endpoint.exit_codes or {}).get(code, None if code else "ok")
         if meaning in ("ok", "empty"):
             return RawResult(output if meaning == "ok" else b"", endpoint.content_type)
-        return _failure(job, code, meaning, f"{job.name} {child.last_words(self._secrets)}")
-
-
-def _endpoint(job: Job) -> CommandEndpoint:
-    assert isinstance(job.capability.endpoint, CommandEndpoint)
-    return job.capability.endpoint
+        return _failure(job, code, meaning, f"{job.name} {child.describe_exit(self.secrets)}")
 
 
 def _failure(job: Job, exit_code: int, meaning: Meaning | None, message: str) -> Failure:

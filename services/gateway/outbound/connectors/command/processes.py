@@ -1,4 +1,4 @@
-"""Child processes, for commands and MCP servers: a clean environment, a group of their own, and no survivors."""
+"""Child processes, for commands and MCP servers: a clean environment, a group of their own, and none left behind."""
 
 import asyncio
 import contextlib
@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from agent_reach.gateway.outbound.connectors.errors import ConnectorError
-from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
+from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS, ConnectorError
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import limits
@@ -93,8 +92,8 @@ class Child(asyncio.SubprocessProtocol):
             with contextlib.suppress(OSError):
                 os.killpg(self._group, signal.SIGKILL)
 
-    def last_words(self, secrets: Secrets) -> str:
-        """A sentence on how it ended."""
+    def describe_exit(self, secrets: Secrets) -> str:
+        """Its exit code and the end of its stderr, worded to follow its name."""
         code = self.exit_code or 0
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
         said = " ".join(secrets.redact(bytes(self._stderr)).decode(errors="replace")[-EXCERPT_CHARS:].split())

@@ -2,37 +2,27 @@
 
 import httpx
 
+from agent_reach.gateway.outbound.connectors.base import Connector
 from agent_reach.gateway.outbound.connectors.http.request import build_request
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.catalog.probe_targets import origin_of
 from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
 
 
-class HttpConnector:
-    def __init__(self, context: ConnectorContext) -> None:
-        self._sender = context.sender
+class HttpConnector(Connector[HttpEndpoint]):
+    def prepare(self, job: Job[HttpEndpoint]) -> Send:
+        return self.sender.prepare(job, build_request(job.endpoint, job.call.arguments))
 
-    def prepare(self, job: Job) -> Send:
-        endpoint = job.capability.endpoint
-        assert isinstance(endpoint, HttpEndpoint)
-        return self._sender.prepare(job, build_request(endpoint, job.call.arguments))
-
-    async def probe(self, job: Job) -> Failure | None:
+    async def probe(self, job: Job[HttpEndpoint]) -> RawResult | Failure:
         """A GET of the health path, or else a HEAD of the server's root. Never the capability's own request."""
-        endpoint, path = job.capability.endpoint, job.rules.health_path
-        assert isinstance(endpoint, HttpEndpoint)
+        endpoint, path = job.endpoint, job.rules.health_path
 
         async def read(response: httpx.Response) -> RawResult | Failure:
             # 501 is how some servers refuse a HEAD.
-            well = not response.is_error or response.status_code == httpx.codes.NOT_IMPLEMENTED
-            return RawResult(b"", "") if well else await self._sender.read(job, response)
+            passed = not response.is_error or response.status_code == httpx.codes.NOT_IMPLEMENTED
+            return RawResult(b"", "") if passed else await self.sender.read(job, response)
 
         # X-HTTP-Method-Override and its like would turn the probe into a write.
         fixed = {name: value for name, value in (endpoint.headers or {}).items() if "method" not in name.lower()}
         url, headers = origin_of(endpoint.url) + (path or "/"), httpx.Headers(fixed, encoding="utf-8")
-        answer = await self._sender.send(job, httpx.Request("GET" if path else "HEAD", url, headers=headers), read)
-        return answer if isinstance(answer, Failure) else None
-
-    async def close(self) -> None:
-        pass  # the connections are the sender's
+        return await self.sender.send(job, httpx.Request("GET" if path else "HEAD", url, headers=headers), read)

@@ -9,14 +9,14 @@ from typing import Any
 import anyio
 import mcp_types as types
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-from mcp.client._probe import negotiate_auto  # the public `Client` has this, but takes no dispatcher
 from mcp.client.session import ClientSession
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
 
 from agent_reach.gateway.outbound.connectors.command.processes import Child, Launch, Processes
 from agent_reach.gateway.outbound.connectors.errors import ConnectorError, quoted
-from agent_reach.gateway.outbound.connectors.http.sender import Sender
+from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.connectors.mcp.http import HttpDispatcher
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
@@ -42,14 +42,14 @@ async def over_http(url: str, sender: Sender, secrets: Secrets, job: Job) -> Asy
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(dispatcher.close)
         session = await _enter(stack, dispatcher=dispatcher)
-        await _negotiate(negotiate_auto, session, job, secrets, within_s)
+        await _negotiate(_discover_or_initialize, session, job, secrets, within_s)
         yield Connection(session, dispatcher.session_lost, may_expire=dispatcher.has_session)
 
 
 @contextlib.asynccontextmanager
 async def over_stdio(launch: Launch, processes: Processes, secrets: Secrets, job: Job) -> AsyncIterator[Connection]:
     # Some servers of the earlier versions exit if their first message is anything but `initialize`.
-    for negotiate in (negotiate_auto, ClientSession.initialize):
+    for negotiate in (_discover_or_initialize, ClientSession.initialize):
         async with contextlib.AsyncExitStack() as stack:
             child = await stack.enter_async_context(processes.running(launch, job.name))
             pipes = _Pipes(child, secrets)
@@ -70,6 +70,19 @@ async def _enter(stack: contextlib.AsyncExitStack, **transport: Any) -> ClientSe
     # Told of an exception, the session's task group would wrap it in a group.
     stack.push_async_callback(session.__aexit__, None, None, None)
     return session
+
+
+async def _discover_or_initialize(session: ClientSession) -> None:
+    """The 2026 protocol if the server offers it, else the earlier handshake. The SDK's `Client` takes no dispatcher."""
+    with contextlib.suppress(MCPError, RuntimeError, ValidationError):
+        await session.discover()
+        return
+    try:
+        await session.initialize()
+    except MCPError as error:
+        if error.code != types.UNSUPPORTED_PROTOCOL_VERSION:
+            raise
+        await session.discover()  # a server that was slow to start took the first request after all
 
 
 async def _negotiate(negotiate: Negotiate, session: ClientSession, job: Job, secrets: Secrets, within_s: float) -> None:
@@ -105,7 +118,7 @@ class _Pipes:
     def ending(self) -> str:
         if self._overflowed:
             return f"was stopped for a message over the limit of {limits.RESULT_BYTES // limits.MB} MB."
-        return self._child.last_words(self._secrets) if self._child.ended.is_set() else "was stopped."
+        return self._child.describe_exit(self._secrets) if self._child.ended.is_set() else "was stopped."
 
     async def close(self) -> None:
         self._child.end_input()

@@ -12,6 +12,7 @@ import mcp_types as types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
+from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.command.processes import (
     Launch,
     Processes,
@@ -25,7 +26,6 @@ from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of
 from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, Link, in_use
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint, endpoint_of
@@ -37,40 +37,38 @@ LAST_MOMENT_S = 0.3
 CONTINUE_AFTER_S = 0.2
 
 
-class McpConnector:
+class McpConnector(Connector[McpEndpoint]):
     def __init__(self, context: ConnectorContext) -> None:
-        self._context, self._secrets = context, context.secrets
+        super().__init__(context)
         self._processes, self._background = Processes(), Background()
         self._links: dict[object, Link] = {}
 
-    def prepare(self, job: Job) -> Send:
+    def prepare(self, job: Job[McpEndpoint]) -> Send:
         return lambda: or_failure(self._call(job))
 
     async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """`{"tools": [...]}`, every page of it. For stdio, the job's entry needs the `origin` of the source."""
-        capability = job.capability.model_copy(update={"endpoint": endpoint_of(source, "*")})
-        job = replace(job, entry=job.entry.model_copy(update={"capability": capability}))
-        tools = await or_failure(self._tools(job))
+        tools = await or_failure(self._tools(job.with_endpoint(endpoint_of(source, "*"))))
         if isinstance(tools, Failure):
             return tools
-        return RawResult(self._secrets.redact(wire.dump_json({"tools": tools})), "application/json")
+        return RawResult(self.secrets.redact(wire.dump_json({"tools": tools})), "application/json")
 
-    async def probe(self, job: Job) -> Failure | None:
+    async def probe(self, job: Job[McpEndpoint]) -> Failure | None:
         return await or_failure(self._probe(job))
 
     async def close(self) -> None:
         await self._background.cancel()
         await self._processes.close()
 
-    async def _probe(self, job: Job) -> Failure | None:
-        endpoint = _endpoint(job)
+    async def _probe(self, job: Job[McpEndpoint]) -> Failure | None:
+        endpoint = job.endpoint
         if endpoint.command and self._link(job).resting:
             locate(self._launch(job), job.name)  # starting it for every probe would mean that it never rests
         elif not any(tool["name"] == endpoint.tool for tool in await self._tools(job)):
             return Failure(Code.UPSTREAM_ERROR, f'The server of {job.name} no longer offers "{endpoint.tool}".')
         return None
 
-    async def _tools(self, job: Job) -> list[dict[str, Any]]:
+    async def _tools(self, job: Job[McpEndpoint]) -> list[dict[str, Any]]:
         link = self._link(job)
         if (known := link.connection) and known.may_expire:
             await self._confirm(known, job)
@@ -84,9 +82,9 @@ class McpConnector:
             async with self._using(connection, job, keeps_awake=False):
                 await connection.session.send_ping()
 
-    async def _call(self, job: Job) -> RawResult | Failure:
+    async def _call(self, job: Job[McpEndpoint]) -> RawResult | Failure:
         connection = await self._ready(job)
-        call = partial(connection.session.call_tool, _endpoint(job).tool, job.call.arguments)
+        call = partial(connection.session.call_tool, job.endpoint.tool, job.call.arguments)
         async with self._using(connection, job):
             result = await call(allow_input_required=True)
             # With a state but no question, the server only wants to be asked again to go on.
@@ -97,11 +95,11 @@ class McpConnector:
                 except ConnectorError as error:
                     return replace(error.failure, sent=True, conclusive=False)
         assert isinstance(result, types.CallToolResult | types.InputRequiredResult)
-        return answer_of(result, job.name, self._secrets)
+        return answer_of(result, job.name, self.secrets)
 
-    async def _ready(self, job: Job) -> Connection:
+    async def _ready(self, job: Job[McpEndpoint]) -> Connection:
         """Everything that comes before the call, so whatever fails here has not sent it."""
-        link, over_web = self._link(job), _endpoint(job).url is not None
+        link, over_web = self._link(job), job.endpoint.url is not None
         known = link.connection
         # A write is not sent twice, so it must not be the one to find out that the session has expired.
         doubtful = known and known.may_expire and not job.idempotent
@@ -137,7 +135,7 @@ class McpConnector:
         except MCPError as error:
             if error.code in (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION):
                 connection.lost.set()  # the server has changed since we met it
-            raise ConnectorError(failure_of(error, job.name, self._secrets)) from error
+            raise ConnectorError(failure_of(error, job.name, self.secrets)) from error
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
             message = f"{job.name} sent a reply that is not valid MCP, at {place}."
@@ -145,31 +143,26 @@ class McpConnector:
         finally:
             current_job.reset(token)
 
-    def _launch(self, job: Job) -> Launch:
-        endpoint = _endpoint(job)
+    def _launch(self, job: Job[McpEndpoint]) -> Launch:
+        endpoint = job.endpoint
         program, *words = endpoint.command or []
-        argv = [program, *(with_secrets(word, program, job, self._secrets) for word in words)]
-        return launch_for(job, argv, endpoint.env, endpoint.cwd, self._secrets)
+        argv = [program, *(with_secrets(word, program, job, self.secrets) for word in words)]
+        return launch_for(job, argv, endpoint.env, endpoint.cwd, self.secrets)
 
-    def _link(self, job: Job) -> Link:
+    def _link(self, job: Job[McpEndpoint]) -> Link:
         """Tools of one server share it. A secret that changes leads to a new process, and the old one falls idle."""
-        endpoint = _endpoint(job)
+        endpoint = job.endpoint
         key: object
         connect: Connect
         if endpoint.url:
             key = endpoint.model_dump_json(include={"url", "auth", "security"}), job.entry.registrant
-            connect = partial(over_http, endpoint.url, self._context.sender, self._secrets)
+            connect = partial(over_http, endpoint.url, self.sender, self.secrets)
         else:
             key = launch = self._launch(job)
-            connect = partial(over_stdio, launch, self._processes, self._secrets)
+            connect = partial(over_stdio, launch, self._processes, self.secrets)
         if key not in self._links:
             self._links[key] = Link(connect, self._background, idle_s=endpoint.idle_s, backs_off=not endpoint.url)
         return self._links[key]
-
-
-def _endpoint(job: Job) -> McpEndpoint:
-    assert isinstance(job.capability.endpoint, McpEndpoint)
-    return job.capability.endpoint
 
 
 def _patience_s(job: Job) -> float | None:

@@ -21,7 +21,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_METHOD_HEADER, MCP_PROTOCOL_VERSION_HEADER
 
 from agent_reach.gateway.outbound.connectors.errors import ConnectorError
-from agent_reach.gateway.outbound.connectors.http.sender import ERROR_BYTES, Sender, read_body
+from agent_reach.gateway.outbound.connectors.http_client.sender import ERROR_BYTES, Sender, read_body
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
 from agent_reach.shared.background import Background
@@ -32,7 +32,7 @@ from agent_reach.shared.contracts.outcome import Code
 current_job: ContextVar[Job] = ContextVar("mcp_job")
 
 _SESSION_HEADER = "mcp-session-id"
-_FAREWELL_S = 1
+_CLOSE_S = 1
 _READ = RawResult(b"", "")
 
 
@@ -89,11 +89,11 @@ class HttpDispatcher:
         await self._post({"method": method, "params": params or {}}, (opts or {}).get("headers", {}), _Exchange())
 
     async def close(self) -> None:
-        await self._background.wait(_FAREWELL_S)
+        await self._background.wait(_CLOSE_S)
         await self._background.cancel()
         if self.has_session and not self.session_lost.is_set():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_FAREWELL_S):
+                async with asyncio.timeout(_CLOSE_S):
                     request = httpx.Request("DELETE", self._url, headers=self._headers)
                     await self._sender.send(current_job.get(), request)
 
@@ -155,8 +155,7 @@ class HttpDispatcher:
 
 
 async def _messages(response: httpx.Response, exchange: _Exchange, job: Job) -> AsyncIterator[bytes]:
-    message = f"{job.name} ran, but its result is over the limit of {limits.RESULT_BYTES // limits.MB} MB."
-    too_large = ConnectorError(Failure(Code.TOO_LARGE, message, conclusive=True, blame="caller"))
+    too_large = ConnectorError(Failure.too_large(job.name))
     if response.headers.get("content-type", "").partition(";")[0].strip().lower() != "text/event-stream":
         if len(body := await read_body(response, limits.RESULT_BYTES)) > limits.RESULT_BYTES:
             raise too_large

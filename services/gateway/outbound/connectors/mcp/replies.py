@@ -12,7 +12,7 @@ from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Code
 
 _NEEDS_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
-_TURNED_AWAY = (
+_NOT_RUN = (
     types.PARSE_ERROR,
     types.INVALID_REQUEST,
     types.METHOD_NOT_FOUND,
@@ -42,12 +42,11 @@ def answer_of(
     others = [_plain(block) for block in result.content if not isinstance(block, types.TextContent)]
     value = result.structured_content
     if value is None and not others:
-        return RawResult(
-            "\n".join(texts).encode(), "text/plain; charset=utf-8"
-        )  # the adapter knows JSON when it sees it
+        # The adapter recognises JSON in a text.
+        return RawResult("\n".join(texts).encode(), "text/plain; charset=utf-8")
     if others:
         value = {"data": value, "content": others} if value is not None else list(map(_plain, result.content))
-    return RawResult(wire.dump_json(value), "application/json")
+    return RawResult.json(value)
 
 
 def failure_of(error: MCPError, name: str, secrets: Secrets) -> Failure:
@@ -56,7 +55,7 @@ def failure_of(error: MCPError, name: str, secrets: Secrets) -> Failure:
     message = f"{name} answered MCP error {error.code}{quoted(error.message, secrets)}"
     if error.code == types.INVALID_PARAMS:
         return Failure(Code.INVALID_ARGUMENT, message, conclusive=True, blame="caller")
-    return Failure(Code.UPSTREAM_ERROR, message, conclusive=error.code in _TURNED_AWAY)
+    return Failure(Code.UPSTREAM_ERROR, message, conclusive=error.code in _NOT_RUN)
 
 
 def _needs_input(name: str, question: str, secrets: Secrets) -> Failure:

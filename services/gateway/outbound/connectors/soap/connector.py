@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from agent_reach.gateway.outbound.connectors.http.failures import status_failure
-from agent_reach.gateway.outbound.connectors.http.sender import read_body
+from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
+from agent_reach.gateway.outbound.connectors.http_client.failures import status_failure
+from agent_reach.gateway.outbound.connectors.http_client.sender import read_body
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
-from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import check_url
 from agent_reach.shared.contracts.endpoints.soap import SoapEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -27,34 +27,34 @@ if TYPE_CHECKING:
 MOST_DOCUMENTS = 200
 #: SOAP 1.1 sends every fault as 500, and SOAP 1.2 the sender's as 400.
 _FAULT_STATUSES = (400, 500)
-_UNWELL_STATUSES = (403, 502, 503, 504)
+_OUTAGE_STATUSES = (403, 502, 503, 504)
+_NO_ZEEP = Failure.unsent(Code.UNREACHABLE, NO_ZEEP)
 
 
-class SoapConnector:
+class SoapConnector(Connector[SoapEndpoint]):
     def __init__(self, context: ConnectorContext) -> None:
-        self._sender = context.sender
-        self._secrets = context.secrets
+        super().__init__(context)
         self._has_zeep = find_spec("zeep") is not None
 
-    def prepare(self, job: Job) -> Send:
+    def prepare(self, job: Job[SoapEndpoint]) -> Send | Failure:
         if not self._has_zeep:
-            return _no_zeep
+            return _NO_ZEEP
         from agent_reach.gateway.outbound.connectors.soap.messages import Operation
 
-        operation = Operation(_endpoint_of(job), job.name)
-        return self._sender.prepare(job, operation.request(job.call.arguments), partial(self._read, job, operation))
+        operation = Operation(job.endpoint, job.name)
+        return self.sender.prepare(job, operation.request(job.call.arguments), partial(self._read, job, operation))
 
     async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """A JSON list of [location, text]: the WSDL, and then everything that it imports."""
-        if not source.url:
-            return Failure.unsent(Code.INVALID_ARGUMENT, "A SOAP source needs a url or a document.")
-        waiting, seen, documents, size = deque([source.url]), {source.url}, [], 0
+        first = source.url or ""
+        anonymous = job.with_endpoint(job.endpoint.model_copy(update={"auth": None, "security": None}))
+        waiting, seen, documents, size = deque([first]), {first}, [], 0
         while waiting:
             location = waiting.popleft()
             try:
                 check_url(location)
-                asking = job if _origin(location) == _origin(source.url) else _without_credentials(job)
-                answer = await self._sender.send(asking, httpx.Request("GET", location))
+                asking = job if _origin(location) == _origin(first) else anonymous
+                answer = await self.sender.send(asking, httpx.Request("GET", location))
                 if isinstance(answer, Failure):
                     return replace(answer, message=f"{location} could not be fetched. {answer.message}")
                 size += len(answer.body)
@@ -69,35 +69,27 @@ class SoapConnector:
             documents.append((location, text_of(root)))
             waiting.extend(found)
             seen.update(found)
-        return RawResult(wire.dump_json(documents), "application/json")
+        return RawResult.json(documents)
 
-    async def probe(self, job: Job) -> Failure | None:
+    async def probe(self, job: Job[SoapEndpoint]) -> RawResult | Failure:
         """No operation is known to be harmless, so this is a GET, which a healthy service may well refuse."""
         if not self._has_zeep:
-            return await _no_zeep()
+            return _NO_ZEEP
 
         async def read(response: httpx.Response) -> RawResult | Failure:
-            return (
-                await self._sender.read(job, response)
-                if response.status_code in _UNWELL_STATUSES
-                else RawResult(b"", "")
-            )
+            failed = response.status_code in _OUTAGE_STATUSES
+            return await self.sender.read(job, response) if failed else RawResult(b"", "")
 
-        endpoint = _endpoint_of(job)
-        request = httpx.Request("GET", endpoint.url, headers=httpx.Headers(endpoint.headers, encoding="utf-8"))
-        answer = await self._sender.send(job, request, read)
-        return answer if isinstance(answer, Failure) else None
-
-    async def close(self) -> None:
-        pass  # the connections are the sender's
+        headers = httpx.Headers(job.endpoint.headers, encoding="utf-8")
+        return await self.sender.send(job, httpx.Request("GET", job.endpoint.url, headers=headers), read)
 
     async def _read(self, job: Job, operation: "Operation", response: httpx.Response) -> RawResult | Failure:
         if not response.is_success and response.status_code not in _FAULT_STATUSES:
-            return await self._sender.read(job, response)
+            return await self.sender.read(job, response)
         body, content_type = await read_body(response, limits.RESULT_BYTES), response.headers.get("content-type", "")
         if len(body) > limits.RESULT_BYTES and response.is_success:
             return RawResult(body, content_type)  # which is refused as too large
-        body = self._secrets.redact(body)  # before a fault is shortened: half a secret is not recognised
+        body = self.secrets.redact(body)  # before a fault is shortened: half a secret is not recognised
         if answer := await asyncio.to_thread(operation.answer, response.status_code, content_type, body):
             return answer
         if response.is_success:
@@ -105,21 +97,6 @@ class SoapConnector:
         return status_failure(response, body, job.name, now=0)
 
 
-async def _no_zeep() -> Failure:
-    return Failure.unsent(Code.UNREACHABLE, NO_ZEEP)
-
-
-def _endpoint_of(job: Job) -> SoapEndpoint:
-    assert isinstance(job.capability.endpoint, SoapEndpoint)
-    return job.capability.endpoint
-
-
 def _origin(location: str) -> tuple[str, bytes]:
     url = httpx.URL(location)
     return url.scheme, url.netloc
-
-
-def _without_credentials(job: Job) -> Job:
-    endpoint = job.capability.endpoint.model_copy(update={"auth": None, "security": None})
-    capability = job.capability.model_copy(update={"endpoint": endpoint})
-    return replace(job, entry=job.entry.model_copy(update={"capability": capability}))

@@ -11,7 +11,7 @@ from zeep.exceptions import DTDForbidden, EntitiesForbidden, Fault, TransportErr
 from zeep.wsdl.attachments import MessagePack
 from zeep.xsd import ComplexType, CompoundValue
 
-from agent_reach.gateway.outbound.connectors.http.failures import EXCERPT_CHARS
+from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS
 from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.connectors.json_values import plain
 from agent_reach.shared.contracts import wire
@@ -26,9 +26,18 @@ _REJECTED = {"Client", "Sender", "VersionMismatch", "MustUnderstand", "DataEncod
 _UNAUTHORISED = {"FailedAuthentication", "InvalidSecurity", "InvalidSecurityToken"}
 
 
+class _Unsent:
+    """A zeep transport that gives back what it was to send."""
+
+    def post_xml(self, _address: str, envelope: Element, headers: dict[str, str]) -> tuple[Element, dict[str, str]]:
+        return envelope, headers
+
+
 @lru_cache(maxsize=256)
 def _client(wsdl: str, imports: tuple[tuple[str, str], ...]) -> Any:
-    return open_client(wsdl, dict(imports))
+    client = open_client(wsdl, dict(imports))
+    client.transport, client.settings.raw_response = _Unsent(), True
+    return client
 
 
 class Operation:
@@ -45,10 +54,8 @@ class Operation:
         endpoint, body, named = self._endpoint, self._operation.input.body, dict(arguments)
         positional = [named.pop("value", None)] if body and not isinstance(body.type, ComplexType) else []
         try:
-            # zeep's public ways either send the envelope too, or leave out its HTTP headers.
-            envelope, written = self._binding._create(
-                endpoint.operation, positional, named, client=self._client, options={"address": endpoint.url}
-            )
+            options = {"address": endpoint.url}
+            envelope, written = self._binding.send(self._client, options, endpoint.operation, positional, named)
         except (zeep.exceptions.Error, TypeError, ValueError, LookupError, AttributeError) as error:
             reason = one_line(str(error), EXCERPT_CHARS).rstrip(".")
             raise InvalidInput(f"{self._name} cannot take these arguments: {reason}.") from error
@@ -80,11 +87,7 @@ class Operation:
                 return None
         if isinstance(result, MessagePack):
             result = {"body": result.root, "attachments": [each.content for each in result.attachments]}
-        return (
-            RawResult(wire.dump_json(plain(_data(result))), "application/json")
-            if httpx.codes.is_success(status)
-            else None
-        )
+        return RawResult.json(plain(_data(result))) if httpx.codes.is_success(status) else None
 
 
 def _failure(fault: Any, name: str) -> Failure:

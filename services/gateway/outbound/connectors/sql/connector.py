@@ -6,11 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.connectors.pool import ConnectorContext
 from agent_reach.gateway.outbound.connectors.sql.rows import Statement
 from agent_reach.gateway.outbound.connectors.sql.sqlite import Sqlite
-from agent_reach.gateway.outbound.security.secrets import SecretUnusable
 from agent_reach.shared.contracts.endpoints.sql import SqlEndpoint, locate, numbered
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
@@ -21,30 +20,27 @@ if TYPE_CHECKING:
 NO_DRIVER = "PostgreSQL needs the sql extra at the gateway: pip install 'agent-reach-mesh[sql]'."
 
 
-class SqlConnector:
+class SqlConnector(Connector[SqlEndpoint]):
     def __init__(self, context: ConnectorContext) -> None:
-        self._context = context
+        super().__init__(context)
         self._sqlite = Sqlite()
         self._postgres: Postgres | None = None
 
-    def prepare(self, job: Job) -> Send:
+    def prepare(self, job: Job[SqlEndpoint]) -> Send | Failure:
         return self._prepare(job, run=True)
 
-    async def probe(self, job: Job) -> Failure | None:
-        try:
-            answer = await self._prepare(job, run=False)()
-        except SecretUnusable as error:
-            return Failure.unsent(Code.UPSTREAM_AUTH, str(error))
-        return answer if isinstance(answer, Failure) else None
+    async def probe(self, job: Job[SqlEndpoint]) -> RawResult | Failure:
+        """The database only compiles the statement."""
+        send = self._prepare(job, run=False)
+        return send if isinstance(send, Failure) else await send()
 
     async def close(self) -> None:
         self._sqlite.close()
         if self._postgres:
             self._postgres.close()
 
-    def _prepare(self, job: Job, *, run: bool) -> Send:
-        endpoint = job.capability.endpoint
-        assert isinstance(endpoint, SqlEndpoint)
+    def _prepare(self, job: Job[SqlEndpoint], *, run: bool) -> Send | Failure:
+        endpoint = job.endpoint
         place = locate(endpoint.database)
         text, names = numbered(endpoint.query, "?" if isinstance(place, Path) else "$")
         values = _values(job, names) if run else dict.fromkeys(names)
@@ -52,21 +48,17 @@ class SqlConnector:
         if isinstance(place, Path):
             if not job.entry.origin:
                 reason = "only the operator's catalog files may declare a SQLite file"
-                return partial(_unsent, Code.FORBIDDEN, f"{job.name} was not called: {reason}.")
+                return Failure.unsent(Code.FORBIDDEN, f"{job.name} was not called: {reason}.")
             return partial(self._sqlite.run, place, statement)
         if self._postgres is None:
             if not find_spec("asyncpg"):
-                return partial(_unsent, Code.UNREACHABLE, NO_DRIVER)
+                return Failure.unsent(Code.UNREACHABLE, NO_DRIVER)
             from agent_reach.gateway.outbound.connectors.sql.postgres import Postgres
 
-            self._postgres = Postgres(self._context.egress)
-        reveal = partial(self._context.secrets.reveal, url=place.origin, registrant=job.entry.registrant)
+            self._postgres = Postgres(self.context.egress)
+        reveal = partial(self.secrets.reveal, url=place.origin, registrant=job.entry.registrant)
         password = reveal(endpoint.secret) if endpoint.secret else ""
         return partial(self._postgres.run, place, password, statement, job.rules.connect_timeout_s)
-
-
-async def _unsent(code: Code, message: str) -> RawResult | Failure:
-    return Failure.unsent(code, message)
 
 
 def _values(job: Job, names: list[str]) -> dict[str, Any]:

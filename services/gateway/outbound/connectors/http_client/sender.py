@@ -10,8 +10,8 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from agent_reach.gateway.outbound.connectors.http.credentials import Credentials
-from agent_reach.gateway.outbound.connectors.http.failures import status_failure, transport_failure
+from agent_reach.gateway.outbound.connectors.http_client.credentials import Credentials
+from agent_reach.gateway.outbound.connectors.http_client.failures import status_failure, transport_failure
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.egress_session import guarded_session

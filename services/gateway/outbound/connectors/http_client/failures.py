@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 import aiohttp
 import httpx
 
+from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS
 from agent_reach.gateway.outbound.connectors.interface import Blame, Failure
 from agent_reach.gateway.outbound.security.egress_session import refusal_in
 from agent_reach.shared.contracts.outcome import Code
@@ -14,7 +15,6 @@ from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.text.prompt_block import one_line
 
 TRANSIENT_STATUSES = {429, 502, 503, 504}
-EXCERPT_CHARS = 1000
 
 _CODES = {401: Code.UPSTREAM_AUTH, 403: Code.UPSTREAM_AUTH, 429: Code.RATE_LIMITED}
 _ADVICE = {

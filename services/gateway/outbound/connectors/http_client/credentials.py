@@ -177,8 +177,7 @@ class Credentials:
 
 
 def _alternatives(job: Job) -> list[list[Credential]]:
-    endpoint = job.capability.endpoint
-    return endpoint.alternatives if isinstance(endpoint, WebEndpoint) else []
+    return job.endpoint.alternatives if isinstance(job.endpoint, WebEndpoint) else []
 
 
 def _with_pair(pairs: list[str], name: str, value: str) -> list[str]:
