@@ -8,6 +8,8 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+READMES = [ROOT / "README.md", ROOT / "README.zh-CN.md"]
+QUICKSTART = ROOT / "docs" / "quickstart.md"
 MARKS = {"as", "background", "continued", "exit", "file", "hidden", "needs", "not run", "stop"}
 
 

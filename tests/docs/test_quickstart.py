@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.docs.pages import ROOT, blocks_of
+from tests.docs.pages import QUICKSTART, ROOT, blocks_of
 from tests.docs.reader import Reader
 
 AS_NOBODY = """#!/bin/sh
@@ -47,7 +47,7 @@ def newcomers_path(scratch):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_quickstart_leads_from_a_wheel_to_answers_from_gitea(scratch, newcomers_path):
-    blocks = blocks_of(ROOT / "docs" / "quickstart.md")
+    blocks = blocks_of(QUICKSTART)
     uv = shutil.which("uv") or ROOT / ".tools" / "bin" / "uv"
 
     with Reader(scratch, blocks, {"PATH": newcomers_path}, patience_s=600) as reader:

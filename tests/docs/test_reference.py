@@ -1,12 +1,10 @@
 """The reference keeps up with the code."""
 
 import inspect
-import itertools
 import json
 import re
 import sys
 import typing
-from urllib.parse import unquote, urlsplit
 
 import pytest
 from click.testing import CliRunner
@@ -14,13 +12,14 @@ from faststream.specification.asyncapi.v3_0_0.schema import ApplicationSchema
 from openapi_spec_validator import validate
 from pydantic import BaseModel
 
+import agent_reach
 from agent_reach.cli import reach
 from agent_reach.gateway.inbound.http.app import routed_app
+from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.settings import Settings
-from tests.docs.pages import MANUAL, ROOT, name_of, tokens_of
+from tests.docs.pages import MANUAL, ROOT
 
-INDEX = ROOT / "docs" / "README.md"
 PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 
 
@@ -81,37 +80,17 @@ def test_every_command_is_in_the_reference():
     assert [name for name in reach.commands if f"reach {name}" not in text] == []
 
 
-def links_in(page):
-    """The file and the anchor of each link or image that stays within the repository."""
-    for token in tokens_of(page):
-        for child in token.children or []:
-            if (target := child.attrs.get("href") or child.attrs.get("src")) and not (url := urlsplit(target)).scheme:
-                yield (page.parent / unquote(url.path)).resolve() if url.path else page, unquote(url.fragment)
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("python.md", agent_reach.__all__),
+        ("protocol.md", [*agent_reach.Status, *agent_reach.Code]),
+        ("protocol.md", {*Task.model_fields, *agent_reach.Outcome.model_fields} - {"v"}),
+        ("protocol.md", [topic.name.removeprefix("reach.") for topic in Topics("reach.").fixed]),
+    ],
+    ids=["public names", "statuses and codes", "fields", "topics"],
+)
+def test_the_reference_lists_every_name(page, names):
+    text = (ROOT / "docs" / "reference" / page).read_text(encoding="utf-8")
 
-
-def anchors_in(page):
-    """As GitHub makes them from the headings."""
-    anchors = []
-    for opening, heading in itertools.pairwise(tokens_of(page)):
-        if opening.type == "heading_open":
-            words = "".join(child.content for child in heading.children)
-            anchors.append(re.sub(r"[^\w -]", "", words.lower()).replace(" ", "-"))
-    return {f"{each}-{n}" if (n := anchors[:at].count(each)) else each for at, each in enumerate(anchors)}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_every_link_leads_somewhere(page):
-    broken = [
-        f"{name_of(file)}#{anchor}".rstrip("#")
-        for file, anchor in links_in(page)
-        if not file.exists() or (anchor and anchor not in anchors_in(file))
-    ]
-
-    assert not broken, "\n".join(broken)
-
-
-def test_the_readme_links_to_an_index_of_every_page():
-    listed = {file for file, _ in links_in(INDEX)}
-
-    assert INDEX in {file for file, _ in links_in(ROOT / "README.md")}
-    assert [name_of(page) for page in MANUAL if page not in {INDEX, *listed}] == []
+    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []

@@ -19,7 +19,7 @@ Marks go in an HTML comment straight before a block, on its first line, joined b
     <!-- exit: 3 -->               The exit code. A shell block ends at its first command that fails.
     <!-- continued -->             Run the Python block before this one again, with this one added to its end.
     <!-- needs: cluster -->        The whole page gets the variables that this pytest fixture returns.
-    <!-- not run: needs Docker --> The reason. Its `reach` commands are still parsed, and its Python compiled.
+    <!-- not run: needs Docker --> The reason. Its Python, `reach` commands and `make` targets are still checked.
 
 A step that the page leaves to its prose goes inside the comment (`hidden: python` and `hidden: yaml` work too):
 
@@ -48,11 +48,17 @@ from agent_reach.shared.contracts.sources import CatalogWithSources
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.parsing.files import load_file
 from agent_reach.shared.settings import Settings
-from tests.docs.pages import MANUAL, ROOT, Block, blocks_of, name_of
+from tests.docs.pages import MANUAL, QUICKSTART, READMES, ROOT, Block, blocks_of, name_of
 from tests.docs.reader import Reader
 
-PAGES = [page for page in MANUAL if page.parent != ROOT / "docs"]
-RUN_PAGES = [page for page in PAGES if "```sh" in page.read_text("utf-8") or "```python" in page.read_text("utf-8")]
+PAGES = [*READMES, *MANUAL]
+# test_quickstart.py follows the quickstart, and the Chinese README has the blocks of the English one.
+RUN_PAGES = [
+    page
+    for page in PAGES
+    if page not in (QUICKSTART, READMES[1]) and re.search("```sh|```python|<!-- hidden", page.read_text("utf-8"))
+]
+MAKE_TARGETS = re.findall(r"^([\w-]+):(?!=)", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE)
 A_CAPABILITY = {"name": "a.b", "summary": "Do it", "endpoint": {"type": "http", "url": "https://example.com"}}
 
 
@@ -129,6 +135,8 @@ def check(block, scratch):
     elif block.language == "sh":
         for arguments in [] if block.runs else reach_commands(block.text):
             parse(reach, arguments)
+        for target in re.findall(r"^make ([\w-]+)", block.text, re.MULTILINE):
+            assert target in MAKE_TARGETS, f"{block.place}: the Makefile has no {target}"
     elif block.language != "mermaid":
         assert {"file", "not run"} & block.marks.keys(), f"{block.place}: nothing tests this block"
 
@@ -137,6 +145,15 @@ def check(block, scratch):
 def test_every_block_is_valid(page, tmp_path):
     for block in blocks_of(page):
         check(block, tmp_path)
+
+
+def test_both_readmes_have_the_same_blocks_but_for_comments():
+    english, chinese = (
+        [(each.language, each.marks, re.sub(r"  +# .*", "", each.text), each.shown) for each in blocks_of(readme)]
+        for readme in READMES
+    )
+
+    assert english and english == chinese
 
 
 @pytest.mark.slow
@@ -161,6 +178,7 @@ def test_the_page_works_as_written(page, tmp_path, request):
         Block("page:1", "sh", "export KEY=$(reach keys create me --rol admin)", {"not run": "a reason"}),
         Block("page:1", "sh", "reach catalog sho orders.get", {"not run": "a reason"}),
         Block("page:1", "sh", "reach trace", {"not run": "a reason"}),
+        Block("page:1", "sh", "make dmeo", {"not run": "a reason"}),
         Block("page:1", "sh", "reach up", {"not run": ""}),
         Block("page:1", "text", "the output of nothing"),
     ],
