@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from agent_reach.router.engine import Engine
+from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.tuning.evaluation import attempt, read_set, report
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import DEFAULT_MODEL, EmbeddingSettings, RoutingSettings
@@ -30,8 +31,8 @@ async def main(data, model=DEFAULT_MODEL):
     reports = {}
     for folder in sorted(data.iterdir()):
         tools, queries = read_set(folder)
-        engine = Engine(embedder, RoutingSettings())
-        await engine.update([(tool, None) for tool in tools], [])
+        engine = Engine(Searcher(embedder), RoutingSettings())
+        await engine.searcher.update([(tool, None) for tool in tools])
         trials = [await attempt(engine, query) for query in queries]
         held_out = [each for each in trials if each.query.expect][1::2]
         held_out += [each for each in trials if not each.query.expect][1::2]

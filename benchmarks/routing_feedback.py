@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from agent_reach.router.engine import Engine
+from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.tuning.evaluation import attempt, read_set, report
 from agent_reach.shared.catalog.search_text import feedback_id_for
 from agent_reach.shared.contracts.messages import FeedbackExample
@@ -16,23 +17,26 @@ from agent_reach.shared.text.rewriting import rewrite
 
 async def main(folder, embedder=None):
     tools, queries = read_set(folder)
-    engine = Engine(embedder or await load_embedder(EmbeddingSettings()), RoutingSettings())
+    engine = Engine(Searcher(embedder or await load_embedder(EmbeddingSettings())), RoutingSettings())
     valid, foreign = [each for each in queries if each.expect], [each for each in queries if not each.expect]
 
-    async def measure(taught, asked):
-        lessons = defaultdict(list)
-        for query in taught:
+    async def measure(corrected, asked):
+        feedback = defaultdict(list)
+        for query in corrected:
             text = rewrite(query.text)
-            lessons[query.expect[0]].append(
+            feedback[query.expect[0]].append(
                 FeedbackExample(id=feedback_id_for(text), text=text, principal="benchmark", at=0)
             )
-        await engine.update([(tool, None) for tool in tools], [], lessons)
+        await engine.searcher.update([(tool, None) for tool in tools], [], feedback)
         return [await attempt(engine, query) for query in asked]
 
     results = defaultdict(list)
-    for taught, asked in ((valid[::2], valid[1::2]), (valid[1::2], valid[::2])):  # each half teaches the other
-        wrong = [each.query for each in await measure([], taught) if not each.right]
-        for title, some in (("None", []), ("On the requests ranked wrongly", wrong), ("On every request", taught)):
+    for corrected, asked in (
+        (valid[::2], valid[1::2]),
+        (valid[1::2], valid[::2]),
+    ):  # each half is feedback for the other
+        wrong = [each.query for each in await measure([], corrected) if not each.right]
+        for title, some in (("None", []), ("On the requests ranked wrongly", wrong), ("On every request", corrected)):
             results[title] += await measure(some, asked + foreign)
     print("| Feedback | Wrong tool first | Routed | Right, of those routed | Out of scope, routed |")
     print("|---" * 5 + "|")

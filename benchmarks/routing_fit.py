@@ -1,4 +1,4 @@
-"""Fit the weights in services/router/confidence.py: python benchmarks/routing_fit.py DATA/routing
+"""Fit the weights in services/router/index/confidence.py: python benchmarks/routing_fit.py DATA/routing
 
 Only every other request of each kind is read, so that the rest stay a fair test. Small catalogs are drawn from the
 large ones, with and without examples; there, a request for a tool that was left out is out of scope.
@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from agent_reach.router.engine import Engine
-from agent_reach.router.tiers.confidence import Evidence
-from agent_reach.router.tuning.evaluation import Query, read_set
+from agent_reach.router.index.confidence import Evidence
+from agent_reach.router.index.searcher import Searcher
+from agent_reach.router.tuning.evaluation import LabelledRequest, read_set
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 from agent_reach.shared.text.rewriting import rewrite
@@ -36,18 +37,18 @@ class Remembering:
 
 def noise(rng):
     words = ("".join(rng.choices(string.ascii_lowercase, k=rng.randint(3, 8))) for _ in range(rng.randint(1, 4)))
-    return Query(text=" ".join(words), expect=[])
+    return LabelledRequest(text=" ".join(words), expect=[])
 
 
 async def observe(embedder, tools, valid, foreign, weight):
     """Rows of (features, weight, right, relevant)."""
-    engine = Engine(embedder, RoutingSettings())
-    await engine.update([(tool, None) for tool in tools], [])
+    engine = Engine(Searcher(embedder), RoutingSettings())
+    await engine.searcher.update([(tool, None) for tool in tools])
     rows = []
     for queries, share in ((valid, 1 - OUT_OF_SCOPE), (foreign, OUT_OF_SCOPE)):
         for query in queries:
-            found = await engine.finder.shortlist(rewrite(query.text), tags=(), usable=lambda _: True, limit=1)
-            features = np.outer([1 - found.unread, found.unread], found.evidence).ravel()
+            found = await engine.searcher.shortlist(rewrite(query.text), tags=(), usable=lambda _: True, limit=1)
+            features = np.outer([1 - found.unreadable, found.unreadable], found.evidence).ravel()
             right = found.matches[0].capability.name in query.expect
             rows.append((features, weight * share / len(queries), right, queries is valid))
     return rows

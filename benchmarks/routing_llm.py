@@ -8,10 +8,9 @@ import asyncio
 import sys
 import time
 
-from agent_reach.router.tiers.llm_tier import Consultation, LlmTier
+from agent_reach.router.tiers.llm_tier import LlmContext, LlmTier
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.models.llm import Llm
-from agent_reach.shared.settings.routing import LlmSettings
+from agent_reach.shared.settings.routing import LlmSettings, RoutingSettings
 
 TIMEOUT_S = 120
 TOOLS = {
@@ -27,19 +26,19 @@ def capability(name, summary, properties):
 
 
 async def main(url, model):
-    llm = Llm(LlmSettings(url=url, model=model, timeout_s=TIMEOUT_S))
-    arbiter, answers = LlmTier([llm]), []
+    settings = RoutingSettings(llm=LlmSettings(url=url, model=model, timeout_s=TIMEOUT_S))
+    tier, answers = LlmTier(settings), []
     candidates = [capability(name, *definition) for name, definition in TOOLS.items()]
     for request in REQUESTS:
-        talk = Consultation(request, (), time.time() + TIMEOUT_S)
-        pick = await arbiter.choose(talk, candidates)
-        print(request, "->", talk.log, "kept:", pick and pick.arguments)
-        answers += talk.log
-    talk = Consultation("do I need an umbrella", (), time.time() + TIMEOUT_S)
-    await arbiter.reword(talk, candidates[0].summary)
-    print(talk.request, "->", talk.log)
-    await arbiter.close()
-    return all(each["answer"] in ("picked", "none", "unsure", "reworded") for each in answers + talk.log)
+        context = LlmContext(request, (), time.time() + TIMEOUT_S)
+        pick = await tier.choose(context, candidates)
+        print(request, "->", context.log, "kept:", pick and pick.arguments)
+        answers += context.log
+    context = LlmContext("do I need an umbrella", (), time.time() + TIMEOUT_S)
+    await tier.reword(context, candidates[0].summary)
+    print(context.request, "->", context.log)
+    await tier.close()
+    return all(each["answer"] in ("picked", "none", "unsure", "reworded") for each in answers + context.log)
 
 
 if __name__ == "__main__":

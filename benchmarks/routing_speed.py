@@ -14,6 +14,7 @@ import tracemalloc
 from pathlib import Path
 
 from agent_reach.router.engine import Engine
+from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.tuning.evaluation import read_set
 from agent_reach.shared.catalog.search_text import embed_capability
 from agent_reach.shared.contracts.task import Task
@@ -43,12 +44,12 @@ async def seconds(awaitable):
 
 async def measure(embedder, upserts, queries):
     tracemalloc.start()
-    engine = Engine(embedder, RoutingSettings())
-    await engine.update(upserts, [])
+    engine = Engine(Searcher(embedder), RoutingSettings())
+    await engine.searcher.update(upserts)
     gc.collect()
     megabytes = tracemalloc.get_traced_memory()[0] / 2**20
     tracemalloc.stop()
-    change = await seconds(engine.update(upserts[:1], []))
+    change = await seconds(engine.searcher.update(upserts[:1]))
 
     tasks = [Task(text=text) for text in dict.fromkeys(query.text for query in queries)]  # a repeat would be cached
     embedding, deciding = [], []

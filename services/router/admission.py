@@ -55,17 +55,17 @@ class Admission:
 
     async def admit(self, record: Record, task: Task, caller: Principal | None) -> Entry | None:
         """The entry of a task that is ours to route, or None if it needs nothing more."""
-        # An id made from the record's place is the same when the record is delivered again.
+        # An id made from the record's position is the same when the record is delivered again.
         task_id = task.task_id or record.task_id or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
         if caller is None:
             entry = await self.ledger.get(task_id)
             if entry is None or entry.fingerprint != task.fingerprint:
                 raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
             return entry if entry.state == "open" else None
-        if self._forgotten(record):
+        if self._is_past_retention(record):
             raise Expired("The task is older than the ledger remembers, so it may have run already.")
         try:
-            entry = await self._record(record, task_id, task, caller)
+            entry = await self._add_to_ledger(record, task_id, task, caller)
         except KeyConflict as conflict:
             await self.settler.refuse(conflict.entry, Refusal.of(Code.INVALID_TASK, str(conflict)), SERVICE)
             return None
@@ -83,16 +83,18 @@ class Admission:
         with contextlib.suppress(ReachError):
             caller, body = self.identity.signer(record, body)
         task_id, partition = _return_address(record, body)
-        if task_id is None or isinstance(error, Expired) or self._forgotten(record):
+        if task_id is None or isinstance(error, Expired) or self._is_past_retention(record):
             return
         codes = {TooLarge: Code.TOO_LARGE, Poison: Code.INTERNAL_ERROR, Unauthenticated: Code.FORBIDDEN}
         code = codes.get(type(error), Code.INVALID_TASK)
         # A conflict means that the id is another task's, which keeps its one outcome.
         with contextlib.suppress(Conflict):
-            entry = await self._record(record, task_id, Task(text="(unreadable)", reply_partition=partition), caller)
+            entry = await self._add_to_ledger(
+                record, task_id, Task(text="(unreadable)", reply_partition=partition), caller
+            )
             await self.settler.refuse(entry, Refusal.of(code, str(error)[:2000]), SERVICE)
 
-    async def _record(self, record: Record, task_id: str, task: Task, caller: Principal) -> Entry:
+    async def _add_to_ledger(self, record: Record, task_id: str, task: Task, caller: Principal) -> Entry:
         return await self.ledger.admit(
             task_id,
             task,
@@ -103,7 +105,7 @@ class Admission:
             steps=[step(SERVICE, "admitted", door="kafka")],
         )
 
-    def _forgotten(self, record: Record) -> bool:
+    def _is_past_retention(self, record: Record) -> bool:
         return record.appended_at + self.retention_s < time.time()
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_reach.router.admission import SERVICE, Admission
-from agent_reach.router.arguments.masking import masked, without
+from agent_reach.router.arguments.masking import mask_in_text, masked
 from agent_reach.router.decision import Decision, Route
 from agent_reach.router.engine import Engine
+from agent_reach.router.index.ranking import Usable
+from agent_reach.router.loop_guard import LoopGuard, hand_off
 from agent_reach.router.scope import Scope
-from agent_reach.router.sessions.loop_guard import LoopGuard, hand_off
-from agent_reach.router.sessions.store import SessionStore, SessionTurn
-from agent_reach.router.tiers.similarity import Usable
-from agent_reach.router.tuning.misses import Misses, miss_in
+from agent_reach.router.sessions import SessionStore
+from agent_reach.router.tuning.misses import MissStore
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.view import Catalog
@@ -34,13 +34,13 @@ class TaskHandler:
     engine: Engine
     sessions: SessionStore
     loop_guard: LoopGuard
-    misses: Misses
+    misses: MissStore
     session_log: SessionLog
     catalog: Catalog
     ledger: Ledger
     settler: Settler
     publisher: Publisher
-    loop_handoff: str | None  # the capability that takes over a session which is going round in circles
+    loop_handoff: str | None  # the capability that takes over a session which keeps repeating a call
 
     async def on_task(self, record: Record, body: bytes) -> None:
         task, caller = self.admission.read_task(record, body)
@@ -57,51 +57,54 @@ class TaskHandler:
 
     async def _route(self, record: Record, task: Task, entry: Entry) -> Entry | None:
         """Record the task's call and return its entry, or refuse the task and return None."""
+        # 1. What may the caller reach?
         caller, named = entry.caller, self.catalog.get(task.capability or "")
         if named and not self.scope.access.allows(caller, named):
             refusal = Refusal.of(Code.FORBIDDEN, f"{caller.name} may not call {named.name}.", capability=named.name)
             await self.settler.refuse(entry, refusal, SERVICE)
             return None
         usable = await self.scope.usable_by(caller, named)
+
+        # 2. Choose a capability and read its arguments (engine.py). The loop guard may overrule the call.
         decision = await self._decide(task, entry, usable)
         verdict, steps = decision.verdict, [await self._trace_step(decision)]
         if task.session and isinstance(verdict, Route):
             verdict = await self._check_for_loop(entry, task.session, verdict, decision.text, usable, steps)
 
-        if isinstance(verdict, Refusal):
-            if named and verdict.error.code == Code.UNAVAILABLE:
-                verdict = verdict.model_copy(update={"error": self.scope.availability.explain(named)})
-            if miss := miss_in(decision, caller.name):
-                await self.misses.add(miss)
-            await self.session_log.add(entry.task_id, principal=entry.principal, session=task.session)
-            await self.settler.refuse(entry, verdict, SERVICE, task=task, origin=record.origin, steps=steps)
-            return None
-        call = Call(
-            task_id=entry.task_id,
-            principal=entry.principal,
-            caller=caller,
-            access=verdict.capability.access,
-            capability=verdict.capability.name,
-            arguments=verdict.arguments,
-            text=decision.text,
-            session=task.session,
-            idempotency_key=task.idempotency_key,
-            budget_tokens=entry.budget_tokens,
-            admitted_at=entry.admitted_at,
-            timeout_s=self.catalog.timeout_for(task, verdict.capability),
-            catalog_offset=self.catalog.shown,
-        )
-        return await self.ledger.route(call, steps)
+        # 3. Record the call, or settle the task with its refusal.
+        if isinstance(verdict, Route):
+            call = Call(
+                task_id=entry.task_id,
+                principal=entry.principal,
+                caller=caller,
+                access=verdict.capability.access,
+                capability=verdict.capability.name,
+                arguments=verdict.arguments,
+                text=decision.text,
+                session=task.session,
+                idempotency_key=task.idempotency_key,
+                budget_tokens=entry.budget_tokens,
+                admitted_at=entry.admitted_at,
+                timeout_s=self.catalog.timeout_for(task, verdict.capability),
+                catalog_offset=self.catalog.shown,
+            )
+            return await self.ledger.route(call, steps)
+        if named and verdict.error.code == Code.UNAVAILABLE:
+            verdict = verdict.model_copy(update={"error": self.scope.availability.explain(named)})
+        await self.misses.add_if_missed(decision, caller.name)
+        await self.session_log.add(entry.task_id, principal=entry.principal, session=task.session)
+        await self.settler.refuse(entry, verdict, SERVICE, task=task, origin=record.origin, steps=steps)
+        return None
 
     async def _decide(self, task: Task, entry: Entry, usable: Usable) -> Decision:
         """The session learns of the decision before the caller does, so that a follow-up finds it on any replica."""
         decide = partial(self.engine.decide, task, usable=usable, principal=entry.principal, deadline=entry.deadline)
         if not task.session:
             return await decide()
-        while True:
+        while True:  # again if another task has answered the same question meanwhile
             session = await self.sessions.before(entry.task_id, entry.caller, task.session)
             decision = await decide(session=session)
-            turn = SessionTurn.of(entry.task_id, task, decision, session.waiting if decision.resumes else None)
+            turn = decision.as_turn(entry.task_id, task, session)
             if await self.sessions.add(turn, entry.caller, task.session, resumes=decision.resumes):
                 return decision
 
@@ -111,7 +114,7 @@ class TaskHandler:
         chosen = verdict.capability if isinstance(verdict, Route) else await self.scope.definition(verdict.capability)
         if chosen:
             arguments, hidden = masked(verdict.arguments or {}, chosen.parameters)
-            facts = {name: without(value, hidden) if name == "query" else value for name, value in facts.items()}
+            facts = {name: mask_in_text(value, hidden) if name == "query" else value for name, value in facts.items()}
             facts |= {"capability": chosen.name, "arguments": arguments}
         return step(SERVICE, "decided", **facts)
 
@@ -122,10 +125,10 @@ class TaskHandler:
         loop = await self.loop_guard.check(entry, session, route, text)
         if loop is None:
             return route
-        helper = await self.scope.definition(self.loop_handoff)
-        if helper and helper.name != route.capability.name and usable(helper):
-            handed = await asyncio.to_thread(hand_off, helper, loop, session, text)
+        target = await self.scope.definition(self.loop_handoff)
+        if target and target.name != route.capability.name and usable(target):
+            handed = await asyncio.to_thread(hand_off, target, loop, session, text)
             if handed and await self.loop_guard.may_hand_off(entry, session, route, text):
-                steps.append(step(SERVICE, "handed_off", loop=route.capability.name, to=helper.name))
+                steps.append(step(SERVICE, "handed_off", loop=route.capability.name, to=target.name))
                 return handed
         return loop

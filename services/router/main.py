@@ -9,19 +9,18 @@ from functools import partial
 from agent_reach.router.admission import SERVICE, Admission
 from agent_reach.router.engine import Engine
 from agent_reach.router.handlers import TaskHandler
-from agent_reach.router.index.definitions import Definitions
-from agent_reach.router.index.vectors import NumpyVectors, VectorStore
+from agent_reach.router.index.definitions import DefinitionLoader
+from agent_reach.router.index.searcher import Searcher
+from agent_reach.router.loop_guard import LoopGuard
 from agent_reach.router.queries import QueryHandler
 from agent_reach.router.scope import Scope
-from agent_reach.router.sessions.loop_guard import LoopGuard
-from agent_reach.router.sessions.store import SessionStore
-from agent_reach.router.tuning.misses import Misses
+from agent_reach.router.sessions import SessionStore
+from agent_reach.router.tuning.misses import MissStore
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts.messages import CatalogEntry
 from agent_reach.shared.models.embedding import Embedder
 from agent_reach.shared.service.runtime import Runtime
-from agent_reach.shared.settings import Settings
 
 
 @contextlib.asynccontextmanager
@@ -30,11 +29,16 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
     ledger, settler, auditor, publisher = runtime.ledger, runtime.settler, runtime.auditor, runtime.publisher
     async with contextlib.AsyncExitStack() as stack:
         enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
-        definitions = await enter(contextlib.aclosing(Definitions(runtime.bus, topics.catalog, store)))
-        vectors = await enter(_vectors(settings, embedder))
-        engine = await enter(contextlib.aclosing(Engine(embedder, settings.routing, vectors, definitions.whole)))
+        definitions = DefinitionLoader(runtime.bus, topics.catalog, store)
+        stack.push_async_callback(definitions.aclose)
+        qdrant = None
+        if settings.qdrant:
+            module = await asyncio.to_thread(importlib.import_module, "agent_reach.router.index.qdrant")
+            qdrant = await enter(module.connect(settings.qdrant, prefix=settings.prefix, model=embedder.model))
+        searcher = Searcher(embedder, qdrant)
+        engine = await enter(contextlib.aclosing(Engine(searcher, settings.routing, definitions.load)))
         scope = Scope(catalog, definitions, runtime.access, runtime.availability, settings.gateway)
-        misses = Misses(store, retention_s=settings.retention_s)
+        misses = MissStore(store, retention_s=settings.retention_s)
         admission = Admission(runtime.identity, catalog, ledger, settler, auditor, settings.retention_s)
         queries = QueryHandler(runtime.identity, scope, engine, misses, catalog, runtime.control, auditor, publisher)
         tasks = TaskHandler(
@@ -52,7 +56,7 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
             settings.routing.loop_handoff,
         )
 
-        await catalog.follow(partial(_index, engine, runtime.availability))
+        await catalog.follow(partial(_index, searcher, runtime.availability))
         stack.push_async_callback(loops.cancel)
         loops.spawn(repeat("look for providers", runtime.availability.refresh, every_s=1))
         await enter(consume(SERVICE, topics.queries, queries.on_query, window=64))
@@ -60,20 +64,9 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         yield
 
 
-async def _index(engine: Engine, availability: Availability, changes: Mapping[str, CatalogEntry | None]) -> None:
+async def _index(searcher: Searcher, availability: Availability, changes: Mapping[str, CatalogEntry | None]) -> None:
     upserts = [(entry.capability, entry.vector) for entry in changes.values() if entry]
     feedback = {name: entry.learned for name, entry in changes.items() if entry and entry.learned}
-    await engine.update(upserts, [name for name, entry in changes.items() if entry is None], feedback)
+    await searcher.update(upserts, [name for name, entry in changes.items() if entry is None], feedback)
     # A provider takes its lease before it registers, so it is routable as soon as it is in the catalog.
     await availability.refresh()
-
-
-@contextlib.asynccontextmanager
-async def _vectors(settings: Settings, embedder: Embedder) -> AsyncIterator[VectorStore]:
-    if not settings.qdrant:
-        yield NumpyVectors()
-        return
-    qdrant = await asyncio.to_thread(importlib.import_module, "agent_reach.router.index.qdrant")
-    vectors = qdrant.QdrantVectors.connect(settings.qdrant, prefix=settings.prefix, model=embedder.model)
-    async with contextlib.aclosing(vectors):
-        yield vectors

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from agent_reach.router.admission import SERVICE
 from agent_reach.router.engine import Engine
 from agent_reach.router.scope import Scope
-from agent_reach.router.tiers.candidates import SCHEMA_BYTES
-from agent_reach.router.tuning.lint import Findings, lint
-from agent_reach.router.tuning.misses import Misses
+from agent_reach.router.tiers.choice import SCHEMA_BYTES
+from agent_reach.router.tuning.lint import LintReport, lint
+from agent_reach.router.tuning.misses import MissStore
 from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.publisher import Publisher
@@ -32,7 +32,7 @@ class QueryHandler:
     identity: Identity
     scope: Scope
     engine: Engine
-    misses: Misses
+    misses: MissStore
     catalog: Catalog
     control: TaskControl
     auditor: Auditor
@@ -42,7 +42,7 @@ class QueryHandler:
         query = await self.identity.request(Query, record, body)
         if query.expires_at and query.expires_at < time.time():
             return
-        answer: Ranking | Findings | Outcome | ReachError
+        answer: Ranking | LintReport | Outcome | ReachError
         try:
             await self.catalog.reach(query.catalog_offset)
             if query.search:
@@ -68,14 +68,14 @@ class QueryHandler:
         ]
         return ranking.model_copy(update={"candidates": candidates})
 
-    async def _lint(self, caller: Principal) -> Findings:
+    async def _lint(self, caller: Principal) -> LintReport:
         """Covers what the caller may see. Others' requests are quoted only to an operator."""
-        access, finder, listed = self.scope.access, self.engine.finder, self.catalog.entries
-        entries = [each for each in finder.index.entries.values() if access.allows(caller, each.capability)]
+        access, searcher, listed = self.scope.access, self.engine.searcher, self.catalog.entries
+        entries = [each for each in searcher.index.entries.values() if access.allows(caller, each.capability)]
         feedback = {name: each.learned for name, each in listed.items() if may_give_feedback(access, caller, each)}
         operates = access.may(caller, "operate")
         misses = [each for each in await self.misses.latest() if operates or each.principal == caller.name]
-        return await asyncio.to_thread(lint, entries, finder.scale, feedback, misses)
+        return await asyncio.to_thread(lint, entries, searcher.scale, feedback, misses)
 
     async def _act(self, query: Query) -> Outcome:
         if query.task_id is None:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from agent_reach.router.index.definitions import Definitions
-from agent_reach.router.tiers.similarity import Usable
+from agent_reach.router.index.definitions import DefinitionLoader
+from agent_reach.router.index.ranking import Usable
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.catalog.availability import Availability, has_fallback_or_stale
 from agent_reach.shared.catalog.view import Catalog
@@ -15,7 +15,7 @@ from agent_reach.shared.contracts.principal import Principal
 @dataclass(frozen=True)
 class Scope:
     catalog: Catalog
-    definitions: Definitions
+    definitions: DefinitionLoader
     access: Access
     availability: Availability
     defaults: Rules
@@ -32,4 +32,4 @@ class Scope:
     async def definition(self, name: str | None) -> Capability | None:
         """The whole capability, of which the router's catalog may hold only an outline."""
         capability = self.catalog.get(name or "")
-        return await self.definitions.whole(capability) if capability else None
+        return await self.definitions.load(capability) if capability else None

@@ -1,4 +1,4 @@
-"""A large capability, cut to what finding it takes. Its card, and so its rank, is that of the whole."""
+"""An outline: a large capability, cut to what searching needs. It keeps the search text, and so ranks the same."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _DESCRIBING = ("type", "format", "pattern", "default", "example", "examples", "c
 
 
 class Outline(Capability):
-    """Never to be called, validated against or shown: `Definitions.whole` gives the capability for that."""
+    """Never to be called, validated against or shown: `DefinitionLoader.load` gives the capability for that."""
 
     change: str  # the registration that wrote the whole
     offset: int  # of its record

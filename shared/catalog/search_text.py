@@ -1,4 +1,4 @@
-"""A capability's card: the texts by which it is found, and their vector."""
+"""A capability's search text: the texts by which it is found, and their vector."""
 
 import asyncio
 import hashlib
@@ -17,13 +17,13 @@ from agent_reach.shared.parsing.parameters import parameters_of, required_of
 from agent_reach.shared.text.keywords import split_name, terms
 from agent_reach.shared.text.rewriting import STOP_WORDS
 
-_STAMP_BYTES = 8
+_FINGERPRINT_BYTES = 8
 _MAX_CHARS = 700  # of one embedded text
 MAX_KEYWORD_CHARS = 2000  # of the prose, and of the parameters
 MAX_ENUM_VALUES = 30
 _MAX_CLAUSES = 8
 _MAX_EXAMPLES = 100
-_AT_ONCE = 8  # cards: enough to keep an embedder's threads busy, and few enough that no other change waits long
+_AT_ONCE = 8  # capabilities: enough to keep an embedder's threads busy, and few enough that no other change waits long
 _CLAUSE_END = re.compile(r"(?<=[.!?,;])\s+|(?<=[。！？；])|\n+")
 
 
@@ -47,8 +47,8 @@ def _examples(capability: Capability) -> list[str]:
     return [each[:_MAX_CHARS] for each in capability.examples[-_MAX_EXAMPLES:] if each.strip()]
 
 
-def _views(capability: Capability) -> list[tuple[str, float]]:
-    """The texts whose weighted mean is the card's vector.
+def _weighted_texts(capability: Capability) -> list[tuple[str, float]]:
+    """The texts whose weighted mean is the capability's vector.
 
     Clauses are embedded apart since a request usually asks for one of the things that a description lists. A few
     examples outweigh the description, since they are worded as requests are.
@@ -56,21 +56,21 @@ def _views(capability: Capability) -> list[tuple[str, float]]:
     name, prose = split_name(capability.name), _prose(capability)
     clauses = [each for each in _CLAUSE_END.split(prose) if each.strip()][:_MAX_CLAUSES]
     gist = " ".join(word for word in f"{name} {prose[:_MAX_CHARS]}".split() if word.lower() not in STOP_WORDS)
-    views = [
+    texts = [
         (f"{name}: {prose} {_parameter_text(capability)}".strip(), 1.0),
         (gist, 0.7),
         (name, 0.3),
         *((each, 1 / len(clauses)) for each in clauses),
         *((each, 1.2) for each in _examples(capability)),
     ]
-    return [(text[:_MAX_CHARS], weight) for text, weight in views]
+    return [(text[:_MAX_CHARS], weight) for text, weight in texts]
 
 
-def with_feedback(capability: Capability, lessons: Sequence[FeedbackExample]) -> Capability:
-    """The capability with its lessons among its examples."""
-    if not lessons:
+def with_feedback(capability: Capability, feedback: Sequence[FeedbackExample]) -> Capability:
+    """The capability with its feedback among its examples."""
+    if not feedback:
         return capability
-    return capability.model_copy(update={"examples": [*capability.examples, *(each.text for each in lessons)]})
+    return capability.model_copy(update={"examples": [*capability.examples, *(each.text for each in feedback)]})
 
 
 def feedback_id_for(query: str) -> str:
@@ -89,15 +89,15 @@ def search_terms(capability: Capability) -> list[str]:
 
 def search_text_digest(capability: Capability) -> str:
     """Changes when, and only when, the capability has to be embedded again."""
-    return hashlib.sha256(json.dumps(_views(capability)).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(_weighted_texts(capability)).encode()).hexdigest()[:32]
 
 
 async def embed_capability(embedder: Embedder, capability: Capability) -> bytes:
-    """The card's vector, packed for the catalog."""
-    views = _views(capability)
-    vectors = await embedder.embed([text for text, _ in views])
-    vector = normalised(np.array([weight for _, weight in views]) @ vectors)
-    return _stamp(embedder.model, capability) + vector.astype("<f2").tobytes()
+    """The capability's vector, packed for the catalog."""
+    texts = _weighted_texts(capability)
+    vectors = await embedder.embed([text for text, _ in texts])
+    vector = normalised(np.array([weight for _, weight in texts]) @ vectors)
+    return _fingerprint(embedder.model, capability) + vector.astype("<f2").tobytes()
 
 
 async def embed_each(embedder: Embedder, capabilities: Sequence[Capability]) -> AsyncIterator[tuple[Capability, bytes]]:
@@ -111,14 +111,14 @@ async def embed_each(embedder: Embedder, capabilities: Sequence[Capability]) -> 
 
 def is_current(packed: bytes, model: str, capability: Capability) -> bool:
     """Whether `packed` was made by this model from this capability's present text."""
-    return packed.startswith(_stamp(model, capability))
+    return packed.startswith(_fingerprint(model, capability))
 
 
 def vectors_of(packed: Sequence[bytes]) -> Vectors:
     """One row for each, all being from one model."""
     rows = np.frombuffer(b"".join(packed), "<f2").reshape(len(packed), -1 if packed else 0)
-    return rows[:, _STAMP_BYTES // 2 :].astype(np.float32)
+    return rows[:, _FINGERPRINT_BYTES // 2 :].astype(np.float32)
 
 
-def _stamp(model: str, capability: Capability) -> bytes:
-    return hashlib.sha256(f"{model} {search_text_digest(capability)}".encode()).digest()[:_STAMP_BYTES]
+def _fingerprint(model: str, capability: Capability) -> bytes:
+    return hashlib.sha256(f"{model} {search_text_digest(capability)}".encode()).digest()[:_FINGERPRINT_BYTES]

@@ -105,9 +105,9 @@ class RemoteEmbedder:
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         run = asyncio.get_running_loop().run_in_executor
-        lane = self._queries if len(texts) == 1 else self._batches
+        pool = self._queries if len(texts) == 1 else self._batches
         starts = range(0, len(texts), self._CHUNK)
-        chunks = [await run(lane, self._request, texts[start : start + self._CHUNK]) for start in starts]
+        chunks = [await run(pool, self._request, texts[start : start + self._CHUNK]) for start in starts]
         return np.concatenate([self._none, *chunks])
 
     def _request(self, texts: Sequence[str]) -> Vectors:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any, Literal
 
 from agent_reach.shared.contracts import limits, wire
@@ -26,7 +27,7 @@ class Llm:
     """Answers by `deadline` (seconds since the epoch) and within `timeout_s`, or raises `LlmFailed`. It never retries.
 
     `instructions` must be our own words. What users and tools wrote goes in `material`, which is sent as one JSON
-    document in a message of its own, so that none of it can end its quotation or pass for part of the frame.
+    document in a message of its own, so that none of it can end its quotation or pass for part of the instructions.
     """
 
     def __init__(self, settings: LlmSettings) -> None:
@@ -40,49 +41,42 @@ class Llm:
         if settings.api_key:
             headers["authorization"] = f"Bearer {settings.api_key.get_secret_value()}"
         self._client = httpx.AsyncClient(headers=headers, timeout=None)
-        self._turns = asyncio.Semaphore(settings.concurrency)
-
-    async def text(self, instructions: str, material: Any, *, deadline: float, max_tokens: int | None = None) -> str:
-        return await self._complete(instructions, material, deadline, max_tokens, {})
+        self._concurrency = asyncio.Semaphore(settings.concurrency)
 
     async def json(self, instructions: str, material: Any, schema: Schema, *, deadline: float) -> dict[str, Any]:
         """A JSON object. The server is asked to hold it to `schema`, but not all do: check what you use."""
         form: dict[str, Any] = {"type": self._settings.response_format}
         if self._settings.response_format == "json_schema":
             form["json_schema"] = {"name": "answer", "schema": schema}
-        content = await self._complete(instructions, material, deadline, None, {"response_format": form})
-        try:
+        content = await self.text(instructions, material, deadline=deadline, response_format=form)
+        with suppress(InvalidInput):
             if isinstance(answer := wire.parse_json(content.encode()), dict):
                 return answer
-        except InvalidInput:
-            pass
         raise LlmFailed("malformed", f"{self.model} did not answer with a JSON object.")
 
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def _complete(
-        self, instructions: str, material: Any, deadline: float, max_tokens: int | None, form: dict[str, Any]
+    async def text(
+        self, instructions: str, material: Any, *, deadline: float, max_tokens: int | None = None, **options: Any
     ) -> str:
-        # Servers read <|im_end|> and its like as the end of a turn even within a string. Escaped, it is the same JSON.
+        # Servers end a message at <|im_end|> and its like, even within a string. Escaped, it is the same JSON.
         quoted = wire.dump_json(material).decode().replace("<", "\\u003c")
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": quoted}]
         request = {"model": self.model, "temperature": 0, "max_tokens": max_tokens or self._settings.max_tokens}
-        request |= {"messages": messages, **form, **self._settings.extra_body}
+        request |= {"messages": messages, **options, **self._settings.extra_body}
         wait_s = min(self._settings.timeout_s, deadline - time.time())
         try:
-            async with asyncio.timeout(wait_s), self._turns:
+            async with asyncio.timeout(wait_s), self._concurrency:
                 reply = await self._post({name: value for name, value in request.items() if value is not None})
         except TimeoutError:
             raise LlmFailed("slow", f"{self.model} did not answer within {max(wait_s, 0):.1f} s.") from None
-        try:
+        with suppress(InvalidInput, LookupError, TypeError, AttributeError):
             choice = wire.parse_json(reply)["choices"][0]
             if choice.get("finish_reason") == "length":
                 raise LlmFailed("cut_short", f"{self.model} ran out of tokens before it finished its answer.")
             if content := choice["message"]["content"].strip():
                 return str(content)
-        except (InvalidInput, LookupError, TypeError, AttributeError):
-            pass
         raise LlmFailed("malformed", f"The API of {self.model} did not answer with a chat completion that has text.")
 
     async def _post(self, request: dict[str, Any]) -> bytes:

@@ -3,8 +3,11 @@ import asyncio
 import pytest
 
 from agent_reach.router.engine import Engine
+from agent_reach.router.index.searcher import Searcher
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+from agent_reach.shared.state.store import Store
+from tests.support import unique
 
 _VECTORS = {}
 
@@ -33,11 +36,20 @@ async def engine_with(embedder):
     engines = []
 
     async def build(*tools, embedder=embedder, **settings):
-        engine = Engine(embedder, RoutingSettings(**settings))
-        await engine.update([(tool, None) for tool in tools], [])
+        engine = Engine(Searcher(embedder), RoutingSettings(**settings))
+        await engine.searcher.update([(tool, None) for tool in tools])
         engines.append(engine)
         return engine
 
     yield build
     for engine in engines:
         await engine.aclose()
+
+
+@pytest.fixture(params=["embedded", "real"])
+async def store(request):
+    prefix = unique("t") + "."
+    real = request.param == "real" and request.getfixturevalue("cluster")["REACH_REDIS"]
+    store = Store.remote(real, prefix=prefix) if real else Store.embedded(prefix=prefix)
+    yield store
+    await store.close()

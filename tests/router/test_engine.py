@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from agent_reach.router.decision import Route
-from agent_reach.router.tiers.candidates import SCHEMA_BYTES
+from agent_reach.router.tiers.choice import SCHEMA_BYTES
 from agent_reach.shared.catalog.search_text import embed_capability, search_text_digest
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.task import Search, Task
@@ -144,13 +144,13 @@ async def test_only_changed_text_is_embedded_again(engine_with, embedder):
     stored = await embed_capability(embedder, WEATHER)
     slower = ORDERS.model_copy(update={"timeout_s": 30})
     embedder.texts.clear()
-    await engine.update([(WEATHER, stored), (slower, None)], [])
+    await engine.searcher.update([(WEATHER, stored), (slower, None)])
     assert embedder.texts == []
     assert search_text_digest(slower) == search_text_digest(ORDERS)
     assert (await verdict(engine, text="where is order AB123456?")).capability.timeout_s == 30
 
     reworded = WEATHER.model_copy(update={"summary": "Report tides"})
-    await engine.update([(reworded, stored)], ["orders.get"])
+    await engine.searcher.update([(reworded, stored)], ["orders.get"])
     assert "Report tides" in embedder.texts
     assert search_text_digest(reworded) != search_text_digest(WEATHER)
     assert names(await ranking(engine, "order")) == ["weather.forecast"]
@@ -158,13 +158,13 @@ async def test_only_changed_text_is_embedded_again(engine_with, embedder):
 
 async def test_an_emptied_catalog_matches_nothing(engine_with):
     engine = await engine_with(ORDERS)
-    await engine.update([], ["orders.get", "never.there"])
+    await engine.searcher.update([], ["orders.get", "never.there"])
     assert (await verdict(engine, text="where is order AB123456?")).error.code == "no_match"
 
 
 async def test_a_search_sees_all_of_a_change_or_none(engine_with):
     engine = await engine_with(ORDERS)
-    change = asyncio.create_task(engine.update([(each, None) for each in TOOLS[1:]], ["orders.get"]))
+    change = asyncio.create_task(engine.searcher.update([(each, None) for each in TOOLS[1:]], ["orders.get"]))
     sizes = set()
     while not change.done():
         sizes.add(len(names(await ranking(engine, "order", limit=20))))
@@ -181,7 +181,7 @@ async def test_another_model_is_judged_on_its_own_scale_and_ignores_the_old_vect
             return normalised(np.pad(await embedder.embed(texts), ((0, 0), (0, 1)), constant_values=2))
 
     engine = await engine_with(embedder=Narrow())
-    await engine.update([(each, await embed_capability(embedder, each)) for each in TOOLS], [])
+    await engine.searcher.update([(each, await embed_capability(embedder, each)) for each in TOOLS])
     assert (await ranking(engine, "what's the weather in Paris")).decision == "route"
     assert (await ranking(engine, "purple monkey dishwasher")).decision == "no_route"
 

@@ -1,5 +1,6 @@
 """Arguments taken from a request's words. A value is taken only if it is there and could belong nowhere else."""
 
+import asyncio
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -9,8 +10,8 @@ from typing import Any
 
 import jsonschema_rs
 
-from agent_reach.router.arguments.examples import FORMAT_EXAMPLES
 from agent_reach.router.arguments.mentions import UNSPACED, Mention, Mentions, apart_from, outermost
+from agent_reach.router.arguments.validation import FORMAT_EXAMPLES
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import flattened, parameters_of, required_of
@@ -18,6 +19,7 @@ from agent_reach.shared.text.keywords import CJK, split_name, terms
 from agent_reach.shared.text.rewriting import STOP_WORDS
 
 MAX_CHARS = 4000  # a longer text is a document: a value somewhere in it is not clearly meant as an argument
+_INLINE_CHARS = 500  # a longer text is read in a thread
 _MAX_PARAMETERS = 64
 _CONTEXT_CHARS = 48
 
@@ -30,7 +32,7 @@ _IDENTIFIERS = {"id", "code", "number", "no", "sku", "key"}
 _STARTS = {"from", "source", "src", "origin", "start", "begin", "since", "after", "base", "departure"}
 _ENDS = {"to", "target", "destination", "dest", "end", "until", "before"}
 
-_LINK = re.compile(r"\s*[:=：]\s*|\s+(?:is|of|as|to|set to|named|called|titled)\s+|\s*[是为]\s*|\s*")
+_AFTER_LABEL = re.compile(r"\s*[:=：]\s*|\s+(?:is|of|as|to|set to|named|called|titled)\s+|\s*[是为]\s*|\s*")
 _ASSIGNS = re.compile(r"[:=：]\s*$")
 _AFTER_START = re.compile(r"(?:\b(?:from|since|between|after|starting)|[从自由])\s*$", re.IGNORECASE)
 _AFTER_END = re.compile(r"(?:\b(?:to|into|until|till|through|before)|[到至成])\s*$", re.IGNORECASE)
@@ -48,7 +50,7 @@ _WORDS_THAT_ARE_CODES = {"ALL", "TRY", "TOP", "CUP", "PEN", "MAD", "GET", "PUT",
 
 @dataclass
 class _Slot:
-    """A parameter, as far as it matters for finding its value."""
+    """A slot to fill: a parameter, as far as it matters for finding its value."""
 
     name: str
     schema: Schema  # of one item, if the parameter is a list
@@ -85,19 +87,33 @@ class _Slot:
     def textual(self) -> bool:
         return not self.shaped and self.schema.get("type", "string") == "string"
 
-    def holds(self, names: set[str]) -> bool:
+    def is_text_named(self, names: set[str]) -> bool:
         """Whether it is free text under one of `names`."""
         return " ".join(self.words) in names and self.textual and not self.many
 
 
-def extract(capability: Capability, text: str, given: dict[str, Any], *, by_name: bool) -> dict[str, Any]:
-    """`given`, with what `text` clearly adds to it. Nothing in `given` is changed."""
+async def read_arguments(
+    capability: Capability, text: str, given: dict[str, Any], *, text_is_input: bool = False
+) -> dict[str, Any]:
+    """`extract`, without holding up the event loop."""
+    if not text:
+        return given
+    if len(text) <= _INLINE_CHARS:
+        return extract(capability, text, given, text_is_input=text_is_input)
+    return await asyncio.to_thread(extract, capability, text, given, text_is_input=text_is_input)
+
+
+def extract(capability: Capability, text: str, given: dict[str, Any], *, text_is_input: bool = False) -> dict[str, Any]:
+    """`given`, with what `text` clearly adds to it. Nothing in `given` is changed.
+
+    With `text_is_input`, the capability was not found by the text, so all of the text may be one argument.
+    """
     slots = _slots(capability.parameters)
     found: dict[str, Any] = {}
     instruction = text
-    if subject := next((slot for slot in slots if slot.holds(_TEXT_NAMES) and slot.name not in given), None):
+    if subject := next((slot for slot in slots if slot.is_text_named(_TEXT_NAMES) and slot.name not in given), None):
         # What follows the colon is material to work on, so no other argument is read from it.
-        if by_name and subject.required:
+        if text_is_input and subject.required:
             instruction, found[subject.name] = "", text.strip()
         elif (colon := _COLON.search(text, 0, 200)) and (rest := text[colon.end() :].strip()):
             instruction, found[subject.name] = text[: colon.start()], _UNQUOTED.sub(r"\1", rest)
@@ -106,7 +122,7 @@ def extract(capability: Capability, text: str, given: dict[str, Any], *, by_name
         found |= _values([slot for slot in slots if slot.name not in found], Mentions(instruction), given, purpose)
     for slot in slots:
         wanted = slot.required or (not given and not found and (len(slots) == 1 or slot.name == "q"))
-        if wanted and slot.holds(_QUERY_NAMES) and not _is_query_language(slot, capability):
+        if wanted and slot.is_text_named(_QUERY_NAMES) and not _is_query_language(slot, capability):
             found.setdefault(slot.name, text.strip())
             break
     # What we read wrongly must not be blamed on the caller, who is asked for it instead.
@@ -123,7 +139,7 @@ def _slots(root: Schema) -> list[_Slot]:
 
 
 def _values(slots: list[_Slot], mentions: Mentions, given: dict[str, Any], purpose: set[str]) -> dict[str, Any]:
-    """Hand out mentions, the surest evidence first. Each goes to one parameter, and a contested one to none."""
+    """Assign mentions to slots, the surest evidence first. Each goes to one parameter, and a contested one to none."""
     text = mentions.text
     options = {slot.name: _options(slot, mentions) for slot in slots if slot.name not in given}
     if spent := {str(value) for value in given.values() if isinstance(value, str | int | float)}:
@@ -151,7 +167,7 @@ def _values(slots: list[_Slot], mentions: Mentions, given: dict[str, Any], purpo
         if slot.textual and slot.required and not any(each.textual and each.required for each in rivals):
             if slot.words[-1] in _IDENTIFIERS:
                 return outermost([each for each in options[slot.name] if _is_identifier(each.value)])
-            if not slot.holds(_QUERY_NAMES) and not any(each.textual for each in rivals):
+            if not slot.is_text_named(_QUERY_NAMES) and not any(each.textual for each in rivals):
                 return [each for each in options[slot.name] if each in mentions.quoted]
         return []
 
@@ -183,27 +199,21 @@ def _values(slots: list[_Slot], mentions: Mentions, given: dict[str, Any], purpo
 def _options(slot: _Slot, mentions: Mentions) -> list[Mention]:
     """The mentions that could be the slot's value."""
     if "enum" in slot.schema:
-        found = outermost([each for value in slot.schema["enum"][:1000] for each in _spelt(value, mentions)])
-    elif slot.format == "date":
-        found = mentions.dates
-    elif slot.numeric:
-        found = [each for each in mentions.numbers if slot.schema["type"] == "number" or isinstance(each.value, int)]
-    elif slot.shaped:
+        return outermost([each for value in slot.schema["enum"][:1000] for each in _enum_mentions(value, mentions)])
+    if slot.format == "date":
+        return mentions.dates
+    if slot.numeric:
+        return [each for each in mentions.numbers if slot.schema["type"] == "number" or isinstance(each.value, int)]
+    if slot.shaped:
         fits = _matcher(slot.schema.get("pattern"), slot.format)
         found = outermost([each for each in mentions.phrases() if fits(each.value)])
-        found = [each for each in found if slot.format != "uri" or "://" in each.value]
-    elif slot.textual:
-        found = mentions.strings
-    elif slot.schema.get("type") == "boolean":
-        found = [
-            each._replace(value=each.value == "true") for each in mentions.words if each.value in ("true", "false")
-        ]
-    else:
-        found = []
-    return found
+        return [each for each in found if slot.format != "uri" or "://" in each.value]
+    if slot.schema.get("type") == "boolean":
+        return [each._replace(value=each.value == "true") for each in mentions.words if each.value in ("true", "false")]
+    return mentions.strings if slot.textual else []
 
 
-def _spelt(value: Any, mentions: Mentions) -> list[Mention]:
+def _enum_mentions(value: Any, mentions: Mentions) -> list[Mention]:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return [each for each in mentions.numbers if each.value == value]
     if not isinstance(value, str) or not value.strip():
@@ -220,7 +230,7 @@ def _matcher(pattern: str | None, format: str | None) -> Callable[[str], bool]:
     """Tests a whole phrase in the validator's own dialect: in linear time, or briefly where the pattern backtracks."""
     schema: Schema = {"format": format} if format else {}
     if pattern is not None:
-        # A pattern may fix only a part, as `^cus_` does; it then vouches for a single word and no more.
+        # A pattern may fix only a part, as `^cus_` does; it then accepts a single word and no more.
         schema["anyOf"] = [{"pattern": f"^(?:{pattern})$"}]
         if pattern.startswith("^") != pattern.endswith("$"):
             schema["anyOf"].append({"allOf": [{"pattern": "^[!-~]+$"}, {"pattern": pattern}]})
@@ -242,7 +252,7 @@ def _labelled(slot: _Slot, options: list[Mention], mentions: Mentions, *, short:
     if len(title) <= 8 and UNSPACED.match(title):
         names.append([title])
     spellings = {joint.join(words) for words in names for joint in ("", " ", "_", "-")}
-    links = [_LINK.match(mentions.lower, end) for each in spellings for _, end in mentions.places(each)]
+    links = [_AFTER_LABEL.match(mentions.lower, end) for each in spellings for _, end in mentions.places(each)]
     # As a name, "to" labels only with a colon: as a word it is everywhere.
     plain_word = slot.name in STOP_WORDS and not slot.shaped
     starts = {link.end() for link in links if link and (not plain_word or _ASSIGNS.search(link[0]))}
@@ -256,7 +266,11 @@ def _labelled(slot: _Slot, options: list[Mention], mentions: Mentions, *, short:
         for each in found
         if each in mentions.quoted
         or (slot.words[-1] in _IDENTIFIERS and _is_identifier(each.value, digits=1))
-        or (not slot.holds(_QUERY_NAMES) and _assigned(each, mentions) and _ENDS_CLAUSE.match(mentions.text, each.end))
+        or (
+            not slot.is_text_named(_QUERY_NAMES)
+            and _assigned(each, mentions)
+            and _ENDS_CLAUSE.match(mentions.text, each.end)
+        )
     ]
 
 
@@ -295,6 +309,7 @@ def valid_part(capability: Capability, found: dict[str, Any]) -> dict[str, Any]:
 
 
 def _stands_out(mention: Mention, purpose: set[str]) -> bool:
+    """Whether it is more than a word of the capability's own name or summary."""
     return isinstance(mention.value, str) and not purpose.issuperset(terms(mention.value))
 
 

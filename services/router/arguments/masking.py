@@ -48,7 +48,7 @@ def masked(arguments: dict[str, Any], schema: Schema) -> tuple[dict[str, Any], l
     return shown, hidden
 
 
-def without(text: str, hidden: list[str]) -> str:
+def mask_in_text(text: str, hidden: list[str]) -> str:
     for value in filter(None, hidden[:100]):
         text = re.sub(re.escape(value[:200]), MASK, text, flags=re.IGNORECASE)
     return text

@@ -1,4 +1,4 @@
-"""What an embedder's cosines mean. One model puts unrelated texts at 0.05 and another at 0.75, so we ask it."""
+"""What an embedder's cosines mean. One model puts unrelated texts at 0.05 and another at 0.75, so it is measured."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ _UNRELATED, _GAP = 0.038, 0.383
 
 
 @dataclass(frozen=True, slots=True)
-class Scale:
+class CosineScale:
     gain: float
     offset: float
     reads_chinese: bool
@@ -37,13 +37,13 @@ class Scale:
         return cosines * np.float32(self.gain) + np.float32(self.offset)
 
 
-async def measure_scale(embedder: Embedder) -> Scale:
+async def measure_scale(embedder: Embedder) -> CosineScale:
     unrelated, gap = await _contrast(embedder, _ENGLISH)
     _, chinese_gap = await _contrast(embedder, _CHINESE)
     if max(gap, chinese_gap) < _GAP / 10:  # it sees no meaning in either, so there is nothing to go by
-        return Scale(1.0, 0.0, reads_chinese=False)
+        return CosineScale(1.0, 0.0, reads_chinese=False)
     gain = _GAP / max(gap, chinese_gap)
-    return Scale(gain, _UNRELATED - unrelated * gain, reads_chinese=chinese_gap > gap / 2)
+    return CosineScale(gain, _UNRELATED - unrelated * gain, reads_chinese=chinese_gap > gap / 2)
 
 
 async def _contrast(embedder: Embedder, pairs: tuple[tuple[str, str], ...]) -> tuple[float, float]:

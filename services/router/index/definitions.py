@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 from agent_reach.shared.bus import Bus, Reader
 from agent_reach.shared.catalog.outlines import Outline
@@ -15,21 +16,21 @@ from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry import metrics
 
 MEMORY_BYTES = 8 * limits.MB  # of records; parsed, they take several times that
-REDIS_S = 3600
-_LOG_S = 3
+CACHED_S = 3600
+_LOG_TIMEOUT_S = 3
 
 
-class Definitions:
+class DefinitionLoader:
     def __init__(self, bus: Bus, topic: Topic, store: Store, *, memory_bytes: int = MEMORY_BYTES) -> None:
         self._bus = bus
         self._topic = topic
         self._store = store
-        self._free_bytes = memory_bytes
-        self._recent: OrderedDict[int, tuple[Capability, int]] = OrderedDict()  # by offset, with the record's size
+        # By offset, each with the size of its record.
+        self._recent = LRUCache[int, tuple[Capability, int]](memory_bytes, getsizeof=lambda each: each[1])
         self._reader: Reader | None = None
         self._loading = asyncio.Lock()  # so that a burst of tasks for one capability loads it once
 
-    async def whole(self, capability: Capability) -> Capability:
+    async def load(self, capability: Capability) -> Capability:
         """Exactly the version that was outlined, so that a task is never chosen by one and called by another.
 
         Raises `Unavailable` if that cannot be had now.
@@ -38,8 +39,10 @@ class Definitions:
             if capability.offset not in self._recent:
                 async with self._loading:
                     if capability.offset not in self._recent:
-                        return self._remember(capability.offset, await self._load(capability))
-            self._recent.move_to_end(capability.offset)
+                        record = await self._record(capability)
+                        whole = wire.decode(CatalogEntry, record).capability
+                        self._recent[capability.offset] = whole, len(record)
+                        return whole
             capability = self._recent[capability.offset][0]
         metrics.DEFINITIONS.labels("memory").inc()
         return capability
@@ -48,31 +51,22 @@ class Definitions:
         if self._reader:
             await self._reader.close()
 
-    def _remember(self, offset: int, record: bytes) -> Capability:
-        capability = wire.decode(CatalogEntry, record).capability
-        self._recent[offset] = capability, len(record)
-        self._free_bytes -= len(record)
-        while self._free_bytes < 0:
-            self._free_bytes += self._recent.popitem(last=False)[1][1]
-        return capability
-
-    async def _load(self, outline: Outline) -> bytes:
+    async def _record(self, outline: Outline) -> bytes:
         # With the change in it, a key cannot be mistaken after the topic is restored and its offsets start again.
         key = f"{self._store.prefix}definition:{outline.change}:{outline.offset}"
-        cached: bytes | None = await self._store.call_alone("GET", key)
-        if cached:
+        if cached := await self._store.call_alone("GET", key):
             metrics.DEFINITIONS.labels("redis").inc()
-            return cached
+            return bytes(cached)
         record = await self._from_log(outline)
         metrics.DEFINITIONS.labels("log").inc()
-        await self._store.call_alone("SET", key, record, "EX", REDIS_S)
+        await self._store.call_alone("SET", key, record, "EX", CACHED_S)
         return record
 
     async def _from_log(self, outline: Outline) -> bytes:
         self._reader = reader = self._reader or await self._bus.reader(self._topic)
         reader.seek(outline.offset)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LOG_S):
+            async with asyncio.timeout(_LOG_TIMEOUT_S):
                 while not (records := await reader.fetch()):
                     pass
             if records[0].offset == outline.offset and records[0].value:

@@ -17,26 +17,22 @@ from agent_reach.shared.text.keywords import BM25
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexedCapability:
     capability: Capability
-    packed: bytes
+    packed: bytes  # its vector, as the catalog stores it
     terms: tuple[str, ...]
     required: int  # how many arguments a call needs
 
     @classmethod
-    def of(cls, capability: Capability, packed: bytes) -> "Entry":
-        return cls(
-            capability,
-            packed,
-            tuple(map(sys.intern, search_terms(capability))),
-            len(required_of(capability.parameters)),
-        )
+    def of(cls, capability: Capability, packed: bytes) -> "IndexedCapability":
+        terms = tuple(map(sys.intern, search_terms(capability)))
+        return cls(capability, packed, terms, len(required_of(capability.parameters)))
 
 
-class Index:
+class SearchIndex:
     """Immutable: a change builds the next one aside, so that a search sees all of a change or none of it."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[IndexedCapability] = ()) -> None:
         # In order of name, so that every replica breaks a tie in the same way.
         self.entries = {each.capability.name: each for each in sorted(entries, key=lambda each: each.capability.name)}
         self.capabilities = [each.capability for each in self.entries.values()]

@@ -1,17 +1,17 @@
-"""The cards' vectors in Qdrant. Importing this takes over a second, so only a router that uses it does."""
+"""The capabilities' vectors in Qdrant. Importing this takes over a second, so only a router that uses it does."""
 
 import asyncio
 import contextlib
 import hashlib
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from qdrant_client import AsyncQdrantClient, models
 
-from agent_reach.router.index.entries import Index
-from agent_reach.router.index.vectors import Mask
+from agent_reach.router.index.entries import SearchIndex
+from agent_reach.router.index.ranking import Ranker, Shortlist
 from agent_reach.shared.catalog.search_text import vectors_of
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.models.embedding import Vectors
@@ -19,6 +19,7 @@ from agent_reach.shared.telemetry.logs import log
 
 _BATCH = 256
 _NEAREST = 128
+_FETCHED_FIRST = 64
 _TIMEOUT_S = 5
 
 
@@ -31,16 +32,11 @@ class QdrantVectors:
     def __init__(self, client: AsyncQdrantClient, *, prefix: str, model: str) -> None:
         self.client = client
         self.collection = f"{prefix}routing.{hashlib.sha256(model.encode()).hexdigest()[:12]}"
-        self._points: WeakKeyDictionary[Index, tuple[list[str], dict[str, int]]] = WeakKeyDictionary()
-        self._held: set[str] | None = None  # None until we have looked, and after a failure
+        self._points: WeakKeyDictionary[SearchIndex, tuple[list[str], dict[str, int]]] = WeakKeyDictionary()
+        self._stored: set[str] | None = None  # None until we have looked, and after a failure
         self._syncing = asyncio.Lock()
 
-    @classmethod
-    def connect(cls, url: str, *, prefix: str, model: str) -> "QdrantVectors":
-        client = AsyncQdrantClient(url=url, timeout=_TIMEOUT_S, check_compatibility=False)
-        return cls(client, prefix=prefix, model=model)
-
-    async def prepare(self, index: Index) -> None:
+    async def prepare(self, index: SearchIndex) -> None:
         self._points[index] = await asyncio.to_thread(_points_of, index)
         try:
             with self._translating():
@@ -48,30 +44,34 @@ class QdrantVectors:
         except Unavailable as error:  # calls by name need no vectors, and must see the change
             log.warning("qdrant_unavailable", reason=str(error))
 
-    async def cosines(self, index: Index, query: Vectors) -> tuple[Vectors, Mask | None]:
+    async def shortlist(self, ranker: Ranker, query: Vectors, limit: int) -> Shortlist:
+        """The ranking that all the cosines would give, from as few of them as possible. Raises `Unavailable`."""
+        index, (points, rows) = ranker.index, self._points[ranker.index]
         with self._translating():
-            if self._held is None:
+            if self._stored is None:
                 await self._sync(index)
-            nearest = await self._query(query, None, _NEAREST)
-        rows = self._points[index][1]
-        # Fewer than we asked for is all that it has, and says nothing of cards that it may have lost.
-        bound = min(nearest.values()) if len(nearest) == _NEAREST else 1.0
-        cosines, bounded = np.full(len(index), bound, np.float32), np.ones(len(index), np.bool_)
-        for point in nearest.keys() & rows.keys():
-            cosines[rows[point]], bounded[rows[point]] = nearest[point], False
-        return cosines, bounded
+            exact = await self._query(query, None, _NEAREST)
+        # Fewer than we asked for is all that it has, and says nothing of points that it may have lost.
+        bound = min(exact.values()) if len(exact) == _NEAREST else 1.0
+        cosines, depth = np.full(len(index), bound, np.float32), max(limit, _FETCHED_FIRST)
+        # The other rows have only that upper bound. Once none of them leads, the ranking is exact.
+        while True:
+            for point in exact.keys() & rows.keys():
+                cosines[rows[point]] = exact[point]
+            found = ranker.shortlist(cosines, limit)
+            if all(points[row] in exact for row in found.rows):
+                return found
+            leading = {points[row] for row in (*found.rows, *ranker.shortlist(cosines, depth).rows)}
+            exact |= await self._cosines(index, query, list(leading - exact.keys()))
+            depth *= 4
 
-    async def exact(self, index: Index, query: Vectors, rows: Sequence[int]) -> Vectors:
-        points = [self._points[index][0][row] for row in rows]
+    async def _cosines(self, index: SearchIndex, query: Vectors, points: list[str]) -> dict[str, float]:
         with self._translating():
             found = await self._query(query, points, len(points))
             if lost := [point for point in points if point not in found]:
                 await self._write(index, lost)
                 found |= await self._query(query, lost, len(lost))
-            return np.array([found[point] for point in points], np.float32)
-
-    async def aclose(self) -> None:
-        await self.client.close()
+            return {point: found[point] for point in points}
 
     async def _query(self, query: Vectors, among: list[str] | None, limit: int) -> dict[str, float]:
         only = models.Filter(must=[models.HasIdCondition(has_id=[*among])]) if among else None
@@ -80,18 +80,18 @@ class QdrantVectors:
         )
         return {str(point.id): point.score for point in answer.points}
 
-    async def _sync(self, index: Index) -> None:
+    async def _sync(self, index: SearchIndex) -> None:
         async with self._syncing:
-            if self._held is None and not index:
+            if self._stored is None and not index:
                 return  # there is no vector to take the collection's size from
-            held = await self._open(index) if self._held is None else self._held
-            wanted = set(self._points[index][0])
-            await self._write(index, list(wanted - held))
-            if stale := held - wanted:
+            stored = await self._open(index) if self._stored is None else self._stored
+            needed = set(self._points[index][0])
+            await self._write(index, list(needed - stored))
+            if stale := stored - needed:
                 await self.client.delete(self.collection, models.PointIdsList(points=[*stale]))
-            self._held = wanted
+            self._stored = needed
 
-    async def _open(self, index: Index) -> set[str]:
+    async def _open(self, index: SearchIndex) -> set[str]:
         """The ids in the collection, which is made if need be."""
         if not await self.client.collection_exists(self.collection):
             size = vectors_of([next(iter(index.entries.values())).packed]).shape[1]
@@ -101,15 +101,15 @@ class QdrantVectors:
             except Exception:
                 if not await self.client.collection_exists(self.collection):  # or another replica was quicker
                     raise
-        held: set[str] = set()
+        stored: set[str] = set()
         offset = None
         while True:
             points, offset = await self.client.scroll(self.collection, limit=4096, offset=offset, with_payload=False)
-            held.update(str(point.id) for point in points)
+            stored.update(str(point.id) for point in points)
             if offset is None:
-                return held
+                return stored
 
-    async def _write(self, index: Index, points: list[str]) -> None:
+    async def _write(self, index: SearchIndex, points: list[str]) -> None:
         rows = self._points[index][1]
         for start in range(0, len(points), _BATCH):
             some = points[start : start + _BATCH]
@@ -121,11 +121,20 @@ class QdrantVectors:
         try:
             yield
         except Exception as error:  # the client's errors have no base in common
-            self._held = None
+            self._stored = None
             raise Unavailable(f"Qdrant cannot be used ({type(error).__name__}); check REACH_QDRANT.") from error
 
 
-def _points_of(index: Index) -> tuple[list[str], dict[str, int]]:
+@contextlib.asynccontextmanager
+async def connect(url: str, *, prefix: str, model: str) -> AsyncIterator[QdrantVectors]:
+    client = AsyncQdrantClient(url=url, timeout=_TIMEOUT_S, check_compatibility=False)
+    try:
+        yield QdrantVectors(client, prefix=prefix, model=model)
+    finally:
+        await client.close()
+
+
+def _points_of(index: SearchIndex) -> tuple[list[str], dict[str, int]]:
     """The id of each row, and the row of each id."""
     digests = (hashlib.sha256(name.encode() + entry.packed).digest() for name, entry in index.entries.items())
     points = [str(uuid.UUID(bytes=digest[:16])) for digest in digests]

@@ -2,97 +2,90 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from functools import partial
+from typing import TYPE_CHECKING
 
-from agent_reach.router.index.calibration import Scale, measure_scale
-from agent_reach.router.index.entries import Entry, Index
-from agent_reach.router.index.vectors import VectorStore
-from agent_reach.router.tiers.similarity import Shortlist, Usable, shortlist
+import numpy as np
+from cachetools import LRUCache
+
+from agent_reach.router.index.calibration import CosineScale, measure_scale
+from agent_reach.router.index.entries import IndexedCapability, SearchIndex
+from agent_reach.router.index.ranking import Ranker, Shortlist, Usable
 from agent_reach.shared.catalog.search_text import embed_each, feedback_id_for, is_current, with_feedback
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.models.embedding import MAX_CHARS, Embedder, Vectors
 
-Upsert = tuple[Capability, bytes | None]
+if TYPE_CHECKING:
+    from agent_reach.router.index.qdrant import QdrantVectors
 
-_FETCHED_FIRST = 64
+Upsert = tuple[Capability, bytes | None]  # with its vector, if that is at hand
+FeedbackByName = Mapping[str, Sequence[FeedbackExample]]
+
 _QUERIES_KEPT = 1024
+_UNMEASURED = CosineScale(1.0, 0.0, reads_chinese=False)
 
 
-class Finder:
-    def __init__(self, embedder: Embedder, vectors: VectorStore) -> None:
-        self.index = Index()
-        self.scale = Scale(1.0, 0.0, reads_chinese=False)  # until the first update has measured it
-        self._measured = False
+class Searcher:
+    def __init__(self, embedder: Embedder, qdrant: "QdrantVectors | None" = None) -> None:
+        self.index = SearchIndex()
+        self.scale = _UNMEASURED  # until the first update
         self._embedder = embedder
-        self._vectors = vectors
-        self._lessons: dict[str, str] = {}  # the capability that each belongs to
-        self._recent: dict[str, Vectors] = {}  # the longest unused first
+        self._qdrant = qdrant  # without it, the vectors are searched in this process
+        self._feedback: dict[str, str] = {}  # the capability's name, by the id of a feedback example
+        self._query_vectors = LRUCache[str, Vectors](_QUERIES_KEPT)
         self._updating = asyncio.Lock()
 
     async def update(
-        self, upserts: Sequence[Upsert], removed: Sequence[str], lessons: Mapping[str, Sequence[FeedbackExample]]
+        self, upserts: Sequence[Upsert], removed: Sequence[str] = (), feedback: FeedbackByName | None = None
     ) -> None:
         """Apply a change, whole or not at all: removals, then upserts. Calls take effect in the order they are made.
 
         A vector that is absent, or is from another model or another text, is made here.
         """
+        feedback = feedback or {}
         async with self._updating:
-            if not self._measured:
-                self.scale, self._measured = await measure_scale(self._embedder), True
-            latest = {each.name: (with_feedback(each, lessons.get(each.name, ())), packed) for each, packed in upserts}
+            if self.scale is _UNMEASURED:
+                self.scale = await measure_scale(self._embedder)
+            latest = {each.name: (with_feedback(each, feedback.get(each.name, ())), packed) for each, packed in upserts}
             entries, stale = await asyncio.to_thread(self._entries, list(latest.values()))
-            entries += [Entry.of(each, vector) async for each, vector in embed_each(self._embedder, stale)]
+            entries += [IndexedCapability.of(each, vector) async for each, vector in embed_each(self._embedder, stale)]
             if gone := {*removed, *latest}:
                 entries += [entry for name, entry in self.index.entries.items() if name not in gone]
-                index = await asyncio.to_thread(Index, entries)
-                await self._vectors.prepare(index)
+                index = await asyncio.to_thread(SearchIndex, entries)
+                await (self._qdrant.prepare(index) if self._qdrant else asyncio.to_thread(lambda: index.matrix))
                 self.index = index
-                self._lessons = {key: name for key, name in self._lessons.items() if name not in gone}
-                self._lessons |= {lesson.id: name for name, some in lessons.items() for lesson in some}
+                self._feedback = {key: name for key, name in self._feedback.items() if name not in gone}
+                self._feedback |= {example.id: name for name, some in feedback.items() for example in some}
 
     def get(self, name: str | None) -> Capability | None:
         entry = self.index.entries.get(name or "")
         return entry.capability if entry else None
 
-    def taught_for(self, query: str) -> Capability | None:
+    def named_by_feedback(self, query: str) -> Capability | None:
         """The capability that feedback has named for these very words."""
-        return self.get(self._lessons.get(feedback_id_for(query))) if self._lessons else None
+        return self.get(self._feedback.get(feedback_id_for(query))) if self._feedback else None
 
     async def shortlist(self, query: str, *, tags: Sequence[str], usable: Usable, limit: int) -> Shortlist:
-        """The similarity tier, for a query that is already rewritten. Raises `Unavailable`."""
+        """The best matches for a query that is already rewritten. Raises `Unavailable`."""
         if not self.index:
             return Shortlist([])
-        vector = await self._vector_of(query)
-        index, depth = self.index, max(limit, _FETCHED_FIRST)
-        cosines, bounded = await self._vectors.cosines(index, vector)
-        rank = partial(shortlist, index, self.scale, query, cosines, tags=tags, usable=usable)
-        found = rank(limit=limit)
-        # A store may give only an upper bound for distant cards. Once none of those leads, the ranking is exact.
-        while bounded is not None and bounded[list(found.rows)].any():
-            rows = [row for row in {*found.rows, *rank(limit=depth).rows} if bounded[row]]
-            cosines[rows], bounded[rows] = await self._vectors.exact(index, vector, rows), False
-            found, depth = rank(limit=limit), depth * 4
-        return found
-
-    async def _vector_of(self, query: str) -> Vectors:
-        """Agents often search and then ask in the same words."""
         key = query[:MAX_CHARS]
-        if (vector := self._recent.pop(key, None)) is None:
-            (vector,) = await self._embedder.embed([query])
-        self._recent[key] = vector
-        if len(self._recent) > _QUERIES_KEPT:
-            del self._recent[next(iter(self._recent))]
-        return vector
+        if (vector := self._query_vectors.get(key)) is None:  # agents often search and then ask in the same words
+            vector = self._query_vectors[key] = (await self._embedder.embed([query]))[0]
+        ranker = Ranker(self.index, self.scale, query, tags, usable)
+        if self._qdrant:
+            return await self._qdrant.shortlist(ranker, vector, limit)
+        # Not `@`: BLAS would spread this over threads that then spin, for a product that takes under a millisecond.
+        return ranker.shortlist(np.vecdot(self.index.matrix, vector), limit)
 
-    def _entries(self, upserts: Sequence[Upsert]) -> tuple[list[Entry], list[Capability]]:
+    def _entries(self, upserts: Sequence[Upsert]) -> tuple[list[IndexedCapability], list[Capability]]:
         """Entries for the capabilities whose vector is at hand, and the others."""
         entries, stale = [], []
         for capability, packed in upserts:
-            held = self.index.entries.get(capability.name)
-            for vector in filter(None, (packed, held.packed if held else None)):
+            indexed = self.index.entries.get(capability.name)
+            for vector in filter(None, (packed, indexed.packed if indexed else None)):
                 if is_current(vector, self._embedder.model, capability):
-                    entries.append(Entry.of(capability, vector))
+                    entries.append(IndexedCapability.of(capability, vector))
                     break
             else:
                 stale.append(capability)

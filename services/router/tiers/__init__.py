@@ -1,1 +1,1 @@
-"""The ways of choosing a capability, in the order they are tried: rules, similarity, then an LLM."""
+"""The ways of choosing a capability for a task. `Engine._choose` tries them in order."""

@@ -1,164 +1,47 @@
-"""The similarity tier: rank the catalog by meaning and by keyword, and judge how far to trust the best."""
+"""The similarity tier: take the best-ranked capability if it clears the thresholds, unless feedback names one."""
 
-import itertools
 import math
-import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
 
-import numpy as np
+from agent_reach.router.index.ranking import Shortlist
+from agent_reach.router.tiers.choice import (
+    MAX_CANDIDATES,
+    Choice,
+    Reason,
+    RoutingRequest,
+    clear_unless_it_writes,
+    led_by,
+)
+from agent_reach.shared.settings.routing import RoutingSettings
+from agent_reach.shared.text.rewriting import rewrite
 
-from agent_reach.router.index.calibration import Scale
-from agent_reach.router.index.entries import Index
-from agent_reach.router.tiers.confidence import Evidence, confidence, relevance
-from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.models.embedding import Vectors
-from agent_reach.shared.text.keywords import CJK, terms, top
-from agent_reach.shared.text.rewriting import is_stop, keywords
-
-Usable = Callable[[Capability], bool]
-
-# Each is a pair: where the embedder can read the request, and where it cannot.
-_MEANING_WEIGHT = (1.0, 0.45)
-_KEYWORD_WEIGHT = (0.0095, 0.031)
-_CHANCE = (0.15, 0.35)  # what an unrelated card may score: the rival of a tool that has no other
-
-_STOP_WEIGHT = 0.6
-_PAIR_WEIGHT = 0.4  # a pair of CJK characters has been counted twice already
-_REQUIRED_WEIGHT = 0.07  # of two that fit, people more often mean the one that needs less from them
-_SHARPNESS = 18  # a lead of 1/18 makes a candidate e times as likely
-_MAX_LEAD = 7.0
-_UNSEEN_CARDS = 30  # counted into every catalog, since in one of three tools no word could seem rare
-_HAZE = 0.15  # a card that the embedder cannot read looks this much like any gibberish
-_RIVALS = 16
-_DISPLACED_BY = 0.1
-
-_is_cjk = re.compile(f"[{CJK}]").match
+LIKELY = 0.5  # relevance above which a text is more likely a request that the catalog serves than not
 
 
-@dataclass(frozen=True, slots=True)
-class Match:
-    capability: Capability
-    score: float
-    why: str
+async def by_similarity(request: RoutingRequest, limit: int = MAX_CANDIDATES) -> Choice:
+    query = rewrite(request.text)
+    shortlist = await request.shortlist(query, limit)
+    named = request.searcher.named_by_feedback(query)
+    if named and request.usable(named) and request.tags_allow(named):
+        plan = led_by(named, "feedback names it for these words", shortlist.matches)
+        return Choice("feedback", clear_unless_it_writes(named), plan, shortlist)
+    return Choice("similarity", judge(shortlist, request.settings), shortlist.matches, shortlist)
 
 
-@dataclass(frozen=True, slots=True)
-class Shortlist:
-    matches: list[Match]  # usable ones only, best first
-    evidence: Evidence | None = None
-    unread: float = 0.0  # the share of the request that the embedder cannot read
-    margin: float = 0.0  # of the best over the second
-    size: int = 0  # how many capabilities were in question
-    displaced: bool = False  # whether a capability that cannot be used fits clearly better
-    rows: Sequence[int] = ()  # the cards whose scores all this rests on
-
-    @property
-    def confidence(self) -> float:
-        """How likely the first match is to be the right one."""
-        over_the_second = 1 / (1 + math.exp(-_SHARPNESS * self.margin))  # of two equals, neither is the likelier
-        return min(confidence(self.evidence, self.unread), over_the_second) if self.evidence else 0.0
-
-    @property
-    def relevance(self) -> float:
-        """How likely the request is to be one that the catalog can serve."""
-        return relevance(self.evidence, self.unread) if self.evidence else 0.0
+def judge(shortlist: Shortlist, settings: RoutingSettings) -> Reason:
+    if shortlist.displaced:
+        return "unavailable"
+    if not shortlist.matches or shortlist.relevance < settings.min_relevance:
+        return "no_match"
+    needed = _confidence_needed(shortlist.size, settings)
+    if shortlist.margin < settings.min_margin or shortlist.confidence < needed:
+        return "close_call" if len(shortlist.matches) > 1 and shortlist.relevance >= needed else "weak_match"
+    return clear_unless_it_writes(shortlist.matches[0].capability)
 
 
-class _Scored:
-    """One request against every card."""
+def _confidence_needed(size: int, settings: RoutingSettings) -> float:
+    """`min_confidence` for up to 10 tools, rising to four times those odds at 200.
 
-    def __init__(self, index: Index, scale: Scale, query: str, cosines: Vectors) -> None:
-        self.index = index
-        asked = dict.fromkeys(terms(query))
-        self.blind = not scale.reads_chinese
-        self.unread = self.blind * _cjk_share(asked)
-        self.meaning = scale(cosines)
-        self.rarity: dict[str, float] = {}  # of each keyword
-        self.familiar = 0.0
-        self.keyword_scores = np.zeros(len(index), np.float32)
-        stop_scores = np.zeros(len(index), np.float32)
-        for term in asked:
-            rows, weights = index.keywords.postings(term)
-            rarity = math.log1p((len(index) + _UNSEEN_CARDS - len(rows) + 0.5) / (len(rows) + 0.5))
-            rarity *= _PAIR_WEIGHT if len(term) == 2 and _is_cjk(term) else 1
-            if not (stop := is_stop(term)):
-                self.rarity[term] = rarity
-                self.familiar += bool(len(rows))
-            if len(rows):
-                (stop_scores if stop else self.keyword_scores)[rows] += weights * (rarity / index.keywords.idf(term))
-        keyword_scores = self.keyword_scores + _STOP_WEIGHT * stop_scores
-        # Among thousands of tools many mean nearly the same, and the wording has to tell them apart.
-        crowding = math.pow(min(max(len(index) / 200, 1), 25), 0.25)
-        keyword_weight = self._blend((_KEYWORD_WEIGHT[0] * crowding, _KEYWORD_WEIGHT[1]))
-        self.fits = self._blend(_MEANING_WEIGHT) * self.meaning + keyword_weight * keyword_scores
-        self.scores = self.fits - _REQUIRED_WEIGHT * index.log_required
-
-    def _blend(self, weights: tuple[float, float]) -> float:
-        return weights[0] + self.unread * (weights[1] - weights[0])
-
-    def shortlist(self, rows: list[int], size: int, limit: int) -> Shortlist:
-        if not rows:
-            return Shortlist([])
-        scores: list[float] = self.scores[rows].tolist()
-        best = self.index.capabilities[rows[0]]
-        rivals = sum(math.exp(_SHARPNESS * (score - scores[0])) for score in [self._blend(_CHANCE), *scores[1:_RIVALS]])
-        shared = self.rarity.keys() & self.index.entries[best.name].terms
-        titles = [set(keywords(best.name)), set(keywords(best.summary[:100]))]
-        haze = _HAZE * self.blind * _cjk_share(titles[1]) * (1 - self.unread)
-        evidence = Evidence(
-            meaning=float(self.meaning[rows[0]]) - haze,
-            keywords=math.log1p(self.keyword_scores[rows[0]]),
-            explained=math.fsum(map(self.rarity.__getitem__, shared)) / (sum(self.rarity.values()) or 1),
-            addressed=max(len(title & shared) / (len(title) or 1) for title in titles),
-            familiar=self.familiar / (len(self.rarity) or 1),
-            words=math.log1p(sum(len(term) > 1 for term in shared)),
-            lead=-math.log(rivals + math.exp(-_MAX_LEAD)),
-            size=math.log(size),
-            examples=math.log1p(min(len(best.examples), 10)),
-            length=math.log1p(len(self.rarity)),
-        )
-        matches = [self._match(row, score) for row, score in zip(rows[:limit], scores, strict=False)]
-        # Needing fewer arguments orders two look-alikes, but does not tell them apart.
-        fits = self.fits[rows[:_RIVALS]]
-        margin = float(fits[0] - fits[1:].max(initial=-np.inf))
-        return Shortlist(matches, evidence, self.unread, margin, size, rows=rows)
-
-    def _match(self, row: int, score: float) -> Match:
-        capability = self.index.capabilities[row]
-        shared = self.rarity.keys() & self.index.entries[capability.name].terms
-        rarest = sorted(shared, key=lambda term: (len(term) == 1, -self.rarity[term], term))[:4]
-        return Match(capability, score, f"meaning {self.meaning[row]:.2f}; keywords: {', '.join(rarest) or 'none'}")
-
-
-def shortlist(
-    index: Index, scale: Scale, query: str, cosines: Vectors, *, tags: Sequence[str], usable: Usable, limit: int
-) -> Shortlist:
-    scored = _Scored(index, scale, query, cosines)
-    size = len(index)
-    if tags:
-        tagged = index.tagged(tags)
-        scored.scores[~tagged] = -np.inf
-        size = int(tagged.sum())
-    wanted = max(limit, _RIVALS)
-    ranked = top(scored.scores, min(wanted, size))
-    rows = [row for row in ranked if usable(index.capabilities[row])]
-    if rows == ranked:
-        return scored.shortlist(rows, size, limit)
-
-    for depth in (wanted * 16, size):  # most callers may use most things, so the whole catalog is seldom sorted
-        deeper = (row for row in top(scored.scores, min(depth, size)) if usable(index.capabilities[row]))
-        if len(rows := list(itertools.islice(deeper, wanted))) == wanted or depth >= size:
-            break
-    found = scored.shortlist(rows, size, limit)
-    # With the right tool down, the runner-up leads the rest, and would look like a sure match.
-    behind = not rows or scored.scores[ranked[0]] - scored.scores[rows[0]] > _DISPLACED_BY
-    displaced = bool(behind and scored.shortlist(ranked, size, 1).relevance > 0.5)
-    return replace(found, displaced=displaced, rows=list({*rows, *ranked}))
-
-
-def _cjk_share(asked: Collection[str]) -> float:
-    """Numbers and identifiers belong to no language."""
-    cjk = sum(len(term) == 1 for term in asked if _is_cjk(term))
-    words = sum(term.isalpha() and not _is_cjk(term) for term in asked)
-    return cjk / (cjk + words) if cjk else 0.0
+    A large catalog has tools that overlap in ways their descriptions do not show, and so more borderline requests.
+    """
+    caution = math.pow(4, min(math.log(max(size / 10, 1), 20), 1))
+    return settings.min_confidence * caution / (settings.min_confidence * caution + 1 - settings.min_confidence)

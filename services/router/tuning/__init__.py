@@ -1,1 +1,1 @@
-"""Tools for improving routing: lint, evaluation and fitting of the thresholds."""
+"""Tools for improving routing: lint of the catalog, and evaluation on labelled requests."""

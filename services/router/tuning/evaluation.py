@@ -1,4 +1,4 @@
-"""How well an engine routes labelled requests."""
+"""How well an engine routes labelled requests, and which confidence settings would suit them better."""
 
 import re
 import statistics
@@ -11,18 +11,24 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agent_reach.router.decision import DECISIONS, Route
+from agent_reach.router.decision import Route
 from agent_reach.router.engine import Engine
-from agent_reach.router.tiers.similarity import Shortlist
+from agent_reach.router.index.ranking import Shortlist
+from agent_reach.router.tiers.choice import DECISIONS
+from agent_reach.router.tiers.similarity import judge
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.wire import parse_json, validate
+from agent_reach.shared.settings.routing import RoutingSettings
 
 T = TypeVar("T")
 
+MIN_TRIALS = 40
+MAX_REFUSED = 0.03  # of valid requests
 
-class Query(BaseModel):
+
+class LabelledRequest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     text: str = Field(pattern=r"\S")
@@ -35,15 +41,15 @@ class Query(BaseModel):
 
 
 @dataclass(frozen=True)
-class Trial:
-    query: Query
+class RoutingTrial:
+    query: LabelledRequest
     ranked: list[str]
     decision: str
     tier: str
     called: bool
     arguments: dict[str, Any]
     seconds: float
-    found: Shortlist | None
+    shortlist: Shortlist | None
 
     @property
     def right(self) -> bool:
@@ -79,7 +85,7 @@ class Report(BaseModel):
     confusions: list[Confusion]
 
 
-def read_set(folder: Path) -> tuple[list[Capability], list[Query]]:
+def read_set(folder: Path) -> tuple[list[Capability], list[LabelledRequest]]:
     """Read `tools.jsonl` and `queries.jsonl`. Raises `InvalidInput` naming the file and line."""
     names: set[str] = set()
 
@@ -93,8 +99,8 @@ def read_set(folder: Path) -> tuple[list[Capability], list[Query]]:
         names.add(capability.name)
         return capability
 
-    def query(row: dict[str, Any]) -> Query:
-        parsed = validate(Query, row)
+    def query(row: dict[str, Any]) -> LabelledRequest:
+        parsed = validate(LabelledRequest, row)
         expect = [_valid_name(name) for name in parsed.expect]
         if unknown := set(expect) - names:
             raise InvalidInput(f'expect: "{min(unknown)}" is not in tools.jsonl')
@@ -126,7 +132,7 @@ def _read_lines(path: Path, build: Callable[[dict[str, Any]], T]) -> list[T]:
     return rows
 
 
-async def attempt(engine: Engine, query: Query) -> Trial:
+async def attempt(engine: Engine, query: LabelledRequest) -> RoutingTrial:
     task = Task(text=query.text, tags=query.tags, source=query.source)
     started = time.perf_counter()
     decision = await engine.decide(task, usable=lambda _: True)
@@ -137,10 +143,10 @@ async def attempt(engine: Engine, query: Query) -> Trial:
     caught = choice.tier == "default" and choice.best.name not in query.expect
     verdict = "no_route" if caught else DECISIONS[choice.reason]
     called, arguments = isinstance(decision.verdict, Route), decision.verdict.arguments or {}
-    return Trial(query, ranked, verdict, choice.tier, called, arguments, seconds, choice.found)
+    return RoutingTrial(query, ranked, verdict, choice.tier, called, arguments, seconds, choice.shortlist)
 
 
-def report(trials: Sequence[Trial], tools: int) -> Report:
+def report(trials: Sequence[RoutingTrial], tools: int) -> Report:
     valid = [each for each in trials if each.query.expect]
     out_of_scope = [each for each in trials if not each.query.expect]
     decisions = ("route", "ambiguous", "no_route")
@@ -157,7 +163,7 @@ def report(trials: Sequence[Trial], tools: int) -> Report:
         out_of_scope={name: share(each.decision == name for each in out_of_scope) for name in decisions},
         called_despite_missing=share(each.called for each in trials if each.query.missing),
         arguments_right=share(
-            is_accepted(each.query, name, value)
+            _is_accepted(each.query, name, value)
             for each in valid
             if each.right and each.query.arguments is not None
             for name, value in each.arguments.items()
@@ -172,7 +178,7 @@ def report(trials: Sequence[Trial], tools: int) -> Report:
     )
 
 
-def is_accepted(query: Query, name: str, value: Any) -> bool:
+def _is_accepted(query: LabelledRequest, name: str, value: Any) -> bool:
     accepted = [*query.accept.get(name, []), (query.arguments or {}).get(name)]
     return any(value == each or str(value).casefold() == str(each).casefold() for each in accepted)
 
@@ -181,3 +187,55 @@ def share(flags: Iterable[bool]) -> Share:
     counts = Counter(flags)
     total = counts.total()
     return Share(count=counts[True], of=total, percent=round(100 * counts[True] / total, 1) if total else None)
+
+
+class Effect(BaseModel):
+    routed: Share  # of valid requests
+    routed_right: Share  # of all that are routed, out-of-scope ones too
+    refused: Share  # of valid requests
+    out_of_scope_refused: Share
+
+
+class Fit(BaseModel):
+    min_confidence: float
+    min_relevance: float
+    before: Effect  # both on the half that the settings were not fitted to
+    after: Effect
+
+
+def fit(trials: Sequence[RoutingTrial], settings: RoutingSettings, precision: float) -> Fit:
+    """Route as much as keeps `precision`, and refuse as much as spares valid requests, on every other request."""
+    trials = [each for each in trials if each.shortlist]  # a rule's requests never meet a threshold
+    valid = [each for each in trials if each.query.expect]
+    out_of_scope = [each for each in trials if not each.query.expect]
+    if len(valid) < MIN_TRIALS:
+        raise InvalidInput(f"Fitting needs {MIN_TRIALS} requests that a tool can serve; there are {len(valid)}.")
+    training, held_out = valid[::2] + out_of_scope[::2], valid[1::2] + out_of_scope[1::2]
+    fitted = settings
+    if out_of_scope:  # without any, nothing shows what refusing gains
+        relevances = sorted(each.shortlist.relevance for each in valid[::2] if each.shortlist)
+        lowest_kept = relevances[int(len(relevances) * MAX_REFUSED)]
+        fitted = fitted.model_copy(update={"min_relevance": min(int(lowest_kept * 100) / 100, 0.5)})
+    options = (fitted.model_copy(update={"min_confidence": step / 50}) for step in range(10, 51))
+    fitted = next(each for each in options if _is_precise(_effect(training, each).routed_right, precision))
+    before, after = _effect(held_out, settings), _effect(held_out, fitted)
+    return Fit(min_confidence=fitted.min_confidence, min_relevance=fitted.min_relevance, before=before, after=after)
+
+
+def _is_precise(routed: Share, precision: float) -> bool:
+    # One error is assumed beyond those seen, so that a few lucky requests do not set the threshold.
+    return not routed.of or routed.count / (routed.of + 1) >= precision
+
+
+def _effect(trials: Sequence[RoutingTrial], settings: RoutingSettings) -> Effect:
+    rows = [
+        (DECISIONS[judge(shortlist, settings)], each.query.expect, shortlist.matches)
+        for each in trials
+        if (shortlist := each.shortlist)
+    ]
+    return Effect(
+        routed=share(decision == "route" for decision, expect, _ in rows if expect),
+        routed_right=share(plan[0].capability.name in expect for decision, expect, plan in rows if decision == "route"),
+        refused=share(decision == "no_route" for decision, expect, _ in rows if expect),
+        out_of_scope_refused=share(decision == "no_route" for decision, expect, _ in rows if not expect),
+    )

@@ -1,18 +1,19 @@
-"""What in a catalog's wording makes it hard to route to."""
+"""Finds what in a catalog's wording makes it hard to route to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 
 from agent_reach.router.arguments.mentions import Mentions
-from agent_reach.router.index.calibration import Scale
-from agent_reach.router.index.entries import Entry
+from agent_reach.router.index.calibration import CosineScale
+from agent_reach.router.index.entries import IndexedCapability
+from agent_reach.router.index.searcher import FeedbackByName
 from agent_reach.router.tuning.misses import Miss
 from agent_reach.shared.catalog.search_text import vectors_of
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.contracts.outcome import Frozen
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import parameters_of, required_of
@@ -45,23 +46,24 @@ _SHAPES = ("pattern", "format", "enum", "const", "examples", "example", "default
 Kind = Literal["confusable", "missed", "thin_summary", "no_format", "no_trigger"]
 
 
-class Finding(Frozen):
+@dataclass(frozen=True)
+class LintFinding:
     capability: str
     kind: Kind
     message: str
     suggestion: str
 
 
-class Findings(Frozen):
+class LintReport(Frozen):
     capabilities: int
     compared: int
     total: int
-    findings: list[Finding]  # the most harmful kinds first
+    findings: list[LintFinding]  # the most harmful kinds first
 
 
 def lint(
-    entries: Sequence[Entry], scale: Scale, lessons: Mapping[str, Sequence[FeedbackExample]], misses: Sequence[Miss]
-) -> Findings:
+    entries: Sequence[IndexedCapability], scale: CosineScale, feedback: FeedbackByName, misses: Sequence[Miss]
+) -> LintReport:
     names = {entry.capability.name for entry in entries}
     misses = [each for each in misses if each.nearest in names and (not each.rival or each.rival in names)]
     missed = defaultdict(list)
@@ -69,27 +71,29 @@ def lint(
         missed[miss.nearest].append(miss.text)
     findings = list(_confusable(entries[:MAX_COMPARED], scale, misses))
     for capability in (entry.capability for entry in entries):
-        corrected = [each.text for each in lessons.get(capability.name, ())]
+        corrected = [each.text for each in feedback.get(capability.name, ())]
         findings += _from_misses(capability, corrected, missed[capability.name])
         findings += _weaknesses(capability)
     findings.sort(key=lambda each: get_args(Kind).index(each.kind))
     compared = min(len(entries), MAX_COMPARED)
-    return Findings(capabilities=len(entries), compared=compared, total=len(findings), findings=findings[:MAX_FINDINGS])
+    return LintReport(
+        capabilities=len(entries), compared=compared, total=len(findings), findings=findings[:MAX_FINDINGS]
+    )
 
 
-def _weaknesses(capability: Capability) -> Iterator[Finding]:
+def _weaknesses(capability: Capability) -> Iterator[LintFinding]:
     name, prose = capability.name, f"{capability.summary} {capability.description[:2000]}"
     if len({term for term in keywords(prose) if len(term) > 1}) < _FEW_WORDS:
         suggestion = "Say what it does, to what, and what it returns."
-        yield Finding(capability=name, kind="thin_summary", message="Its summary says little.", suggestion=suggestion)
+        yield LintFinding(name, "thin_summary", "Its summary says little.", suggestion)
     if not capability.examples and not _mentions(prose, _TRIGGERS):
         suggestion = 'Add "Use when ..." to the description, or a few examples worded as people ask.'
-        yield Finding(capability=name, kind="no_trigger", message="Nothing says when to use it.", suggestion=suggestion)
+        yield LintFinding(name, "no_trigger", "Nothing says when to use it.", suggestion)
     schemas = parameters_of(capability.parameters)
     if vague := [each for each in required_of(capability.parameters) if _lacks_format(each, schemas.get(each, {}))]:
         message = f"Nothing shows what a value of {_quoted(vague)} looks like."
         suggestion = "Give a pattern, format, enum or example, so that the value can be found in a request."
-        yield Finding(capability=name, kind="no_format", message=message, suggestion=suggestion)
+        yield LintFinding(name, "no_format", message, suggestion)
 
 
 def _lacks_format(name: str, schema: Schema) -> bool:
@@ -99,30 +103,31 @@ def _lacks_format(name: str, schema: Schema) -> bool:
     return not description or (not _CODED.isdisjoint(terms(name)) and not _mentions(description, _FORMAT_HINTS))
 
 
-def _confusable(entries: Sequence[Entry], scale: Scale, misses: Sequence[Miss]) -> Iterator[Finding]:
+def _confusable(
+    entries: Sequence[IndexedCapability], scale: CosineScale, misses: Sequence[Miss]
+) -> Iterator[LintFinding]:
     pairs: dict[tuple[str, ...], str] = {}
-    for pair, count in Counter(
-        tuple(sorted((each.nearest, each.rival))) for each in misses if each.rival
-    ).most_common():
+    close_calls = Counter(tuple(sorted((each.nearest, each.rival))) for each in misses if each.rival)
+    for pair, count in close_calls.most_common():
         pairs[pair] = f"{count} recent request{'s' * (count > 1)} could not choose between it and {pair[1]}."
     vectors = vectors_of([entry.packed for entry in entries])
     for row, entry in enumerate(entries):
         cosines = scale(np.vecdot(vectors, vectors[row]))
         cosines[row] = -1
-        twin = entries[int(cosines.argmax())]
-        # To a model that cannot read them, all Chinese cards look alike; so the words must be alike too.
-        ours, theirs = set(entry.terms), set(twin.terms)
+        nearest = entries[int(cosines.argmax())]
+        # To a model that cannot read them, all Chinese texts look alike; so the words must be alike too.
+        ours, theirs = set(entry.terms), set(nearest.terms)
         if cosines.max() >= _ALIKE and len(ours & theirs) >= 0.4 * len(ours | theirs):
-            pair = tuple(sorted((entry.capability.name, twin.capability.name)))
+            pair = tuple(sorted((entry.capability.name, nearest.capability.name)))
             pairs.setdefault(pair, f"It reads nearly the same as {pair[1]}.")
     suggestion = "Say what sets each apart, give each its own examples or tags, or remove one."
     for pair, message in pairs.items():
-        yield Finding(capability=pair[0], kind="confusable", message=message, suggestion=suggestion)
+        yield LintFinding(pair[0], "confusable", message, suggestion)
 
 
-def _from_misses(capability: Capability, corrected: Sequence[str], unplaced: Sequence[str]) -> Iterator[Finding]:
+def _from_misses(capability: Capability, corrected: Sequence[str], unclear: Sequence[str]) -> Iterator[LintFinding]:
     """Feedback says which requests were meant for it. Of the others we know only that it came nearest."""
-    if not (texts := corrected or unplaced):
+    if not (texts := corrected or unclear):
         return
     known = set(terms(f"{capability.name} {capability.summary} {capability.description[:2000]}"))
     words = Counter(
@@ -138,7 +143,7 @@ def _from_misses(capability: Capability, corrected: Sequence[str], unplaced: Seq
     else:
         message, advice = f"It came nearest to {count} left unclear.", "If they were meant for it, add examples such as"
     suggestion = f"{wording}{advice} {_quoted(texts[:3])}."
-    yield Finding(capability=capability.name, kind="missed", message=message, suggestion=suggestion)
+    yield LintFinding(capability.name, "missed", message, suggestion)
 
 
 def _mentions(text: str, phrases: Sequence[str]) -> bool:

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_reach.router.arguments.extraction import extract
-from agent_reach.router.arguments.validation import check
+from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.shared.contracts.capability import Capability
 from tests.router.small_catalogs import CURRENCY, ORDER_ID, tool
 
@@ -71,12 +71,12 @@ CASES = [
 
 @pytest.mark.parametrize(("capability", "text", "arguments"), CASES, ids=[text[:40] for _, text, _ in CASES])
 def test_only_what_the_text_clearly_gives_is_taken(capability, text, arguments):
-    assert extract(capability, text, {}, by_name=False) == arguments
+    assert extract(capability, text, {}) == arguments
 
 
 def test_given_arguments_stand_and_their_values_are_not_used_twice():
     given = {"amount": 7, "from": "USD"}
-    assert extract(CONVERT, "5 USD, EUR", given, by_name=False) == given | {"to": "EUR"}
+    assert extract(CONVERT, "5 USD, EUR", given) == given | {"to": "EUR"}
 
 
 def test_parameters_are_found_behind_references():
@@ -84,7 +84,7 @@ def test_parameters_are_found_behind_references():
         "$defs": {"Code": CURRENCY, "Loop": {"$ref": "#/$defs/Loop"}},
         "properties": {"code": {"anyOf": [{"$ref": "#/$defs/Code"}, {"type": "null"}]}, "any": True},
     }
-    assert extract(tool("t", "Rate", parameters=schema), "rate of EUR", {}, by_name=False) == {"code": "EUR"}
+    assert extract(tool("t", "Rate", parameters=schema), "rate of EUR", {}) == {"code": "EUR"}
 
 
 PIECES = [
@@ -111,7 +111,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join))
 def test_no_text_yields_an_invalid_argument(text):
     for capability in (ORDER, CONVERT, ISSUES, STAY, one("text", STRING)):
-        refusal = check(capability, extract(capability, text, {}, by_name=False))
+        refusal = check_arguments(capability, extract(capability, text, {}))
         assert refusal is None or refusal.error.code == "missing_argument"
 
 
@@ -129,21 +129,21 @@ def test_no_text_yields_an_invalid_argument(text):
 )
 def test_a_missing_argument_comes_with_a_description_and_an_example_that_would_pass(schema):
     capability = one("value", schema)
-    (missing,) = check(capability, {}).missing
+    (missing,) = check_arguments(capability, {}).missing
     assert missing.name == "value"
     assert missing.description
-    assert check(capability, {"value": missing.example}) is None
+    assert check_arguments(capability, {"value": missing.example}) is None
 
 
 def test_a_nested_or_alternative_argument_is_named():
     nested = one("address", {"type": "object", "properties": {"zip": ORDER_ID}, "required": ["zip"]})
-    assert [each.name for each in check(nested, {"address": {}}).missing] == ["address.zip"]
+    assert [each.name for each in check_arguments(nested, {"address": {}}).missing] == ["address.zip"]
     either = tool("t", "Find", parameters={"anyOf": [{"required": ["id"]}, {"required": ["email"]}]})
-    assert '"id" or "email"' in check(either, {}).error.message
+    assert '"id" or "email"' in check_arguments(either, {}).error.message
 
 
 def test_an_invalid_argument_is_named_briefly():
-    error = check(ORDER, {"order_id": "x" * 100_000}).error
+    error = check_arguments(ORDER, {"order_id": "x" * 100_000}).error
     assert error.code == "invalid_argument"
     assert '"order_id"' in error.message
     assert "does not match" in error.message
@@ -154,7 +154,7 @@ def test_a_field_of_the_url_is_asked_for_although_the_schema_does_not_require_it
     endpoint = {"type": "http", "url": "http://127.0.0.1:1/orders/{order_id}"}
     capability = Capability.model_validate({"name": "orders.get", "summary": "An order", "endpoint": endpoint})
 
-    refusal = check(capability, {})
+    refusal = check_arguments(capability, {})
 
     assert refusal.error.code == "missing_argument" and [each.name for each in refusal.missing] == ["order_id"]
-    assert check(capability, {"order_id": "AB1"}) is None
+    assert check_arguments(capability, {"order_id": "AB1"}) is None

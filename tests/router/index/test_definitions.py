@@ -7,7 +7,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from agent_reach import Mesh
-from agent_reach.router.index.definitions import Definitions
+from agent_reach.router.index.definitions import DefinitionLoader
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.catalog.search_text import search_terms, search_text_digest
 from agent_reach.shared.catalog.view import Catalog
@@ -51,7 +51,7 @@ async def rig(cluster):
             return catalog.get(capability.name)
 
         def replica(**options):
-            definitions = Definitions(bus, topics.catalog, store, **options)
+            definitions = DefinitionLoader(bus, topics.catalog, store, **options)
             stack.push_async_callback(definitions.aclose)
             return definitions
 
@@ -64,7 +64,7 @@ async def tier_of(definitions, outline):
         return {tier: REGISTRY.get_sample_value("reach_definitions_total", {"tier": tier}) or 0 for tier in tiers}
 
     before = hits()
-    assert (await definitions.whole(outline)).parameters == SCHEMA
+    assert (await definitions.load(outline)).parameters == SCHEMA
     (tier,) = (tier for tier, count in hits().items() if count > before[tier])
     return tier
 
@@ -92,7 +92,7 @@ async def test_an_outline_leads_to_its_own_version_and_not_to_a_newer_one(rig):
     reading, writing = await outlined(large("freight")), await outlined(large("freight", access="full"))
     definitions = replica()
 
-    assert [(await definitions.whole(each)).access for each in (reading, writing)] == ["read", "full"]
+    assert [(await definitions.load(each)).access for each in (reading, writing)] == ["read", "full"]
 
 
 async def test_a_router_checks_arguments_against_the_whole_definition(clustered, tool):

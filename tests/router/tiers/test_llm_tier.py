@@ -6,7 +6,7 @@ import pytest
 
 from agent_reach.router.arguments.grounding import grounded
 from agent_reach.router.decision import Route
-from agent_reach.router.sessions.store import Session, SessionTurn
+from agent_reach.router.sessions import Session, SessionTurn
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.models.llm import REPLY_BYTES, Llm
 from agent_reach.shared.settings.routing import LlmSettings

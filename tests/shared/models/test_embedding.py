@@ -18,7 +18,7 @@ from agent_reach.shared.settings.routing import DEFAULT_MODEL, EmbeddingSettings
 
 LOAD = """
 import asyncio, sys
-from agent_reach.shared.embedding import *
+from agent_reach.shared.models.embedding import *
 try:
     asyncio.run(load_embedder(EmbeddingSettings(timeout_s=float(sys.argv[1]))))
 except Unavailable as error:

@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from agent_reach.cli.terminal import print_json
 from agent_reach.shared.contracts import limits
 
 _HANDLE = "q7Zx0Kf3Vb9LmT2cWy5RdA"  # costs what a real `more` handle does
@@ -72,7 +73,7 @@ def context(directory: Path, budget: int, misses: bool, as_json: bool) -> None:
         groups[trial.case.group].append(trial)
     report = {name: _figures(group, budget) for name, group in groups.items()}
     if as_json:
-        click.echo(json.dumps({"budget_tokens": budget, "sets": report}, ensure_ascii=False, indent=2))
+        print_json({"budget_tokens": budget, "sets": report})
     else:
         click.echo("\n".join(_table(report, budget, misses=misses)))
 
@@ -138,21 +139,21 @@ def _tried(case: Case, budget: int) -> Trial:
     return Trial(case, in_context, in_result, count_tokens(fitted.context), fitted.raw_tokens, cpu_ms)
 
 
-def _percent(passes: list[bool]) -> float:
-    return round(100 * sum(passes) / len(passes), 1)
+def percent(passes: list[bool]) -> float | None:
+    return round(100 * sum(passes) / len(passes), 1) if passes else None
 
 
 def _figures(trials: list[Trial], budget: int) -> dict[str, Any]:
     kinds = sorted({trial.case.kind for trial in trials} - {""})
     return {
         "cases": len(trials),
-        "in_context": _percent([trial.in_context for trial in trials]),
-        "in_result": _percent([trial.in_result for trial in trials]),
+        "in_context": percent([trial.in_context for trial in trials]),
+        "in_result": percent([trial.in_result for trial in trials]),
         "over_budget": sum(trial.tokens > budget for trial in trials),
         "median_tokens": round(statistics.median(trial.tokens for trial in trials)),
         "median_raw_tokens": round(statistics.median(trial.raw_tokens for trial in trials)),
         "median_cpu_ms": round(statistics.median(trial.cpu_ms for trial in trials), 1),
-        "kinds": {kind: _percent([each.in_context for each in trials if each.case.kind == kind]) for kind in kinds},
+        "kinds": {kind: percent([each.in_context for each in trials if each.case.kind == kind]) for kind in kinds},
         "misses": [{"id": each.case.id, "request": each.case.request} for each in trials if not each.in_context],
     }
 
@@ -166,6 +167,6 @@ def _table(report: dict[str, dict[str, Any]], budget: int, *, misses: bool) -> I
         cells = (str(figure).rjust(len(heading)) for heading, figure in zip(headings, figures.values(), strict=False))
         yield "  ".join([name.ljust(width), *cells])
         if figures["kinds"]:
-            yield "  " + ", ".join(f"{kind} {percent}" for kind, percent in figures["kinds"].items())
+            yield "  " + ", ".join(f"{kind} {kept}" for kind, kept in figures["kinds"].items())
         if misses:
             yield from (f"  lost {miss['id']}: {miss['request']}" for miss in figures["misses"])

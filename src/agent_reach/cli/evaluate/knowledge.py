@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_reach.cli.evaluate.context import json_lines
+from agent_reach.cli.evaluate.context import json_lines, percent
 from agent_reach.cli.terminal import line, print_json, table, working
 
 if TYPE_CHECKING:
@@ -95,12 +95,12 @@ async def _figures(folder: Path, settings: "Settings", min_score: float | None) 
     return {
         "documents": len(documents),
         "questions": len(valid),
-        "hit_at_1": _percent([ids[:1] == [gold] for _, gold, ids in valid]),
-        "hit_at_5": _percent([gold in ids for _, gold, ids in valid]),
-        "answer_in_context": _percent([_shown(hits, case[0], case[2]) for case, hits in tried if case[2]]),
-        "empty": _percent([not ids for _, _, ids in valid]),
+        "hit_at_1": percent([ids[:1] == [gold] for _, gold, ids in valid]),
+        "hit_at_5": percent([gold in ids for _, gold, ids in valid]),
+        "answer_in_context": percent([_shown(hits, case[0], case[2]) for case, hits in tried if case[2]]),
+        "empty": percent([not ids for _, _, ids in valid]),
         "unanswerable": len(cases) - len(valid),
-        "refused": _percent([not hits for (_, gold, _), hits in tried if not gold]),
+        "refused": percent([not hits for (_, gold, _), hits in tried if not gold]),
         "misses": [question for question, gold, ids in valid if ids[:1] != [gold]],
     }
 
@@ -123,7 +123,3 @@ def _shown(hits: object, question: str, answers: list[str]) -> bool:
         more=results.new_handle(),
     )
     return any(answer in fitted.context.partition("\n")[2] for answer in answers)
-
-
-def _percent(passes: list[bool]) -> float | None:
-    return round(100 * sum(passes) / len(passes), 1) if passes else None

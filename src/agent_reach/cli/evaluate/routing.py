@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from agent_reach.cli.run.services import config_option
-from agent_reach.cli.terminal import inert, print_json
+from agent_reach.cli.terminal import inert, print_json, working
 
 if TYPE_CHECKING:
-    from agent_reach.router.tuning.evaluation import Report, Share, Trial
-    from agent_reach.router.tuning.fitting import Fit
-    from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
+    from agent_reach.router.tuning.evaluation import Fit, Report, RoutingTrial, Share
+    from agent_reach.shared.settings import Settings
 
 _PROBABILITY = click.FloatRange(0, 1)
 
@@ -42,15 +41,14 @@ def routing(
     """
     import asyncio
 
-    from agent_reach.router.tuning.evaluation import report
-    from agent_reach.router.tuning.fitting import fit
+    from agent_reach.router.tuning.evaluation import fit, report
     from agent_reach.shared.contracts.errors import ReachError
     from agent_reach.shared.settings import read_settings
 
     thresholds = {name: value for name, value in tried.items() if value is not None}
     try:
         settings = read_settings(config, routing=thresholds, embedding={"model": model} if model else {})
-        trials, tools = asyncio.run(_evaluate(folder, settings.embedding, settings.routing))
+        trials, tools = asyncio.run(_evaluate(folder, settings))
         fitted = fit(trials, settings.routing, precision) if fitting else None
     except ReachError as error:
         raise click.ClickException(str(error)) from error
@@ -60,28 +58,25 @@ def routing(
         click.echo(inert(_readable(report(trials, tools)) + (_advice(fitted) if fitted else "")))
 
 
-async def _evaluate(
-    folder: Path, embedding: "EmbeddingSettings", settings: "RoutingSettings"
-) -> tuple[list["Trial"], int]:
-    from rich.console import Console
-    from rich.progress import Progress
-
+async def _evaluate(folder: Path, settings: "Settings") -> tuple[list["RoutingTrial"], int]:
     from agent_reach.router.engine import Engine
+    from agent_reach.router.index.searcher import Searcher
     from agent_reach.router.tuning.evaluation import attempt, read_set
     from agent_reach.shared.catalog.search_text import embed_each
     from agent_reach.shared.models.embedding import load_embedder
 
     tools, queries = read_set(folder)
-    embedder = await load_embedder(embedding)
-    engine = Engine(embedder, settings)
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        embedding_tools, cards = progress.add_task("Embedding tools", total=len(tools)), []
-        async for card in embed_each(embedder, tools):
-            cards.append(card)
-            progress.advance(embedding_tools)
-        await engine.update(cards, [])
-        trials = [await attempt(engine, query) for query in progress.track(queries, description="Routing requests")]
+    embedder = await load_embedder(settings.embedding)
+    engine, upserts, trials = Engine(Searcher(embedder), settings.routing), [], []
+    with working("Embedding tools") as advance:
+        async for upsert in embed_each(embedder, tools):
+            upserts.append(upsert)
+            advance(len(upserts), len(tools))
+        await engine.searcher.update(upserts)
+    with working("Routing requests") as advance:
+        for query in queries:
+            trials.append(await attempt(engine, query))
+            advance(len(trials), len(queries))
     await engine.aclose()
     return trials, len(tools)
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from agent_reach.router.arguments.extraction import extract
-from agent_reach.router.arguments.validation import check
+from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.decision import Route
-from agent_reach.router.sessions.store import digest
+from agent_reach.router.sessions import digest
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal
@@ -19,7 +19,7 @@ from agent_reach.shared.settings.routing import RoutingSettings
 from agent_reach.shared.state.store import Script, Store
 
 # Gives the task a place after those that came before it, once, and returns the latest of them.
-_JOIN = Script("""
+_ADD = Script("""
 local now, window, depth = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - window)
 local last = tonumber(redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or 0)
@@ -31,7 +31,7 @@ return redis.call('ZRANGE', KEYS[1], math.max(place - depth, 0), place - 1)
 """)
 
 
-def runs_without_progress(answers: Sequence[str | None]) -> int:
+def runs_without_progress(answers: Iterable[str | None]) -> int:
     """The runs since the last that brought a new answer, counting that one. None is a run that brought none."""
     seen, runs = set(), 0
     for answer in answers:
@@ -41,6 +41,8 @@ def runs_without_progress(answers: Sequence[str | None]) -> int:
 
 
 class LoopGuard:
+    """Owns the record of each session's recent calls. It is in Redis, so that replicas count together."""
+
     def __init__(self, store: Store, ledger: Ledger, settings: RoutingSettings) -> None:
         self._store = store
         self._ledger = ledger
@@ -53,13 +55,14 @@ class LoopGuard:
         if not limit:
             return None
         key = self._key(entry, session, route, text)
-        earlier = await self._join(key, entry.task_id, depth=2 * limit)
+        now_ms, window_ms = round(time.time() * 1000), self._settings.loop_window_s * 1000
+        earlier = await self._store.run(_ADD, [key], entry.task_id, now_ms, window_ms, 2 * limit)
         if len(earlier) < limit:
             return None
         # A write may give a new receipt every time. That is the harm, and no progress.
         if capability.access == "read":
-            answers = map(_answer, await asyncio.gather(*map(self._ledger.get, earlier)))
-            if runs_without_progress(list(answers)) < limit:
+            entries = await asyncio.gather(*(self._ledger.get(task_id.decode()) for task_id in earlier))
+            if runs_without_progress(map(_result_digest, entries)) < limit:
                 return None
         await self._store.call("ZREM", key, entry.task_id)  # so that asking again does not prolong the ban
         times = "once" if limit == 1 else f"{limit} times"
@@ -70,14 +73,10 @@ class LoopGuard:
         return Refusal.of(Code.LOOP_DETECTED, message, capability=capability.name, arguments=route.arguments)
 
     async def may_hand_off(self, entry: Entry, session: str, route: Route, text: str) -> bool:
-        """True for one task of a loop, or the hand-off would loop in its turn."""
+        """True for one task of a loop, or the hand-off would loop as well."""
         key = f"{self._key(entry, session, route, text)}:handed"
         await self._store.call("SET", key, entry.task_id, "NX", "EX", self._settings.loop_window_s)
         return bool(await self._store.call("GET", key) == entry.task_id.encode())
-
-    async def _join(self, key: str, task_id: str, *, depth: int) -> list[str]:
-        times_ms = (round(time.time() * 1000), self._settings.loop_window_s * 1000)
-        return [each.decode() for each in await self._store.run(_JOIN, [key], task_id, *times_ms, depth)]
 
     def _key(self, entry: Entry, session: str, route: Route, text: str) -> str:
         words = text if route.capability.kind == "agent" else ""  # an agent reads them; a tool does not
@@ -91,11 +90,11 @@ def hand_off(to: Capability, loop: Refusal, session: str, text: str) -> Route | 
     facts["reason"] = loop.error.message
     declared = parameters_of(to.parameters)
     given = {name: value for name, value in facts.items() if name in declared}
-    arguments = extract(to, text or loop.error.message, given, by_name=True)
-    return None if check(to, arguments) else Route(to, arguments)
+    arguments = extract(to, text or loop.error.message, given, text_is_input=True)
+    return None if check_arguments(to, arguments) else Route(to, arguments)
 
 
-def _answer(entry: Entry | None) -> str | None:
+def _result_digest(entry: Entry | None) -> str | None:
     if entry is None or entry.state != "final":
         return None
     outcome = wire.decode(Outcome, entry.outcome_json)

@@ -2,8 +2,8 @@ import pytest
 
 from agent_reach.router.decision import Route
 from agent_reach.router.engine import Engine
-from agent_reach.router.sessions.loop_guard import runs_without_progress
-from agent_reach.router.sessions.store import Session, SessionTurn
+from agent_reach.router.index.searcher import Searcher
+from agent_reach.router.sessions import Session
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
@@ -17,16 +17,16 @@ TRACK = "track parcel AB123456"
 
 
 @pytest.fixture(scope="module")
-async def talk():
-    engine = Engine(await load_embedder(EmbeddingSettings()), RoutingSettings(min_margin=0.08))
-    await engine.update([(each, None) for each in (ORDERS, WEATHER, FX, UPS, DHL, CANCEL)], [])
+async def last_decision():
+    engine = Engine(Searcher(await load_embedder(EmbeddingSettings())), RoutingSettings(min_margin=0.08))
+    await engine.searcher.update([(each, None) for each in (ORDERS, WEATHER, FX, UPS, DHL, CANCEL)])
 
     async def last_of(*requests):
         session = Session()
         for number, request in enumerate(requests):
             task = Task(**request) if isinstance(request, dict) else Task(text=request)
             decision = await engine.decide(task, usable=lambda _: True, session=session)
-            turn = SessionTurn.of(f"t{number}", task, decision, session.waiting if decision.resumes else None)
+            turn = decision.as_turn(f"t{number}", task, session)
             session = Session((*session.turns, turn))
         return decision
 
@@ -55,14 +55,14 @@ async def talk():
         ([{"capability": CANCEL.name}, "it is AB123456"], Route(CANCEL, {"plan_id": "AB123456"})),
     ],
 )
-async def test_a_follow_up_completes_the_task(talk, requests, route):
-    assert (await talk(*requests)).verdict == route
+async def test_a_follow_up_completes_the_task(last_decision, requests, route):
+    assert (await last_decision(*requests)).verdict == route
 
 
 @pytest.mark.parametrize("reply", ["the second one", "2", "第二个"])
-async def test_a_candidate_can_be_picked_by_its_place(talk, reply):
-    second = (await talk(TRACK)).verdict.candidates[1].name
-    decision = await talk(TRACK, reply)
+async def test_a_candidate_can_be_picked_by_its_place(last_decision, reply):
+    second = (await last_decision(TRACK)).verdict.candidates[1].name
+    decision = await last_decision(TRACK, reply)
     assert (decision.verdict.capability.name, decision.text) == (second, f"{TRACK}\n{reply}")
 
 
@@ -80,11 +80,6 @@ async def test_a_candidate_can_be_picked_by_its_place(talk, reply):
         ["cancel subscription AB123456", "yes", "cancel subscription AB123456"],
     ],
 )
-async def test_what_is_no_answer_completes_nothing(talk, requests):
-    decision = await talk(*requests)
+async def test_what_is_no_answer_completes_nothing(last_decision, requests):
+    decision = await last_decision(*requests)
     assert decision.resumes is None and decision.trace["tier"] == "similarity"
-
-
-@pytest.mark.parametrize(("answers", "runs"), [("aaaa", 4), ("aaab", 1), ("abab", 3), ("a---", 4), ("----", 4)])
-def test_only_a_new_answer_is_progress(answers, runs):
-    assert runs_without_progress([None if each == "-" else each for each in answers]) == runs

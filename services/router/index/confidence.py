@@ -1,4 +1,4 @@
-"""From what speaks for the best candidate to two probabilities: that it is right, and that any candidate is.
+"""Turns the evidence for the best candidate into two probabilities: that it is right, and that any candidate is.
 
 Both are logistic regressions, which `benchmarks/routing_fit.py` fits over catalogs of one tool to thousands.
 """
@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 
 class Evidence(NamedTuple):
-    meaning: float  # the cosine of the request and the best card
+    meaning: float  # the cosine of the request and the best capability
     keywords: float  # log(1 + their BM25 score), without stop words
-    explained: float  # the share of the request's keywords that the card has, rare ones counting more
+    explained: float  # the share of the request's keywords that the capability has, rare ones counting more
     addressed: float  # the share of the keywords in its name, or else its summary, that the request has
-    familiar: float  # the share of the request's keywords that any card has
+    familiar: float  # the share of the request's keywords that any capability has
     words: float  # log(1 + the keywords that they share), not counting single characters
     lead: float  # the log-odds of the best against all the others together, capped
     size: float  # log(the number of capabilities in question): the more there are, the better a chance match
-    examples: float  # log(1 + the card's examples): they raise the scores of every request
+    examples: float  # log(1 + the capability's examples): they raise the scores of every request
     length: float  # log(1 + the request's keywords)
     bias: float = 1.0
 
@@ -25,9 +25,9 @@ class Weights(NamedTuple):
     by_meaning: Evidence
     by_keyword: Evidence  # for a request in a script that the embedder cannot read
 
-    def probability(self, evidence: Evidence, unread: float) -> float:
+    def probability(self, evidence: Evidence, unreadable: float) -> float:
         terms = zip(evidence, self.by_meaning, self.by_keyword, strict=True)
-        log_odds = sum(value * (read + unread * (blind - read)) for value, read, blind in terms)
+        log_odds = sum(value * (meaning + unreadable * (keyword - meaning)) for value, meaning, keyword in terms)
         return 0.5 + 0.5 * math.tanh(log_odds / 2)
 
 
@@ -39,18 +39,3 @@ RELEVANT = Weights(
     Evidence(10.14, 0.22, 1.73, -0.34, 2.47, -0.10, 0.31, -0.24, -1.12, 0.11, -3.34),
     Evidence(-0.22, 0.63, 0.47, 3.54, -0.70, 1.40, 0.20, 0.04, -0.73, 0.34, -0.66),
 )
-
-
-def relevance(evidence: Evidence, unread: float) -> float:
-    if unread > 0.5 and not evidence.words:
-        # There is no meaning to go by and no word in common. One character in a long request is chance.
-        too_little = 0.0 if evidence.examples else 0.2
-        if evidence.explained <= too_little:
-            return 0.0
-    return RELEVANT.probability(evidence, unread)
-
-
-def confidence(evidence: Evidence, unread: float) -> float:
-    on_characters_alone = unread > 0.5 and not evidence.words
-    ceiling = min(relevance(evidence, unread), 0.5 if on_characters_alone else 1.0)
-    return min(RIGHT.probability(evidence, unread), ceiling)

@@ -5,16 +5,15 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from agent_reach.router.decision import Decision, Route
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.outcome import Code, Frozen, Status
+from agent_reach.shared.contracts.outcome import Code, Frozen
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.state.store import Script, Store
 from agent_reach.shared.text.rewriting import clip
 
-TURNS = 20
-_TURN_BYTES = 16 * limits.KB
+MAX_TURNS = 20
+TURN_BYTES = 16 * limits.KB
 _SHOWN_TURNS = 5
 
 # A line is a task's id, its turn and the id of the task that it resumes, with spaces between.
@@ -37,34 +36,17 @@ return 1
 
 
 class SessionTurn(Frozen):
+    """One task of a session, and what was decided for it."""
+
     task_id: str
     text: str = ""
     request: str = ""  # a digest of the words and tags
     capability: str | None = None
     arguments: dict[str, Any] = {}
     chosen: bool = False  # whether the same request should reach the same capability again
-    resumed: bool = False
-    asks: Code | None = None  # what a follow-up could put right
+    resumed: bool = False  # whether it answered an earlier task
+    asks: Code | None = None  # if it ended by asking for input: the error that a reply could mend
     candidates: list[str] = []
-
-    @classmethod
-    def of(cls, task_id: str, task: Task, decision: Decision, resumed: "SessionTurn | None") -> "SessionTurn":
-        verdict, choice = decision.verdict, decision.choice
-        fields: dict[str, Any] = {"task_id": task_id, "request": resumed.request if resumed else request_digest(task)}
-        # Rules and feedback need no remembering, and must stop applying once they are withdrawn.
-        fields["chosen"] = choice.reason == "clear_match" and (
-            choice.tier in ("similarity", "llm", "session") or bool(resumed)
-        )
-        held = {"text": decision.text, "arguments": verdict.arguments or task.arguments or {}}
-        if isinstance(verdict, Route):
-            fields["capability"] = verdict.capability.name
-        elif verdict.error.code.status == Status.NEEDS_INPUT:
-            fields["capability"] = verdict.capability
-            held |= {"asks": verdict.error.code, "candidates": [each.name for each in verdict.candidates]}
-        # A task that cannot be kept whole cannot be completed later.
-        if len(wire.dump_json(held)) > _TURN_BYTES:
-            held = {"text": clip(decision.text)}
-        return cls(**fields, **held, resumed=bool(resumed))
 
 
 @dataclass(frozen=True)
@@ -78,8 +60,8 @@ class Session:
         return last if last and last.asks else None
 
     @property
-    def said(self) -> list[str]:
-        """The latest requests and their arguments."""
+    def recent_requests(self) -> list[str]:
+        """The latest requests and their arguments, for an LLM to read."""
         parts = ((turn.text, turn.arguments and wire.dump_json(turn.arguments).decode()) for turn in self.turns)
         return [clip(part) for pair in list(parts)[-_SHOWN_TURNS:] for part in pair if part]
 
@@ -105,7 +87,7 @@ class SessionStore:
 
     async def add(self, turn: SessionTurn, caller: Principal, session: str, *, resumes: str | None) -> bool:
         """False, and nothing is added, if another follow-up has completed the task `resumes` meanwhile."""
-        fields = (turn.task_id, wire.dump_json(turn), TURNS, self._idle_s, resumes or "")
+        fields = (turn.task_id, wire.dump_json(turn), MAX_TURNS, self._idle_s, resumes or "")
         return bool(await self._store.run(_APPEND, [self._key(caller, session)], *fields))
 
     def _key(self, caller: Principal, session: str) -> str:

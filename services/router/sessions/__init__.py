@@ -1,1 +1,0 @@
-"""What earlier tasks of a session mean for the next one."""

@@ -1,0 +1,197 @@
+"""The session tier: a task may answer an earlier one that is `waiting` for input, or repeat an earlier request.
+
+A reply that might be a new request is not taken for an answer.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from agent_reach.router.arguments.extraction import extract, read_arguments, valid_part
+from agent_reach.router.arguments.mentions import Mentions
+from agent_reach.router.arguments.validation import check_arguments
+from agent_reach.router.sessions import Session, SessionTurn
+from agent_reach.router.tiers.choice import Choice, RoutingRequest, led_by
+from agent_reach.router.tiers.similarity import LIKELY
+from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.schemas import Schema
+from agent_reach.shared.parsing.parameters import parameters_of
+from agent_reach.shared.text.keywords import terms
+from agent_reach.shared.text.rewriting import is_stop, keywords, rewrite
+
+_MAX_REPLY_CHARS = 300
+
+_LEAD_IN = re.compile(
+    r"(?:(?:oh|sorry|ok|yes),? )?(?:it is|it['’]s|that is|that['’]s|i mean) |就?是(?!不是|否|的)", re.I
+)
+_DECLINES = re.compile(
+    r"\b(?:no|not|nope|none|neither|never|nevermind|nothing|forget|unknown|dunno|wait)\b|n['’]t|不[是要用知对行]|别|算了|没",
+    re.I,
+)
+_SMALL_TALK = re.compile(r"thanks?(?: you)?|hi|hello|hey|bye|cancel|stop|skip|why|谢谢|[你您]好|再见|取消", re.I)
+_AGREES = re.compile(r"(?:(?:yes|yep|ok|okay|sure|confirm|go ahead|do it|是的?|对|好的?|确[认定]|可以),? ?)+", re.I)
+_ORDINAL = re.compile(
+    r"(?:(?:use|take|pick) )?(?:the |number |option |#)?(first|second|third|fourth|fifth|[1-5])(?:st|nd|rd|th)?"
+    r"(?: one)?|[选用]?第([一二三四五1-5])个?",
+    re.I,
+)
+_POSITIONS = {
+    word: place
+    for row in ("first second third fourth fifth", "1 2 3 4 5", "一 二 三 四 五")
+    for place, word in enumerate(row.split())
+}
+_FILLER_WORDS = frozenset(terms("use take pick call try one mean meant tool yes ok sorry oh 用 选 那 这 就"))
+
+
+class _Answer(NamedTuple):
+    arguments: dict[str, Any]  # with those that were known
+    sure: bool  # the reply can be nothing else
+
+
+async def as_reply(request: RoutingRequest, waiting: SessionTurn | None, alone: Choice) -> Choice | None:
+    """The waiting task, taken further by this one, if this one is a reply. `alone` is what it means by itself."""
+    if waiting is None:
+        return None
+    if alone.tier == "name":
+        return await _named_reply(request, waiting, alone)
+    if alone.tier == "rule":
+        # A rule for a whole source or principal also matches the reply to its own question.
+        asked_by_rule = alone.matches and alone.best.name == waiting.capability and waiting.asks != Code.AMBIGUOUS
+        return await _missing_arguments(request, waiting, alone) if asked_by_rule else None
+    if waiting.asks == Code.AMBIGUOUS:
+        return await _picked_candidate(request, waiting)
+    return await _missing_arguments(request, waiting, alone)
+
+
+async def as_repeat(request: RoutingRequest, session: Session, alone: Choice) -> Choice | None:
+    """The capability that the same request reached before, if it only reads and no feedback says otherwise."""
+    earlier = await request.definition(session.chosen_for(request.task))
+    if not earlier or earlier.access != "read" or alone.tier == "feedback":
+        return None
+    plan = led_by(earlier, "chosen for the same request earlier in the session", alone.matches)
+    return replace(alone, tier="session", reason="clear_match", matches=plan)
+
+
+async def _named_reply(request: RoutingRequest, waiting: SessionTurn, named: Choice) -> Choice | None:
+    if named.refusal or named.best.name not in (waiting.capability, *waiting.candidates):
+        return None
+    refusal = check_arguments(named.best, named.arguments)
+    if refusal and refusal.error.code == Code.MISSING_ARGUMENT:
+        return _resumed(request, waiting, named, await _earlier_arguments(waiting, named.best) | named.arguments)
+    # A call that lacks nothing takes no arguments from an earlier one.
+    resumes = waiting.task_id if waiting.capability is None else None
+    return replace(named, text=request.text or waiting.text, resumes=resumes)
+
+
+async def _picked_candidate(request: RoutingRequest, waiting: SessionTurn) -> Choice | None:
+    proposed = await request.definition(waiting.capability)
+    offered = [await request.definition(name) for name in waiting.candidates]
+    if not (picked := _candidate_in(request.text, offered, proposed)):
+        return None
+    choice = Choice("session", "clear_match", led_by(picked, "picked from an earlier task's candidates"))
+    return _resumed(request, waiting, choice, await _earlier_arguments(waiting, picked) | request.given)
+
+
+async def _missing_arguments(request: RoutingRequest, waiting: SessionTurn, alone: Choice) -> Choice | None:
+    capability = await request.definition(waiting.capability)
+    if not capability or not (reply := _arguments_in(request.text, capability, waiting.arguments, request.given)):
+        return None
+    new_request = alone.shortlist and alone.shortlist.relevance >= LIKELY and alone.best.name != capability.name
+    if not reply.sure and (new_request or capability.access != "read"):
+        return None
+    plan = led_by(capability, "completes an earlier task")
+    choice = Choice("rule" if alone.tier == "rule" else "session", "clear_match", plan)
+    return _resumed(request, waiting, choice, reply.arguments | alone.arguments)
+
+
+def _resumed(request: RoutingRequest, waiting: SessionTurn, choice: Choice, arguments: dict[str, Any]) -> Choice:
+    text = f"{waiting.text}\n{request.text}".strip()
+    return replace(choice, arguments=arguments, arguments_read=True, text=text, resumes=waiting.task_id)
+
+
+async def _earlier_arguments(waiting: SessionTurn, capability: Capability) -> dict[str, Any]:
+    """What the waiting task has for a call of `capability`."""
+    if waiting.capability == capability.name:
+        return waiting.arguments
+    # Those that were read for the capability that it proposed may mean something else to another.
+    return await read_arguments(capability, waiting.text, {} if waiting.capability else waiting.arguments)
+
+
+def _arguments_in(text: str, capability: Capability, known: dict[str, Any], given: dict[str, Any]) -> _Answer | None:
+    """What `text` and `given` add to a call that lacks arguments, if anything."""
+    valid = valid_part(capability, known)
+    refusal = check_arguments(capability, valid)
+    needed = [each.name for each in refusal.missing] if refusal else []
+    needed += [name for name in known if name not in valid and name not in needed]
+    if any(name.partition(".")[0] in given for name in needed):
+        return _Answer(valid | given, sure=True)
+    if not needed or len(text) > _MAX_REPLY_CHARS:
+        return None
+    stated = {name: value for name, value in extract(capability, text, {}).items() if value != text.strip()}
+    if any(valid.get(name, value) != value for name, value in stated.items()):
+        return None  # it has its own value for something that was settled
+
+    schemas, reply = parameters_of(capability.parameters), rewrite(text)
+    arguments = extract(capability, text, valid | given)
+    added = {name: value for name, value in arguments.items() if name not in valid}
+    if not added.keys().isdisjoint(needed):
+        about = " ".join(
+            f"{name} {value} {schemas.get(name, {}).get('description', '')}" for name, value in added.items()
+        )
+        # A parameter for free text takes the whole of any reply, which proves nothing.
+        free = any(value == text.strip() and not _has_shape(schemas.get(name, {})) for name, value in added.items())
+        if free and (_DECLINES.match(reply) or _SMALL_TALK.fullmatch(reply.rstrip(".!。"))):
+            return None
+        return _Answer(arguments, sure=not free and _says_only(reply, about))
+    if len(needed) > 1 or needed[0] not in schemas or _DECLINES.search(reply) or reply.endswith("?"):
+        return None
+    return _bare_value(reply, needed[0], schemas[needed[0]], capability, arguments)
+
+
+def _bare_value(reply: str, name: str, schema: Schema, capability: Capability, valid: dict[str, Any]) -> _Answer | None:
+    """A reply such as `Paris`, `it is Paris` or `the city is New York`, when one argument was asked for."""
+    labelled = re.match(r"(?i:the |my )?(.{1,40}?)(?: is |是)", reply)
+    if labelled and not (keywords(labelled[1]) and _says_only(labelled[1], f"{name} {schema.get('description', '')}")):
+        labelled = None
+    lead_in = labelled or _LEAD_IN.match(reply)
+    value = reply[lead_in.end() if lead_in else 0 :].strip(" .!。")
+    words = terms(value)
+    if schema.get("type", "string") != "string" or not words or len(value.split()) > 4 or len(words) > 23:
+        return None
+    if any(map(is_stop, words)) or _SMALL_TALK.fullmatch(value) or _AGREES.fullmatch(value):
+        return None
+    if not lead_in and not valid_part(capability, {name: value}):
+        return None
+    return _Answer(valid | {name: value}, sure=bool(lead_in))
+
+
+def _candidate_in(text: str, candidates: Sequence[Capability | None], proposed: Capability | None) -> Capability | None:
+    """The one that `text` picks by name, by position, by agreeing to `proposed` or, if it only reads, by summary."""
+    reply = rewrite(text).rstrip(".!。")
+    if len(reply) > _MAX_REPLY_CHARS or _DECLINES.search(reply) or reply.endswith("?"):
+        return None
+    if _AGREES.fullmatch(reply):
+        return proposed
+    if ordinal := _ORDINAL.fullmatch(reply):
+        place = _POSITIONS[(ordinal[1] or ordinal[2]).lower()]
+        return candidates[place] if place < len(candidates) else None
+    offered, mentions = [each for each in candidates if each], Mentions(reply)
+    meant = [each for each in offered if any(mentions.places(each.name)) and _says_only(reply, each.name)]
+    if not meant and set(keywords(reply)) - _FILLER_WORDS:
+        meant = [each for each in offered if _says_only(reply, f"{each.name} {each.summary}")]
+        return meant[0] if len(meant) == 1 and meant[0].access == "read" else None
+    return max(meant, key=lambda each: len(each.name), default=None)  # "orders.get" is within "orders.get.v2"
+
+
+def _says_only(reply: str, about: str) -> bool:
+    """Whether `reply` is no question, and has no keyword that `about` lacks."""
+    known = {*terms(about), *_FILLER_WORDS}
+    # Pairs of CJK characters are left out: one may straddle two words.
+    words = (term for term in keywords(reply) if term.isascii() or len(term) != 2)
+    return not reply.endswith("?") and known.issuperset(words)
+
+
+def _has_shape(schema: Schema) -> bool:
+    return not schema.keys().isdisjoint(("pattern", "enum", "format"))
