@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 
-from agent_reach.registry.coordination import Replicas
 from agent_reach.registry.handlers import RegistrationHandler
 from agent_reach.registry.probe_scheduler import ProbeScheduler
 from agent_reach.registry.sources import descriptions
 from agent_reach.registry.sources.files import Contents
 from agent_reach.registry.sources.refreshing import Refresher
 from agent_reach.registry.sources.reloading import PATIENCE_S, Reloader
+from agent_reach.registry.store import RegistryStore
+from agent_reach.registry.writer import CatalogWriter
 from agent_reach.shared.auth.attestation import Attestations
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus.inbox import Inbox
@@ -20,28 +21,28 @@ from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.state.descriptions import DescriptionStore
 
 REGISTRATIONS_AT_ONCE = descriptions.AT_ONCE + 16
-TURNS_EVERY_S = 0.5
+REFRESH_CHECK_EVERY_S = 0.5
 
 
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Contents]) -> AsyncIterator[None]:
     """Serve registrations. Yields once the capabilities of `files` are in the catalog."""
     settings, topics, catalog, publisher = runtime.settings, runtime.topics, runtime.catalog, runtime.publisher
-    replicas, attestations, loops = Replicas(runtime.store), Attestations(runtime.store, publisher), Background()
+    store, attestations, loops = RegistryStore(runtime.store), Attestations(runtime.store, publisher), Background()
     async with contextlib.AsyncExitStack() as stack:
         enter, consume = stack.enter_async_context, runtime.consumers.consume
         requests = Requests(attestations.send, await enter(Inbox.open(runtime.bus, topics.answers)), topics)
         described = descriptions.Descriptions(requests, DescriptionStore(runtime.store))
-        refresher = Refresher(catalog, settings.sources, requests, replicas)
+        refresher = Refresher(catalog, settings.sources, requests, store)
+        writer = CatalogWriter(catalog, embedder, runtime.access, store, runtime.bus, topics, runtime.auditor)
         handler = RegistrationHandler(
             runtime.identity,
             attestations,
             runtime.access,
             catalog,
             described,
-            embedder,
-            replicas,
-            runtime.bus,
+            writer,
+            store,
             runtime.auditor,
             publisher,
             settings.sources.refresh_s,
@@ -56,9 +57,9 @@ async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Cont
             await reloader.apply(files)
             if every_s := settings.sources.watch_s:
                 loops.spawn(repeat("watch the catalog files", reloader.look, every_s=every_s))
-        if any(map(handler.is_stale, catalog.entries.values())):
+        if any(map(writer.is_stale, catalog.entries.values())):
             await requests.register(reembed=True, patience_s=PATIENCE_S)
-        loops.spawn(repeat("refresh the sources", refresher.begin_those_due, every_s=TURNS_EVERY_S))
+        loops.spawn(repeat("refresh the sources", refresher.begin_those_due, every_s=REFRESH_CHECK_EVERY_S))
         await refresher.wait_for_first_imports()
         await catalog.catch_up()
 

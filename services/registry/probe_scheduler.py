@@ -35,7 +35,7 @@ class ProbeScheduler:
         await asyncio.gather(*(self._schedule(target, every_s) for target, every_s in ready.items()))
 
     async def _schedule(self, target: str, every_s: float) -> None:
-        ours = await self.health.take_turn(target, every_s=every_s)
+        ours = await self.health.claim_probe(target, every_s=every_s)
         self._due[target] = time.monotonic() + every_s
         if ours:
             await self.publisher.send(self.publisher.topics.probes, target, Probe(target=target, at=time.time()))

@@ -69,7 +69,7 @@ class HealthStore:
     async def called(self) -> set[str]:
         return set(await self._listed("called"))
 
-    async def take_turn(self, target: str, *, every_s: float) -> bool:
+    async def claim_probe(self, target: str, *, every_s: float) -> bool:
         """True for one asker in each interval."""
         return bool(await self._store.call("SET", self._key("turn", target), 1, "NX", "PX", int(every_s * 1000)))
 

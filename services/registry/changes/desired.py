@@ -8,7 +8,6 @@ from typing import Any
 from agent_reach.registry.changes import overrides
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
-from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.messages import CatalogEntry, Registration, Skipped
 from agent_reach.shared.contracts.sources import Import
 
@@ -53,9 +52,3 @@ def source_of(entries: Iterable[CatalogEntry]) -> Import | None:
     stated = {key: override for each in sources for key, override in (each.overrides or {}).items()}
     fields: dict[str, Any] = {**dict(sources[0]), "overrides": stated or None}
     return Import.model_construct(**fields)
-
-
-def check_alone(registration: Registration) -> None:
-    others = registration.capabilities or registration.files or registration.remove
-    if registration.load and others:
-        raise InvalidInput("An import cannot share a registration with other changes.", field="load")

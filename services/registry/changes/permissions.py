@@ -1,23 +1,23 @@
 """Who may make which change to the catalog."""
 
-from collections.abc import Mapping
-
 from agent_reach.registry.changes.desired import source_of
-from agent_reach.registry.changes.plan import Plan, entries_of
+from agent_reach.registry.changes.plan import Entries, Plan, entries_of
 from agent_reach.shared.auth.access import Access
-from agent_reach.shared.contracts.errors import Conflict, Forbidden
+from agent_reach.shared.contracts.errors import Conflict, Forbidden, InvalidInput
 from agent_reach.shared.contracts.messages import CatalogEntry, Registration
 
 _ONLY_FILES = "so only the operator's own catalog files may declare it (reach up --catalog FILE)"
 
 
-def check_request(registration: Registration, current: Mapping[str, CatalogEntry], access: Access) -> None:
+def check_request(registration: Registration, current: Entries, access: Access) -> None:
     """What can be refused before anything is fetched or parsed."""
     caller, source = registration.caller, registration.load
-    only_teaches = (registration.learn or registration.forget) and not (
+    if source and (registration.capabilities or registration.files or registration.remove):
+        raise InvalidInput("An import cannot share a registration with other changes.", field="load")
+    only_feedback = (registration.learn or registration.forget) and not (
         registration.capabilities or source or registration.remove
     )
-    if not only_teaches:  # who may teach depends on the capability
+    if not only_feedback:  # who may give feedback depends on the capability
         access.require(caller, "register")
     if registration.files or registration.origin or registration.reembed or registration.disable or registration.enable:
         access.require(caller, "operate")
@@ -31,13 +31,12 @@ def check_request(registration: Registration, current: Mapping[str, CatalogEntry
         if entry.origin and not entry.withdrawn:
             message = f"A catalog file lists the source {source.namespace}; change it there, or use another namespace."
             raise Conflict(message, field="namespace")
-    if registration.refresh and not (
-        (stored := source_of(held.values())) and stored.model_dump() == source.model_dump()
-    ):
+    stored = source_of(held.values())
+    if registration.refresh and not (stored and stored.model_dump() == source.model_dump()):
         raise Conflict(f"The source {source.namespace} has been changed or removed meanwhile.")
 
 
-def check_plan(registration: Registration, plan: Plan, current: Mapping[str, CatalogEntry], access: Access) -> None:
+def check_plan(registration: Registration, plan: Plan, current: Entries, access: Access) -> None:
     """Raises `Forbidden` unless the caller is an operator, or registers within its grants and touches only its own."""
     for name in plan.declared:
         endpoint = plan.entries[name].capability.endpoint

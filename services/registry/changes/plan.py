@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 
 from agent_reach.registry.changes import overrides
 from agent_reach.registry.changes.desired import DesiredCapabilities
+from agent_reach.shared.auth.access import Access
+from agent_reach.shared.catalog.search_text import may_give_feedback
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.errors import NotFound
-from agent_reach.shared.contracts.messages import CatalogEntry, Provenance, Registration, Skipped
+from agent_reach.shared.contracts.errors import Forbidden, NotFound, TooLarge
+from agent_reach.shared.contracts.messages import CatalogEntry, FeedbackExample, Provenance, Registration, Skipped
 from agent_reach.shared.contracts.sources import Import, Source
 
 Entries = Mapping[str, CatalogEntry]
 
+MAX_FEEDBACK = 200  # examples of one capability, whose entry has to fit in a record
 _STATE = ("origin", "disabled", "withdrawn")
 
 
@@ -30,18 +33,18 @@ def entries_of(namespace: str, current: Entries) -> dict[str, CatalogEntry]:
     return {name: each for name, each in current.items() if _namespace(each) == namespace}
 
 
-def plan_for(registration: Registration, wanted: DesiredCapabilities, current: Entries) -> Plan:
+def plan_for(registration: Registration, desired: DesiredCapabilities, current: Entries) -> Plan:
     """Raises `NotFound` for a name that does not exist, and `InvalidInput` for an edit that no longer fits."""
-    plan = Plan(skipped=list(wanted.skipped))
-    for capability in wanted.capabilities:
+    plan = Plan(skipped=list(desired.skipped))
+    for capability in desired.capabilities:
         name, old = capability.name, current.get(capability.name)
-        if wanted.source is None:
-            entry = _listed(capability, wanted.origins.get(name, ""), old, registration)
-        elif old and not old.withdrawn and _namespace(old) != wanted.source.namespace:
+        if desired.source is None:
+            entry = _listed(capability, desired.origins.get(name, ""), old, registration)
+        elif old and not old.withdrawn and _namespace(old) != desired.source.namespace:
             plan.skipped.append(Skipped(operation=name, reason="a capability from elsewhere has this name"))
             continue
         else:
-            entry = _imported(capability, wanted.source, old, registration)
+            entry = _imported(capability, desired.source, old, registration)
         plan.entries[name] = entry
         plan.registered.append(name)
         plan.declared += [] if entry is old else [name]
@@ -53,7 +56,7 @@ def plan_for(registration: Registration, wanted: DesiredCapabilities, current: E
         dict.fromkeys(registration.enable, False) | dict.fromkeys(registration.disable, True)
     ).items():
         plan.entries[name] = (plan.entries.get(name) or current[name]).model_copy(update={"disabled": disabled})
-    for name in _dropped(registration, wanted, plan, current):
+    for name in _dropped(registration, desired, plan, current):
         plan.entries[name] = (plan.entries.get(name) or current[name]).model_copy(update={"withdrawn": True})
     gone = [name for name, entry in plan.entries.items() if entry.withdrawn and not entry.disabled]
     plan.removed = sorted({*registration.remove, *gone} - set(plan.registered))
@@ -68,7 +71,7 @@ def plan_for(registration: Registration, wanted: DesiredCapabilities, current: E
     return plan
 
 
-def differs_unseen(new: CatalogEntry, old: CatalogEntry) -> bool:
+def differs_internally(new: CatalogEntry, old: CatalogEntry) -> bool:
     """Whether it differs in what `Plan.changed` does not show."""
     unseen = {"vector", "learned", "edited", "registrant", "imported"}
     return new.model_dump(include=unseen) != old.model_dump(include=unseen)
@@ -85,7 +88,7 @@ def _listed(capability: Capability, origin: str, old: CatalogEntry | None, by: R
 
 def _imported(capability: Capability, source: Import, old: CatalogEntry | None, by: Registration) -> CatalogEntry:
     name, edited = capability.name, dict[str, object]()
-    # A file vouches for what it lists, and not for what was done to the name before.
+    # A file is trusted for what it lists, and not for what was done to the name before.
     if old and _namespace(old) == source.namespace and (old.origin or not by.origin):
         capability, edited = overrides.with_edits(capability, old, overrides.stated_for(name, source))
     kept = Source.model_validate(dict(source) | {"document": None, "overrides": overrides.share_of(name, source)})
@@ -94,7 +97,7 @@ def _imported(capability: Capability, source: Import, old: CatalogEntry | None, 
 
 
 def _successor(old: CatalogEntry | None, by: Registration, **fields: object) -> CatalogEntry:
-    """It inherits the lessons, and stays disabled."""
+    """It inherits the feedback, and stays disabled."""
     # An operator who corrects a capability does not take it from its owner.
     fields["registrant"] = old.registrant if old and not fields["origin"] else by.caller.name
     if old:
@@ -102,9 +105,9 @@ def _successor(old: CatalogEntry | None, by: Registration, **fields: object) -> 
     return CatalogEntry.model_validate(fields | {"change": "", "vector": b""})
 
 
-def _dropped(registration: Registration, wanted: DesiredCapabilities, plan: Plan, current: Entries) -> list[str]:
-    if wanted.source:
-        held = list(entries_of(wanted.source.namespace, current)) if wanted.whole else []
+def _dropped(registration: Registration, desired: DesiredCapabilities, plan: Plan, current: Entries) -> list[str]:
+    if desired.source:
+        held = list(entries_of(desired.source.namespace, current)) if desired.whole else []
     elif registration.files:
         listed = {namespace for file in registration.files.values() for namespace in file.sources}
         held = [
@@ -127,3 +130,25 @@ def _changed_fields(new: CatalogEntry, old: CatalogEntry) -> list[str]:
 
 def _namespace(entry: CatalogEntry) -> str | None:
     return entry.imported.source.namespace if entry.imported else None
+
+
+def feedback_after(registration: Registration, current: Entries, access: Access) -> dict[str, list[FeedbackExample]]:
+    """The new feedback of each capability whose feedback changes. A request belongs to the last one named for it."""
+    if not (registration.learn or registration.forget):
+        return {}
+    holders = {example.id: name for name, entry in current.items() for example in entry.learned}
+    if unknown := set(registration.forget) - holders.keys():
+        raise NotFound(f'There is no feedback "{min(unknown)}".')
+    if unknown := registration.learn.keys() - current.keys():
+        raise NotFound(f'There is no capability named "{min(unknown)}".', field="capability")
+
+    leaving = {*registration.forget, *(example.id for example in registration.learn.values())}
+    touched = {*registration.learn, *(holders[each] for each in leaving & holders.keys())}
+    if not all(may_give_feedback(access, registration.caller, current[name]) for name in touched):
+        raise Forbidden("Only a capability's registrant or an operator may give it feedback, or take feedback from it.")
+    feedback = {name: [each for each in current[name].learned if each.id not in leaving] for name in touched}
+    for name, example in registration.learn.items():
+        if len(feedback[name]) >= MAX_FEEDBACK:
+            raise TooLarge(f"{name} has {MAX_FEEDBACK} corrections, which is the limit; undo some first.")
+        feedback[name].append(example)
+    return feedback

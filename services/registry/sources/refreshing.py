@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agent_reach.registry.changes.desired import source_of
-from agent_reach.registry.coordination import Replicas
+from agent_reach.registry.store import RegistryStore
 from agent_reach.shared.background import Background
 from agent_reach.shared.bus.requests import Requests
 from agent_reach.shared.catalog.view import Catalog
@@ -39,9 +39,9 @@ class _Kept:
 
 
 class Refresher:
-    def __init__(self, catalog: Catalog, settings: SourceSettings, requests: Requests, replicas: Replicas) -> None:
+    def __init__(self, catalog: Catalog, settings: SourceSettings, requests: Requests, store: RegistryStore) -> None:
         self._catalog, self._settings = catalog, settings
-        self._requests, self._replicas = requests, replicas
+        self._requests, self._store = requests, store
         self._listed: dict[str, _Kept] = {}  # in this replica's files
         self._imported: dict[str, _Kept] = {}  # through the API, as the catalog held them at `_offset`
         self._offset = -1
@@ -73,7 +73,7 @@ class Refresher:
         self._read_catalog()
         for kept in (*self._listed.values(), *self._imported.values()):
             wanted = not kept.settled or self._every_s(kept)
-            if wanted and (kept.task is None or kept.task.done()) and await self._replicas.take_turn(kept.turn, TURN_S):
+            if wanted and (kept.task is None or kept.task.done()) and await self._store.claim_refresh(kept.turn, TURN_S):
                 self._begin(kept)
 
     async def close(self) -> None:
@@ -100,7 +100,7 @@ class Refresher:
         else:
             kept.settled, kept.failures = True, 0
             _report(kept, receipt)
-        await self._replicas.next_turn(kept.turn, pause_s)
+        await self._store.schedule_refresh(kept.turn, pause_s)
 
     def _read_catalog(self) -> None:
         if self._offset == self._catalog.offset:

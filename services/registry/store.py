@@ -1,4 +1,4 @@
-"""What registry replicas agree on in Redis: who writes, what has been answered, and whose turn a source is."""
+"""What registry replicas agree on in Redis: who writes, what has been answered, and when a source is due."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ return 0
 _RELEASE = Script("if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end")
 
 
-class Replicas:
+class RegistryStore:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._prefix = f"{store.prefix}registry:"
@@ -62,17 +62,17 @@ class Replicas:
     async def set_catalog_end(self, offset: int | None) -> None:
         await self._store.call("SET", f"{self._prefix}end", "" if offset is None else offset)
 
-    async def answer_to(self, place: str) -> Receipt | ReachError | None:
+    async def answer_to(self, delivery: str) -> Receipt | ReachError | None:
         """What the registration was told. One that is delivered again must not undo those that followed it."""
-        if (stored := await self._store.call("GET", f"{self._prefix}answered:{place}")) is None:
+        if (stored := await self._store.call("GET", f"{self._prefix}answered:{delivery}")) is None:
             return None
         answer = wire.decode(Answer, stored)
         return answer.problem.as_exception() if answer.problem else Receipt.model_validate(answer.body)
 
-    async def answered(self, place: str, answer: Receipt | ReachError) -> None:
+    async def keep_answer(self, delivery: str, answer: Receipt | ReachError) -> None:
         problem = Problem.of(answer) if isinstance(answer, ReachError) else None
-        stored = wire.dump_json(Answer(id=place, body=None if problem else answer, problem=problem))
-        await self._store.call("SET", f"{self._prefix}answered:{place}", stored, "NX", "EX", ANSWER_KEPT_S)
+        stored = wire.dump_json(Answer(id=delivery, body=None if problem else answer, problem=problem))
+        await self._store.call("SET", f"{self._prefix}answered:{delivery}", stored, "NX", "EX", ANSWER_KEPT_S)
 
     async def declare(self, files: Mapping[str, Declared]) -> None:
         for origin, declared in files.items():
@@ -83,10 +83,11 @@ class Replicas:
         stored = await self._store.call("GET", f"{self._prefix}file:{origin}")
         return stored is None or wire.load_json(stored).get(namespace) == digest
 
-    async def take_turn(self, source: str, for_s: float) -> bool:
+    async def claim_refresh(self, source: str, for_s: float) -> bool:
+        """True for one replica, once the source is due."""
         return bool(await self._store.call("SET", f"{self._prefix}turn:{source}", 1, "NX", "PX", _ms(for_s)))
 
-    async def next_turn(self, source: str, in_s: float) -> None:
+    async def schedule_refresh(self, source: str, in_s: float) -> None:
         await self._store.call("SET", f"{self._prefix}turn:{source}", 1, "PX", _ms(in_s))
 
 

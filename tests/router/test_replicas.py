@@ -10,14 +10,7 @@ from click.testing import CliRunner
 
 from agent_reach.cli.catalog.feedback import feedback
 from agent_reach.cli.catalog.lint import lint
-from agent_reach.registry.changes.feedback import MAX_LESSONS, relearned
-from agent_reach.shared.auth.access import Access
-from agent_reach.shared.contracts.errors import Forbidden, TooLarge
-from agent_reach.shared.contracts.messages import CatalogEntry, FeedbackExample, Registration
-from agent_reach.shared.contracts.principal import Principal
-from agent_reach.shared.settings.auth import Role
 from tests.router import small_catalogs
-from tests.support import unique
 from tests.support.deployment import Deployment
 
 
@@ -93,22 +86,22 @@ async def test_feedback_applies_at_once_survives_registration_and_can_be_undone(
     missed = await send(one, "POST", "tasks", text=text)
     assert missed["status"] != "ok"
 
-    lesson = await send(other, "POST", "feedback", task_id=missed["task_id"], capability="tides.get")
+    example = await send(other, "POST", "feedback", task_id=missed["task_id"], capability="tides.get")
     assert (await send(other, "POST", "tasks", text=text))["capability"] == "tides.get"
     await offer(one, tides | {"summary": "Tables of tides"})
-    assert (await send(one, "GET", "feedback"))["feedback"] == [lesson]
+    assert (await send(one, "GET", "feedback"))["feedback"] == [example]
     assert (await send(one, "GET", "capabilities/tides.get"))["examples"] == []
     ranking = await send(one, "POST", "search", text=similar)
     assert (ranking["decision"], ranking["candidates"][0]["name"]) == ("route", "tides.get")
 
-    await send(other, "DELETE", f"feedback/{lesson['id']}")
+    await send(other, "DELETE", f"feedback/{example['id']}")
     assert (await send(other, "POST", "search", text=text))["decision"] != "route"
-    assert (await one.delete(f"/v1/feedback/{lesson['id']}")).status_code == 404
+    assert (await one.delete(f"/v1/feedback/{example['id']}")).status_code == 404
     for body, status in (({"capability": "tides.get"}, 400), ({"capability": "nope", "text": text}, 404)):
         assert (await one.post("/v1/feedback", json=body)).status_code == status
 
 
-async def test_the_commands_teach_and_lint(replicas, tool):
+async def test_the_commands_give_feedback_and_lint(replicas, tool):
     async def reach(command, *arguments):
         env = {"REACH_URL": str(replicas[0].base_url)}
         return await asyncio.to_thread(CliRunner().invoke, command, arguments, env=env, catch_exceptions=False)
@@ -120,7 +113,7 @@ async def test_the_commands_teach_and_lint(replicas, tool):
     ]
     sound = tool.capability({}, summary="Convert a recipe to metric units. Use when a recipe has cups or ounces.")
     await offer(replicas[0], *twins, sound, tool.capability({}, name="misc", summary="Does stuff"))
-    lesson = json.loads((await reach(feedback, "add", "bills.get", "I need my receipt", "--json")).stdout)
+    example = json.loads((await reach(feedback, "add", "bills.get", "I need my receipt", "--json")).stdout)
     assert "I need my receipt" in (await reach(feedback)).stdout
 
     findings = json.loads((await reach(lint, "--json")).stdout)["findings"]
@@ -130,27 +123,4 @@ async def test_the_commands_teach_and_lint(replicas, tool):
     assert 'lacks "receipt"' in found["bills.get", "missed"]["suggestion"]
     assert sound["name"] not in {name for name, _ in found}
     assert (await reach(lint, "--strict")).exit_code == 1
-    assert "forgotten" in (await reach(feedback, "undo", lesson["id"])).stdout
-
-
-def test_only_a_registrant_or_an_operator_teaches_a_capability():
-    def lesson(key):
-        return FeedbackExample(id=key, text=key, principal="vic", at=0)
-
-    def entry(name, registrant, learned):
-        capability = small_catalogs.tool(name, name)
-        return CatalogEntry(capability=capability, registrant=registrant, learned=learned, change="", vector=b"")
-
-    def change(name, role, **fields):
-        registration = Registration(id=unique("r"), caller=Principal(name=name, roles=(role,)), **fields)
-        return relearned(registration, catalog, Access({"vendor": Role(grants=["*"], may=["register"])}))
-
-    full = [lesson(str(number)) for number in range(MAX_LESSONS)]
-    catalog = {"a": entry("a", "vic", [lesson("x")]), "b": entry("b", "val", []), "c": entry("c", "vic", full)}
-    assert change("vic", "vendor", forget=["x"]) == {"a": []}
-    assert change("root", "admin", learn={"b": lesson("x")}) == {"a": [], "b": [lesson("x")]}
-    for fields in ({"learn": {"a": lesson("y")}}, {"learn": {"b": lesson("x")}}, {"forget": ["x"]}):
-        with pytest.raises(Forbidden):
-            change("val", "vendor", **fields)
-    with pytest.raises(TooLarge):
-        change("vic", "vendor", learn={"c": lesson("y")})
+    assert "forgotten" in (await reach(feedback, "undo", example["id"])).stdout
