@@ -1,8 +1,9 @@
-"""Redis, or its embedded stand-in, behind one small class whose only failure is `Unavailable`."""
+"""The connection to Redis, or to fakeredis in embedded mode. It raises `Unavailable`, or `StoreBug` for our faults."""
 
 import asyncio
 import contextlib
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,6 +23,13 @@ TIMEOUT_S = 3
 
 #: What the promises need: a recorded intent must survive a restart, and no key may be evicted.
 REQUIRED_SETTINGS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+
+# Inside a script, Redis reports a missing permission as a plain error. Version 7.2 changed the words.
+_NOT_PERMITTED = re.compile("user executing the script|ACL failure")
+
+
+class StoreBug(RuntimeError):
+    """Redis found fault with a command or a script. Unlike an outage, waiting does not mend it."""
 
 
 class Script:
@@ -120,7 +128,7 @@ class Store:
         try:
             yield
         except (RedisError, OSError) as error:
-            raise self._unavailable(error) from error
+            raise self._translated(error) from error
 
     def _queued(self, command: tuple[Argument, ...]) -> asyncio.Future[Any]:
         # Commands are encoded and replies converted by their caller, so that a bug in either fails nobody else.
@@ -133,11 +141,15 @@ class Store:
 
     def _converted(self, name: Argument, reply: Any) -> Any:
         if isinstance(reply, Exception):
-            raise self._unavailable(reply) from reply
+            raise self._translated(reply) from reply
         convert = self.client.response_callbacks.get(str(name))
         return convert(reply) if convert else reply
 
-    def _unavailable(self, error: Exception) -> Unavailable:
+    def _translated(self, error: Exception) -> Exception:
+        # Refusals that pass, such as OOM, BUSY and READONLY, have a code or a class of their own.
+        is_plain = type(error) is ResponseError and error.status_code in ("ERR", "WRONGTYPE")
+        if is_plain and not _NOT_PERMITTED.search(str(error)):
+            return StoreBug(f"Redis at {self._address} rejected a command: {error}")
         return Unavailable(f"Redis at {self._address} cannot be used: {str(error).rstrip('.') or 'no answer'}.")
 
     async def _flush(self) -> None:

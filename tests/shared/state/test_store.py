@@ -15,7 +15,7 @@ from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.state import store as store_module
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.store import Script, Store, StoreBug
 from tests.support import eventually
 
 pytestmark = pytest.mark.skipif(not shutil.which("redis-server"), reason="redis-server is not installed")
@@ -126,3 +126,34 @@ async def test_an_outcome_is_recorded_even_if_its_signal_is_refused(store):
 
     # Its deadline is no longer watched, so nobody else would settle it.
     assert (await ledger.get("a")).outcome_json == b"outcome"
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["return nothing.here", "not Lua", "return redis.call('HGET', KEYS[1], 'field')", "return redis.call('GET')"],
+    ids=["runtime error", "syntax error", "wrong type", "wrong arguments"],
+)
+async def test_a_bug_in_a_script_is_no_outage(store, source):
+    await store.call("SET", "text", "value")
+
+    with pytest.raises(StoreBug):
+        await store.run(Script(source), ["text"])
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        ("CONFIG", "SET", "maxmemory", 1),
+        ("CONFIG", "SET", "min-replicas-to-write", 1),
+        ("ACL", "SETUSER", "default", "-set"),
+        ("ACL", "SETUSER", "default", "resetkeys"),
+    ],
+    ids=["full", "no replica", "command not allowed", "key not allowed"],
+)
+async def test_a_refusal_that_an_operator_can_lift_is_an_outage_inside_a_script_too(store, trouble):
+    await store.client.execute_command(*trouble)
+
+    with pytest.raises(Unavailable):
+        await store.call("SET", "key", 1)
+    with pytest.raises(Unavailable):
+        await store.run(Script("return redis.call('SET', KEYS[1], 1)"), ["key"])
