@@ -1,4 +1,4 @@
-"""Offers calls to providers, and looks after those whose provider has gone."""
+"""Offers calls to providers, and recovers those whose provider has gone."""
 
 import asyncio
 import time
@@ -19,8 +19,8 @@ from agent_reach.shared.telemetry import tracing
 SWEEP_EVERY_S = 0.5
 #: After a start or an outage, leases have lapsed through no fault of the providers. They get this long to renew.
 GRACE_S = 3
-#: The ledger's version rises once for routing and once for each claim.
-GIVE_UP_AT_VERSION = 6
+#: An idempotent call fails once this many providers have claimed it and stopped.
+MAX_CLAIMS = 5
 
 WAITING = Gauge("reach_provider_backlog", "Calls that wait for a provider to claim them.", ["capability"])
 
@@ -55,17 +55,18 @@ class Dispatcher:
         if now >= self._trusted_from and (lapsed or depths):
             availability = self.availability
             await asyncio.gather(availability.refresh(), *map(self._recover, lapsed))
-            await asyncio.gather(*(self._turn_away(name) for name in depths if not availability.serves(name)))
+            await asyncio.gather(*(self._fail_waiting(name) for name in depths if not availability.serves(name)))
 
     async def _recover(self, task_id: str) -> None:
         entry = await self.ledger.get(task_id)
         call = entry.call() if entry else None
-        if entry and call and not entry.intent and entry.version < GIVE_UP_AT_VERSION:
+        claims = sum(each["event"] == "call_started" for each in await self.ledger.trace(task_id))
+        if entry and call and not entry.intent and claims < MAX_CLAIMS:
             await self.offer(call.capability, task_id, entry.call_json, lost=True)
         else:
             await self._end(task_id, Code.UPSTREAM_ERROR, "The provider stopped before it reported the result.")
 
-    async def _turn_away(self, capability: str) -> None:
+    async def _fail_waiting(self, capability: str) -> None:
         while task_ids := (await self.queue.take(capability, 200))[0]:
             cause = f"{capability} has no provider running."
             await asyncio.gather(*(self._end(task_id, Code.UNAVAILABLE, cause) for task_id in task_ids))
