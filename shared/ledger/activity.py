@@ -21,8 +21,10 @@ KEPT_S = 900
 RECENT_TASKS = 500
 SILENT_AFTER_S = 5
 
+# A replica's description holds the time of the flush, so one that is sent again is recognised and not counted.
 _FLUSH = Script(f"""
 local bucket, recent, replicas = unpack(KEYS)
+if redis.call('HGET', replicas, ARGV[1]) == ARGV[2] then return 1 end
 redis.call('HSET', replicas, ARGV[1], ARGV[2])
 redis.call('EXPIRE', replicas, {KEPT_S})
 local sums = tonumber(ARGV[3])
@@ -86,7 +88,8 @@ class Activity:
         await self._store.run(_FLUSH, keys, self._replica, about, len(sums) // 2, *sums, *map(wire.dump_json, recent))
 
     async def flows(self, *, last_s: int = 300) -> list[Flow]:
-        moments = (time.time() - ago for ago in range(0, min(last_s, KEPT_S), BUCKET_S))
+        now = time.time()
+        moments = (now - ago for ago in range(0, min(last_s, KEPT_S), BUCKET_S))
         totals: dict[tuple[Any, ...], Counter[str]] = {}
         for bucket in await asyncio.gather(*(self._store.call("HGETALL", self._bucket(at)) for at in moments)):
             for field, amount in bucket.items():
