@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
 from agent_reach.shared.bus import Bus, Record
-from agent_reach.shared.bus.kafka.consumers import stop_consumer
+from agent_reach.shared.bus.kafka.internals import stop_consumer
 from agent_reach.shared.contracts.topics import Topic, Topics
 
 #: The service and the topic of each group on a task's way.

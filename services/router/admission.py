@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.bus import Record
-from agent_reach.shared.bus.poison import Poison
+from agent_reach.shared.bus.consumer import Poison
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput, ReachError, TooLarge, Unauthenticated

@@ -1,10 +1,12 @@
 """The bus: ordered logs of bytes, on Kafka or in this process. Any method may raise `Unavailable`."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from agent_reach.shared.contracts.messages import Origin
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.messages import DeadLetter, Origin
 from agent_reach.shared.contracts.task import ID_PATTERN
 from agent_reach.shared.contracts.topics import Topic
 
@@ -17,6 +19,7 @@ class Record(NamedTuple):
     value: bytes | None
     appended_at: float
     traceparent: str | None = None  # of the span that published it
+    decode_error: str = ""  # if the Kafka client could not read it; it then has no key and no value
 
     @property
     def origin(self) -> Origin:
@@ -27,6 +30,22 @@ class Record(NamedTuple):
         """The key, if it could be a task's id."""
         key = (self.key or b"").decode(errors="replace")
         return key if re.fullmatch(ID_PATTERN, key) else None
+
+    def check_decoded(self) -> None:
+        if self.decode_error:
+            raise InvalidInput(f"The Kafka batch that holds the record cannot be decoded: {self.decode_error}")
+
+    def dead_letter(self, service: str, reason: str, message: str, *, task_id: str | None = None) -> DeadLetter:
+        return DeadLetter(
+            at=time.time(),
+            service=service,
+            reason=reason,
+            message=message[:2000],
+            task_id=task_id,
+            origin=self.origin,
+            original=self.value or b"",
+            original_bytes=len(self.value or b""),
+        )
 
 
 class Reader(Protocol):

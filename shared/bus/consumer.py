@@ -5,14 +5,16 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
 from agent_reach.shared.background import Background, repeat, retry_while_unavailable
 from agent_reach.shared.bus import Bus, Record, Subscription
 from agent_reach.shared.bus.offsets import OffsetTracker
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.errors import ReachError, Unavailable
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.telemetry import metrics
+from agent_reach.shared.telemetry.logs import log
 
 COMMIT_EVERY_S = 0.25
 JOIN_S = 60
@@ -25,19 +27,35 @@ WINDOW_BYTES = 32 * limits.MB
 # The whole group stands still while one member drains, so slow work is not waited for. It goes on, and the ledger
 # keeps the partition's next owner from starting it again.
 HANDOVER_S = 0.5
+HANDLER_TRIES = 3
+BETWEEN_TRIES_S = 0.1
 
 #: Serves a record, and is told whether it was there before we were, so that another process may have tried it.
 Serve = Callable[[Record, bool], Awaitable[None]]
+#: Deals with a record that cannot be served, given the reason.
+GiveUp = Callable[[Record, ReachError], Awaitable[None]]
+
+
+class Poison(ReachError):
+    """A record that breaks its handler or its process every time."""
+
+    code = "poison"
 
 
 class Consumer:
-    """Delivers each record at least once. `serve` may raise only `Unavailable`, and is then repeated."""
+    """Delivers each record at least once, and never lets one record stop its partition's commits.
+
+    If `serve` raises `Unavailable`, it is repeated until the outage ends. Any other `ReachError` goes to `give_up`.
+    Anything else is a bug: `serve` gets `HANDLER_TRIES` tries, and then `give_up` gets a `Poison`.
+    """
 
     _subscription: Subscription
 
-    def __init__(self, group: str, serve: Serve, *, window: int) -> None:
+    def __init__(self, group: str, serve: Serve, *, window: int, give_up: GiveUp | None = None) -> None:
         self._group = group
         self._serve = serve
+        self._give_up = give_up
+        self._stopping = False
         self._window = window
         self._queued, self._served = metrics.QUEUE_SECONDS.labels(group), metrics.STAGE_SECONDS.labels(group)
         self._in_flight = 0
@@ -61,6 +79,7 @@ class Consumer:
         try:
             yield self
         finally:
+            self._stopping = True
             try:
                 await loops.cancel()
                 await self.revoking()
@@ -114,7 +133,7 @@ class Consumer:
         began = time.time()
         self._queued.observe(max(0, began - record.appended_at))
         try:
-            await retry_while_unavailable(lambda: self._serve(record, inherited))
+            await self._serve_or_give_up(record, inherited)
             self._served.observe(time.time() - began)
             progress.finish(record.offset)
             self._moved.set()
@@ -123,6 +142,34 @@ class Consumer:
             self._in_flight_bytes -= len(record.value or b"")
             if self._free:
                 self._room.set()
+
+    async def _serve_or_give_up(self, record: Record, inherited: bool) -> None:
+        try:
+            await self._attempt(partial(self._serve, record, inherited), record, HANDLER_TRIES)
+        except ReachError as error:
+            try:
+                if self._give_up is None:
+                    raise
+                await self._attempt(partial(self._give_up, record, error), record, tries=1)
+            except ReachError as last:
+                log.error("record_abandoned", **record.origin.model_dump(), reason=str(last))
+
+    async def _attempt(self, work: Callable[[], Awaitable[None]], record: Record, tries: int) -> None:
+        for _ in range(tries):
+            try:
+                return await retry_while_unavailable(work)
+            except ReachError:
+                raise
+            # A handler that awaits a cancelled helper raises `CancelledError`, though nobody has cancelled it.
+            except (Exception, asyncio.CancelledError) as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                await asyncio.sleep(BETWEEN_TRIES_S)
+                if self._stopping:  # the shutdown may be the cause, so the record is left to the next owner
+                    raise
+                log.exception("handler_failed", **record.origin.model_dump())
+                bug = type(error).__name__
+        raise Poison(f"Serving it raised {bug} {tries} times.")
 
     async def _measure_lag(self) -> None:
         gauge = metrics.LAG.labels(self._group)

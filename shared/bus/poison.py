@@ -1,7 +1,7 @@
 """Finding the record that kills its process, without blaming its neighbours or an outage.
 
-A process signs a record that it inherited before serving it, and strikes its name afterwards. The names of dead
-processes count against the record. After two, it is served alone; after four, it is given up.
+Before a process serves a record that it inherited, it adds its id to a set, and afterwards it removes the id. The ids
+of dead processes count against the record. After two, it is served alone; after four, it is given up.
 """
 
 import asyncio
@@ -9,18 +9,15 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from agent_reach.shared.bus import Record
-from agent_reach.shared.contracts.errors import ReachError, Unavailable
+from agent_reach.shared.bus.consumer import Poison
+from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.state.replica import Replica
 from agent_reach.shared.state.store import Script, Store
 
 ALONE_AFTER_DEATHS = 2
 GIVE_UP_AFTER_DEATHS = 4
 
-_SIGN = Script("redis.call('SADD', KEYS[1], ARGV[1]); return redis.call('EXPIRE', KEYS[1], 86400)")
-
-
-class Poison(ReachError):
-    code = "poison"
+_ADD_ID = Script("redis.call('SADD', KEYS[1], ARGV[1]); return redis.call('EXPIRE', KEYS[1], 86400)")
 
 
 class PoisonDetector:
@@ -37,7 +34,7 @@ class PoisonDetector:
         if deaths >= GIVE_UP_AFTER_DEATHS:
             raise Poison(f"{deaths} processes died while they served this record.")
         async with self._alone if deaths >= ALONE_AFTER_DEATHS else contextlib.nullcontext():
-            await self._store.run(_SIGN, [key], self._replica.id)
+            await self._store.run(_ADD_ID, [key], self._replica.id)
             try:
                 await work()
             finally:

@@ -11,7 +11,7 @@ from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.claim_check import is_claim_check
-from agent_reach.shared.bus.poison import Poison
+from agent_reach.shared.bus.consumer import Poison
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, ReachError

@@ -13,8 +13,7 @@ from agent_reach.gateway.triggers.tasks import EVENTS, task_for
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.consumer import Consumer
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound, TooLarge, Unavailable
-from agent_reach.shared.contracts.messages import DeadLetter
+from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound, ReachError, TooLarge, Unavailable
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.settings.triggers import Trigger
@@ -28,7 +27,8 @@ async def follow(client: MeshClient, trigger: Trigger, checkpoint: Checkpoint) -
     await client.bus.partitions(topic)  # subscribing to a missing topic could create it
     # Not through `Consumers`, which would take an outsider's key for a task's id, and its value for a claim check.
     group = f"{client.publisher.topics.prefix}{SERVICE}.trigger.{trigger.name}"
-    consumer = Consumer(group, partial(_serve, client, trigger, since), window=trigger.concurrency)
+    serve, skip = partial(_serve, client, trigger, since), partial(_skip, client, trigger)
+    consumer = Consumer(group, serve, window=trigger.concurrency, give_up=skip)
     async with consumer.running(client.bus, topic, drain_s=0):
         while True:
             await asyncio.sleep(RENEW_CHECKPOINT_EVERY_S)
@@ -59,6 +59,7 @@ def _value(value: bytes) -> Any:
 
 
 async def _serve(client: MeshClient, trigger: Trigger, since: float, record: Record, _inherited: bool) -> None:
+    record.check_decoded()
     if record.value is None or record.appended_at < int(since * 1000) / 1000:
         EVENTS.labels(trigger.name, "ignored").inc()
         return
@@ -71,18 +72,14 @@ async def _serve(client: MeshClient, trigger: Trigger, since: float, record: Rec
         outcome = await client.run(task)
     except (Conflict, NotFound) as error:  # a replica with other settings was first, or the task has expired since
         log.warning("trigger_task_exists", trigger=trigger.name, reason=str(error))
-    except (InvalidInput, ValueError, OverflowError) as error:  # the last two: a time that no calendar has
-        letter = DeadLetter(
-            at=time.time(),
-            service=SERVICE,
-            reason="trigger_skipped",
-            message=f'The trigger "{trigger.name}" skipped a record. {error}'[:2000],
-            origin=record.origin,
-            original=record.value,
-            original_bytes=len(record.value),
-        )
-        await client.publisher.dead_letter(letter)
-        EVENTS.labels(trigger.name, "skipped").inc()
+    except (ValueError, OverflowError) as error:  # a time that no calendar has
+        raise InvalidInput(str(error)) from error
     else:
         log.info("trigger_fired", trigger=trigger.name, task_id=outcome.task_id, status=outcome.status)
         EVENTS.labels(trigger.name, "submitted").inc()
+
+
+async def _skip(client: MeshClient, trigger: Trigger, record: Record, error: ReachError) -> None:
+    message = f'The trigger "{trigger.name}" skipped a record. {error}'
+    await client.publisher.dead_letter(record.dead_letter(SERVICE, "trigger_skipped", message))
+    EVENTS.labels(trigger.name, "skipped").inc()

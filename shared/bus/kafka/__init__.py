@@ -19,7 +19,8 @@ from faststream.kafka.security import parse_security
 
 from agent_reach.shared.background import Background, retry_while_unavailable
 from agent_reach.shared.bus import Member, Reader, Subscription
-from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription, stop_consumer
+from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription
+from agent_reach.shared.bus.kafka.internals import stop_broker, stop_consumer
 from agent_reach.shared.bus.kafka.security import security_for
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
@@ -109,10 +110,10 @@ class KafkaBus:
 
     async def close(self) -> None:
         await self._replacing.cancel()
-        await _abandon(self._broker)
+        await stop_broker(self._broker)
 
     async def _connect(self) -> None:
-        # FastStream drops a producer that cannot start, which then logs an error of its own. So we knock first.
+        # FastStream drops a producer that cannot start, which then logs an error of its own. So we connect once first.
         client = AIOKafkaClient(bootstrap_servers=self._brokers.split(","), **parse_security(self._security))
         try:
             async with self._bounded():
@@ -134,7 +135,7 @@ class KafkaBus:
             async with self._bounded():
                 self._new_consumer = await broker.connect()
         except BaseException:
-            await _abandon(broker)
+            await stop_broker(broker)
             raise
         self._broker = broker
 
@@ -166,7 +167,7 @@ class KafkaBus:
     async def _replace(self, old: KafkaBroker) -> None:
         await retry_while_unavailable(self._connect)
         log.info("producer_replaced")
-        await _abandon(old)
+        await stop_broker(old)
 
     async def _consumer(self, **options: Any) -> AIOKafkaConsumer:
         consumer = self._new_consumer(enable_auto_commit=False, auto_offset_reset="earliest", **options)
@@ -216,17 +217,3 @@ class KafkaBus:
 
 def _names(topics: Sequence[Topic]) -> str:
     return ", ".join(topic.name for topic in topics)
-
-
-async def _abandon(broker: KafkaBroker) -> None:
-    """Close a connection, without waiting for ever on records that cannot be delivered."""
-    # Neither library has a public way to stop a producer that cannot flush.
-    state = broker.config.producer._producer  # type: ignore[attr-defined]
-    producer = state.producer if state else None
-    with contextlib.suppress(TimeoutError, kafka_errors.KafkaError):
-        async with asyncio.timeout(1):
-            await broker.stop()
-    if producer is not None:
-        if sending := producer._sender.sender_task:
-            sending.cancel()
-        await producer.client.close()

@@ -10,7 +10,8 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from faststream.kafka.security import parse_security
 
-from agent_reach.shared.bus.kafka.consumers import Bounded, stop_consumer
+from agent_reach.shared.bus.kafka.consumers import Bounded
+from agent_reach.shared.bus.kafka.internals import stop_consumer
 from agent_reach.shared.bus.kafka.security import security_for
 from agent_reach.shared.settings.cluster import KafkaSettings
 

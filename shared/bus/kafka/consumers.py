@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import random
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,6 +12,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka import errors as kafka_errors
 
 from agent_reach.shared.bus import Member, Record
+from agent_reach.shared.bus.kafka.internals import has_died, stop_consumer
 from agent_reach.shared.contracts.errors import TooLarge, Unavailable
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.telemetry.logs import log
@@ -17,6 +20,8 @@ from agent_reach.shared.telemetry.logs import log
 FETCH_WAIT_MS = 500
 #: A record ends the wait at once, so a long one costs nothing, and spares an idle process from waking.
 IDLE_WAIT_MS = 2000
+#: How long records are fetched singly after a batch could not be decoded.
+SINGLY_FOR_S = 60
 
 Connect = Callable[[], Awaitable[AIOKafkaConsumer]]
 
@@ -50,6 +55,8 @@ class _Fetching:
     def __init__(self, connect: Connect, bounded: Bounded) -> None:
         self._connect = connect
         self._bounded = bounded
+        self._singly_until = 0.0
+        self._lost_records = False
 
     async def open(self) -> Self:
         self._consumer = await self._connect()
@@ -60,19 +67,41 @@ class _Fetching:
         raise NotImplementedError
 
     async def _fetch(self, limit: int, wait_ms: int = FETCH_WAIT_MS) -> list[Record]:
-        if _has_died(dead := self._consumer):
-            await self.open()
+        if self._lost_records or has_died(self._consumer):
+            old = self._consumer
+            await self.open()  # goes on from the last commit, or from the last record that a reader returned
+            self._lost_records = False
             log.warning("consumer_replaced")
-            await stop_consumer(dead)
+            await stop_consumer(old)
         async with self._bounded():
-            batches = await self._consumer.getmany(timeout_ms=wait_ms, max_records=limit)
-        return [
-            Record(
-                each.topic, each.partition, each.offset, each.key, each.value, each.timestamp / 1000, _traceparent(each)
-            )
-            for batch in batches.values()
-            for each in batch
-        ]
+            if time.monotonic() < self._singly_until:
+                return await self._fetch_singly()
+            try:
+                return _records(await self._consumer.getmany(timeout_ms=wait_ms, max_records=limit))
+            except Exception as error:
+                if not _is_decode_error(error):
+                    raise
+                # aiokafka does not say which partition it was, and drops what it had taken from the others.
+                self._lost_records, self._singly_until = True, time.monotonic() + SINGLY_FOR_S
+                return []
+
+    async def _fetch_singly(self) -> list[Record]:
+        """Take one record from one partition, so that a failure names its record and loses no other."""
+        places = list(self._consumer.assignment())
+        for place in random.sample(places, len(places)):
+            try:
+                if batches := await self._consumer.getmany(place, timeout_ms=0, max_records=1):
+                    return _records(batches)
+            except Exception as error:
+                if not _is_decode_error(error):
+                    raise
+                offset, reason = await self._consumer.position(place), f"{type(error).__name__}: {error}"
+                self._consumer.seek(place, offset + 1)
+                self._singly_until = time.monotonic() + SINGLY_FOR_S
+                log.error("record_undecodable", **place._asdict(), offset=offset, reason=reason)
+                return [Record(place.topic, place.partition, offset, None, None, time.time(), decode_error=reason)]
+        await asyncio.sleep(0.02)
+        return []
 
     async def close(self) -> None:
         await stop_consumer(self._consumer)
@@ -144,27 +173,21 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
         await self._member.assigned()
 
 
+def _records(batches: Mapping[TopicPartition, list[Any]]) -> list[Record]:
+    return [
+        Record(each.topic, each.partition, each.offset, each.key, each.value, each.timestamp / 1000, _traceparent(each))
+        for batch in batches.values()
+        for each in batch
+    ]
+
+
 def _traceparent(record: Any) -> str | None:
     if not tracing.is_on():
         return None
     return next((value.decode("latin-1") for name, value in record.headers if name == tracing.HEADER and value), None)
 
 
-def _has_died(consumer: AIOKafkaConsumer) -> bool:
-    """aiokafka never restarts a background task that an error or a stray cancellation ends, and has no way to ask."""
-    coordinator = consumer._coordinator
-    endless = (consumer._fetcher._fetch_task, getattr(coordinator, "_coordination_task", None))
-    helpers = (getattr(coordinator, name, None) for name in ("_heartbeat_task", "_commit_refresh_task"))
-    return any(task and task.done() for task in endless) or any(
-        task and task.done() and not task.cancelled() and task.exception() for task in helpers
-    )
-
-
-async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
-    # In a task of its own: `stop` lets the cancellation of its helpers escape, and waits on a broker that is gone.
-    stopping = asyncio.ensure_future(consumer.stop())
-    await asyncio.wait([stopping], timeout=2)
-    stopping.cancel()
-    await asyncio.gather(stopping, return_exceptions=True)
-    # Closing awaits a helper that the above may have cancelled, and lets that escape as well.
-    await asyncio.gather(consumer._client.close(), return_exceptions=True)
+def _is_decode_error(error: Exception) -> bool:
+    """Bad bytes surface as whatever the codec or the parser happens to raise."""
+    of_bad_bytes = kafka_errors.CorruptRecordException | kafka_errors.UnsupportedCodecError
+    return isinstance(error, of_bad_bytes) or not isinstance(error, kafka_errors.KafkaError | AssertionError)

@@ -22,6 +22,7 @@ from agent_reach.shared.settings.triggers import Trigger
 from tests.gateway.outbound.connectors.direct import attempt, connectors_of, job_for, probe
 from tests.gateway.rig import Rig
 from tests.support import eventually, unique
+from tests.support.bad_batches import publish_undecodable_batch
 
 FROM_FILE = {"origin": "catalog.yaml"}
 SHIPPED = Topic(unique("shipped-"), ordered=True)
@@ -183,6 +184,7 @@ async def test_a_record_that_is_unfit_or_too_old_goes_to_dead_letters_and_holds_
     trigger = {"name": "events", "topic": topic, "task": {"capability": name, "arguments": {"n": "${value.n}"}}}
     await Checkpoint(rig.runtime.store, Trigger(**trigger)).move(time.time() - 9000)
     await producer.send_and_wait(topic, b'{"n": 1}', timestamp_ms=int((time.time() - 7200) * 1000))
+    await publish_undecodable_batch(rig.runtime.settings.kafka, topic, 0, behind=0)
     for value in (b'{"m": 2}', b"\xff", b'{"n": 3}'):
         await producer.send_and_wait(topic, value)
 
@@ -191,9 +193,10 @@ async def test_a_record_that_is_unfit_or_too_old_goes_to_dead_letters_and_holds_
             each["message"]
             for each in await rig.gateway.wired[reading.DeadLetters].page(rig.client, reading.Filters(), limit=10)
         ]
-        return len(found) == 3 and " ".join(found)
+        return len(found) == 4 and " ".join(found)
 
     async with replica(rig, **trigger):
         said, _ = await asyncio.gather(eventually(letters), eventually(bodies))
     assert "older than max_age_s" in said and "nothing for ${value.n}" in said and "neither JSON nor UTF-8" in said
+    assert "cannot be decoded" in said
     assert bodies() == [{"n": 3}]
