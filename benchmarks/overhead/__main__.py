@@ -13,10 +13,17 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "deploy" / "local"))
 import uvloop
 from local_infra import Infra
 
-from benchmarks.overhead import doors, growth, hops, providers, replicas, words
+from benchmarks.overhead import growth, hops, mcp_gateways, providers, replicas, words
 from benchmarks.overhead.bench import Bench
 
-PARTS = {part.__name__.rpartition(".")[2]: part for part in (hops, doors, providers, words, replicas, growth)}
+PARTS = {
+    "hops": hops,
+    "mcp": mcp_gateways,
+    "providers": providers,
+    "words": words,
+    "replicas": replicas,
+    "growth": growth,
+}
 
 
 async def run(options: argparse.Namespace, infra: Infra, folder: Path) -> None:

@@ -1,16 +1,20 @@
 import asyncio
 import json
 import re
+from functools import partial
 
 import httpx
 import pytest
 from mcp import MCPError
+from mcp.server import streamable_http
 from mcp.types import INTERNAL_ERROR, CallToolResult, TextContent
-from starlette.datastructures import Headers
+from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from agent_reach.gateway.inbound.mcp import plain_calls
+from agent_reach.gateway.inbound.http.app import build_api
+from agent_reach.gateway.inbound.mcp.server import Handlers
 from agent_reach.shared.text.tokens import count_tokens
 from tests.gateway.inbound.clients import ORDER, http, mcp_client, register
+from tests.gateway.rig import Rig
 from tests.support import eventually
 
 FIXED = ["find_capabilities", "call_capability", "ask", "read_more"]
@@ -211,19 +215,24 @@ def request_for(name, **params):
     return {"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": {"name": name, **params}}
 
 
-@pytest.mark.parametrize("version", plain_calls.VERSIONS)
-@pytest.mark.parametrize("name", ["call_capability", "read_more", "no_such_tool"])
-async def test_a_plain_call_gets_the_answer_that_the_library_would_give(embedded, tool, name, version):
+def answer_in(response):
+    return json.loads(re.sub(r"[0-9a-f]{32}", "ID", response.text.rpartition("data: ")[2]))
+
+
+@pytest.mark.parametrize("version", ["2025-06-18", "2025-11-25"])
+@pytest.mark.parametrize(
+    ("name", "said"), [("call_capability", "shipped"), ("read_more", "unknown"), ("no", "no tool")]
+)
+async def test_a_call_gets_the_same_answer_with_and_without_progress(embedded, tool, name, said, version):
     orders = await register(embedded.url, tool.capability({"status": "shipped", "note": None}))
     arguments, headers = {"name": orders["name"]}, PLAIN | {"mcp-protocol-version": version}
     async with httpx.AsyncClient(base_url=embedded.url, headers=headers) as client:
         plain = await client.post("/mcp", json=request_for(name, arguments=arguments))
         usual = await client.post("/mcp", json=request_for(name, arguments=arguments, _meta={"progressToken": 1}))
 
-    assert plain.headers["content-type"] == "application/json"
-    assert usual.headers["content-type"].startswith("text/event-stream")
-    ours, theirs = (re.sub(r"[0-9a-f]{32}", "ID", each) for each in (plain.text, usual.text.rpartition("data: ")[2]))
-    assert json.loads(ours) == json.loads(theirs)
+    assert {each.headers["content-type"].partition(";")[0] for each in (plain, usual)} == {"text/event-stream"}
+    assert answer_in(plain) == answer_in(usual)
+    assert said in json.dumps(answer_in(plain))
 
 
 async def test_a_plain_call_is_cancelled_when_its_client_leaves(embedded, tool, hanging):
@@ -236,46 +245,52 @@ async def test_a_plain_call_is_cancelled_when_its_client_leaves(embedded, tool, 
         await eventually(lambda: hanging.aborted, timeout_s=10)
 
 
-async def test_a_slow_plain_call_becomes_a_stream_with_pings(monkeypatch):
-    monkeypatch.setattr(plain_calls, "PING_EVERY_S", 0.01)
-    sent = []
+async def post_in_process(request):
+    async with Rig.running(["gateway"]) as rig:
+        transport = httpx.ASGITransport(build_api(rig.client, rig.gateway.wired))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost", headers=PLAIN) as client:
+            return await client.post("/mcp", json=request)
 
-    async def work():
-        await eventually(lambda: len(sent) > 2)
+
+async def test_a_slow_call_gets_pings_so_that_no_proxy_takes_it_for_idle(monkeypatch):
+    pings = []
+
+    def counted_ping():
+        pings.append(ServerSentEvent(comment="ping"))
+        return pings[-1]
+
+    async def work(*_):
+        await eventually(lambda: len(pings) > 2)
         return CallToolResult(content=[TextContent(text="two\nlines")])
 
-    async def send(message):
-        sent.append(message)
+    monkeypatch.setattr(EventSourceResponse, "DEFAULT_PING_INTERVAL", 0.01)
+    monkeypatch.setattr(
+        streamable_http, "EventSourceResponse", partial(EventSourceResponse, ping_message_factory=counted_ping)
+    )
+    monkeypatch.setattr(Handlers, "_dispatch", work)
 
-    await plain_calls.respond(plain_calls.PlainCall(7, "ask", {}), work(), {}, asyncio.Event().wait, send)
+    response = await post_in_process(request_for("ask"))
 
-    assert dict(sent[0]["headers"])[b"content-type"] == b"text/event-stream"
-    *pings, event, rest = b"".join(each["body"] for each in sent[1:]).split(b"\n\n")
-    assert set(pings) == {b": ping"} and not rest and not sent[-1].get("more_body")
-    assert json.loads(event.partition(b"data: ")[2])["result"]["content"][0]["text"] == "two\nlines"
+    assert response.text.startswith(": ping")
+    (event,) = re.findall("^data: (.*)", response.text, re.MULTILINE)
+    assert json.loads(event)["result"]["content"][0]["text"] == "two\nlines"
 
 
-@pytest.mark.parametrize("streaming", [False, True])
-async def test_a_plain_call_that_fails_unforeseen_is_answered_in_json_rpc(monkeypatch, streaming):
-    monkeypatch.setattr(plain_calls, "PING_EVERY_S", 0.01 if streaming else 60)
-    sent = []
-
-    async def work():
-        await eventually(lambda: sent or not streaming)
+async def test_a_call_that_fails_unforeseen_is_answered_in_json_rpc_without_the_exception(monkeypatch):
+    async def work(*_):
         raise KeyError("a secret")
 
-    async def send(message):
-        sent.append(message)
-
-    scope = {"type": "http"}
-    await plain_calls.respond(plain_calls.PlainCall(7, "ask", {}), work(), scope, asyncio.Event().wait, send)
+    monkeypatch.setattr(Handlers, "_dispatch", work)
 
     error = {"code": INTERNAL_ERROR, "message": "Internal server error"}
-    assert json.loads(sent[-1]["body"].rpartition(b"data: ")[2]) == {"jsonrpc": "2.0", "id": 7, "error": error}
+    assert answer_in(await post_in_process(request_for("ask"))) == {"jsonrpc": "2.0", "id": 7, "error": error}
 
 
-def test_a_message_that_the_library_takes_for_a_response_is_not_a_plain_call():
-    headers = Headers(PLAIN | {"content-type": "application/json"})
+async def test_a_message_that_is_also_a_response_is_not_called(embedded, tool):
+    orders = await register(embedded.url, tool.capability({"status": "shipped"}))
+    request = request_for("call_capability", arguments={"name": orders["name"]})
+    async with httpx.AsyncClient(base_url=embedded.url, headers=PLAIN) as client:
+        await client.post("/mcp", json=request | {"error": {"code": 1, "message": "no"}})
+        await client.post("/mcp", json=request)
 
-    assert plain_calls.plain_call_in(request_for("ask"), headers)
-    assert not plain_calls.plain_call_in(request_for("ask") | {"error": {"code": 1, "message": "no"}}, headers)
+    assert len(tool.requests(orders)) == 1

@@ -1,7 +1,6 @@
 """MCP over HTTP. Nothing outlives a request, so any replica serves any, and there is nothing to shut down."""
 
 import contextlib
-from functools import partial
 from typing import Any
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -10,13 +9,12 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.gateway.inbound.http.requests import client_of, wired_in
-from agent_reach.gateway.inbound.mcp import cancelling, plain_calls
+from agent_reach.gateway.inbound.mcp import cancelling
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
-from agent_reach.gateway.inbound.mcp.server import Asker, Handlers, server_for
+from agent_reach.gateway.inbound.mcp.server import server_for
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.task import new_id
-from agent_reach.shared.telemetry import tracing
 
 _SESSION = "mcp-session-id"
 
@@ -26,19 +24,15 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
     sent: Any = None
     with contextlib.suppress(InvalidInput):  # the library words the error as JSON-RPC
         sent = wire.parse_json(body)
-    # The library is what continues a caller's trace.
-    if not tracing.is_on() and (call := plain_calls.plain_call_in(sent, request.headers)):
-        work = Handlers(client, calls, mcp_session).call(call.tool, call.arguments, Asker(call.request_id))
-        return partial(plain_calls.respond, call, work)
-    greeting = False
+    is_initialize = False
     match sent:
         case {"method": "initialize"}:
-            greeting = True
+            is_initialize = True
         case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as request_id}} if mcp_session:
             await cancelling.cancel(client, calls, mcp_session, request_id)
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        async def naming_the_client(message: Message) -> None:
+        async def with_session_id(message: Message) -> None:
             # Every client counts its requests from the same number. This id tells them apart, and is stored nowhere.
             if message["type"] == "http.response.start" and message["status"] == 200:
                 MutableHeaders(scope=message)[_SESSION] = new_id()
@@ -46,6 +40,6 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
 
         manager = StreamableHTTPSessionManager(server_for(client, calls, mcp_session), stateless=True)
         async with manager.run():
-            await manager.handle_request(scope, receive, naming_the_client if greeting else send)
+            await manager.handle_request(scope, receive, with_session_id if is_initialize else send)
 
     return serve

@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
-from mcp.types import INVALID_PARAMS, CallToolRequestParams, CallToolResult, ListToolsResult
+from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolRequestParams, CallToolResult, ListToolsResult
 
 from agent_reach.gateway.inbound.mcp import cancelling, results, tools
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
@@ -20,6 +20,7 @@ from agent_reach.shared.contracts.errors import NotFound, ReachError, TooLarge
 from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.contracts.task import Search, Task
+from agent_reach.shared.telemetry.logs import log
 from agent_reach.shared.text.function_calling import function_name
 from agent_reach.shared.text.prompt_block import one_line
 
@@ -27,13 +28,6 @@ Context = ServerRequestContext[Any]
 
 PROGRESS_EVERY_S = 1
 _VERSION = version("agent-reach-mesh")
-
-
-class Asker(NamedTuple):
-    """The request that a call came in."""
-
-    request_id: object
-    report: Callable[..., Awaitable[None]] | None = None  # if it asks for progress
 
 
 def server_of(
@@ -45,7 +39,7 @@ def server_of(
 
 
 def server_for(client: MeshClient, calls: McpCallLog, mcp_session: str | None = None) -> Server[Any]:
-    """`mcp_session` sets apart the request ids of one whose cancel notifications may go to another replica."""
+    """Give `mcp_session` if the client's cancel notifications may reach another replica. It scopes request ids."""
     handlers = Handlers(client, calls, mcp_session)
     return server_of(handlers.list_tools, handlers.call_tool)
 
@@ -65,19 +59,20 @@ class Handlers:
         return ListToolsResult(tools=listed)
 
     async def call_tool(self, context: Context, params: CallToolRequestParams) -> CallToolResult:
-        report = context.session.report_progress if "progress_token" in (context.meta or {}) else None
-        return await self.call(params.name, params.arguments or {}, Asker(context.request_id, report))
-
-    async def call(self, tool: str, arguments: dict[str, Any], asker: Asker) -> CallToolResult:
         try:
             # Standard input has no limits of its own.
-            if len(encoded := wire.dump_json(arguments)) > limits.TASK_BYTES:
+            if len(encoded := wire.dump_json(params.arguments or {})) > limits.TASK_BYTES:
                 raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
-            return await self._dispatch(asker, tool, wire.parse_json(encoded))
+            return await self._dispatch(context, params.name, wire.parse_json(encoded))
         except ReachError as error:
             return results.of_error(error)
+        except MCPError:
+            raise
+        except Exception as error:  # the library would send its text to the client
+            log.exception("mcp_call_failed")
+            raise MCPError(INTERNAL_ERROR, "Internal server error") from error
 
-    async def _dispatch(self, asker: Asker, tool: str, given: dict[str, Any]) -> CallToolResult:
+    async def _dispatch(self, context: Context, tool: str, given: dict[str, Any]) -> CallToolResult:
         match tool:
             case "find_capabilities":
                 return await self._find(wire.validate(tools.Find, given))
@@ -94,7 +89,7 @@ class Handlers:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
         task = wire.validate(Task, fields | {"source": "mcp"})
-        outcome, repeated = await once(self._client, self._calls, task, partial(self._run, asker))
+        outcome, repeated = await once(self._client, self._calls, task, partial(self._run, context))
         return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
 
     async def _find(self, find: tools.Find) -> CallToolResult:
@@ -115,24 +110,26 @@ class Handlers:
                 return results.of_outcome(await self._client.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
             raise
 
-    async def _run(self, asker: Asker, task: Task) -> Outcome:
-        client, wait_s = self._client, PROGRESS_EVERY_S if asker.report else None
+    async def _run(self, context: Context, task: Task) -> Outcome:
+        client, wait_s = self._client, PROGRESS_EVERY_S if "progress_token" in (context.meta or {}) else None
         admitted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
         def on_admitted(task_id: str) -> None:
             admitted.set_result(task_id)
             if self._mcp_session and task_id == task.task_id:
                 client.background.spawn(
-                    cancelling.track(client, self._calls, self._mcp_session, asker.request_id, task)
+                    cancelling.track(client, self._calls, self._mcp_session, context.request_id, task)
                 )
 
         # Shielded, so that a task is never left half admitted, with nobody to cancel it.
         running = asyncio.create_task(client.run(task, wait_s=wait_s, on_admitted=on_admitted))
         try:
             outcome = await asyncio.shield(running)
-            while outcome.status == Status.PENDING and asker.report:
+            while outcome.status == Status.PENDING and wait_s:
                 said = [report.message for report in outcome.progress if report.message]
-                await asker.report(outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1])
+                await context.session.report_progress(
+                    outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1]
+                )
                 outcome = await client.outcome(outcome.task_id, wait_s=wait_s)
             return outcome
         except asyncio.CancelledError:

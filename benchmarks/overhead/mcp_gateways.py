@@ -53,15 +53,13 @@ class McpClient:
             return await response.text()
 
 
-async def _ours(bench: Bench, session: aiohttp.ClientSession, tool: str, *, embedded: bool) -> list[McpClient]:
-    """A client whose calls are plain, and one that asks for progress, which the MCP library then serves."""
+async def _ours(bench: Bench, session: aiohttp.ClientSession, tool: str, *, embedded: bool) -> McpClient:
     await register(mesh := bench.mesh(embedded=embedded), order_tool(tool))
 
     def params(arguments: dict[str, str]) -> dict[str, Any]:
         return {"name": "call_capability", "arguments": {"name": CAPABILITY, "arguments": arguments}}
 
-    forms = (params, lambda arguments: params(arguments) | {"_meta": {"progressToken": 1}})
-    return [await McpClient(session, f"{mesh.url}/mcp", each).greet() for each in forms]
+    return await McpClient(session, f"{mesh.url}/mcp", params).greet()
 
 
 async def _fastmcp(bench: Bench, session: aiohttp.ClientSession, tool: str) -> McpClient:
@@ -99,14 +97,13 @@ async def _contextforge(bench: Bench, session: aiohttp.ClientSession, tool: str)
 async def measure(bench: Bench) -> None:
     tool, session = await bench.tool(), await bench.stack.enter_async_context(aiohttp.ClientSession())
     clients = [
-        (await _ours(bench, session, tool, embedded=True))[0],
-        *await _ours(bench, session, tool, embedded=False),
+        await _ours(bench, session, tool, embedded=True),
+        await _ours(bench, session, tool, embedded=False),
         await _fastmcp(bench, session, tool),
         await _contextforge(bench, session, tool),
     ]
     for _ in range(bench.rounds):
-        embedded, on_kafka, streamed, fastmcp, contextforge = [await client.p50_ms() for client in clients]
+        embedded, on_kafka, fastmcp, contextforge = [await client.p50_ms() for client in clients]
         bench.table.add("p50 through MCP, embedded, ms", embedded, "FastMCP", fastmcp)
         bench.table.add("p50 through MCP, on Kafka, ms", on_kafka, "FastMCP", fastmcp)
         bench.table.add("p50 through MCP, on Kafka, ms", on_kafka, "ContextForge", contextforge)
-        bench.table.add("p50 through MCP with progress, on Kafka, ms", streamed, "FastMCP", fastmcp)
