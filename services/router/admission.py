@@ -14,7 +14,7 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput, ReachError, TooLarge, Unauthenticated
 from agent_reach.shared.contracts.outcome import Code, Refusal
 from agent_reach.shared.contracts.principal import OPERATOR, Principal
-from agent_reach.shared.contracts.task import ID_PATTERN, Task
+from agent_reach.shared.contracts.task import ID_PATTERN, Task, parse_task
 from agent_reach.shared.ledger import KeyConflict, Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
@@ -41,10 +41,10 @@ class Admission:
         """A task and its sender. A task that a gateway admitted has none here: the ledger knows it."""
         if self.identity.keyring and body.startswith(b"{"):
             with contextlib.suppress(InvalidInput):
-                if (task := wire.validate(Task, wire.parse_json(body))).admitted:
+                if (task := parse_task(body)).admitted:
                     return task, None
         caller, body = self.identity.signer(record, body)
-        task = wire.validate(Task, wire.parse_json(body))
+        task = parse_task(body)
         if task.admitted:
             return task, None
         if len(body) > limits.TASK_BYTES:

@@ -96,6 +96,9 @@ class Catalog:
                 changes[name] = self._entry_in(record)
             except InvalidInput as error:
                 log.error("catalog_record_unreadable", capability=name, offset=record.offset, reason=str(error))
+                # A later version may have restricted it, so the definition that we could read must not stay in use.
+                if earlier := changes.get(name, self.entries.get(name)):
+                    changes[name] = earlier.model_copy(update={"disabled": True})
         async with self._applied:
             for name, entry in changes.items():
                 if entry:

@@ -2,14 +2,15 @@
 
 import difflib
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import jsonschema_rs
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints import Endpoint
 from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
+from agent_reach.shared.contracts.evolution import OPEN_WHEN_STORED, Extensible, Strict
 from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.policy import Policy
 from agent_reach.shared.contracts.schemas import Schema, compile_schema
@@ -17,18 +18,18 @@ from agent_reach.shared.contracts.wire import STORED, dump_json
 
 NAME_PATTERN = r"^[A-Za-z0-9_.-]{1,128}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
-Access = Literal["read", "conditional_write", "full"]
+KnownAccess = Literal["read", "conditional_write", "full"]
+Access = Annotated[KnownAccess, OPEN_WHEN_STORED]
+Kind = Annotated[Literal["tool", "data", "agent"], OPEN_WHEN_STORED]
 Summary = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 IMPORTED_RESULT_SCHEMA_BYTES = 8 * limits.KB
 _WRITERS = {"http": "a method other than GET or HEAD", "graphql": "a mutation"}
 
 
-class Capability(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Capability(Extensible):
     name: Name
-    kind: Literal["tool", "data", "agent"] = "tool"
+    kind: Kind = "tool"
     summary: Summary
     description: str = ""
     examples: list[str] = []
@@ -69,8 +70,7 @@ class Capability(BaseModel):
         if "access" not in self.model_fields_set and self.endpoint.must_state_access:
             what = _WRITERS.get(self.endpoint.type, f"an endpoint of type {self.endpoint.type} may write, so it")
             raise ValueError(f'{what} must state its "access": read, conditional_write or full')
-        if (self.access == "conditional_write") != (self.constraints is not None):
-            raise ValueError('"access: conditional_write" and "constraints" go together')
+        check_constraints(self.access, self.constraints)
         if self.idempotent is None:
             object.__setattr__(self, "idempotent", self.endpoint.only_reads)
         return self
@@ -87,6 +87,16 @@ class Capability(BaseModel):
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def is_known_access(access: str) -> bool:
+    return access in get_args(KnownAccess)
+
+
+def check_constraints(access: str | None, constraints: Schema | None) -> None:
+    """Raises `ValueError` unless they suit `access`. That of a later version may go with or without them."""
+    if (access is None or is_known_access(access)) and (access == "conditional_write") != (constraints is not None):
+        raise ValueError('"access: conditional_write" and "constraints" go together')
 
 
 def result_schema_from(stated: Any) -> Schema | None:
@@ -107,10 +117,8 @@ def _forbids(schema: Schema, argument: str) -> bool:
     return schema.get("properties", {}).get(argument, schema.get("additionalProperties")) is False
 
 
-class CatalogFile(BaseModel):
+class CatalogFile(Strict):
     """The body of `PUT /v1/capabilities`. A file on disk may have sources too; see `sources.CatalogWithSources`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     capabilities: list[Capability]
     disabled: list[Name] = Field(default=[], description="Which of these to disable. Leaving one out enables nothing.")

@@ -1,12 +1,15 @@
 """What a caller gets back: the outcome of a task, or the ranking for a search."""
 
-from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agent_reach.shared.contracts.evolution import OpenEnum
 
-class Status(StrEnum):
+
+class Status(OpenEnum):
+    """A later version may add statuses. `pending`, `needs_approval` and `needs_answer` are open; the rest are final."""
+
     PENDING = "pending"
     NEEDS_APPROVAL = "needs_approval"
     OK = "ok"
@@ -19,7 +22,13 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Code(StrEnum):
+#: `needs_answer` is reserved: this version reads it, and never writes it.
+OPEN_STATUSES = frozenset({Status.PENDING, Status.NEEDS_APPROVAL, Status("needs_answer")})
+
+
+class Code(OpenEnum):
+    """A later version, or a provider, may add codes."""
+
     MISSING_ARGUMENT = "missing_argument"
     INVALID_ARGUMENT = "invalid_argument"
     AMBIGUOUS = "ambiguous"
@@ -56,13 +65,13 @@ _STATUS_OF = {
     Code.CANCELLED: Status.CANCELLED,
 }
 
-Source = Literal["live", "cache", "fallback", "stale"]
+Source = Literal["live", "cache", "fallback", "stale"] | str
 
 
 class Frozen(BaseModel):
-    """Ignores fields that it does not know, so that an older reader survives a newer writer."""
+    """Keeps the fields that it does not know, so that an older reader passes on what a later writer added."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="allow")
 
 
 class Error(Frozen):
@@ -85,7 +94,9 @@ class Candidate(Frozen):
 
 
 class Progress(Frozen):
-    """What a provider said while it worked. `number` rises with each report on a task."""
+    """What a provider reported while it worked. `number` rises with each report on a task."""
+
+    model_config = ConfigDict(extra="ignore")  # a provider writes it, and the ledger stores only what is bounded
 
     number: int = 0
     message: str = Field(default="", max_length=1000)
@@ -129,9 +140,9 @@ class Outcome(Frozen):
 
     @property
     def final(self) -> bool:
-        return self.status not in (Status.PENDING, Status.NEEDS_APPROVAL)
+        return self.status not in OPEN_STATUSES
 
 
 class Ranking(Frozen):
-    decision: Literal["route", "ambiguous", "no_route"]
+    decision: Literal["route", "ambiguous", "no_route"] | str
     candidates: list[Candidate]

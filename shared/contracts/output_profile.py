@@ -4,9 +4,10 @@ import re
 from functools import lru_cache
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.evolution import Extensible
 
 DEFAULT_FIELD_TOKENS = 80
 
@@ -52,10 +53,8 @@ Sized = Annotated[
 ]
 
 
-class OutputProfile(BaseModel):
+class OutputProfile(Extensible):
     """Applies to every JSON result, whatever its size. `drop` wins over the rest."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     keep: list[Path] = Field(default=[], description="Only these fields stay, with those to compress or summarise.")
     drop: list[Path] = Field(default=[], description="These fields go.")

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import HEADER_NAME
+from agent_reach.shared.contracts.evolution import OPEN_WHEN_STORED, Extensible, Strict
 
 _WEEK_S = 7 * 24 * 3600
 LONGEST_CACHE_S = 3600
@@ -21,23 +22,19 @@ Queue = Annotated[int, Field(ge=0, le=20_000)]
 Age = Annotated[int, Field(ge=0, le=_WEEK_S)]
 CacheAge = Annotated[int, Field(ge=0, le=LONGEST_CACHE_S)]
 HeaderOrNone = Annotated[str, Field(pattern=f"^({HEADER_NAME.pattern})?$")]
-Probing = Literal["called", "always", "never"]
+Probing = Annotated[Literal["called", "always", "never"], OPEN_WHEN_STORED]
 HealthPath = Annotated[str, Field(max_length=1000, pattern=r"^(/[!-\"$-z|~]*)?$")]
 
 
-class Quota(BaseModel):
+class Quota(Extensible):
     """At most `calls` tasks in any `per_s` seconds."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     calls: Count
     per_s: float = Field(default=60, gt=0, le=5 * _WEEK_S)
 
 
-class Policy(BaseModel):
+class Policy(Extensible):
     """What a capability changes of the `Rules`. Whatever it leaves out is the gateway's."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     connect_timeout_s: Seconds | None = None
     read_timeout_s: Seconds | None = None
@@ -63,10 +60,8 @@ class Policy(BaseModel):
     health_path: HealthPath | None = None
 
 
-class Rules(BaseModel):
+class Rules(Strict):
     """The values in force for one capability."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     connect_timeout_s: Seconds = 3
     read_timeout_s: Seconds = Field(default=15, description="The longest silence from a tool.")
@@ -81,7 +76,7 @@ class Rules(BaseModel):
     rate_per_s: Rate = Field(default=50, description="Across replicas; 0 is no limit.")
     burst: Count = Field(default=0, description="Calls that may start at once; 0 is one second's worth.")
     concurrency: Count = Field(default=200, description="Calls under way across replicas; 0 is no limit.")
-    queue: Queue = Field(default=5000, description="Calls that may wait for a turn in one replica.")
+    queue: Queue = Field(default=5000, description="Calls that may wait for a permit in one replica.")
     quota: Quota | None = Field(default=None, description="For each principal, on this capability.")
     stale_s: Age = Field(default=0, description="How old a last good result may be; 0 keeps none.")
     cache_s: CacheAge = Field(default=60, description="How long a session is served a read again; 0 never is.")
@@ -93,7 +88,7 @@ class Rules(BaseModel):
 
     def under(self, policy: Policy | None, timeout_s: float | None) -> "Rules":
         """These rules for a capability with that `policy` and `timeout_s`."""
-        changes = {name: value for name, value in policy or () if value is not None}
+        changes = {name: value for name, value in policy or () if value is not None and name in Policy.model_fields}
         if timeout_s and timeout_s > self.read_timeout_s:
             changes.setdefault("read_timeout_s", timeout_s)  # it has said that it is slow
         return self.model_copy(update=changes) if changes else self

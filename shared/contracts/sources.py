@@ -3,13 +3,22 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.capability import Access, Capability, CatalogFile, Name, Summary
+from agent_reach.shared.contracts.capability import (
+    Access,
+    Capability,
+    CatalogFile,
+    Kind,
+    Name,
+    Summary,
+    check_constraints,
+)
 from agent_reach.shared.contracts.endpoints.base import Credential, check_url, checked_auth
 from agent_reach.shared.contracts.endpoints.command import Environment, Word
 from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.evolution import Extensible
 from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.policy import Policy
 from agent_reach.shared.contracts.schemas import Schema
@@ -22,12 +31,10 @@ class SourceFailed(ReachError):
     http_status = 502
 
 
-class Override(BaseModel):
+class Override(Extensible):
     """Fields that replace those of an imported capability."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    kind: Literal["tool", "data", "agent"] | None = None
+    kind: Kind | None = None
     summary: Summary | None = None
     description: str | None = None
     examples: list[str] | None = None
@@ -48,14 +55,11 @@ class Override(BaseModel):
 
     @model_validator(mode="after")
     def _constraints_go_with_access(self) -> Self:
-        if (self.access == "conditional_write") != (self.constraints is not None):
-            raise ValueError('"access: conditional_write" and "constraints" go together')
+        check_constraints(self.access, self.constraints)
         return self
 
 
-class Source(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Source(Extensible):
     type: Literal["openapi", "graphql", "soap", "a2a", "mcp"]
     namespace: Name = Field(description="What the names start with. It identifies the source.")
     document: str | None = Field(default=None, description="The description's text. Without it, it is fetched.")

@@ -6,9 +6,10 @@ import uuid
 from typing import Annotated, Any, Literal, Self
 
 import pydantic_core
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
-from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.evolution import Extensible
 
 DEFAULT_TIMEOUT_S = 12.0
 DEFAULT_BUDGET_TOKENS = 600
@@ -23,10 +24,8 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
-class Task(BaseModel):
+class Task(Extensible):
     """The same JSON over HTTP and on Kafka. Unknown fields are refused: a misspelt `idempotency_key` must not pass."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     v: Literal[1] = 1
     task_id: Id | None = None
@@ -42,7 +41,7 @@ class Task(BaseModel):
     replay_of: Id | None = None
     reply_partition: int | None = Field(default=None, ge=0, description="The partition of `outcomes` to answer on.")
     catalog_offset: int = Field(default=0, ge=0, description="How much of the catalog the sender has seen.")
-    admitted: bool = Field(default=False, description="Set by a door that has put the task in the ledger.")
+    admitted: bool = Field(default=False, description="Set by a gateway that has put the task in the ledger.")
 
     @field_validator("tags", "budget_tokens", mode="before")
     @classmethod
@@ -74,9 +73,14 @@ class Task(BaseModel):
         return hashlib.sha256(json.dumps(payload, sort_keys=True).encode()).hexdigest()[:32]
 
 
-class Search(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+def parse_task(data: bytes) -> Task:
+    """The task in a record. Only one that a gateway has admitted may hold the fields of a later version."""
+    fields = wire.parse_json(data)
+    admitted = isinstance(fields, dict) and fields.get("admitted") is True
+    return wire.decode(Task, data) if admitted else wire.validate(Task, fields)
 
+
+class Search(Extensible):
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     limit: int = Field(default=5, ge=1, le=100)
     schemas: bool = Field(default=False, description="Whether candidates come with their `parameters`.")

@@ -15,6 +15,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 M = TypeVar("M", bound=BaseModel)
 
 #: Validation context for data that passed its checks when it was stored, and must keep opening if they tighten.
+#: A later version may have written it; see `evolution`.
 STORED = {"stored": True}
 
 #: On a gateway's JSON answers, which tells them from those of a server that a URL names by mistake.

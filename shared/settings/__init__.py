@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.parsing.files import load_file
 from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
@@ -21,9 +22,7 @@ from agent_reach.shared.settings.triggers import Trigger
 DAY_S = 24 * 3600
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Settings(Strict):
     kafka: str | None = Field(default=None, description="Brokers as host:port, separated by commas.")
     redis: str | None = Field(default=None, description="A redis://, rediss:// or unix:// URL.")
     qdrant: str | None = None

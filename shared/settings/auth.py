@@ -3,22 +3,20 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
+
+from agent_reach.shared.contracts.evolution import Strict
 
 #: `register`: add capabilities. `approve`: pass other principals' calls. `operate`: see and manage everything.
 Right = Literal["register", "approve", "operate"]
 
 
-class Role(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Role(Strict):
     grants: list[str] = Field(default=[], description='Capability names, in which * matches anything, or "tag:NAME".')
     may: list[Right] = []
 
 
-class OidcSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class OidcSettings(Strict):
     issuer: str
     audience: str
     jwks_url: str | None = Field(default=None, description="Unless stated, found through the issuer's discovery page.")
@@ -26,9 +24,7 @@ class OidcSettings(BaseModel):
     roles_claim: str = Field(default="roles", description="A dotted path reaches into nested claims.")
 
 
-class AuthSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class AuthSettings(Strict):
     keys: Path | None = Field(default=None, description="The file that `reach keys` writes.")
     oidc: OidcSettings | None = None
     roles: dict[str, Role] = {}

@@ -3,20 +3,18 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic import Field, SecretStr
+
+from agent_reach.shared.contracts.evolution import Strict
 
 
-class SaslSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class SaslSettings(Strict):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
     username: str
     password: SecretStr
 
 
-class KafkaSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class KafkaSettings(Strict):
     create_topics: bool = True
     partitions: int = Field(default=6, ge=1, description="Of each new topic; it caps the useful replicas of a service.")
     replication: int | None = Field(default=None, ge=1, description="Unless stated, the number of brokers, up to 3.")

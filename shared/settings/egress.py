@@ -5,7 +5,9 @@ import socket
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
+
+from agent_reach.shared.contracts.evolution import Strict
 
 Address = IPv4Address | IPv6Address
 #: In an allow-list: every address on the public internet.
@@ -65,9 +67,7 @@ class AllowRule:
         return address.is_global if self.target == PUBLIC else host_matches(self.target, host)
 
 
-class EgressSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class EgressSettings(Strict):
     allow: list[str] | None = Field(default=None, description="If stated, nothing else is reached.")
 
     @field_validator("allow")

@@ -1,17 +1,16 @@
-"""Settings of the MCP and A2A doors."""
+"""Settings of the gateway's MCP and A2A servers."""
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, field_validator
 
 from agent_reach.shared.contracts.capability import Name
+from agent_reach.shared.contracts.evolution import Strict
 
 FIXED_TOOLS = ("find_capabilities", "call_capability", "ask", "read_more")
 
 
-class ProtocolSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class ProtocolSettings(Strict):
     pinned: list[Name] = Field(default=[], max_length=20, description="Capabilities that are MCP tools of their own.")
     repeat_window_s: int = Field(
         default=60, ge=0, le=24 * 3600, description="How long an identical write over MCP counts as a repeat."

@@ -3,17 +3,17 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, model_validator
+from pydantic import Field, SecretStr, StringConstraints, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from agent_reach.shared.contracts.evolution import Strict
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 Url = Annotated[str, StringConstraints(pattern=r"^https?://")]
 
 
-class EmbeddingSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class EmbeddingSettings(Strict):
     model: str = Field(
         default=DEFAULT_MODEL,
         min_length=1,
@@ -30,9 +30,7 @@ class EmbeddingSettings(BaseModel):
     timeout_s: float = Field(default=15, gt=0, description="How long a download or the API may stay silent.")
 
 
-class LlmSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class LlmSettings(Strict):
     url: Url = Field(description="The base URL of an OpenAI-compatible API, such as http://127.0.0.1:11434/v1.")
     model: str = Field(min_length=1)
     api_key: SecretStr | None = None
@@ -43,10 +41,8 @@ class LlmSettings(BaseModel):
     extra_body: dict[str, Any] = Field(default={}, description="Added to each request; null takes a field out.")
 
 
-class Rule(BaseModel):
+class Rule(Strict):
     """Sends a task to `capability` if every condition that is stated holds."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     tag: str | None = None
     source: str | None = None
@@ -76,9 +72,7 @@ class Rule(BaseModel):
         return self
 
 
-class RoutingSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class RoutingSettings(Strict):
     min_confidence: float = Field(
         default=0.6, ge=0, le=1, description="How sure a route must be among 10 tools; more among many."
     )

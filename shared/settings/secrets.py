@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.settings.egress import host_matches, plain_host
 
@@ -18,9 +19,7 @@ def _origin(url: str) -> tuple[str, str, int | None]:
     return parts.scheme, plain_host(parts.hostname or ""), parts.port or _DEFAULT_PORTS.get(parts.scheme)
 
 
-class Secret(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Secret(Strict):
     env: str | None = None
     file: Path | None = None
     hosts: list[str] = Field(min_length=1, description="Where it may go. Without a scheme, only over HTTPS.")

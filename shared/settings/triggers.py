@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.kafka import TopicName
+from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label
 
@@ -25,9 +26,7 @@ def placeholders_in(template: Any) -> Iterator[str]:
             yield from placeholders_in(each)
 
 
-class TaskTemplate(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class TaskTemplate(Strict):
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
     capability: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]+$", max_length=128)] | None = None
     arguments: dict[str, Any] | str | None = Field(default=None, description="An object, or one placeholder for one.")
@@ -46,9 +45,7 @@ class TaskTemplate(BaseModel):
         return self
 
 
-class Trigger(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Trigger(Strict):
     name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
     cron: str | None = Field(default=None, description="Five fields, or six with seconds first.")
     timezone: str = "UTC"

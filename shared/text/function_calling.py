@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
-from agent_reach.shared.contracts.outcome import Candidate, Status
+from agent_reach.shared.contracts.outcome import OPEN_STATUSES, Candidate, Status
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import flattened, parameters_of, required_of
 from agent_reach.shared.text.prompt_block import PromptBlock, one_line
@@ -18,7 +18,7 @@ Format = Literal["openai", "openai-responses", "anthropic"]
 
 SCHEMA_BYTES = 8 * limits.KB
 #: With any other status, a model is told that its call was an error.
-UNREMARKABLE = (Status.OK, Status.EMPTY, Status.PENDING, Status.NEEDS_APPROVAL)
+UNREMARKABLE = (Status.OK, Status.EMPTY, *OPEN_STATUSES)
 
 _NAME_CHARS = 64
 _HASHED = re.compile(r"--[0-9a-f]{12}$")

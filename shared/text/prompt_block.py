@@ -27,6 +27,7 @@ _TAG_NAME = rf"[{_UNSEEN}_＿-]*+".join(f"[{letter}{chr(ord(letter) + 0xFEE0)}]"
 _TAG = re.compile(rf"[<＜﹤](?=[{_UNSEEN}/／\\]*+{_TAG_NAME})", re.IGNORECASE)
 _IN_ATTRIBUTE = str.maketrans({'"': "'", "＂": "'", "<": "&lt;", ">": "&gt;", "＜": "&lt;", "＞": "&gt;", "﹤": "&lt;"})
 _SUMMARY_CHARS = 300
+_SHORT_CODE_CHARS = 24  # all of ours; a provider's own code may be too long for the smallest budget
 
 _ADVICE = {
     Code.MISSING_ARGUMENT: "Ask the user for what is missing, then call again. Do not guess.",
@@ -68,7 +69,7 @@ class PromptBlock:
             ("priority", str(self.priority or "")),
             ("capability", self.capability),
             ("status", self.status),
-            ("source", self.source if self.source in ("fallback", "stale") else None),
+            ("source", None if self.source in ("live", "cache") else self.source),
             ("code", self.code),
             ("summary", self.summary),
             ("omitted", self.omitted),
@@ -88,7 +89,7 @@ class PromptBlock:
             yield (frame := replace(frame, note=""))
         yield (frame := replace(frame, omitted=self.omitted and "part"))
         yield (frame := replace(frame, capability=None, note=""))
-        yield replace(frame, more=None)
+        yield replace(frame, more=None, code=self.code if len(self.code) <= _SHORT_CODE_CHARS else "")
 
     def within(self, tokens: int) -> "PromptBlock":
         """The fullest form that takes at most `tokens`, or else the leanest that keeps `more`."""

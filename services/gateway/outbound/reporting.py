@@ -66,10 +66,11 @@ class Reporter:
             return False
         steps, error = [step(SERVICE, "provider_replied")], reply.error
         listed = self.catalog.entries.get(call.capability)
-        if (not listed or may_write(listed.capability)) and not (error and error.code == Code.OUTCOME_UNKNOWN):
+        may_go_on = error and (error.code == Code.OUTCOME_UNKNOWN or not error.code.known)
+        if (not listed or may_write(listed.capability)) and not may_go_on:
             await self.writes.ended(call)
         if error:
-            if call.access != "read" and error.code == Code.UPSTREAM_ERROR:
+            if call.access != "read" and (error.code == Code.UPSTREAM_ERROR or not error.code.known):
                 caution = f"{error.message.rstrip('.')}. Part of it may have taken effect; check before you repeat it."
                 error = error.model_copy(update={"message": caution})
             await self.settler.fail(call, reply.version, Refusal(error=error), steps)

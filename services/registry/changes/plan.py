@@ -11,6 +11,7 @@ from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import Forbidden, NotFound, TooLarge
 from agent_reach.shared.contracts.messages import CatalogEntry, FeedbackExample, Provenance, Registration, Skipped
 from agent_reach.shared.contracts.sources import Import, Source
+from agent_reach.shared.contracts.wire import STORED
 
 Entries = Mapping[str, CatalogEntry]
 
@@ -91,7 +92,8 @@ def _imported(capability: Capability, source: Import, old: CatalogEntry | None, 
     # A file is trusted for what it lists, and not for what was done to the name before.
     if old and _namespace(old) == source.namespace and (old.origin or not by.origin):
         capability, edited = overrides.with_edits(capability, old, overrides.stated_for(name, source))
-    kept = Source.model_validate(dict(source) | {"document": None, "overrides": overrides.share_of(name, source)})
+    fields = dict(source) | {"document": None, "overrides": overrides.share_of(name, source)}
+    kept = Source.model_validate(fields, context=STORED)
     provenance = Provenance(source=kept, fetched=source.document is None, by=by.caller)
     return _successor(old, by, capability=capability, origin=by.origin, imported=provenance, edited=edited)
 

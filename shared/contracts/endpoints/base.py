@@ -4,8 +4,9 @@ import re
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from agent_reach.shared.contracts.evolution import Extensible
 from agent_reach.shared.contracts.wire import STORED
 
 URL_FIELD = re.compile(r"\{([^{}/?#]+)\}")
@@ -69,10 +70,8 @@ def checked_headers(headers: dict[str, str] | None) -> dict[str, str] | None:
     return {name: value.strip() for name, value in headers.items()}
 
 
-class Placement(BaseModel):
+class Placement(Extensible):
     """Where one argument goes and how it is written. Styles have their OpenAPI meaning."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     to: Literal["path", "query", "header", "cookie", "body"]
     name: str | None = Field(default=None, description="Its name in the request, if that is not the argument's.")
@@ -83,18 +82,14 @@ class Placement(BaseModel):
     keep_slashes: bool | None = Field(default=None, description="A path argument that spans several segments.")
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Body(Extensible):
     media_type: str = "application/json"
     argument: str | None = Field(default=None, description="The argument that is the whole body, not a field of it.")
     optional: bool | None = Field(default=None, description="Send no body when no field of it is given.")
 
 
-class Credential(BaseModel):
+class Credential(Extensible):
     """A credential that the API wants. Never the secret itself."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     scheme: str = Field(default="", description="Its name in the API's description, which a secret can answer.")
     secret: str | None = Field(default=None, description="The name of one of the gateway's secrets.")
@@ -122,9 +117,7 @@ def checked_auth(auth: Credential | None) -> Credential | None:
     return auth
 
 
-class BaseEndpoint(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class BaseEndpoint(Extensible):
     if TYPE_CHECKING:
         type: str  # each model declares it, as a `Literal`
 

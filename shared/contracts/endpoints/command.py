@@ -6,9 +6,10 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
+from agent_reach.shared.contracts.evolution import Extensible
 
 #: `{name}` is an argument, and `{{name}}` is that text with one pair of braces. Other braces mean nothing.
 PLACEHOLDER = re.compile(r"\{(?P<literal>\{[^\W\d][\w-]*\})\}|\{(?P<name>[^\W\d][\w-]*)\}")
@@ -37,9 +38,7 @@ def fields_in(word: str) -> list[str]:
     return [found["name"] for found in PLACEHOLDER.finditer(word) if found["name"]]
 
 
-class Switch(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Switch(Extensible):
     flag: Word
     when: str = Field(description="The argument that must be true.")
 

@@ -1,11 +1,13 @@
 """The messages between services, format version 1. Tasks and outcomes have modules of their own."""
 
+import re
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from agent_reach.shared.contracts import errors, sources
-from agent_reach.shared.contracts.capability import Access, Capability
+from agent_reach.shared.contracts.capability import Capability, KnownAccess
+from agent_reach.shared.contracts.evolution import checked_as_input
 from agent_reach.shared.contracts.outcome import Candidate, Error, Frozen, Source
 from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
 from agent_reach.shared.contracts.sources import Import
@@ -26,7 +28,7 @@ class Call(Message):
     principal: str
     caller: Principal = OPERATOR  # the same principal, with its roles
     capability: str
-    access: Access = "read"
+    access: KnownAccess | str = "read"
     arguments: dict[str, Any]
     text: str = ""
     session: str | None = None
@@ -49,6 +51,14 @@ class Reply(Message):
     version: int
     result: Any = None
     error: Error | None = None
+
+    @field_validator("error")
+    @classmethod
+    def _error_is_bounded(cls, error: Error | None) -> Error | None:
+        """It goes into the outcome and a model's prompt, so a code must be a short name, and unknown fields go."""
+        if error and not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", error.code):
+            raise ValueError('its "code" must be 1 to 64 of A-Z, a-z, 0-9, _, . and -')
+        return error and Error(code=error.code, message=error.message, retryable=error.retryable)
 
 
 class Result(Message):
@@ -194,8 +204,14 @@ class Registration(Request):
     enable: list[str] = []
     dry_run: bool = False  # only say what would change
     learn: dict[str, FeedbackExample] = {}  # by capability
-    forget: list[str] = []  # ids of lessons
+    forget: list[str] = []  # ids of feedback examples
     reembed: bool = False  # bring every stored vector up to the registry's model
+
+    @model_validator(mode="after")
+    def _a_new_import_has_no_unknown_field(self) -> Self:
+        if self.load and not self.refresh:
+            checked_as_input(self.load)
+        return self
 
 
 class Skipped(Frozen):
@@ -226,7 +242,10 @@ class Problem(Frozen):
         return cls(code=error.code, detail=str(error), field=error.field)
 
     def as_exception(self) -> errors.ReachError:
-        return errors.by_code(self.code)(self.detail, field=self.field)
+        """A code that this version does not know gives a plain `ReachError` with that code."""
+        error = errors.by_code(self.code)(self.detail, field=self.field)
+        error.code = self.code
+        return error
 
 
 class Answer(Message):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.evolution import Strict
 
 #: A collection's capability is named by this and the collection.
 NAMESPACE = "knowledge."
@@ -38,10 +39,8 @@ class Document(BaseModel):
         return text
 
 
-class Documents(BaseModel):
+class Documents(Strict):
     """The body of `PUT /v1/knowledge/{collection}`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     documents: list[Document]
     summary: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)] | None = Field(
@@ -58,7 +57,5 @@ class Documents(BaseModel):
         return list(seen.values())
 
 
-class Removal(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Removal(Strict):
     ids: list[Annotated[str, StringConstraints(min_length=1)]]

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from agent_reach.shared.contracts.capability import Name
+from agent_reach.shared.contracts.evolution import Extensible, checked_as_input
 from agent_reach.shared.contracts.messages import Request
 from agent_reach.shared.contracts.outcome import Frozen, Outcome, Progress
 from agent_reach.shared.contracts.task import Id, Task
@@ -17,11 +18,7 @@ MAX_WAIT_S = 20
 ProviderId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
 
 
-class _Strict(Frozen):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Claim(_Strict):
+class Claim(Extensible):
     """Asks for up to `limit` waiting calls. With a limit of 0 it only waits until there is one."""
 
     provider: ProviderId
@@ -50,13 +47,13 @@ class Claimed(Frozen):
     waiting: bool  # whether more calls wait
 
 
-class Running(_Strict):
+class Running(Extensible):
     task_id: Id
     version: int
     progress: list[Progress] = Field(default=[], max_length=100)
 
 
-class Heartbeat(_Strict):
+class Heartbeat(Extensible):
     provider: ProviderId
     capabilities: list[Name]
     running: list[Running] = []
@@ -70,10 +67,10 @@ class HeartbeatReply(Frozen):
     waiting: list[str]  # the capabilities for which calls wait
 
 
-class Delegation(_Strict):
+class Delegation(Extensible):
     parent: Id
     version: int
-    task: Task
+    task: Annotated[Task, AfterValidator(checked_as_input)]
 
 
 class Delegated(Frozen):

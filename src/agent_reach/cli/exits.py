@@ -24,11 +24,11 @@ class Exit(IntEnum):
     PIPE_CLOSED = 141
 
 
-#: By an outcome's status or a search's decision.
+#: By an outcome's status or a search's decision. Any other, such as one of a later version, is `FAILED`.
 _BY_WORD = {
     **dict.fromkeys(("ok", "empty", "route"), Exit.OK),
     **dict.fromkeys(("needs_input", "ambiguous"), Exit.NEEDS_INPUT),
-    **dict.fromkeys(("pending", "needs_approval"), Exit.OPEN),
+    **dict.fromkeys(("pending", "needs_approval", "needs_answer"), Exit.OPEN),
     "no_route": Exit.NO_ROUTE,
     "denied": Exit.DENIED,
 }

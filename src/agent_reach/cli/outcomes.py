@@ -16,7 +16,7 @@ _SHORT = 100
 
 
 def status_word(status: str) -> str:
-    return click.style(status, fg=_COLOURS.get(exit_for(status), "red"), bold=True)
+    return click.style(line(status), fg=_COLOURS.get(exit_for(status), "red"), bold=True)
 
 
 def candidate_rows(candidates: Sequence["Candidate"]) -> str:
@@ -27,14 +27,12 @@ def describe(outcome: "Outcome") -> Iterator[str]:
     """What happened, and the result or what stands in its way."""
     arguments = to_json(outcome.arguments, indent=None) if outcome.arguments else ""
     call = [line(outcome.capability or ""), arguments if len(arguments) <= _SHORT else arguments[:_SHORT] + "…"]
-    code = f"({outcome.error.code})" if outcome.error else ""
+    code = f"({line(outcome.error.code)})" if outcome.error else ""
     yield " ".join(filter(None, [status_word(outcome.status), code, *call]))
     if outcome.status != "ok":
         yield line(outcome.error.message if outcome.error else outcome.summary)
-    elif isinstance(outcome.result, str):
-        yield inert(outcome.result)
-    else:
-        yield _folded(outcome.result)
+    if outcome.status == "ok" or (outcome.result is not None and not outcome.status.known):
+        yield inert(outcome.result) if isinstance(outcome.result, str) else _folded(outcome.result)
     for each in outcome.missing:
         example = "" if each.example is None else f", such as {to_json(each.example, indent=None)}"
         yield f"  {line(each.name)}: {line(each.description).rstrip('.')}{example}"
@@ -60,11 +58,11 @@ def footer(outcome: "Outcome") -> Iterator[str]:
     """What it cost, and the commands that go on from here."""
     task_id = line(outcome.task_id)
     tokens = f"{outcome.tokens:,} tokens" + (f" from {outcome.raw_tokens:,}" if outcome.truncated else "")
-    source = [f"from {outcome.source}"] if outcome.source not in (None, "live") else []
+    source = [f"from {line(outcome.source)}"] if outcome.source not in (None, "live") else []
     yield dim(", ".join([f"task {task_id}", tokens, *source, f"{outcome.elapsed_ms:,} ms"]))
     if outcome.truncated and outcome.more:
         yield dim(f"The whole result: reach more {line(outcome.more)}")
     if outcome.status == "needs_approval":
         yield f"To let it run: reach task approve {task_id}"
-    if outcome.status == "pending":
+    elif not outcome.final:
         yield f"To wait for it: reach task show --wait {task_id}"

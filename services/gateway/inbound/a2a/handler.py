@@ -109,7 +109,7 @@ class Handler(RequestHandler):
         ids: dict[str, Any] = {"task_id": task_id, "context_id": last.context_id}
         yield task_of(task_id, last.context_id, outcome)
         while not outcome.final:
-            outcome = await self._client.outcome(outcome.task_id, final=outcome.status == Status.NEEDS_APPROVAL)
+            outcome = await self._client.outcome(outcome.task_id, final=outcome.status != Status.PENDING)
             task = task_of(task_id, last.context_id, outcome)
             for artifact in task.artifacts:
                 yield a2a.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **ids)

@@ -86,7 +86,9 @@ def _wants_any_word(asked: Outcome, capability: Capability) -> bool:
 
 
 def task_of(task_id: str, context_id: str, outcome: Outcome) -> a2a.Task:
-    task = a2a.Task(id=task_id, context_id=context_id, status=a2a.TaskStatus(state=_STATES[outcome.status]))
+    # A status of a later version is never taken for success, nor for a question that this gateway could pass on.
+    state = _STATES.get(outcome.status, _STATES[Status.FAILED if outcome.final else Status.PENDING])
+    task = a2a.Task(id=task_id, context_id=context_id, status=a2a.TaskStatus(state=state))
     task.metadata.update({"task_id": outcome.task_id, "status": outcome.status.value})
     parts = [a2a.Part(text=outcome.context, media_type="text/plain")]
     if not _rounded(data := structured(outcome)):

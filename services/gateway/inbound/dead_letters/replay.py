@@ -13,7 +13,7 @@ from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput
 from agent_reach.shared.contracts.messages import DeadLetter, Message
-from agent_reach.shared.contracts.task import Task, new_id
+from agent_reach.shared.contracts.task import Task, new_id, parse_task
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.state.replica import Replica
 from agent_reach.shared.state.store import Store
@@ -113,7 +113,7 @@ async def _task_in_record(client: MeshClient, letter_id: int, letter: DeadLetter
     if (letter.original_bytes or 0) > limits.TASK_BYTES:
         raise _refusal(letter_id, f"its task is over the limit of {limits.TASK_BYTES:,} bytes")
     try:
-        task = wire.validate(Task, wire.parse_json(letter.original or b""))
+        task = parse_task(letter.original or b"")
     except InvalidInput as error:
         raise _refusal(letter_id, f"it holds no valid task ({str(error).rstrip('.')})") from error
     entry = None if letter.reason == "expired" else await client.own_entry(task.task_id or letter.task_id or "")

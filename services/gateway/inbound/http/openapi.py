@@ -8,10 +8,10 @@ from typing import Any
 
 from fastapi import FastAPI
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
 
 from agent_reach.gateway.inbound.http.routes import feedback, functions
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
+from agent_reach.shared.contracts.evolution import OPEN_SETS, published_schemas
 from agent_reach.shared.contracts.messages import Problem, Reply, knowledge, providers
 from agent_reach.shared.contracts.outcome import Outcome, Ranking
 from agent_reach.shared.contracts.sources import Import
@@ -50,13 +50,10 @@ GIVES: dict[str, type[BaseModel]] = {
 
 
 def describe(app: FastAPI) -> dict[str, Any]:
-    models: dict[type[BaseModel], None] = dict.fromkeys([*TAKES.values(), *GIVES.values(), Problem])
-    references, defined = models_json_schema(
-        [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
-    )
+    references, schemas = published_schemas(received=TAKES.values(), sent=[*GIVES.values(), Problem])
 
     def content(model: type[BaseModel], media_type: str = "application/json") -> dict[str, Any]:
-        return {"content": {media_type: {"schema": references[model, "validation"]}}}
+        return {"content": {media_type: {"schema": references[model]}}}
 
     paths = {path: operations for path, operations in app.openapi()["paths"].items() if path.startswith("/v1/")}
     for path, operations in paths.items():
@@ -70,12 +67,12 @@ def describe(app: FastAPI) -> dict[str, Any]:
             }
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Agent-Reach", "version": version("agent-reach-mesh")},
+        "info": {"title": "Agent-Reach", "version": version("agent-reach-mesh"), "description": OPEN_SETS},
         "servers": [{"url": "http://127.0.0.1:8400"}],
         "security": [{"bearer": []}, {}],
         "paths": paths,
         "components": {
-            "schemas": defined["$defs"],
+            "schemas": schemas,
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
         },
     }

@@ -55,7 +55,8 @@ def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens
     def block(lines: Sequence[str], *, whole: bool) -> str:
         omitted = "" if whole else "some candidates or schemas; find one by its name, or raise budget_tokens"
         status = Status.OK if candidates else Status.EMPTY
-        return PromptBlock(status, omitted=omitted, note=_ADVICE[decision]).around("\n".join(lines))
+        advice = _ADVICE.get(decision, _ADVICE["ambiguous"])
+        return PromptBlock(status, omitted=omitted, note=advice).around("\n".join(lines))
 
     def fits(lines: Sequence[str]) -> bool:
         return is_within(block(lines, whole=False), budget_tokens)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.capability import Capability, is_known_access
 from agent_reach.shared.contracts.outcome import Code, Refusal
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -17,6 +17,9 @@ def approved_part(capability: Capability) -> str:
 
 
 def violated_constraint(capability: Capability, arguments: dict[str, Any]) -> Refusal | None:
+    if not is_known_access(capability.access):
+        message = f'{capability.name} has the access "{capability.access}", which only a later gateway can enforce.'
+        return Refusal.of(Code.FORBIDDEN, message)
     if capability.access != "conditional_write":
         return None
     problem = next(iter(capability.constraints_validator.iter_errors(arguments)), None)

@@ -39,7 +39,7 @@ async def search(gateway: "Gateway", words: tuple[str, ...], limit: int, tags: t
     if as_json:
         print_json(ranking.model_dump(mode="json"))
     else:
-        click.echo(f"{status_word(ranking.decision)} {_DECISIONS[ranking.decision]}")
+        click.echo(f"{status_word(ranking.decision)} {_DECISIONS.get(ranking.decision, '')}".rstrip())
         if ranking.candidates:
             click.echo(candidate_rows(ranking.candidates))
     return exit_for(ranking.decision)

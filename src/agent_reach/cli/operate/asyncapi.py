@@ -4,10 +4,10 @@ from importlib.metadata import version
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
 
 from agent_reach.shared.catalog.probe_targets import Probe
 from agent_reach.shared.contracts import messages
+from agent_reach.shared.contracts.evolution import OPEN_SETS, published_schemas
 from agent_reach.shared.contracts.messages.providers import ProviderRequest
 from agent_reach.shared.contracts.messages.rereads import Reread
 from agent_reach.shared.contracts.outcome import Outcome
@@ -42,10 +42,9 @@ INTERNAL: dict[str, type[BaseModel]] = {
 def describe(topics: Topics, *, filed: type[BaseModel]) -> dict[str, Any]:
     """`filed` is the gateway's own record of a document."""
     carried = {name: model for name, (model, _) in PUBLIC.items()} | INTERNAL | {"knowledge": filed}
-    references, defined = models_json_schema(
-        [(model, "validation") for model in dict.fromkeys(carried.values())],
-        ref_template="#/components/schemas/{model}",
-    )
+    received = [model for model, action in PUBLIC.values() if action == "receive"]
+    sent = [model for model in carried.values() if model not in received]
+    references, schemas = published_schemas(received=received, sent=sent)
     known = {topic.name: topic for topic in (*topics.fixed, topics.knowledge)}
     channels, operations = {}, {}
     for name, model in carried.items():
@@ -53,7 +52,7 @@ def describe(topics: Topics, *, filed: type[BaseModel]) -> dict[str, Any]:
         kept = {"cleanup.policy": ["compact"]} if topic.compacted else {"retention.ms": topic.retention_ms}
         channels[key] = {
             "address": topic.name,
-            "messages": {model.__name__: {"payload": references[model, "validation"]}},
+            "messages": {model.__name__: {"payload": references[model]}},
             "bindings": {"kafka": {"topicConfiguration": kept, **({"partitions": 1} if topic.ordered else {})}},
             **({"parameters": {"capability": {"description": "From the capability's name."}}} if "{" in name else {}),
         }
@@ -61,9 +60,9 @@ def describe(topics: Topics, *, filed: type[BaseModel]) -> dict[str, Any]:
             operations[key] = {"action": PUBLIC[name][1], "channel": {"$ref": f"#/channels/{key}"}}
     return {
         "asyncapi": "3.0.0",
-        "info": {"title": "Agent-Reach", "version": version("agent-reach-mesh")},
+        "info": {"title": "Agent-Reach", "version": version("agent-reach-mesh"), "description": OPEN_SETS},
         "defaultContentType": "application/json",
         "channels": channels,
         "operations": operations,
-        "components": {"schemas": defined["$defs"]},
+        "components": {"schemas": schemas},
     }

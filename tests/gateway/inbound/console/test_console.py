@@ -152,3 +152,17 @@ async def test_the_catalog_shows_health(page, sign_in, send, tool):
 
     await expect(page.locator("tr", has_text="shown.up").locator(".badge")).to_have_text("healthy")
     await expect(page.locator("tr", has_text="shown.unserved").locator(".badge")).to_have_text("no provider")
+
+
+async def test_a_status_and_code_of_a_later_version_are_shown_and_not_as_success(page, sign_in, send):
+    task_id = (await send("ann", "POST /v1/tasks", capability="no.such"))["task_id"]
+
+    async def as_a_later_gateway(route):
+        error = {"code": "over_budget", "message": "It costs too much."}
+        await route.fulfill(json=await (await route.fetch()).json() | {"status": "partly_done", "error": error})
+
+    await page.route(f"**/v1/tasks/{task_id}", as_a_later_gateway)
+    await sign_in("ann", f"tasks/{task_id}")
+
+    await expect(page.get_by_text("over budget")).to_be_visible()
+    await expect(page.locator(".badge", has_text="partly done")).not_to_have_attribute("data-tone", "good")

@@ -6,7 +6,7 @@ const PAGE_ROWS = 50;
 const REFRESH_MS = 2000;
 const TONES = {
   good: ["ok", "route", "healthy"],
-  warn: ["empty", "needs_input", "needs_approval", "no_route", "ambiguous", "no_match", "no_provider", "disabled"],
+  warn: ["empty", "needs_input", "needs_approval", "needs_answer", "no_route", "ambiguous", "no_match", "no_provider", "disabled"],
   bad: ["failed", "timed_out", "denied", "unavailable", "unhealthy", "circuit_open", "poison"],
 };
 

@@ -55,6 +55,6 @@ export function task({ id, signal }) {
     card("Outcome", outcomeFacts(outcome), facts({ "Failure class": about.failure_class })),
     card("Timeline", h("ol.timeline", {}, steps.map((each) => step(each, steps[0].at)))),
   ];
-  const done = ({ outcome }) => !["pending", "needs_approval"].includes(outcome.status);
+  const done = ({ outcome }) => !["pending", "needs_approval", "needs_answer"].includes(outcome.status);
   return [heading("Task", h("span.mono", {}, id)), live(signal, { load, draw, done }).element];
 }
