@@ -1,17 +1,17 @@
-"""JSON or YAML text as JSON values.
+"""Parses JSON or YAML text into JSON values, within the limits on size, nesting and alias expansion.
 
-YAML is read with its 1.2 meaning, from libyaml's event stream. Building the values here, without recursion, lets
-us stop at the nesting limit before the C code can overflow its stack, and weigh an alias before anyone expands it.
+libyaml parses, PyYAML composes, and scalars get their YAML 1.2 meaning here. ruamel.yaml does not fit: its C parser
+refuses `{url: http://host}`, and its Python one is many times slower.
 """
 
 import json
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self
 
 import yaml
+from yaml.composer import Composer
+from yaml.resolver import BaseResolver
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
@@ -23,7 +23,7 @@ _Parser = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _OPENS_LIKE_JSON = re.compile(r'\s*[{\[][\s{\[]{0,200}(?:"|/[/*])|\s*//')
 # Digits with a leading zero are a code, not a quantity, so they stay text.
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|0x[0-9a-fA-F]+|0o[0-7]+")
-_WORDS = {
+_CONSTANTS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
@@ -31,19 +31,19 @@ _WORDS = {
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_STANDARD_TAG + name for name in ("int", "float", "bool", "null")}
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
-_SLIPS = (
+_COMMON_MISTAKES = (
     (r"^```", "remove the Markdown fence"),
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"(?:^ *|:)[\u00a0\u3000]", "a no-break or full-width space stands where a plain one is needed"),
     (r"^[ -]*[\w.]+：", 'write ": " after a key, not the full-width "："'),
 )
 _LONGEST_NUMBER = 400
-_NODE_BYTES = 16  # what a value weighs besides its text
+_NODE_BYTES = 16  # what a value counts for, besides its text
 _TOO_DEEP = f"it is nested more than {limits.NESTING} levels deep"
 
 
 class Malformed(InvalidInput):
-    """The text is no JSON or YAML that we can use."""
+    """The text is not JSON or YAML that we can use."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
         self.cause, self.line = cause, line
@@ -73,18 +73,19 @@ class RepeatedKeys(dict[str, Any]):
         self.pairs = pairs
 
 
-def parse_document(text: str) -> Any:
-    """Plain JSON values. Raises `InvalidInput` where anything would be lost, and `TooLarge` past a limit."""
-    return _parse(text, verbatim=False)
+def parse_document(text: str, *, verbatim: bool = False) -> Any:
+    """Plain JSON values. Raises `InvalidInput` where anything would be lost, and `TooLarge` past a limit.
 
-
-def parse_verbatim(text: str) -> Any:
-    """As `parse_document`, for text that its user did not write: may hold `SpeltFloat` and `RepeatedKeys`."""
-    return _parse(text, verbatim=True)
+    `verbatim` is for text that its user did not write. The result may then hold `SpeltFloat` and `RepeatedKeys`.
+    """
+    if len(text) > limits.DOCUMENT_BYTES:
+        raise Oversized(f"it is larger than {limits.DOCUMENT_BYTES // limits.MB} MB")
+    text = text.removeprefix("\ufeff")
+    return _from_json(text, verbatim) if _OPENS_LIKE_JSON.match(text) else _from_yaml(text, verbatim)
 
 
 def spelling(value: str | float | None) -> str:
-    """A scalar from `parse_verbatim` as text."""
+    """A scalar as text: as it was written, if it was parsed `verbatim`."""
     if isinstance(value, SpeltFloat):
         return value.text
     return value if isinstance(value, str) else json.dumps(value)
@@ -93,10 +94,8 @@ def spelling(value: str | float | None) -> str:
 def line_of(text: str, path: list[str | int]) -> int | None:
     """The line of the deepest step of `path` that exists, in a text that parses."""
     try:
-        node = next((each for each in yaml.compose_all(_as_yaml(text), _Parser) if each.value != ""), None)
-    except yaml.YAMLError:  # a few JSON texts are no YAML
-        return None
-    if node is None:
+        node = next(each for each in yaml.compose_all(_as_yaml(text), _Parser) if each.value != "")
+    except (StopIteration, yaml.YAMLError):  # the text is empty, or one of the few JSON texts that are not YAML
         return None
     line: int = node.start_mark.line
     for step in path:
@@ -113,13 +112,6 @@ def line_of(text: str, path: list[str | int]) -> int | None:
 def _as_yaml(text: str) -> str:
     """YAML lacks JSON's surrogate pairs. Masking them keeps every position."""
     return re.sub(r"\\u[dD](?=[89a-fA-F])", r"\\u5", text)
-
-
-def _parse(text: str, *, verbatim: bool) -> Any:
-    if len(text) > limits.DOCUMENT_BYTES:
-        raise Oversized(f"it is larger than {limits.DOCUMENT_BYTES // limits.MB} MB")
-    text = text.removeprefix("\ufeff")
-    return _from_json(text, verbatim) if _OPENS_LIKE_JSON.match(text) else _from_yaml(text, verbatim)
 
 
 def _number(text: str, verbatim: bool) -> int | float | str:
@@ -156,10 +148,10 @@ def _from_json(text: str, verbatim: bool) -> Any:
         )
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        stumbled_on = text[error.pos : error.pos + 1]
-        if stumbled_on in ("}", "]") and text[: error.pos].rstrip().endswith(","):
-            cause = f'a comma stands before the "{stumbled_on}"'
-        elif stumbled_on in ("/", "#"):
+        unexpected = text[error.pos : error.pos + 1]
+        if unexpected in ("}", "]") and text[: error.pos].rstrip().endswith(","):
+            cause = f'a comma stands before the "{unexpected}"'
+        elif unexpected in ("/", "#"):
             cause = "it allows no comment, and there is one"
         raise Malformed(f"not valid JSON: {cause} at column {error.colno}", error.lineno) from error
     except ValueError as error:
@@ -181,7 +173,7 @@ def _from_yaml(text: str, verbatim: bool) -> Any:
     elif stray := _UNPRINTABLE.search(text):
         raise Malformed(f"it holds the control character U+{ord(stray[0]):04X}", text.count("\n", 0, stray.start()) + 1)
     try:
-        return _Builder(verbatim).build(yaml.parse(text, _Parser))
+        return _Composer(text, verbatim).only_document()
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in (error.problem or ""):  # libyaml's scanner reads ahead, and can reach its own limit first
             raise Oversized(_TOO_DEEP) from error
@@ -196,133 +188,91 @@ def _from_yaml(text: str, verbatim: bool) -> Any:
 
 
 def _hint(text: str, line: int) -> str:
-    """A parser often stumbles one line after the slip."""
+    """A parser often fails one line after the mistake, so that line is searched too."""
     near = "\n".join(each[:500] for each in text.split("\n", line)[max(line - 2, 0) : line])
-    return next((f" ({hint})" for slip, hint in _SLIPS if re.search(slip, near, re.MULTILINE)), "")
+    return next((f" ({hint})" for pattern, hint in _COMMON_MISTAKES if re.search(pattern, near, re.MULTILINE)), "")
 
 
-@dataclass(slots=True)
-class _Collection:
-    """A sequence or mapping that is still open."""
+class _Composer(Composer, BaseResolver):
+    """PyYAML's composer, within our limits. A node becomes its value once complete, so no tree of nodes is held."""
 
-    is_mapping: bool
-    anchor: str | None
-    weight_before: int
-    height: int = 1
-    items: list[Any] = field(default_factory=list)  # a mapping's are (key, value)
-    keys: set[str] = field(default_factory=set)
-    key: str | None = None
-    merging: bool = False
-    inherited: dict[str, Any] = field(default_factory=dict)
+    def __init__(self, text: str, verbatim: bool) -> None:
+        Composer.__init__(self)
+        BaseResolver.__init__(self)
+        parser = _Parser(text)
+        self.check_event, self.peek_event, self.get_event = parser.check_event, parser.peek_event, parser.get_event
+        self._verbatim = verbatim
+        self._depth = self._deepest = self._expanded_bytes = self._aliased_bytes = 0
+        self._anchored: dict[str, tuple[Any, int, int]] = {}  # each anchor's value, levels and expanded bytes
 
-    def close(self) -> Any:
-        if not self.is_mapping:
-            return self.items
-        if len(self.keys) < len(self.items):
-            return RepeatedKeys([*self.inherited.items(), *self.items])
-        self.inherited.update(self.items)
-        return self.inherited
+    def only_document(self) -> Any:
+        document = None
+        while self.check_node():
+            start, value = self.peek_event(), self.get_node()
+            if document is not None and value is not None:
+                raise Malformed("a second YAML document starts here; keep one to a file", _line(start))
+            document = value if document is None else document
+        return document
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """The next value or, for a mapping's key, its text and its event."""
+        event, is_key = self.peek_event(), parent is not None and index is None
+        value = self._alias(self.get_event()) if type(event) is yaml.AliasEvent else self._value(event, is_key)
+        if is_key and isinstance(value, dict | list):
+            raise Malformed("a key must be text; put a value that starts with { or [ in quotes", _line(event))
+        return (spelling(value), event) if is_key else value
 
-class _Builder:
-    def __init__(self, verbatim: bool) -> None:
-        self.verbatim = verbatim
-        self.open: list[_Collection] = []
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, weight, height
-        self.weight = 0
-        self.repeated_weight = 0
-        self.document: Any = None
-        self.document_line = 1
-
-    def build(self, events: Iterator[Any]) -> Any:
-        for event in events:
-            kind = type(event)
-            if kind is yaml.ScalarEvent:
-                self._scalar(event)
-            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                if len(self.open) == limits.NESTING:
-                    raise Oversized(_TOO_DEEP, _line(event))
-                _check_tag(event)
-                self.open.append(_Collection(kind is yaml.MappingStartEvent, event.anchor, self.weight))
-                self.weight += _NODE_BYTES
-            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-                closed = self.open.pop()
-                value = closed.close()
-                if closed.anchor:
-                    self.anchors[closed.anchor] = value, self.weight - closed.weight_before, closed.height
-                self._add(value, closed.height, event)
-            elif kind is yaml.AliasEvent:
-                self._alias(event)
-            elif kind is yaml.DocumentStartEvent:
-                self.document_line = _line(event)
-        return self.document
-
-    def _scalar(self, event: Any) -> None:
-        value = text = event.value
-        self.weight += _NODE_BYTES + len(text)
-        _check_tag(event)
-        is_key = self.open and self.open[-1].is_mapping and self.open[-1].key is None
-        if not is_key and (event.tag in _TYPED_TAGS if event.tag else not event.style):
-            if text in _WORDS:
-                value = _WORDS[text]
-            elif _NUMBER.fullmatch(text):
-                value = _number(text, self.verbatim)
-        if event.anchor:
-            self.anchors[event.anchor] = value, _NODE_BYTES + len(text), 0
-        self._add(value, 0, event)
-
-    def _alias(self, event: Any) -> None:
-        if event.anchor not in self.anchors:
-            raise Malformed(f"*{event.anchor} names no complete anchor above it; put text in quotes", _line(event))
-        value, weight, height = self.anchors[event.anchor]
-        self.weight += weight
-        self.repeated_weight += weight
-        if self.repeated_weight > limits.DOCUMENT_BYTES:
-            raise Oversized(f"its aliases expand to more than {limits.DOCUMENT_BYTES // limits.MB} MB", _line(event))
-        if len(self.open) + height > limits.NESTING:
+    def _value(self, event: Any, is_key: bool) -> Any:
+        if (tag := event.tag) and tag != "!" and (not tag.startswith(_STANDARD_TAG) or "python/" in tag):
+            raise Malformed(f'the tag "{tag}" is not supported; put text that starts with ! in quotes', _line(event))
+        is_scalar, depth = type(event) is yaml.ScalarEvent, self._depth
+        deepest_before, bytes_before = self._deepest, self._expanded_bytes
+        self._depth = self._deepest = depth + (not is_scalar)
+        if self._depth > limits.NESTING:
             raise Oversized(_TOO_DEEP, _line(event))
-        self._add(value, height, event)
+        self._expanded_bytes += _NODE_BYTES + (len(event.value) if is_scalar else 0)
+        self.anchors.pop(event.anchor, None)  # YAML lets an anchor be defined again, and PyYAML does not
+        node: Any = super().compose_node(None, 0)
+        if type(node) is yaml.MappingNode:
+            node.value = _mapping(node.value, self._verbatim)
+        elif is_scalar and not is_key and (tag in _TYPED_TAGS if tag else not node.style):
+            text = node.value
+            node.value = _number(text, self._verbatim) if _NUMBER.fullmatch(text) else _CONSTANTS.get(text, text)
+        if event.anchor:
+            self._anchored[event.anchor] = node.value, self._deepest - depth, self._expanded_bytes - bytes_before
+        self._depth, self._deepest = depth, max(deepest_before, self._deepest)
+        return node.value
 
-    def _add(self, value: Any, height: int, event: Any) -> None:
-        if not self.open:
-            if self.document is None:
-                self.document = value
-            elif value is not None:
-                raise Malformed("a second YAML document starts here; keep one to a file", self.document_line)
-            return
-        parent = self.open[-1]
-        if height >= parent.height:
-            parent.height = height + 1
-        if not parent.is_mapping:
-            parent.items.append(value)
-        elif parent.key is None:
-            self._set_key(parent, value, event)
-        elif parent.merging:
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchored:
+            raise Malformed(f"*{event.anchor} names no complete anchor above it; put text in quotes", _line(event))
+        value, levels, size = self._anchored[event.anchor]
+        self._deepest = max(self._deepest, self._depth + levels)
+        self._expanded_bytes += size
+        self._aliased_bytes += size
+        if self._aliased_bytes > limits.DOCUMENT_BYTES:
+            raise Oversized(f"its aliases expand to more than {limits.DOCUMENT_BYTES // limits.MB} MB", _line(event))
+        if self._deepest > limits.NESTING:
+            raise Oversized(_TOO_DEEP, _line(event))
+        return value
+
+
+def _mapping(members: list[tuple[tuple[str, Any], Any]], verbatim: bool) -> dict[str, Any]:
+    own: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
+    pairs = []
+    for (key, event), value in members:
+        if key == "<<" and not getattr(event, "style", None):
             for source in reversed(value) if isinstance(value, list) else [value]:
                 if not isinstance(source, dict):
                     raise Malformed('"<<" merges only mappings', _line(event))
-                parent.inherited.update(source)
-            parent.key = None
-        else:
-            parent.items.append((parent.key, value))
-            parent.key = None
-
-    def _set_key(self, parent: _Collection, key: Any, event: Any) -> None:
-        if isinstance(key, dict | list):
-            raise Malformed("a key must be text; put a value that starts with { or [ in quotes", _line(event))
-        parent.key = key = spelling(key)
-        parent.merging = key == "<<" and not getattr(event, "style", None)
-        if parent.merging:
-            return
-        if key in parent.keys and not self.verbatim:
+                merged.update(source)
+        elif key in own and not verbatim:
             raise Malformed(f'the key "{key}" is given twice', _line(event))
-        parent.keys.add(key)
-
-
-def _check_tag(event: Any) -> None:
-    tag = event.tag
-    if tag and tag != "!" and (not tag.startswith(_STANDARD_TAG) or "python/" in tag):
-        raise Malformed(f'the tag "{tag}" is not supported; put text that starts with ! in quotes', _line(event))
+        else:
+            own[key] = value
+            pairs.append((key, value))
+    return merged | own if len(own) == len(pairs) else RepeatedKeys([*merged.items(), *pairs])
 
 
 def _line(event: Any) -> int:

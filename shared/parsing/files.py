@@ -1,4 +1,4 @@
-"""The YAML and JSON files that users write, with errors that name the file, the line and the field."""
+"""Loads the YAML and JSON files that users write, with errors that name the file, the line and the field."""
 
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.wire import first_problem
-from agent_reach.shared.parsing.documents import Malformed, line_of, parse_document, parse_verbatim, spelling
+from agent_reach.shared.parsing.documents import Malformed, line_of, parse_document, spelling
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -36,7 +36,7 @@ def load_file(path: Path, model: type[M]) -> M:
         value = parse_document(text)
     except Malformed as error:
         kind = TooLarge if isinstance(error, TooLarge) else InvalidInput
-        raise kind(f"{_place(path, error.line)}: {error.cause}.") from error
+        raise kind(f"{_location(path, error.line)}: {error.cause}.") from error
     if value is None:
         value = {}
     try:
@@ -44,7 +44,7 @@ def load_file(path: Path, model: type[M]) -> M:
     except ValidationError as error:
         steps, problem = first_problem(model, error, value)
         field = ".".join(map(str, steps))
-        message = ": ".join(filter(None, [_place(path, line_of(text, steps)), field, problem]))
+        message = ": ".join(filter(None, [_location(path, line_of(text, steps)), field, problem]))
         raise InvalidInput(message, field=field or None) from error
 
 
@@ -60,13 +60,13 @@ def _validated(model: type[M], value: Any, text: str) -> M:
         ]
         if not places:
             raise
-    verbatim = parse_verbatim(text)
+    verbatim = parse_document(text, verbatim=True)
     for place in places:
-        _respell(value, verbatim, place)
+        _restore_digits(value, verbatim, place)
     return model.model_validate(value)
 
 
-def _respell(value: Any, verbatim: Any, place: tuple[str | int, ...]) -> None:
+def _restore_digits(value: Any, verbatim: Any, place: tuple[str | int, ...]) -> None:
     for step in place:
         if step not in (value if isinstance(value, dict) else range(len(value))):
             continue  # the label of a union's member
@@ -76,5 +76,5 @@ def _respell(value: Any, verbatim: Any, place: tuple[str | int, ...]) -> None:
         value, verbatim = value[step], verbatim[step]
 
 
-def _place(path: Path, line: int | None) -> str:
+def _location(path: Path, line: int | None) -> str:
     return f"{path}, line {line}" if line else str(path)

@@ -61,6 +61,19 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(load):
     assert load(CATALOG.replace("\n", "\r\n").encode("utf-8-sig")) == load(CATALOG)
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a: {url: http://host:9000/orders?page=2}", {"url": "http://host:9000/orders?page=2"}),
+        ("a:\tafter a tab", "after a tab"),
+        ("b: &x 1\nc: &x 2\na: *x", 2),
+    ],
+    ids=["unquoted URL in braces", "tab after a colon", "anchor defined again"],
+)
+def test_valid_yaml_that_some_parsers_refuse_is_read(text, value):
+    assert parse_document(text)["a"] == value
+
+
 def test_merged_keys_yield_to_the_mappings_own():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}"
 
@@ -85,6 +98,7 @@ def test_a_misspelt_key_is_named_with_its_line_and_a_suggestion(load):
     [
         (CATALOG.replace("    summary: List orders\n", ""), "line 7: capabilities.1.summary: this field is required"),
         (CATALOG + "    summary: Again\n", 'line 13: the key "summary" is given twice'),
+        (CATALOG + "    <<:\n      - a\n      - b\n", 'line 13: "<<" merges only mappings'),
         (CATALOG + "---\n" + CATALOG, "line 13: a second YAML document"),
         (CATALOG.encode("gbk"), "line 3: this is not UTF-8"),
         (CATALOG.encode("utf-16"), "line 1: this is not UTF-8"),

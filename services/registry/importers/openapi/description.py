@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from agent_reach.shared.contracts.errors import InvalidInput
-from agent_reach.shared.parsing.documents import RepeatedKeys, parse_verbatim, spelling
+from agent_reach.shared.parsing.documents import RepeatedKeys, parse_document, spelling
 
 Node = dict[str, Any]
 
@@ -57,7 +57,7 @@ class Operation:
 class Description:
     def __init__(self, document: str) -> None:
         try:
-            root = parse_verbatim(document)
+            root = parse_document(document, verbatim=True)
         except InvalidInput as error:
             error.field = "document"
             raise
