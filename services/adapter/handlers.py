@@ -80,7 +80,7 @@ class ResultHandler:
         capability = self.catalog.get(call.capability)
         profile = capability.output if capability else OutputProfile()
         run, cost = self.workers.run, size + len(call.text)
-        async with self.workers.turn(size):
+        async with self.workers.slot(size):
             raw = await results.read(result.more, 0, size) if raw is None else raw
             summaries = None
             if self.llm and profile.summarise:

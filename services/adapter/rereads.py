@@ -51,7 +51,7 @@ class RereadHandler:
         if paged and charset_of(head, stored.content_type) == "utf-8":
             window = await read(wanted.offset, min(_window_end(wanted), stored.size))
             return await run(partial(page_of, window, stored.size, wanted), min(len(window), limits.MB))
-        async with self.workers.turn(stored.size):
+        async with self.workers.slot(stored.size):
             body = await read(0, stored.size)
             return await run(partial(_recoded_page if paged else _ranked, body, stored.content_type, wanted), len(body))
 

@@ -1,13 +1,17 @@
 import asyncio
 import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
 import pytest
 
 from agent_reach.adapter.workers import IN_THREAD_BYTES, WorkerDied, Workers
+from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.parsing.documents import parse_document
 from tests.support.deployment import clean_env
 
 LARGE = IN_THREAD_BYTES + 1
@@ -48,6 +52,61 @@ async def test_only_large_work_leaves_the_process_and_a_death_fails_only_its_own
     assert await workers.run(os.getpid, LARGE) == pid != os.getpid()
 
 
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (partial(int, "x"), "raised ValueError"),
+        (partial(open, "/no/such/file"), "raised FileNotFoundError"),
+        (partial(exec, "raise TimeoutError"), "raised TimeoutError"),
+        (partial(exec, "raise KeyError(lambda: 'cannot be pickled')"), "raised KeyError"),
+        (partial(sys.exit, 3), "raised SystemExit"),
+        (threading.Lock, "raised TypeError"),  # its value cannot be pickled
+    ],
+)
+async def test_an_exception_in_a_worker_is_named_and_the_worker_lives_on(workers, work, cause):
+    pid = await workers.run(os.getpid, LARGE)
+
+    with pytest.raises(ReachError, match=cause) as raised:
+        await workers.run(work, LARGE)
+
+    assert not isinstance(raised.value, WorkerDied) and "memory" not in str(raised.value)
+    assert await workers.run(os.getpid, LARGE) == pid
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        partial(parse_document, "a: *b"),
+        partial(parse_document, "- " * 200),
+        partial(exec, "from agent_reach.shared.contracts.errors import NotFound; raise NotFound('No.', field='more')"),
+    ],
+)
+async def test_our_own_error_is_the_same_from_a_worker_as_from_the_loop(workers, work):
+    with pytest.raises(ReachError) as here:
+        await workers.run(work, 0)
+    with pytest.raises(ReachError) as there:
+        await workers.run(work, LARGE)
+
+    assert (there.value.code, there.value.field) == (here.value.code, here.value.field)
+    assert str(there.value) == str(here.value)
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (partial(exec, "raise MemoryError"), "ran out of memory."),
+        (partial(signal.raise_signal, signal.SIGKILL), "was killed, perhaps for lack of memory."),
+        (partial(signal.raise_signal, signal.SIGTERM), "was ended by signal 15."),
+        (partial(os._exit, 3), "ended with code 3."),
+    ],
+)
+async def test_a_death_is_blamed_on_memory_only_where_that_may_be_the_cause(workers, work, cause):
+    with pytest.raises(WorkerDied) as raised:
+        await workers.run(work, LARGE)
+
+    assert str(raised.value).endswith(cause)
+
+
 async def test_work_whose_time_is_up_ends_with_its_process(workers):
     pid = await workers.run(os.getpid, LARGE)
 
@@ -59,7 +118,7 @@ async def test_work_whose_time_is_up_ends_with_its_process(workers):
 
 
 async def test_smaller_results_do_not_wait_for_large_ones(workers):
-    async with asyncio.timeout(10), workers.turn(LARGE), workers.turn(LARGE), workers.turn(IN_THREAD_BYTES):
+    async with asyncio.timeout(10), workers.slot(LARGE), workers.slot(LARGE), workers.slot(IN_THREAD_BYTES):
         assert await workers.run(lambda: "done", 100) == "done"
 
 
