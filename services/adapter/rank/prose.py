@@ -13,13 +13,10 @@ from numpy.typing import NDArray
 from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.query.term_search import fold
 from agent_reach.adapter.rank.duplicates import Originals
+from agent_reach.shared.text.sentences import sentence_ends
 
 GAP = "[…]"
 
-_BREAK = re.compile(
-    r"[\n.!?。！？](?:(?<=\n)\s*|(?<=[.!?])[\"'”’)\]]* +(?=[^a-z\s])|(?<=[。！？])[”’」）]*+(?![\r\n]))"
-)
-_ABBREVIATION = re.compile(r"(?:\b[A-Z]|\b(?:Mr|Mrs|Ms|Dr|St|Mt|No|vs|Inc|Jr|e\.g|i\.e|c))\Z")
 _PAUSES = ("；", "; ", "，", ", ", "、", " ", ",")
 _HEADING = re.compile(r"#{1,6} ")
 _LOOKED_AT = 20_000  # duplicates are looked for no further, so that a text of nothing else ends quickly
@@ -141,11 +138,3 @@ def _starts(text: str, *, longest: int) -> Iterator[int]:
 
 def _chars_in(text: str, start: int, size: int) -> int:
     return len(text[start : start + size].encode()[:size].decode(errors="ignore"))
-
-
-def sentence_ends(text: str) -> Iterator[int]:
-    for found in _BREAK.finditer(text):
-        at = found.start()
-        if text[at] != "." or not _ABBREVIATION.search(text, max(0, at - 4), at):
-            yield found.end()
-    yield len(text)

@@ -6,14 +6,14 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any, NamedTuple
 
-from agent_reach.adapter.rank.prose import sentence_ends
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.text.keywords import CJK
 from agent_reach.shared.text.prompt_block import reopened
+from agent_reach.shared.text.sentences import split_sentences
 from agent_reach.shared.text.tokens import count_tokens, shorten
 
 _SHORTEST_BYTES = 120  # a pointer would save little on less
@@ -67,7 +67,7 @@ def without_repeats(outcome: Outcome, pieces: list[list[Piece]], firsts: Mapping
 def _candidates(value: Any) -> Iterator[list[str]]:
     """A record comes before the texts in it, which count for themselves only where the record is new."""
     if isinstance(value, str) and len(value.encode()) >= _SHORTEST_BYTES:
-        yield [value[start:end] for start, end in pairwise([0, *sentence_ends(value)]) if start < end]
+        yield split_sentences(value)
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             if isinstance(value, list) and isinstance(each, dict) and len(record := written(each)) >= _SHORTEST_BYTES:

@@ -1,24 +1,25 @@
 """A document cut into passages, at headings, paragraphs and sentences, in that order of preference."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
+
+from agent_reach.shared.text.sentences import split_sentences
 
 #: About 250 tokens of English and 300 of Chinese, which is as much as a small encoder reads.
 PASSAGE_BYTES = 1200
 _HEADING_CHARS = 120
 
 _MARK = re.compile(r"^(?:(```|~~~)|(#{1,6})[ \t]+(\S.*))", re.MULTILINE)
-_BREAKS = [
-    re.compile(pattern)
-    for pattern in (
-        r"\n[ \t]*+\n",
-        r"[。！？][”’」）]?|[.!?][\"'”’)\]]?\s(?![a-z])",
-        r"\n",
-        r"[；，、]|[;,] ",
-        r" ",
-        rf"(?s).{{{PASSAGE_BYTES // 4}}}",
-    )
+#: Ways to split a text, best first: at paragraphs, sentences, lines, clauses, words, and anywhere.
+_SPLITTERS: list[Callable[[str], list[str]]] = [
+    re.compile(r"(?s).*?\n[ \t]*+\n|.+").findall,
+    partial(split_sentences, wrapped=True),
+    re.compile(r"(?s).*?\n|.+").findall,
+    re.compile(r"(?s).*?(?:[；，、]|[;,] )|.+").findall,
+    re.compile(r"(?s).*? |.+").findall,
+    re.compile(rf"(?s).{{1,{PASSAGE_BYTES // 4}}}").findall,
 ]
 
 
@@ -57,12 +58,10 @@ def _cut(text: str, level: int) -> Iterator[str]:
         return
     # Parts of like size, so that no passage is a stray last sentence.
     target = size / -(-size // PASSAGE_BYTES)
-    ends = [found.end() for found in _BREAKS[level].finditer(text)]
     held, held_size = "", 0
-    for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
-        piece = text[start:end]
+    for piece in _SPLITTERS[level](text):
         piece_size = len(piece.encode())
-        if piece_size > PASSAGE_BYTES and held_size < PASSAGE_BYTES // 8 and level < len(_BREAKS) - 1:
+        if piece_size > PASSAGE_BYTES and held_size < PASSAGE_BYTES // 8 and level < len(_SPLITTERS) - 1:
             yield from _cut(held + piece, level + 1)  # what is held is likely its heading
             held, held_size = "", 0
             continue

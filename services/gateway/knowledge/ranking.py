@@ -12,13 +12,13 @@ from agent_reach.gateway.knowledge.records import Passage
 from agent_reach.shared.settings.routing import DEFAULT_MODEL
 from agent_reach.shared.text.keywords import BM25, CJK, terms, top
 from agent_reach.shared.text.rewriting import keywords
+from agent_reach.shared.text.sentences import split_sentences
 
 #: How many passages meaning and keywords each put forward, beyond those asked for.
 RECALLED = 15
 
 _BY_MEANING = 0.5
 _BY_MEANING_UNREAD = 0.1  # the default model reads English; to it, any two Chinese texts are much alike
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s|[。！？]|\n\n")
 _CJK = re.compile(f"[{CJK}]")
 
 
@@ -77,7 +77,7 @@ class Keywords:
         for point in (cosines.keys() | recall.points) & self._rows.keys():
             passage = self._passages[row := self._rows[point]]
             topic = terms(passage.topic)
-            sentences = _SENTENCE_END.split(passage.text) if recall.scores[row] else []
+            sentences = split_sentences(passage.text, wrapped=True) if recall.scores[row] else []
             in_one_sentence = max((covered(topic + terms(each)) for each in sentences), default=0)
             wording = (min(float(recall.scores[row]), 1.5) + covered(passage.terms) + in_one_sentence) / 3
             score = by_meaning * max(cosines.get(point, 0), 0) + (1 - by_meaning) * wording

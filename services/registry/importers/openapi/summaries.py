@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from agent_reach.registry.importers.openapi.description import Operation, as_text
+from agent_reach.shared.text.sentences import sentence_ends
 
 _LONGEST = 300
 _VERBS = frozenset(
@@ -27,7 +28,6 @@ _PLAINER = {"read": "get", "retrieve": "get", "destroy": "delete", "partial upda
 _FRAMEWORK_WORDS = re.compile(r"(Using(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS))?(_\d+)?$|Controller")
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*|[0-9]+|[^\W\x00-\x7f]+")
 _PATH_NOISE = re.compile(r"api|rest|json|v[0-9]+|[0-9]+")
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\betc)[.!?](?=\s|$)|[。！？]")
 
 
 def summaries_of(operations: list[Operation]) -> list[str]:
@@ -60,8 +60,7 @@ def _written(operation: Operation) -> tuple[str, str]:
         text = as_text(operation.path_item.get("summary") or operation.path_item.get("description"))
     paragraphs = re.split(r"\n[ \t\r]*\n", re.sub(r"(?m)^[#>|].*$", "", text[:4000]))
     paragraph = next(filter(None, map(_prose, paragraphs)), "")
-    end = _SENTENCE_END.search(paragraph)
-    return summary, paragraph[: end.end()] if end else paragraph
+    return summary, paragraph[: next(sentence_ends(paragraph, any_case=True))].rstrip()
 
 
 def _composed(operation: Operation) -> str:
