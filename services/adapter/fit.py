@@ -1,4 +1,4 @@
-"""A raw result in, what fits the budget out."""
+"""Cuts a raw result down to a token budget: parse it, apply its profile, rank its parts, and write the best."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from agent_reach.adapter.parse.formats import Form, media_type, read, records_of
+from agent_reach.adapter.parse.formats import media_type, read, records_of
 from agent_reach.adapter.profiles import apply
 from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.render.passages import fit_passages, is_passages
@@ -17,12 +17,12 @@ from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.parsing.markup import text_of
 from agent_reach.shared.text.prompt_block import ANSWER_FROM_IT, DONE, NOTHING_FOUND, OUT_OF_DATE, PromptBlock, one_line
-from agent_reach.shared.text.tokens import count_tokens, is_within
+from agent_reach.shared.text.tokens import count_tokens
 
 _SUMMARY_CHARS = 80
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Fitted:
     status: Status
     summary: str
@@ -32,20 +32,17 @@ class Fitted:
     raw_tokens: int
     truncated: bool
 
-    def fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
-
 
 def fit(
     body: bytes,
     *,
     content_type: str,
-    capability: str,
     request: str,
-    arguments: dict[str, Any],
-    profile: OutputProfile,
     budget_tokens: int,
     more: str,
+    capability: str = "",
+    arguments: Mapping[str, Any] = {},
+    profile: OutputProfile | None = None,
     summaries: Mapping[tuple[str, int], str] | None = None,
     wrote: bool = False,
     source: Source = "live",
@@ -53,11 +50,11 @@ def fit(
     """The part of `body` that best answers `request`, with a context of at most `budget_tokens`.
 
     Any body gives an answer. The context names `more` only if something was left out. Safe to call from any thread.
-    `summaries` are a model's, by the text and size that they stand for.
+    `summaries` are a model's, keyed by the original text and the size asked for.
     """
-    reading = read(body, content_type)
-    raw_tokens = count_tokens(reading.text)
-    value = reading.value
+    parsed, profile = read(body, content_type), profile or OutputProfile()
+    raw_tokens = count_tokens(parsed.text)
+    value = parsed.value
 
     def framed(status: Status, summary: str, note: str = "") -> PromptBlock:
         note = OUT_OF_DATE if source == "stale" else note
@@ -66,7 +63,7 @@ def fit(
     def fitted(frame: PromptBlock, result: Any, context: str, *, truncated: bool) -> Fitted:
         return Fitted(frame.status, frame.summary, result, context, count_tokens(context), raw_tokens, truncated)
 
-    if reading.form is Form.BINARY:
+    if parsed.format == "binary":
         media = one_line(media_type(content_type), 100) or "application/octet-stream"
         summary = f"{len(body):,} bytes of {media} that cannot be read as text."
         frame = replace(framed(Status.OK, summary), omitted="the content", more=more)
@@ -78,38 +75,37 @@ def fit(
         return fitted(frame, value, frame.clipped("", budget_tokens), truncated=False)
 
     cut = ""
-    if isinstance(value, dict | list) and apply.reshapes(profile):
+    if isinstance(value, dict | list):
         value = apply.apply(profile, value, request, arguments, lambda *field: (summaries or {}).get(field))
-        if value != reading.value:
+        if value != parsed.value:
             cut = "what the output profile cuts" if value else "everything: the output profile keeps none of it"
             cut += "; long texts are a model's summary" if summaries else ""
-    summary = apply.filled(profile, reading.value) if profile.summary else _described(value)
-    frame = framed(Status.OK, f"{reading.caveat} {summary}".strip(), ANSWER_FROM_IT)
+    summary = apply.fill_summary(profile, parsed.value) if profile.summary else _described(value)
+    frame = framed(Status.OK, f"{parsed.caveat} {summary}".strip(), ANSWER_FROM_IT)
     frame = replace(frame, omitted=cut, more=more) if cut else frame
-    if context := _whole(frame, value, budget_tokens):
+    if context := frame.whole(written(value), budget_tokens):
         return fitted(frame, value, context, truncated=bool(cut))
 
     if is_passages(value, content_type):
-        kept, context = fit_passages(
-            replace(frame, more=more), value, Question(str(arguments.get("query") or request), {}), budget_tokens
-        )
+        question = Question(str(arguments.get("query") or request), {})
+        kept, context = fit_passages(replace(frame, more=more), value, question, budget_tokens)
         return fitted(frame, kept, context, truncated=True)
 
-    caveat = reading.caveat
-    if reading.form is Form.TABLE:
+    caveat = parsed.caveat
+    if parsed.format == "table":
         value = records_of(value) or value
-    elif reading.form is Form.HTML:
+    elif parsed.format == "html":
         try:
             value, cut = (text, "HTML markup") if (text := text_of(value)) else (value, "")
         except TooLarge as error:
             caveat = str(error)
     choices = choices_of(value, Question(request, arguments), room_tokens=budget_tokens)
-    summary = summary if profile.summary else choices.finding() or _described(value)
+    summary = summary if profile.summary else choices.summary() or _described(value)
     frame = replace(frame, summary=f"{caveat} {summary}".strip(), more=more)
     count, context = _fill(frame, choices, cut, budget_tokens)
     result = choices.result(count)
     is_all = not cut and result == value  # written as tables, all of it may fit
-    if is_all and (whole := _whole(replace(frame, more=None), choices.draft(count).body, budget_tokens)):
+    if is_all and (whole := replace(frame, more=None).whole(choices.draft(count)[0], budget_tokens)):
         return fitted(frame, value, whole, truncated=False)
     return fitted(frame, result, context, truncated=True)
 
@@ -128,33 +124,24 @@ def _described(value: Any) -> str:
         for key, each in value.items()
         if each is not None and not isinstance(each, dict)
     )
-    if said := ", ".join(islice(facts, 3)):
-        return one_line(said, _SUMMARY_CHARS)
+    if listed := ", ".join(islice(facts, 3)):
+        return one_line(listed, _SUMMARY_CHARS)
     inner = next((each for each in value.values() if each), None)
     return _described(inner) if inner and len(value) < 4 else f"An object of {len(value)} fields."
 
 
-def _whole(frame: PromptBlock, value: Any, budget_tokens: int) -> str | None:
-    """The block with all of `value`. The frame gives way before the data does."""
-    body = written(value)
-    if not is_within(body, budget_tokens):
-        return None
-    blocks = (lean.around(body) for lean in frame.leaner() if lean.more == frame.more)
-    return next((block for block in blocks if is_within(block, budget_tokens)), None)
-
-
 def _fill(frame: PromptBlock, choices: Choices[Any], cut: str, budget_tokens: int) -> tuple[int, str]:
-    """How many choices fit, and their block. The frame is the fullest that leaves the data two thirds of the budget."""
+    """How many choices fit, and their block. The tag is the fullest that leaves the data two thirds of the budget."""
 
     def block(level: int, count: int) -> str:
-        draft = choices.draft(count)
-        full = replace(frame, omitted="; ".join(filter(None, [draft.omitted, cut])) or "repeats")
-        return next(islice(full.leaner(), level, None)).around(draft.body)
+        body, omitted = choices.draft(count)
+        full = replace(frame, omitted="; ".join(filter(None, [omitted, cut])) or "repeats")
+        return next(islice(full.shorter_forms(), level, None)).around(body)
 
-    leanest = sum(lean.more == frame.more for lean in frame.leaner()) - 1
-    for level in range(leanest + 1):
+    shortest = len(list(frame.shorter_forms())) - 1
+    for level in range(shortest + 1):
         empty_tokens = count_tokens(block(level, 0))
-        if level == leanest or 3 * empty_tokens <= budget_tokens:
+        if level == shortest or 3 * empty_tokens <= budget_tokens:
             count, context = choices.fill(partial(block, level), empty_tokens=empty_tokens)
             if count:
                 return count, context

@@ -1,4 +1,7 @@
-"""A task's way through the adapter: fit its raw result to the token budget, and settle the task with that."""
+"""A task's way through the adapter, from the gateway's raw result to the task's outcome.
+
+`on_result` gives the steps in order. How a result is cut down is in `fit.py`.
+"""
 
 import asyncio
 import time
@@ -38,11 +41,15 @@ class ResultHandler:
         call = result.call
         await self.catalog.reach(call.catalog_offset)
         began = time.perf_counter()
-        quick = result.body is not None and len(result.body) <= ON_LOOP_BYTES
-        if (deadline := await self._deadline(call, exact=not quick)) <= time.time():
-            return  # the sweeper settles a task that is past its deadline
+
+        # 1. Drop a task that is past its deadline: the sweeper settles it.
+        is_small = result.body is not None and len(result.body) <= ON_LOOP_BYTES
+        if (deadline := await self._deadline(call, exact=not is_small)) <= time.time():
+            return
+
+        # 2. Fit the result to the token budget.
         try:
-            async with asyncio.timeout(None if quick else deadline - time.time()):
+            async with asyncio.timeout(None if is_small else deadline - time.time()):
                 fitted = await self._fit(result, deadline)
         except TimeoutError:
             return
@@ -56,18 +63,24 @@ class ResultHandler:
             more=result.more if fitted.truncated else None,
             source=result.source,
             elapsed_ms=elapsed_ms(call.admitted_at),
-            **fitted.fields(),
+            **vars(fitted),
         )
+
+        # 3. Leave out what the session has already been shown.
         outcome = await self.seen.show_once(result, outcome)
+
+        # 4. If anything was cut, store the raw result behind `more`. The gateway has stored a large one already.
         if outcome.truncated and result.body is not None:
             await self.results.put(result.more, result.body, principal=call.principal, content_type=result.content_type)
+
+        # 5. Record the outcome in the ledger, and publish it.
         took_ms = round((time.perf_counter() - began) * 1000, 1)
         sizes = {"raw_tokens": outcome.raw_tokens, "tokens": outcome.tokens}
         closing = step(SERVICE, "settled", status=outcome.status, summary=outcome.summary, ms=took_ms, **sizes)
         await self.settler.finish(result.version, outcome, [*result.steps, closing])
 
     async def _deadline(self, call: Call, *, exact: bool) -> float:
-        """An approval or a provider can put a deadline off, so the call only says how early it may be."""
+        """An approval or a provider can extend a deadline, so only the ledger knows it exactly."""
         deadline = call.admitted_at + call.timeout_s
         if not exact and deadline > time.time():
             return deadline

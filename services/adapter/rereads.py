@@ -1,4 +1,4 @@
-"""Answers requests to read a kept result again."""
+"""Answers requests to read a stored result again, page by page or for a new question."""
 
 import asyncio
 import time
@@ -14,7 +14,6 @@ from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import ReachError, TooLarge
 from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, RereadOptions
-from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.state.results import ResultStore
 
 _HEAD_BYTES = 16 * limits.KB
@@ -43,38 +42,30 @@ class RereadHandler:
         except TooLarge:
             await self.publisher.answer(request, TooLarge("The excerpt is too large to send; lower budget_tokens."))
 
-    async def _excerpt(self, wanted: RereadOptions, principal: str) -> Excerpt:
-        stored = await self.results.describe(wanted.more, principal=principal)
-        read, run = partial(self.results.read, wanted.more), self.workers.run
+    async def _excerpt(self, options: RereadOptions, principal: str) -> Excerpt:
+        stored = await self.results.describe(options.more, principal=principal)
+        read, run = partial(self.results.read, options.more), self.workers.run
         head = await read(0, _HEAD_BYTES)
-        paged = not wanted.question and not is_binary(decoded(head, stored.content_type))
+        paged = not options.question and not is_binary(decoded(head, stored.content_type))
         if paged and charset_of(head, stored.content_type) == "utf-8":
-            window = await read(wanted.offset, min(_window_end(wanted), stored.size))
-            return await run(partial(page_of, window, stored.size, wanted), min(len(window), limits.MB))
+            window = await read(options.offset, min(_window_end(options), stored.size))
+            return await run(partial(page_of, window, stored.size, options), min(len(window), limits.MB))
         async with self.workers.slot(stored.size):
             body = await read(0, stored.size)
-            return await run(partial(_recoded_page if paged else _ranked, body, stored.content_type, wanted), len(body))
+            return await run(partial(_recoded if paged else _ranked, body, stored.content_type, options), len(body))
 
 
-def _window_end(wanted: RereadOptions) -> int:
-    return wanted.offset + wanted.budget_tokens * BYTES_PER_TOKEN
+def _window_end(options: RereadOptions) -> int:
+    return options.offset + options.budget_tokens * BYTES_PER_TOKEN
 
 
-def _recoded_page(body: bytes, content_type: str, wanted: RereadOptions) -> Excerpt:
+def _recoded(body: bytes, content_type: str, options: RereadOptions) -> Excerpt:
     text = decoded(body, content_type).encode()
-    return page_of(text[wanted.offset : _window_end(wanted)], len(text), wanted)
+    return page_of(text[options.offset : _window_end(options)], len(text), options)
 
 
-def _ranked(body: bytes, content_type: str, wanted: RereadOptions) -> Excerpt:
+def _ranked(body: bytes, content_type: str, options: RereadOptions) -> Excerpt:
     """No output profile applies: what it cut may be just what is asked for now."""
-    fitted = fit(
-        body,
-        content_type=content_type,
-        capability="",
-        request=wanted.question,
-        arguments={},
-        profile=OutputProfile(),
-        budget_tokens=wanted.budget_tokens,
-        more=wanted.more,
-    )
-    return Excerpt(more=wanted.more, **fitted.fields())
+    question, budget = options.question, options.budget_tokens
+    fitted = fit(body, content_type=content_type, request=question, budget_tokens=budget, more=options.more)
+    return Excerpt(more=options.more, **vars(fitted))

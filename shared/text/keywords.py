@@ -18,6 +18,7 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f
 _RUN = re.compile(rf"([{CJK}]+)|([^\W_{CJK}]+)")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _LONGEST_WORD = 64  # anything longer is a hash or a blob: matched whole, and kept out of the cache
+_K1, _B = 1.2, 0.75
 _stem = SnowballStemmer("english").stem_word
 
 
@@ -54,7 +55,7 @@ def _word_terms(word: str) -> tuple[str, ...]:
 class BM25:
     """An immutable Okapi BM25 index over documents given as terms. A query costs only its terms' postings."""
 
-    def __init__(self, documents: Sequence[Sequence[str]], *, k1: float = 1.2, b: float = 0.75) -> None:
+    def __init__(self, documents: Sequence[Sequence[str]]) -> None:
         self._size = size = len(documents)
         numbering: dict[str, int] = defaultdict(itertools.count().__next__)
         lengths = np.fromiter(map(len, documents), np.int64, size)
@@ -66,11 +67,8 @@ class BM25:
         self._starts: list[int] = [0, *np.cumsum(frequencies).tolist()]
         self._idf = np.log1p((size - frequencies + 0.5) / (frequencies + 0.5))
         relative_lengths = lengths[self._rows] * size / max(len(term_ids), 1)
-        saturated = counts * (k1 + 1) / (counts + k1 * (1 - b + b * relative_lengths))
+        saturated = counts * (_K1 + 1) / (counts + _K1 * (1 - _B + _B * relative_lengths))
         self._weights = (self._idf[pair_terms] * saturated).astype(np.float32)
-
-    def __len__(self) -> int:
-        return self._size
 
     def idf(self, term: str) -> float:
         """How much a match on `term` is worth; 0 for a term that no document has."""

@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-ELLIPSIS = "…"
-
 _CHUNK_CHARS = 16_384
 # o200k never joins a letter or digit to one of these, so the counts on either side add up exactly.
-_SEAM = re.compile(r'[^\W_](?=[ \n",.:<，。])')
+_TOKEN_BOUNDARY = re.compile(r'[^\W_](?=[ \n",.:<，。])')
 _loading = threading.Lock()
 
 
@@ -24,16 +22,14 @@ def _tokenizer() -> Any:
 
 
 def count_tokens(text: str) -> int:
-    if len(text) <= _CHUNK_CHARS:
-        return _count(text)
-    return sum(map(_count, _chunks(text)))
+    return sum(map(_tokenizer().count, _chunks(text)))
 
 
 def count_within(text: str, limit: int) -> int | None:
     """The count, or None if it is over `limit`. A long text costs no more than its first `limit` tokens."""
     total = 0
     for chunk in _chunks(text):
-        count = _tokenizer().count_till_limit(_encodable(chunk), max(limit - total, 0))
+        count = _tokenizer().count_till_limit(chunk, max(limit - total, 0))
         if count is None:
             return None
         total += count
@@ -49,17 +45,13 @@ def shorten(text: str, limit: int) -> str:
     """`text`, or its start and an ellipsis, in at most `limit` tokens."""
     if is_within(text, limit):
         return text
-    length = most(min(len(text), limit * 8), lambda n: count_within(text[:n] + ELLIPSIS, limit) is not None)
-    return text[:length] + ELLIPSIS if length else ""
+    length = most(min(len(text), limit * 8), lambda n: is_within(text[:n] + "…", limit))
+    return text[:length] + "…" if length else ""
 
 
 def most(upper: int, fits: Callable[[int], bool]) -> int:
     """The largest n up to `upper` that fits, or 0. Counts are not quite monotonic, but any n above 0 was tried."""
     return bisect_left(range(1, upper + 1), True, key=lambda n: not fits(n))
-
-
-def _count(text: str) -> int:
-    return int(_tokenizer().count(_encodable(text)))
 
 
 def _encodable(text: str) -> str:
@@ -70,7 +62,7 @@ def _encodable(text: str) -> str:
 def _chunks(text: str) -> Iterator[str]:
     """The tokenizer holds the GIL for a whole call, so a long text is handed over in pieces."""
     start = 0
-    while seam := _SEAM.search(text, start + _CHUNK_CHARS):
-        yield text[start : seam.end()]
-        start = seam.end()
-    yield text[start:]
+    while boundary := _TOKEN_BOUNDARY.search(text, start + _CHUNK_CHARS):
+        yield _encodable(text[start : boundary.end()])
+        start = boundary.end()
+    yield _encodable(text[start:])

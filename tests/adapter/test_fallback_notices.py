@@ -36,7 +36,7 @@ def outcome_of(kind, source, budget=600):
         source=source,
     )
     more = MORE if fitted.truncated else None
-    return Outcome(task_id="t", capability="weather.get", more=more, source=source, **fitted.fields())
+    return Outcome(task_id="t", capability="weather.get", more=more, source=source, **vars(fitted))
 
 
 @pytest.mark.parametrize("source", ["stale", "fallback"])

@@ -1,11 +1,10 @@
-"""What a body holds, going by its content first and its content type second."""
+"""Decodes a body and detects its format, by its content first and its content type second."""
 
 import csv
 import io
 import re
 from dataclasses import dataclass
-from enum import Enum, auto
-from typing import Any
+from typing import Any, Literal
 
 from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding, read_bom, to_unicode
 
@@ -19,17 +18,9 @@ _OPENS_JSON = re.compile(r"\s*[\[{]")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
 
 
-class Form(Enum):
-    JSON = auto()
-    TEXT = auto()
-    TABLE = auto()  # CSV or TSV
-    HTML = auto()
-    BINARY = auto()
-
-
 @dataclass(frozen=True, slots=True)
-class Reading:
-    form: Form
+class ParsedBody:
+    format: Literal["json", "text", "table", "html", "binary"]  # a table is CSV or TSV
     text: str
     value: Any
     caveat: str = ""
@@ -39,24 +30,24 @@ def media_type(content_type: str) -> str:
     return content_type.partition(";")[0].strip().lower()
 
 
-def read(body: bytes, content_type: str) -> Reading:
+def read(body: bytes, content_type: str) -> ParsedBody:
     media = media_type(content_type)
     text = decoded(body, content_type)
     if not text or text.isspace():
-        return Reading(Form.JSON, text, None)
+        return ParsedBody("json", text, None)
     caveat = "Some bytes were not text in the declared charset." if "\ufffd" in text else ""
     if "json" in media or not media or _OPENS_JSON.match(text):
         try:
-            return Reading(Form.JSON, text, _parsed(text, media), caveat)
+            return ParsedBody("json", text, _parsed(text, media), caveat)
         except TooLarge:
             caveat = f"JSON nested more than {limits.NESTING} levels deep, read as text."
         except InvalidInput:
             caveat = "Not valid JSON, read as text." if "json" in media else caveat
     if is_binary(text):
-        return Reading(Form.BINARY, "", None)
+        return ParsedBody("binary", "", None)
     if _HTML.match(text[:_SAMPLE]) or (media.endswith("html") and "<" in text):
-        return Reading(Form.HTML, text, text, caveat)
-    return Reading(Form.TABLE if media.endswith(("csv", "tab-separated-values")) else Form.TEXT, text, text, caveat)
+        return ParsedBody("html", text, text, caveat)
+    return ParsedBody("table" if media.endswith(("csv", "tab-separated-values")) else "text", text, text, caveat)
 
 
 def records_of(table: str) -> list[dict[str, str]] | None:

@@ -3,37 +3,26 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from propcache.api import cached_property  # in Python 3.11, that of functools makes threads wait for each other
 
-from agent_reach.adapter.query.question import instant
+from agent_reach.adapter.query.question import timestamp_of
 from agent_reach.shared.text.keywords import split_name, terms
 
 Key = str | int
-T = TypeVar("T")
 
 _MOST_FIELDS = 300  # an object with more keys than this is a map, whatever its values
 _SHORT_LIST_ITEMS, _SHORT_LIST_BYTES = 40, 160
 _HEADERS = ("columns", "fields", "headers", "header")
 _SAMPLE = 24
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
-
-
-class _Lazy(Generic[T]):
-    """`cached_property` without the lock that, in Python 3.11, would make a small result wait for a large one."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: Any, owner: type) -> T:
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
-        return value
 
 
 def key_terms(key: str) -> tuple[str, ...]:
@@ -58,8 +47,8 @@ class Column:
     path: tuple[str, ...]  # from the record
     rows: Sequence[int]
     values: list[Any]  # scalars; a short list gives one for each item
-    #: Set by ranking: how much the column is worth, and the rows in which it matched the request.
-    worth: float = 0.0
+    #: Set by ranking: the column's importance, and the rows in which it matched the request.
+    importance: float = 0.0
     matched: list[tuple[NDArray[np.intp], float]] = field(default_factory=list)
 
     @property
@@ -73,28 +62,28 @@ class Column:
             present = [value for value in present if value is not None and value != ""]
         self.sample = present if len(present) <= _SAMPLE else present[:: len(present) // _SAMPLE + 1]
 
-    @_Lazy
+    @cached_property
     def mean_bytes(self) -> float:
         return sum(len(str(value)[:2000].encode()) for value in self.sample) / max(len(self.sample), 1)
 
-    @_Lazy
+    @cached_property
     def variety(self) -> float:
         return len(set(self.sample)) / max(len(self.sample), 1)
 
-    @_Lazy
+    @cached_property
     def is_date(self) -> bool:
-        return bool(self.sample) and not any(map(math.isnan, map(_seconds, self.sample[:3])))
+        return bool(self.sample) and not any(map(math.isnan, map(timestamp_of, self.sample[:3])))
 
-    @_Lazy
+    @cached_property
     def is_number(self) -> bool:
         return bool(self.sample) and not any(map(math.isnan, map(_number, self.sample[:6])))
 
-    @_Lazy
+    @cached_property
     def measures(self) -> NDArray[np.float64]:
-        """Each value as a number or an instant, and NaN where it is none."""
-        return np.fromiter(map(_seconds if self.is_date else _number, self.values), np.float64, len(self.values))
+        """Each value as a number or a timestamp, and NaN where it is none."""
+        return np.fromiter(map(timestamp_of if self.is_date else _number, self.values), np.float64, len(self.values))
 
-    @_Lazy
+    @cached_property
     def row_numbers(self) -> NDArray[np.intp]:
         return np.arange(len(self.rows)) if isinstance(self.rows, range) else np.array(self.rows, np.intp)
 
@@ -122,16 +111,14 @@ class Table:
     shape: Shape = field(default_factory=Shape)
     columns: list[Column] = field(default_factory=list)
     children: list["Table"] = field(default_factory=list)
-    _indexes: dict[int, dict[str, int]] = field(default_factory=dict)
 
     def row_of(self, parent_row: int, key: Key) -> int:
-        start = self.spans[parent_row].start
-        return start + key if isinstance(key, int) else self._rows_by_key(parent_row)[key]
+        return self.spans[parent_row].start + key if isinstance(key, int) else self._rows_by_key[parent_row, key]
 
-    def _rows_by_key(self, parent_row: int) -> dict[str, int]:
-        if parent_row not in self._indexes:
-            self._indexes[parent_row] = {(self.keys or [])[row]: row for row in self.spans[parent_row]}
-        return self._indexes[parent_row]
+    @cached_property
+    def _rows_by_key(self) -> dict[tuple[int, str], int]:
+        keys = self.keys or []
+        return {(parent_row, keys[row]): row for parent_row, span in self.spans.items() for row in span}
 
     def walk(self) -> Iterator["Table"]:
         yield self
@@ -151,35 +138,32 @@ def with_series(value: Any) -> Any:
 
 def tabulate(value: Any) -> Table:
     root = Table(None, (), [value])
-    _sort(root, root.shape, (), range(1), root.records, ())
+    _add_values(root, root.shape, (), range(1), root.records, ())
     return root
 
 
-def _sort(
+def _add_values(
     table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], values: list[Any], header: Any
 ) -> None:
-    """File `values`, found at `path` in `rows`, as columns and tables. `header` may name the items of rows below."""
+    """Add `values`, found at `path` in `rows`, as columns and tables. `header` may name the items of rows below."""
     kinds = set(map(type, values))
-    if kinds.isdisjoint(_CONTAINERS):
-        _add_column(table, shape, path, rows, values)
-        return
-    if kinds == {dict}:
-        _sort_objects(table, shape, path, rows, values)
-        return
-    groups: dict[type, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for row, value in zip(rows, values, strict=True):
-        group = groups[dict if type(value) is dict else list if isinstance(value, list) else str]
-        group[0].append(row)
-        group[1].append(value)
+    groups: dict[type, tuple[Any, list[Any]]] = defaultdict(lambda: ([], []))
+    if kinds == {dict} or kinds.isdisjoint(_CONTAINERS):  # the usual case, which needs no pass over the values
+        groups[dict if dict in kinds else str] = rows, values
+    else:
+        for row, value in zip(rows, values, strict=True):
+            group = groups[dict if type(value) is dict else list if isinstance(value, list) else str]
+            group[0].append(row)
+            group[1].append(value)
     if str in groups:
         _add_column(table, shape, path, *groups[str])
     if dict in groups:
-        _sort_objects(table, shape, path, *groups[dict])
+        _add_objects(table, shape, path, *groups[dict])
     if list in groups:
-        _sort_lists(table, shape, path, *groups[list], header)
+        _add_lists(table, shape, path, *groups[list], header)
 
 
-def _sort_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], objects: list[Any]) -> None:
+def _add_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], objects: list[Any]) -> None:
     keys = dict.fromkeys(chain.from_iterable(objects))
     if len(keys) > _MOST_FIELDS or _is_map(objects[0]):
         shape.entries = child = _add_table(table, path, rows, [each.values() for each in objects], ())
@@ -187,22 +171,21 @@ def _sort_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Seque
         child.columns.append(Column(child, (), range(len(child.keys)), child.keys))
         return
     header = next((objects[0][key] for key in _HEADERS if _is_flat(objects[0].get(key))), ())
-    fields: dict[str, tuple[Sequence[int], list[Any]]]
+    fields: dict[str, tuple[Any, list[Any]]]  # the rows that have each key, and their values
     if sum(map(len, objects)) == len(keys) * len(objects):  # all alike, as is usual
         fields = {key: (rows, [each[key] for each in objects]) for key in keys}
     else:
-        present: dict[str, tuple[list[int], list[Any]]] = {key: ([], []) for key in keys}
+        fields = {key: ([], []) for key in keys}
         for row, each in zip(rows, objects, strict=True):
             for key, value in each.items():
-                present[key][0].append(row)
-                present[key][1].append(value)
-        fields = dict(present)
+                fields[key][0].append(row)
+                fields[key][1].append(value)
     for key, (field_rows, values) in fields.items():
         shape.fields[key] = inner = Shape()
-        _sort(table, inner, (*path, key), field_rows, values, header)
+        _add_values(table, inner, (*path, key), field_rows, values, header)
 
 
-def _sort_lists(
+def _add_lists(
     table: Table, shape: Shape, path: tuple[str, ...], rows: list[int], lists: list[Any], header: Any
 ) -> None:
     is_row = table.parent is not None and not path
@@ -229,7 +212,7 @@ def _add_table(table: Table, path: tuple[str, ...], rows: Sequence[int], groups:
         child.spans[row] = range(len(child.records), len(child.records) + len(group))
         child.records += group
     table.children.append(child)
-    _sort(child, child.shape, (), range(len(child.records)), child.records, header)
+    _add_values(child, child.shape, (), range(len(child.records)), child.records, header)
     return child
 
 
@@ -257,8 +240,3 @@ def _number(value: Any) -> float:
     if kind is float or (kind is int and abs(value) < 1e300) or (kind is str and _NUMERAL.fullmatch(value)):
         return float(value)
     return math.nan
-
-
-def _seconds(value: Any) -> float:
-    seconds = instant(value) if type(value) is str else None
-    return math.nan if seconds is None else seconds

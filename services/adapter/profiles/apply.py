@@ -1,8 +1,9 @@
-"""Applying a capability's `output` profile to a JSON value."""
+"""Applies a capability's `output` profile to a JSON value."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any, NamedTuple
 
 from agent_reach.adapter.query.question import Question
@@ -10,9 +11,9 @@ from agent_reach.adapter.render.shrink import choices_of
 from agent_reach.shared.contracts.output_profile import PLACEHOLDER, OutputProfile, steps_of
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.text.prompt_block import one_line
-from agent_reach.shared.text.tokens import count_within, most, shorten
+from agent_reach.shared.text.tokens import is_within, most, shorten
 
-_GONE: Any = object()
+_DROPPED: Any = object()
 _LISTED = 3
 
 
@@ -27,22 +28,18 @@ _Rules = frozenset[_Rule]
 Summariser = Callable[[str, int], str | None]
 
 
-def reshapes(profile: OutputProfile) -> bool:
-    return bool(profile.keep or profile.drop or profile.compress or profile.summarise)
-
-
 def apply(
-    profile: OutputProfile, value: Any, request: str, arguments: dict[str, Any], summariser: Summariser | None = None
+    profile: OutputProfile, value: Any, request: str, arguments: Mapping[str, Any], summariser: Summariser | None = None
 ) -> Any:
     rules = [_Rule(steps_of(path), "keep") for path in profile.keep]
     rules += [_Rule(steps_of(path), "drop") for path in profile.drop]
     rules += [_Rule(steps_of(path), "compress", tokens) for path, tokens in profile.compress.items()]
     rules += [_Rule(steps_of(path), "summarise", tokens) for path, tokens in profile.summarise.items()]
     kept = _Walk(request, arguments, summariser).through(value, frozenset(rules), kept=not profile.keep)
-    return type(value)() if kept is _GONE else kept
+    return type(value)() if kept is _DROPPED else kept
 
 
-def filled(profile: OutputProfile, value: Any) -> str:
+def fill_summary(profile: OutputProfile, value: Any) -> str:
     """The summary template with its placeholders read from `value`, less what the profile drops."""
     if profile.drop and isinstance(value, dict | list):
         value = apply(OutputProfile(drop=profile.drop), value, "", {})
@@ -60,43 +57,40 @@ def filled(profile: OutputProfile, value: Any) -> str:
 
 
 class _Walk:
-    def __init__(self, request: str, arguments: dict[str, Any], summariser: Summariser | None) -> None:
-        self._request, self._arguments, self._summariser = request, arguments, summariser
-        self._question: Question | None = None
-        self._moves: dict[tuple[_Rules, str], tuple[_Rules, dict[str, int]]] = {}
+    def __init__(self, request: str, arguments: Mapping[str, Any], summariser: Summariser | None) -> None:
+        self._summariser = summariser
+        self._question = cache(lambda: Question(request, arguments))
+        self._rules_below = cache(_rules_below)  # a list's records repeat their keys
 
     def through(self, value: Any, rules: _Rules, *, kept: bool) -> Any:
         if not rules or not isinstance(value, dict | list):
-            return value if kept else _GONE
+            return value if kept else _DROPPED
         if isinstance(value, list):
-            items = [item for each in value if (item := self.through(each, rules, kept=kept)) is not _GONE]
+            items = [item for each in value if (item := self.through(each, rules, kept=kept)) is not _DROPPED]
             # An empty list on the way to a kept field is itself the answer: there are none.
             is_named = not value and any(rule.action != "drop" and rule.steps[0] != "**" for rule in rules)
-            return items if items or kept or is_named else _GONE
+            return items if items or kept or is_named else _DROPPED
         fields = {}
         for key, inner in value.items():
-            if (rules, key) not in self._moves:
-                self._moves[rules, key] = _moved(rules, key)
-            onward, actions = self._moves[rules, key]
-            if "drop" in actions or (inner := self.through(inner, onward, kept=kept or bool(actions))) is _GONE:
+            onward, actions = self._rules_below(rules, key)
+            if "drop" in actions or (inner := self.through(inner, onward, kept=kept or bool(actions))) is _DROPPED:
                 continue
             if "summarise" in actions:
                 inner = self._summarised(inner, actions["summarise"])
             fields[key] = _compressed(inner, actions["compress"]) if "compress" in actions else inner
-        return fields if fields or kept else _GONE
+        return fields if fields or kept else _DROPPED
 
     def _summarised(self, value: Any, tokens: int) -> Any:
-        if not isinstance(value, str | dict | list) or _fits(value, tokens):
+        if not isinstance(value, str | dict | list) or is_within(written(value), tokens):
             return value
         if isinstance(value, str) and self._summariser and (summary := self._summariser(value, tokens)):
             return summary
-        question = self._question = self._question or Question(self._request, self._arguments)
-        choices = choices_of(value, question, room_tokens=tokens)
+        choices = choices_of(value, self._question(), room_tokens=tokens)
         count, _ = choices.fill(lambda count: written(choices.result(count)))
         return choices.result(count) if count else _compressed(value, tokens)
 
 
-def _moved(rules: _Rules, key: str) -> tuple[_Rules, dict[str, int]]:
+def _rules_below(rules: _Rules, key: str) -> tuple[_Rules, dict[str, int]]:
     """The rules that go on below `key`, and the actions of those that end at it."""
     onward, actions = set(), dict[str, int]()
     for rule in sorted(rules):
@@ -129,18 +123,14 @@ def _found(value: Any, steps: tuple[str, ...]) -> Iterator[Any]:
                 yield from _found(inner, rest)
 
 
-def _fits(value: Any, tokens: int) -> bool:
-    return count_within(written(value), tokens) is not None
-
-
 def _compressed(value: Any, tokens: int) -> Any:
     """The start of a text, or the first items of a list or an object."""
-    if not isinstance(value, str | dict | list) or _fits(value, tokens):
+    if not isinstance(value, str | dict | list) or is_within(written(value), tokens):
         return value
     if isinstance(value, str):
         return shorten(" ".join(value[: tokens * 64].split()) + " …" * (len(value) > tokens * 64), tokens)
     members = list(value.items() if isinstance(value, dict) else value)[:tokens]
-    count = most(len(members), lambda count: _fits(type(value)(members[:count]), tokens))
+    count = most(len(members), lambda count: is_within(written(type(value)(members[:count])), tokens))
     if count:
         return type(value)(members[:count])
     if isinstance(value, dict):

@@ -16,7 +16,7 @@ from agent_reach.shared.text.tokens import shorten
 
 #: For one result. Any further text is summarised by picking sentences.
 MOST_TEXTS = 8
-MATERIAL_TOKENS = 3000
+EXCERPT_TOKENS = 3000
 
 _INSTRUCTIONS = (
     'Summarise "text" in at most "words" words, in the language of the text, keeping what bears on "request". '
@@ -25,15 +25,15 @@ _INSTRUCTIONS = (
 )
 
 
-class Long(NamedTuple):
+class LongText(NamedTuple):
     text: str
     tokens: int  # of its summary
-    material: str  # as much of it as the model is shown
+    excerpt: str  # as much of it as the model is shown
 
 
 def long_texts(
     body: bytes, content_type: str, profile: OutputProfile, request: str, arguments: dict[str, Any]
-) -> list[Long]:
+) -> list[LongText]:
     found: dict[tuple[str, int], None] = {}
 
     def note(text: str, tokens: int) -> str:
@@ -43,19 +43,18 @@ def long_texts(
     if isinstance(value := read(body, content_type).value, dict | list):
         apply.apply(profile, value, request, arguments, note)
     question = Question(request, arguments)
-    return [
-        Long(text, tokens, excerpt_of(text, question, MATERIAL_TOKENS)) for text, tokens in list(found)[:MOST_TEXTS]
-    ]
+    texts = list(found)[:MOST_TEXTS]
+    return [LongText(text, tokens, excerpt_of(text, question, EXCERPT_TOKENS)) for text, tokens in texts]
 
 
-async def summaries_of(llm: Llm, texts: list[Long], request: str, *, deadline: float) -> dict[tuple[str, int], str]:
+async def summaries_of(llm: Llm, texts: list[LongText], request: str, *, deadline: float) -> dict[tuple[str, int], str]:
     """Those that the model gives within half of the time that is left, so that the task never fails for it."""
     until = (time.time() + deadline) / 2
 
-    async def summary_of(long: Long) -> str:
-        material = {"request": clip(request), "words": max(3, long.tokens * 3 // 5), "text": long.material}
+    async def summary_of(long: LongText) -> str:
+        prompt = {"request": clip(request), "words": max(3, long.tokens * 3 // 5), "text": long.excerpt}
         try:
-            return shorten(await llm.text(_INSTRUCTIONS, material, deadline=until), long.tokens)
+            return shorten(await llm.text(_INSTRUCTIONS, prompt, deadline=until), long.tokens)
         except LlmFailed as error:
             log.warning("summary_is_extractive", reason=str(error))
             return ""

@@ -1,21 +1,22 @@
 """What a request asks of a result: words to look for, fields, values, bounds and extremes."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-from agent_reach.adapter.query.term_search import Needle, fold
-from agent_reach.adapter.query.vocabulary import FILLER, NEGATIONS, SENSES, SUPERLATIVES, TIME_WORDS, TROUBLE
+from agent_reach.adapter.query.term_search import SearchTerm, fold
+from agent_reach.adapter.query.vocabulary import ERROR_TERMS, FILLER, NEGATIONS, SENSES, SUPERLATIVES, TIME_WORDS
 from agent_reach.shared.text.keywords import CJK, terms
 
 #: The terms of field names that would answer a word, and how surely.
 Senses = dict[str, float]
 
 _READ_CHARS = 600  # of a longer request, its start and its end: that is where people put the question
-_MOST_NEEDLES = 96  # each costs a pass over the result
+_MOST_SEARCH_TERMS = 96  # each costs a pass over the result
 _KNOWN_CHINESE = sorted((word for word in (*SENSES, *SUPERLATIVES) if not word.isascii()), key=len, reverse=True)
 _WORD = re.compile(rf"{'|'.join(_KNOWN_CHINESE)}|[{CJK}]|[^\W_{CJK}]+")
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ tT]\d\d:\d\d(?::\d\d)?)?"
@@ -34,7 +35,6 @@ _BOUNDS = {
     "<": rf"(?<!no )(?<!不)(?:\b(?:under|below|before|(?:less|fewer|lower|smaller|shorter|earlier|cheaper|faster) "
     rf"than)|<|小于|低于|少于|早于|不到|不足){_THEN_LIMIT}|{_LIMIT} ?[之以]前",
 }
-_BOUND_PATTERNS = {operator: re.compile(pattern) for operator, pattern in _BOUNDS.items()}
 _DIGIT = re.compile(r"\d")
 _IS_DATE = re.compile(_DATE)
 _DIRECTIONS = frozenset(["from", "to", "into", "by", "从", "到"])
@@ -64,38 +64,38 @@ class Extreme:
     cue: Senses
 
 
-def instant(text: str) -> float | None:
-    """An ISO 8601 date or time, with dashes or slashes, as seconds. One without a zone is taken as UTC."""
-    if not _IS_DATE.match(text):
-        return None
+def timestamp_of(value: Any) -> float:
+    """An ISO 8601 date or time, with dashes or slashes, as seconds; NaN for anything else. No zone means UTC."""
+    if type(value) is not str or not _IS_DATE.match(value):
+        return math.nan
     try:
-        moment = datetime.fromisoformat(text.replace("/", "-").upper())
+        moment = datetime.fromisoformat(value.replace("/", "-").upper())
     except ValueError:
-        return None
+        return math.nan
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 class Question:
-    def __init__(self, request: str, arguments: dict[str, Any]) -> None:
+    def __init__(self, request: str, arguments: Mapping[str, Any]) -> None:
         if len(request) > _READ_CHARS:
             request = f"{request[: _READ_CHARS // 2]} {request[-_READ_CHARS // 2 :]}"
         self.written = request
         self.text = fold(request)
         self.words = [Word(word[0], word.start(), word.end(), _senses(word[0])) for word in _WORD.finditer(self.text)]
         asked = terms(request)
-        #: What each term is worth. The tool has already seen the arguments, so they say less than the request.
-        self.weights = {term: 0.3 for term in terms(" ".join(_said(arguments))[:_READ_CHARS]) if term not in FILLER}
-        # Values are often in English when the request is not, and trouble goes by many names.
+        #: Each term's weight. The tool has already seen the arguments, so they say less than the request.
+        self.weights = {term: 0.3 for term in terms(_argument_text(arguments)) if term not in FILLER}
+        # Values are often in English when the request is not, and an error goes by many names.
         meant = [term for word in self.words if not word.text.isascii() for term in SENSES.get(word.text, ())]
-        implied = {*meant, *(() if TROUBLE.isdisjoint([*asked, *meant]) else TROUBLE)} - FILLER
+        implied = {*meant, *(() if ERROR_TERMS.isdisjoint([*asked, *meant]) else ERROR_TERMS)} - FILLER
         self.weights |= {term: 0.5 if len(term) == 1 else 1.0 for term in asked if term not in FILLER}
         literals = dict.fromkeys(found[found.lastindex or 0] for found in _LITERAL.finditer(self.text))
         # The parts of 1.25 or of a date are not what the request is looking for: the whole is.
         parts = {term for literal in literals if not literal.strip("0123456789-/.:") for term in terms(literal)}
-        self.needles = [Needle(literal, 1.5, is_literal=True) for literal in literals]
-        self.needles += [Needle(term, 0.2 if term in parts else worth) for term, worth in self.weights.items()]
-        self.needles += [Needle(term, 0.4) for term in sorted(implied - self.weights.keys())]
-        self.needles = sorted(self.needles, key=lambda needle: -needle.weight)[:_MOST_NEEDLES]
+        sought = [SearchTerm(literal, 1.5, is_literal=True) for literal in literals]
+        sought += [SearchTerm(term, 0.2 if term in parts else weight) for term, weight in self.weights.items()]
+        sought += [SearchTerm(term, 0.4) for term in sorted(implied - self.weights.keys())]
+        self.search_terms = sorted(sought, key=lambda term: -term.weight)[:_MOST_SEARCH_TERMS]
         self.negated = not NEGATIONS.isdisjoint(asked)
         self.comparisons = list(islice(self._comparisons(), 16))
         self.extremes = list(islice(self._extremes(), 4))
@@ -114,14 +114,14 @@ class Question:
 
     def _comparisons(self) -> Iterator[Comparison]:
         bounded = set()
-        for operator, pattern in _BOUND_PATTERNS.items() if _DIGIT.search(self.text) else ():
-            for found in pattern.finditer(self.text):
+        for operator, pattern in _BOUNDS.items() if _DIGIT.search(self.text) else ():
+            for found in re.finditer(pattern, self.text):
                 start, end = found.span(found.lastindex or 0)
                 bounded.add(start)
                 written = self.text[start:end]
                 is_date = bool(_IS_DATE.match(written))
-                value = instant(written) if is_date else float(written.replace(",", ""))
-                if value is not None:
+                value = timestamp_of(written) if is_date else float(written.replace(",", ""))
+                if not math.isnan(value):
                     yield Comparison(operator, value, written, is_date, self.cue(found.start(), end))
         for found in _NUMBER.finditer(self.text):
             if found.start() not in bounded and not self.text.endswith(("top ", "前"), 0, found.start()):
@@ -161,8 +161,6 @@ def _merged(words: Iterable[tuple[Word, float]]) -> Senses:
     return senses
 
 
-def _said(arguments: dict[str, Any]) -> Iterator[str]:
-    for value in arguments.values():
-        for each in value[:20] if isinstance(value, list) else [value]:
-            if isinstance(each, str):
-                yield each[:_READ_CHARS]
+def _argument_text(arguments: Mapping[str, Any]) -> str:
+    values = (each for value in arguments.values() for each in (value[:20] if isinstance(value, list) else [value]))
+    return " ".join(each[:_READ_CHARS] for each in values if isinstance(each, str))[:_READ_CHARS]

@@ -139,7 +139,7 @@ FILLER = frozenset(
         "的 了 是 在 吗 呢 什 么 什么 哪 些 哪些 谁 请 多少 这 个 这个"
     )
 )
-TROUBLE = frozenset(terms("error fail failure exception fatal panic crash"))
+ERROR_TERMS = frozenset(terms("error fail failure exception fatal panic crash"))
 NEGATIONS = frozenset(terms("no not never none without cannot nor t out 不 没 无 未 非 否"))
 
 

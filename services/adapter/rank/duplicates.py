@@ -1,4 +1,4 @@
-"""Telling a text that says what an earlier one said."""
+"""Detects texts that repeat an earlier one, exactly or nearly."""
 
 import re
 from collections import defaultdict
@@ -19,7 +19,7 @@ _WORD = re.compile(rf"[{CJK}]|[-+]?\d+|[^\W{CJK}]+")
 _NAME = re.compile(r"\b[A-Z]\w*")
 
 
-class Originals(Generic[T]):
+class DuplicateFinder(Generic[T]):
     """Texts that differ in a figure, a negation, a capitalised name or a word of the request are never duplicates."""
 
     def __init__(self, asked: Container[str]) -> None:
@@ -27,7 +27,7 @@ class Originals(Generic[T]):
         self._same: dict[tuple[str, ...], T] = {}
         self._alike: dict[tuple[str, ...], list[tuple[str, list[str], set[str], T]]] = defaultdict(list)
 
-    def of(self, text: str, where: T) -> T | None:
+    def original_of(self, text: str, where: T) -> T | None:
         """Where `text` was first said. If it is new: None, and it is remembered as said at `where`."""
         words = _WORD.findall(text.casefold())
         wording = tuple(words) if len(words) >= _SHORTEST else (text.strip(),)

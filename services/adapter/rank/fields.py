@@ -15,7 +15,7 @@ Naming = dict[int, float]
 
 _IDS = frozenset(terms("id code key sku number uuid sha symbol 编号 代码"))
 _NAMES = frozenset(terms("name title login username subject label path filename 名称 标题 姓名"))
-_TELLING = frozenset(
+_INFORMATIVE = frozenset(
     terms(
         "status state result conclusion error message description summary body text content total count amount price "
         "date time timestamp created value columns fields headers next cursor"
@@ -25,7 +25,7 @@ _SHORT_BYTES = 100
 
 
 def weigh(columns: list[Column], question: Question) -> None:
-    """Set each column's worth: about 0.3 for an ordinary one, and 1 or more for one that the request names."""
+    """Set each column's importance: about 0.3 for an ordinary one, and 1 or more for one that the request names."""
     asked: dict[str, list[tuple[int, float]]] = {}
     for number, senses in enumerate(question.concepts):
         for term, weight in senses.items():
@@ -34,23 +34,23 @@ def weigh(columns: list[Column], question: Question) -> None:
     # Each key and each path is judged once, however many columns share it.
     paths = [column.table.path + column.path or ("",) for column in columns]
     keys = Counter(path[-1] for path in paths)
-    holders = Counter(path[:-1] for path in paths)
-    named = {key: _named(key, asked) for key in {*keys, *chain.from_iterable(holders)}}
-    around = {holder: _around(holder, named) for holder in holders}
-    spread, inside = _tally(keys, named), _tally(holders, around)
+    parents = Counter(path[:-1] for path in paths)
+    named = {key: _named(key, asked) for key in {*keys, *chain.from_iterable(parents)}}
+    around = {parent: _around(parent, named) for parent in parents}
+    spread, inside = _tally(keys, named), _tally(parents, around)
     # A small object that the request names is wanted whole, and all in a large one gain a little.
     gains = {
-        holder: (max((w / inside[n] for n, w in outer.items()), default=0.0), 1 + 1.5 * sum(outer.values()))
-        for holder, outer in around.items()
+        parent: (max((w / inside[n] for n, w in outer.items()), default=0.0), 1 + 1.5 * sum(outer.values()))
+        for parent, outer in around.items()
     }
     for column, path in zip(columns, paths, strict=True):
-        worth, holder = _usual_worth(column), path[:-1]
+        importance, parent = _base_importance(column), path[:-1]
         for number, weight in named[path[-1]].items():
             # In `issue.issue_url` the word is said twice, and was asked once.
-            once = 0.4 if number in around[holder] else 1
-            worth += weight * once / (1 + 0.25 * math.log(spread[number])) * (0.9 + min(worth, 0.6))
-        added, times = gains[holder]
-        column.worth = (worth + added) * times * 0.8 ** ((len(column.path) or 1) - 1)
+            once = 0.4 if number in around[parent] else 1
+            importance += weight * once / (1 + 0.25 * math.log(spread[number])) * (0.9 + min(importance, 0.6))
+        added, times = gains[parent]
+        column.importance = (importance + added) * times * 0.8 ** ((len(column.path) or 1) - 1)
 
 
 def _named(key: str, asked: dict[str, list[tuple[int, float]]]) -> Naming:
@@ -64,10 +64,10 @@ def _named(key: str, asked: dict[str, list[tuple[int, float]]]) -> Naming:
     return found
 
 
-def _around(holder: tuple[str, ...], named: dict[str, Naming]) -> Naming:
+def _around(parent: tuple[str, ...], named: dict[str, Naming]) -> Naming:
     """The objects that lead to a field name it too, the nearest most."""
     found: Naming = {}
-    for gap, key in enumerate(reversed(holder)):
+    for gap, key in enumerate(reversed(parent)):
         for number, weight in named[key].items():
             found[number] = max(found.get(number, 0), weight * 0.6**gap)
     return found
@@ -83,7 +83,7 @@ def _tally(counts: Counter[T], namings: dict[T, Naming]) -> Counter[int]:
 
 
 def identifiers(table: Table) -> list[Column]:
-    """The fields that say which record this is: an id and a name, or failing those the most telling short ones."""
+    """The fields that say which record this is: an id and a name, or failing those the most distinctive short ones."""
     short = [
         column
         for column in table.columns
@@ -103,19 +103,19 @@ def identifiers(table: Table) -> list[Column]:
     return sorted(short, key=lambda each: (type(each.sample[0]) is not str, -each.variety, each.mean_bytes))[:2]
 
 
-def _usual_worth(column: Column) -> float:
-    """What a column is worth when nobody asked for it."""
+def _base_importance(column: Column) -> float:
+    """A column's importance when the request does not name it."""
     if not column.sample:
         return 0.04
     first, words = column.sample[0], column.own_terms
     if type(first) is str and first.startswith(("http://", "https://", "data:")):
         return 0.02 if "{" in first else 0.08
     if type(first) is str and len(first) > 19 and first.isascii() and " " not in first[:80] and not column.is_date:
-        worth = 0.2  # a hash or a token
+        importance = 0.2  # a hash or a token
     else:
-        worth = 0.15 if type(first) is bool else 0.3
-    if not (_NAMES.isdisjoint(words[-1:]) and _TELLING.isdisjoint(words)):
-        worth *= 2 if len(words) == 1 or column.is_date else 1.3
+        importance = 0.15 if type(first) is bool else 0.3
+    if not (_NAMES.isdisjoint(words[-1:]) and _INFORMATIVE.isdisjoint(words)):
+        importance *= 2 if len(words) == 1 or column.is_date else 1.3
     elif not _IDS.isdisjoint(words[-1:]):
-        worth *= 1.3 if len(words) == 1 else 0.7
-    return worth * (0.5 if len(column.sample) > 3 and column.variety * len(column.sample) < 1.5 else 1)
+        importance *= 1.3 if len(words) == 1 else 0.7
+    return importance * (0.5 if len(column.sample) > 3 and column.variety * len(column.sample) < 1.5 else 1)

@@ -40,7 +40,7 @@ class Matches:
     measured: list[Column] = field(default_factory=list)  # by a bound or a superlative
 
 
-def cued(column: Column, cue: Senses) -> float:
+def cue_score(column: Column, cue: Senses) -> float:
     """How surely the words of `cue` name this column."""
     found = [cue.get(term, 0.0) for term in column.own_terms]
     own = max(found, default=0.0) * (0.7 + 0.3 * sum(map(bool, found)) / max(len(found), 1))
@@ -63,26 +63,26 @@ class Matcher:
         """Score each record by its own fields, and note on each column where it matched."""
         size = len(table.records)
         matches = Matches(np.zeros(size, np.float32))
-        clues: dict[object, list[Hit]] = defaultdict(list)
-        if self._question.words or self._question.needles:
-            for clue, hit in chain(self._in_texts(table), self._in_flags(table)):
-                clues[clue].append(hit)
+        criteria: dict[object, list[Hit]] = defaultdict(list)
+        if self._question.words or self._question.search_terms:
+            for criterion, hit in chain(self._in_texts(table), self._in_flags(table)):
+                criteria[criterion].append(hit)
         for comparison in self._question.comparisons:
             for hit in self._compared(table, comparison):
-                clues[comparison.operator, comparison.written].append(hit)
+                criteria[comparison.operator, comparison.written].append(hit)
                 if comparison.operator != "=":
                     matches.measured.append(hit.column)
-        for hits in clues.values():
-            best = np.zeros(size, np.float32)  # a clue counts once, however many fields repeat it
+        for hits in criteria.values():
+            best = np.zeros(size, np.float32)  # a criterion counts once, however many fields repeat it
             for hit in hits:
                 rarity = math.log1p((max(size - len(hit.rows), 0) + 2) / (len(hit.rows) + 0.5))
                 best[hit.rows] = np.maximum(best[hit.rows], hit.strength * (rarity + bool(hit.condition)))
                 if size < 4 or len(hit.rows) < size:
                     hit.column.matched.append((hit.rows, hit.strength / (1 if hit.condition else 2 * len(hits))))
             matches.scores += best
-            surest = max(hits, key=lambda hit: hit.strength)
-            if surest.condition and surest.strength >= 1:
-                matches.conditions.append(surest)
+            strongest = max(hits, key=lambda hit: hit.strength)
+            if strongest.condition and strongest.strength >= 1:
+                matches.conditions.append(strongest)
         self._favour_extremes(table, matches)
         return matches
 
@@ -103,15 +103,15 @@ class Matcher:
         for at, whole in enumerate(folded):
             if whole in question.text and (start := self._named_at(texts[at], whole)) >= 0:
                 span, column = (start, start + len(whole)), owners[at]
-                strength = (0.4 if len(whole) == 1 or whole.isdigit() else 1.0) + cued(column, question.cue(*span))
+                strength = (0.4 if len(whole) == 1 or whole.isdigit() else 1.0) + cue_score(column, question.cue(*span))
                 yield span, Hit(column, np.array(rows[at]), strength, f"{column.name} {texts[at]}")
-        for needle in question.needles:
-            found = [(column, list(each)) for column, each in groupby(needle.among(folded), owners.__getitem__)]
+        for term in question.search_terms:
+            found = [(column, list(each)) for column, each in groupby(term.among(folded), owners.__getitem__)]
             if len(found) > _EVERYWHERE and len(table.records) == 1:
                 continue
             for column, in_column in found:
-                strength = needle.weight * (0.7 if column.mean_bytes > 80 else 1)
-                yield needle, Hit(column, np.array([row for at in in_column for row in rows[at]]), strength)
+                strength = term.weight * (0.7 if column.mean_bytes > 80 else 1)
+                yield term, Hit(column, np.array([row for at in in_column for row in rows[at]]), strength)
 
     def _named_at(self, value: str, folded: str) -> int:
         """Where the request spells out this whole value. "in" does not name Indiana, but "IN" does."""
@@ -140,20 +140,20 @@ class Matcher:
     def _compared(self, table: Table, comparison: Comparison) -> Iterator[Hit]:
         is_bound = comparison.operator != "="
         columns = [
-            (column, cued(column, comparison.cue))
+            (column, cue_score(column, comparison.cue))
             for column in table.columns
             if (column.is_date if comparison.is_date else column.is_number)
             and (is_measure(column) if is_bound else type(column.sample[0]) is not str or "." in column.sample[0])
         ]
-        surest = max((cue for _, cue in columns), default=0.0)
+        best_cue = max((cue for _, cue in columns), default=0.0)
         for column, cue in columns:
-            if is_bound and cue < surest:
+            if is_bound and cue < best_cue:
                 continue
             rows = column.row_numbers[_OPERATORS[comparison.operator](column.measures, comparison.value)]
             if len(rows):
                 sign = f"{comparison.operator} " if is_bound else ""
-                telling = len(comparison.written) > 2 and not surest and (not is_bound or len(columns) == 1)
-                strength = 1.0 + cue if cue or telling else 0.4
+                is_distinctive = len(comparison.written) > 2 and not best_cue and (not is_bound or len(columns) == 1)
+                strength = 1.0 + cue if cue or is_distinctive else 0.4
                 yield Hit(column, rows, strength, f"{column.name} {sign}{comparison.written}")
 
     def _favour_extremes(self, table: Table, matches: Matches) -> None:
@@ -172,8 +172,8 @@ class Matcher:
                 order = np.argsort(-extreme.sign * column.measures, kind="stable")
                 rows = column.row_numbers[order[~np.isnan(column.measures[order])]]
                 pool = rows[in_pool[rows]]
-                fading = 0.04 if len(columns) == 1 else 0.3
-                earned = _EXTREME_BONUS * 0.93**place / (1 + fading * np.arange(len(pool)))
+                decay = 0.04 if len(columns) == 1 else 0.3
+                earned = _EXTREME_BONUS * 0.93**place / (1 + decay * np.arange(len(pool)))
                 np.maximum.at(bonus, pool, earned.astype(np.float32))
                 bonus[rows[0]] = max(bonus[rows[0]], (own.max() - own[rows[0]]) * 0.5 + 0.8 * _EXTREME_BONUS)
                 matches.measured.append(column)
@@ -183,13 +183,13 @@ class Matcher:
 def _ranked_by(extreme: Extreme, tables: list[Table]) -> list[Column]:
     """The columns that a superlative may be about. If it names none, the extremes of several are kept."""
     cues = {
-        column: max(cued(column, extreme.cue), 0.6 * (extreme.in_time and column.is_date))
+        column: max(cue_score(column, extreme.cue), 0.6 * (extreme.in_time and column.is_date))
         for table in tables[1:]
         for column in table.columns
         if is_measure(column)
     }
-    surest = max(cues.values(), default=0.0)
-    if extreme.in_time and not surest:
+    best_cue = max(cues.values(), default=0.0)
+    if extreme.in_time and not best_cue:
         return []
-    likely = (column for column, cue in cues.items() if cue >= 0.85 * surest and (surest or not column.is_date))
+    likely = (column for column, cue in cues.items() if cue >= 0.85 * best_cue and (best_cue or not column.is_date))
     return sorted(likely, key=lambda column: -cues[column])[:4]

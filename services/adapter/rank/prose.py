@@ -1,10 +1,11 @@
-"""The sentences of a text that bear on a question."""
+"""Ranks the sentences of a text by their relevance to the request."""
 
 import math
 import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -12,16 +13,16 @@ from numpy.typing import NDArray
 
 from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.query.term_search import fold
-from agent_reach.adapter.rank.duplicates import Originals
+from agent_reach.adapter.rank.duplicates import DuplicateFinder
 from agent_reach.shared.text.sentences import sentence_ends
 
 GAP = "[…]"
 
 _PAUSES = ("；", "; ", "，", ", ", "、", " ", ",")
 _HEADING = re.compile(r"#{1,6} ")
-_LOOKED_AT = 20_000  # duplicates are looked for no further, so that a text of nothing else ends quickly
+_MOST_DUPLICATES = 20_000  # duplicates are looked for no further, so that a text of nothing else ends quickly
 
-# How much of a term's worth a sentence gets from the term being near it.
+# How much of a term's weight a sentence gets from the term being near it.
 _FROM_PREVIOUS, _FROM_NEXT, _FROM_PARAGRAPH, _FROM_HEADING = 0.6, 0.5, 0.35, 0.6
 
 
@@ -46,17 +47,17 @@ class Prose:
     def ranked(self) -> Iterator[tuple[float, list[int]]]:
         """Sentences, best first, each with what it needs to be understood and its relevance from 0 to 1."""
         top = float(self._scores.max(initial=0)) + 1
-        originals = Originals[int](self._question.weights)
+        originals = DuplicateFinder[int](self._question.weights)
         given = {-1}
         for at in map(int, np.argsort(-self._scores, kind="stable")):
             if at in given:
                 continue
             # The same words under another heading may be about something else.
             anchor = self._anchors[at]
-            said = self.sentence(at) + (self.sentence(anchor) if anchor >= 0 and len(self.sentence(at)) < 80 else "")
-            if originals.of(said, at) is not None:
+            text = self.sentence(at) + (self.sentence(anchor) if anchor >= 0 and len(self.sentence(at)) < 80 else "")
+            if originals.original_of(text, at) is not None:
                 self.duplicates += 1
-                if self.duplicates >= _LOOKED_AT:
+                if self.duplicates >= _MOST_DUPLICATES:
                     return
                 continue
             group = [each for each in dict.fromkeys((self._heading_of(at), anchor, at)) if each not in given]
@@ -108,8 +109,8 @@ class Prose:
         paragraphs, anchors = np.asarray(self._paragraphs), np.asarray(self._anchors)
         joined = np.where(paragraphs[1:] == paragraphs[:-1], 1, 0.4).astype(np.float32)
         scores = np.zeros(len(self), np.float32)
-        for needle in self._question.needles:
-            if not (rows := needle.among(folded)):
+        for term in self._question.search_terms:
+            if not (rows := term.among(folded)):
                 continue
             rarity = math.log1p((len(self) - len(rows) + 0.5) / (len(rows) + 0.5))
             has = np.zeros(len(self) + 1, np.float32)  # the extra 0 is what an anchor of -1 reads
@@ -119,8 +120,22 @@ class Prose:
             near = np.maximum(in_paragraph[paragraphs], has[anchors] * _FROM_HEADING)
             near[1:] = np.maximum(near[1:], has[:-2] * joined * _FROM_PREVIOUS)
             near[:-1] = np.maximum(near[:-1], has[1:-1] * joined * _FROM_NEXT)
-            scores += np.maximum(near, has[:-1]) * (needle.weight * rarity)
+            scores += np.maximum(near, has[:-1]) * (term.weight * rarity)
         return scores
+
+
+@dataclass(frozen=True, slots=True)
+class Sentences:
+    """Some sentences of a text."""
+
+    prose: Prose
+    numbers: list[int]
+
+    def __str__(self) -> str:
+        return "".join(map(self.prose.sentence, self.numbers))
+
+    def excerpt(self) -> str:
+        return self.prose.excerpt(self.numbers)
 
 
 def _starts(text: str, *, longest: int) -> Iterator[int]:

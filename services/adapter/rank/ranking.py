@@ -1,4 +1,4 @@
-"""The values of a JSON result in the order in which they deserve room."""
+"""Orders the values of a JSON result by their relevance to the request."""
 
 import heapq
 import itertools
@@ -13,33 +13,23 @@ import numpy as np
 
 from agent_reach.adapter.parse.shape import Column, Key, Shape, Table, tabulate
 from agent_reach.adapter.query.question import Question
-from agent_reach.adapter.rank.duplicates import Originals
+from agent_reach.adapter.rank.duplicates import DuplicateFinder
 from agent_reach.adapter.rank.fields import identifiers, weigh
 from agent_reach.adapter.rank.matching import Matcher, Scores
-from agent_reach.adapter.rank.prose import Prose
+from agent_reach.adapter.rank.prose import Prose, Sentences
 
 Path = tuple[Key, ...]
-_Part = tuple[Path, Any, Shape, Any]
 
 _LONG_BYTES = 240  # a longer string comes in sentence by sentence
 _NARROW_FIELDS, _NARROW_BYTES = 6, 60  # a record as small as this is never split
 _UNITS = ("unit", "units", "currency")
-_DOUBT = 1.5  # scores of about this size are noise
+_NOISE = 1.5  # scores of about this size are noise
 _MOST_REPEATS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
-class Sentences:
-    prose: Prose
-    numbers: list[int]
-
-    def __str__(self) -> str:
-        return "".join(map(self.prose.sentence, self.numbers))
-
-
-@dataclass(frozen=True, slots=True)
 class Repeat:
-    """Stands for a text that is already shown."""
+    """Takes the place of a text that is already shown."""
 
     first: Path
     is_exact: bool
@@ -47,14 +37,14 @@ class Repeat:
 
 #: Values that go in together or not at all.
 Step = list[tuple[Path, Any]]
-#: A step is made when its turn comes, since what its record still owes is known only then.
+#: A step is built only when it is reached, since only then is it known whether its record has been identified.
 Steps = Iterator[tuple[float, "partial[Step] | Steps"]]
 
 
 @dataclass(slots=True)
 class _Record:
     parent: "_Record | None"
-    owed: list[tuple[Path, Any]]  # what identifies it, until that has gone in
+    identity: list[tuple[Path, Any]]  # its identifying fields, until they have gone into a step
 
 
 class Ranking:
@@ -70,15 +60,15 @@ class Ranking:
         matcher = Matcher(question, self.tables)
         self.matches = {table: matcher.match(table) for table in self.tables}
         self._scores: dict[Table, Scores] = {}
-        self.best_worth: dict[Table, float] = {}
+        self._best_importance: dict[Table, float] = {}
         for table in reversed(self.tables):
             self._total(table)
         self._top = float(self._scores[self.root][0])
         self._identifiers: dict[Table, set[Column]] = {}
         self._boosts: dict[Column, Scores] = {}
-        self._originals = Originals[tuple[Path, str]](question.weights)
+        self._originals = DuplicateFinder[tuple[Path, str]](question.weights)
         self._given: set[Path] = set()
-        self._said: set[tuple[Key, Any]] = set()
+        self._seen_fields: set[tuple[Key, Any]] = set()
 
     def steps(self) -> Iterator[Step]:
         """Merges streams that each fall in priority. A stream can give a step, or another stream to merge."""
@@ -99,13 +89,13 @@ class Ranking:
             advance(stream)
 
     def relevance(self, table: Table) -> float:
-        return float(((self._scores[table].max(initial=0) + _DOUBT) / (self._top + _DOUBT)) ** 0.5)
+        return float(((self._scores[table].max(initial=0) + _NOISE) / (self._top + _NOISE)) ** 0.5)
 
     def _total(self, table: Table) -> None:
         """A record also scores by the best record inside it, and a line in a list by its neighbours."""
         matches = self.matches[table]
         for column in matches.measured:
-            column.worth = max(column.worth, 1.5)
+            column.importance = max(column.importance, 1.5)
         scores = matches.scores.copy()
         if table.keys is None and not table.shape.fields and len(table.columns) == 1 and not matches.measured:
             joined = np.ones(len(scores), np.float32)
@@ -119,8 +109,8 @@ class Ranking:
                 best = np.maximum.reduceat(self._scores[child], [child.spans[row].start for row in rows])
                 inner[rows] = np.maximum(inner[rows], best)
         self._scores[table] = scores + inner
-        own = [column.worth + bool(column.matched) for column in table.columns]
-        self.best_worth[table] = max([0.05, *own, *(self.best_worth[child] for child in table.children)])
+        own = [column.importance + bool(column.matched) for column in table.columns]
+        self._best_importance[table] = max([0.05, *own, *(self._best_importance[child] for child in table.children)])
 
     def _records(self, table: Table, span: range, path: Path, parent: _Record, weight: float) -> Steps:
         scores = self._scores[table][span.start : span.stop]
@@ -139,34 +129,34 @@ class Ranking:
                     continue
                 rank = len(firsts) - 1
             # Records that match share the room evenly. Without a match, the first few are shown in more detail.
-            fading = 0.01 + 0.15 * (_DOUBT / (score + _DOUBT)) ** 2
-            share = weight * ((score + _DOUBT) / (top + _DOUBT)) ** 3 / (1 + fading * rank)
-            yield share * self.best_worth[table], self._record(table, row, place, parent, share)
+            decay = 0.01 + 0.15 * (_NOISE / (score + _NOISE)) ** 2
+            share = weight * ((score + _NOISE) / (top + _NOISE)) ** 3 / (1 + decay * rank)
+            yield share * self._best_importance[table], self._record(table, row, place, parent, share)
 
     def _record(self, table: Table, row: int, path: Path, parent: _Record | None, weight: float) -> Steps:
         record = _Record(parent, [])
-        naming = self._identifiers_of(table)
-        is_lead = table is self.root
-        own_weight = weight * (self._lead_weight() if is_lead else 1)
+        identifying = self._identifiers_of(table)
+        is_root = table is self.root
+        own_weight = weight * (self._root_weight() if is_root else 1)
         entries: list[tuple[float, Path, Any, Any]] = []
-        for place, value, shape, holder in _parts(table.records[row], table.shape, path, None, []):
+        for place, value, shape, holder in _fields(table.records[row], table.shape, path, None):
             if inner := value and (shape.entries if type(value) is dict else isinstance(value, list) and shape.items):
-                entries.append((weight * self.best_worth[inner], place, inner, None))
+                entries.append((weight * self._best_importance[inner], place, inner, None))
                 continue
-            worth = boost = 0.0
+            importance = boost = 0.0
             for column in shape.columns:
-                worth = max(worth, column.worth)
+                importance = max(importance, column.importance)
                 if column.matched:
                     boost = max(boost, self._boost(column, row))
             if not value and value != 0:
-                worth = worth / 2 if worth > 0.8 else 0.03
-            if not naming.isdisjoint(shape.columns) and not _is_long(value):
-                record.owed.append((place, value))
-            elif is_lead and type(value) is str and worth < 1.5:
+                importance = importance / 2 if importance > 0.8 else 0.03
+            if not identifying.isdisjoint(shape.columns) and not _is_long(value):
+                record.identity.append((place, value))
+            elif is_root and type(value) is str and importance < 1.5:
                 # An object often embeds the same user or project several times.
-                worth *= 0.4 if (place[-1], value) in self._said else 1
-                self._said.add((place[-1], value))
-            entries.append((own_weight * (worth + boost), place, value, holder))
+                importance *= 0.4 if (place[-1], value) in self._seen_fields else 1
+                self._seen_fields.add((place[-1], value))
+            entries.append((own_weight * (importance + boost), place, value, holder))
         entries.sort(key=itemgetter(0), reverse=True)
         for priority, place, value, holder in entries:
             if type(value) is Table:
@@ -176,10 +166,10 @@ class Ranking:
             elif place not in self._given:
                 yield priority, partial(self._value, value, place, record, holder)
 
-    def _lead_weight(self) -> float:
+    def _root_weight(self) -> float:
         """The fields around a list matter less when the request is about a record in it."""
         own = float(self.matches[self.root].scores[0])
-        return float(((own + _DOUBT) / (self._top + _DOUBT)) ** 0.5)
+        return float(((own + _NOISE) / (self._top + _NOISE)) ** 0.5)
 
     def _value(self, value: Any, place: Path, record: _Record, holder: Any) -> Step:
         if place in self._given:
@@ -205,12 +195,12 @@ class Ranking:
     def _repeat(self, value: Any, place: Path) -> Repeat | None:
         if type(value) is not str or not 60 < len(value) < 5000 or (value.isascii() and " " not in value):
             return None
-        first = self._originals.of(value, (place, value))
+        first = self._originals.original_of(value, (place, value))
         return None if first is None else Repeat(first[0], first[1] == value)
 
     def _with_identity(self, step: Step, record: _Record | None) -> Step:
         while record:
-            step, record.owed = [*record.owed, *step], []
+            step, record.identity = [*record.identity, *step], []
             record = record.parent
         self._given.update(place for place, _ in step)
         return list(dict(step).items())
@@ -220,7 +210,7 @@ class Ranking:
             columns = table.columns
             narrow = len(columns) <= _NARROW_FIELDS and sum(column.mean_bytes for column in columns) <= _NARROW_BYTES
             if table is self.root:
-                chosen = [column for column in identifiers(table) if column.worth >= 0.39]
+                chosen = [column for column in identifiers(table) if column.importance >= 0.39]
             else:
                 chosen = columns if narrow or table.is_series else identifiers(table)
             self._identifiers[table] = set(chosen)
@@ -228,8 +218,6 @@ class Ranking:
 
     def _boost(self, column: Column, row: int) -> float:
         """A value that matched the request shows why its record is here."""
-        if not column.matched:
-            return 0.0
         if column not in self._boosts:
             self._boosts[column] = boosts = np.zeros(len(column.table.records), np.float32)
             for rows, strength in column.matched:
@@ -237,14 +225,13 @@ class Ranking:
         return min(float(self._boosts[column][row]), 1.0)
 
 
-def _parts(value: Any, shape: Shape, path: Path, holder: Any, parts: list[_Part]) -> list[_Part]:
+def _fields(value: Any, shape: Shape, path: Path, holder: Any) -> Iterator[tuple[Path, Any, Shape, Any]]:
     """The fields of a record, through its nested objects, each with the object that holds it."""
     if type(value) is dict and value and not shape.entries:
         for key, inner in value.items():
-            _parts(inner, shape.fields[key], (*path, key), value, parts)
+            yield from _fields(inner, shape.fields[key], (*path, key), value)
     else:
-        parts.append((path, value, shape, holder))
-    return parts
+        yield path, value, shape, holder
 
 
 def _is_long(value: Any) -> bool:

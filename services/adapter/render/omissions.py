@@ -6,9 +6,10 @@ import numpy as np
 
 from agent_reach.adapter.parse.shape import Column, Shape, Table
 from agent_reach.adapter.rank.matching import is_measure
+from agent_reach.adapter.rank.prose import Sentences
 from agent_reach.adapter.rank.ranking import Ranking
 from agent_reach.adapter.render.outline import place_name
-from agent_reach.adapter.render.selection import Branch, Excerpt
+from agent_reach.adapter.render.selection import Branch
 from agent_reach.shared.text.prompt_block import one_line
 
 _RANGES = 3
@@ -17,53 +18,47 @@ _RANGES = 3
 class Omissions:
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
-        lists = [
-            table for table in ranking.tables[1:] if len(table.records) > 3 and 4 * _size(table) > _size(ranking.root)
-        ]
+        lists = [each for each in ranking.tables[1:] if len(each.records) > 3 and 4 * _size(each) > _size(ranking.root)]
         # Ranges are given for one table: the one that the request is about, or else the largest outer one.
-        self._main = max(lists, key=self._standing, default=None)
+        self._main = max(lists, key=self._priority, default=None)
         columns = self._main.columns if self._main else []
         measures = (column for column in columns if is_measure(column))
         # Ten digits or more are a timestamp or an id, whose range says little unless it was asked for.
-        measures = (column for column in measures if column.is_date or column.mean_bytes < 10 or column.worth > 1)
-        self._measures = sorted(measures, key=lambda column: -column.worth)[:_RANGES]
+        measures = (column for column in measures if column.is_date or column.mean_bytes < 10 or column.importance > 1)
+        self._measures = sorted(measures, key=lambda column: -column.importance)[:_RANGES]
 
     def matching(self) -> str:
         """How many records meet the conditions that the request spells out, shown or not."""
-        if not self._main or not (conditions := self._ranking.matches[self._main].conditions[:3]):
-            return ""
-        if not all(hit.column.path for hit in conditions):
+        conditions = self._ranking.matches[self._main].conditions[:3] if self._main else []
+        if not (self._main and conditions and all(hit.column.path for hit in conditions)):
             return ""
         count = len(reduce(np.intersect1d, (hit.rows for hit in conditions), np.unique(conditions[0].rows)))
-        said = " and ".join(one_line(hit.condition, 40) for hit in conditions)
-        return f"{count} of {len(self._main.records)} {_noun(self._main)} with {said}."
+        parts = " and ".join(one_line(hit.condition, 40) for hit in conditions)
+        return f"{count} of {len(self._main.records)} {_noun(self._main)} with {parts}."
 
     def of(self, kept: Branch, *, ranges: bool) -> str:
         tally = _Tally()
         tally.add(kept, self._ranking.root.shape, 0)
-        said: list[str] = []
+        parts: list[str] = []
         for table in sorted(tally.rows, key=lambda table: table is not self._main):
             left = len(table.records) - len(tally.rows[table])
-            if left and len(said) < 2:
-                said.append(f"{left} of {len(table.records)} {_noun(table)}")
+            if left and len(parts) < 2:
+                parts.append(f"{left} of {len(table.records)} {_noun(table)}")
                 if table is self._main and ranges:
                     spans = ", ".join(filter(None, (_range(each, tally.rows[table]) for each in self._measures)))
-                    said[-1] += f" ({spans})" if spans else ""
+                    parts[-1] += f" ({spans})" if spans else ""
         if self._main and self._main not in tally.rows:
-            said.append(f"all {len(self._main.records)} {_noun(self._main)}")
+            parts.append(f"all {len(self._main.records)} {_noun(self._main)}")
         for first, count in self._ranking.repeats.most_common(1):
-            others = self._ranking.repeats.total() - count
-            said.append(
-                f"{count} or more repeating {one_line(place_name(first), 60)}"
-                + (", and other repeats" if others else "")
-            )
+            others = ", and other repeats" if len(self._ranking.repeats) > 1 else ""
+            parts.append(f"{count} or more repeating {one_line(place_name(first), 60)}{others}")
         if tally.fields:
-            said.append(f"{tally.fields} field" + "s" * (tally.fields > 1))
+            parts.append(f"{tally.fields} field" + "s" * (tally.fields > 1))
         if tally.cut_texts:
-            said.append(f"parts of {tally.cut_texts} texts" if tally.cut_texts > 1 else "part of a text")
-        return "; ".join(said)
+            parts.append(f"parts of {tally.cut_texts} texts" if tally.cut_texts > 1 else "part of a text")
+        return "; ".join(parts)
 
-    def _standing(self, table: Table) -> tuple[bool, float, float]:
+    def _priority(self, table: Table) -> tuple[bool, float, float]:
         matches = self._ranking.matches[table]
         size = _size(table) / (1 if table.parent is self._ranking.root else 100)
         return bool(matches.conditions or matches.measured), round(self._ranking.relevance(table), 1), size
@@ -76,7 +71,7 @@ class _Tally:
         self.cut_texts = 0
 
     def add(self, kept: object, shape: Shape, row: int) -> None:
-        if type(kept) is Excerpt:
+        if type(kept) is Sentences:
             self.cut_texts += len(kept.numbers) < len(kept.prose)
         if type(kept) is not Branch:
             return
@@ -84,7 +79,7 @@ class _Tally:
         if table is None:
             self.fields += len(kept.source) - len(kept)
             for key, inner in kept.items():
-                if type(inner) in (Branch, Excerpt):
+                if type(inner) in (Branch, Sentences):
                     self.add(inner, shape.fields[str(key)], row)
             return
         for key, inner in kept.items():

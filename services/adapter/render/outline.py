@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent_reach.adapter.parse.shape import Key
+from agent_reach.adapter.rank.prose import Sentences
 from agent_reach.adapter.rank.ranking import Path, Repeat
-from agent_reach.adapter.render.selection import Branch, Excerpt
+from agent_reach.adapter.render.selection import Branch
 from agent_reach.shared.contracts.wire import dump_json
 
 _PLAIN = re.compile(r'(?!(?:null|true|false)\Z)[^\s\x00-\x1f"#|][^\x00-\x1f|\x85\u2028\u2029]*+(?<!\s)')
@@ -111,6 +112,6 @@ def _text(value: Any) -> str:
         return str(value)
     if kind is Repeat:
         return f"({'same' if value.is_exact else 'nearly the same'} as {place_name(value.first)})"
-    if kind is Excerpt:
-        value = str(value)
+    if kind is Sentences:
+        value = value.excerpt()
     return value if type(value) is str and _PLAIN.fullmatch(value) else dump_json(value).decode()

@@ -7,7 +7,7 @@ from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.render.shrink import excerpt_of
 from agent_reach.shared.state.results import PASSAGES
 from agent_reach.shared.text.prompt_block import PromptBlock, one_line
-from agent_reach.shared.text.tokens import count_tokens, count_within
+from agent_reach.shared.text.tokens import count_tokens, is_within
 
 Passage = dict[str, Any]
 
@@ -35,15 +35,15 @@ def fit_passages(
         # Each may take half of what is left, so the best is the most nearly whole.
         share = room if len(kept) == total - 1 or room < 3 * _LEAST_TOKENS else room // 2
         share = min(room - source_tokens, max(share - source_tokens, _LEAST_TOKENS))
-        if kept and share < _LEAST_TOKENS and count_within(passage["text"], max(share, 0)) is None:
+        if kept and share < _LEAST_TOKENS and not is_within(passage["text"], max(share, 0)):
             break
         kept.append(passage | {"text": excerpt_of(passage["text"], question, max(share, 5))})
         room -= source_tokens + count_tokens(kept[-1]["text"])
     while True:
         cut = sum(each != whole for each, whole in zip(kept, passages, strict=False))
-        said = [f"{total - len(kept)} of {total} passages"] * (len(kept) < total) + [f"parts of {cut}"] * bool(cut)
-        final = widest if widest.omitted == "part" else replace(widest, omitted=", and ".join(said) or "JSON syntax")
-        if count_within(block := final.around(_written(kept)), budget_tokens) is not None:
+        omitted = [f"{total - len(kept)} of {total} passages"] * (len(kept) < total) + [f"parts of {cut}"] * bool(cut)
+        final = widest if widest.omitted == "part" else replace(widest, omitted=", and ".join(omitted) or "JSON syntax")
+        if is_within(block := final.around(_written(kept)), budget_tokens):
             return kept, block
         if len(kept) == 1:
             return kept, final.clipped(_written(kept), budget_tokens)

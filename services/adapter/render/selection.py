@@ -1,12 +1,11 @@
 """The part of a JSON value that some steps of a ranking keep."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from agent_reach.adapter.parse.shape import Key, Series
-from agent_reach.adapter.rank.prose import Prose
-from agent_reach.adapter.rank.ranking import Repeat, Sentences, Step
+from agent_reach.adapter.rank.prose import Sentences
+from agent_reach.adapter.rank.ranking import Repeat, Step
 
 
 class Branch(dict[Key, Any]):
@@ -16,15 +15,6 @@ class Branch(dict[Key, Any]):
 
     def __init__(self, source: Any) -> None:
         self.source = source
-
-
-@dataclass(slots=True)
-class Excerpt:
-    prose: Prose
-    numbers: list[int]
-
-    def __str__(self) -> str:
-        return self.prose.excerpt(self.numbers)
 
 
 def select(value: Any, steps: Iterable[Step]) -> Branch:
@@ -37,7 +27,7 @@ def select(value: Any, steps: Iterable[Step]) -> Branch:
                     branch[key] = Branch(branch.source[key])
                 branch = branch[key]
             if type(chosen) is Sentences:
-                branch.setdefault(path[-1], Excerpt(chosen.prose, [])).numbers += chosen.numbers
+                branch.setdefault(path[-1], Sentences(chosen.prose, [])).numbers.extend(chosen.numbers)
             else:
                 branch[path[-1]] = chosen
     return root
@@ -45,8 +35,8 @@ def select(value: Any, steps: Iterable[Step]) -> Branch:
 
 def as_json(kept: Any) -> Any:
     """The selection in the original's shape and order. A repeated text is left out."""
-    if type(kept) is Excerpt:
-        return str(kept)
+    if type(kept) is Sentences:
+        return kept.excerpt()
     if type(kept) is not Branch:
         return kept
     source = kept.source

@@ -1,9 +1,8 @@
-"""Filling a number of tokens with the best of a JSON value or a text."""
+"""Fills a token budget with the best-ranked parts of a JSON value or a text."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from agent_reach.adapter.parse.shape import with_series
@@ -13,18 +12,12 @@ from agent_reach.adapter.rank.ranking import Ranking, Repeat, Step
 from agent_reach.adapter.render.omissions import Omissions
 from agent_reach.adapter.render.outline import outline
 from agent_reach.adapter.render.selection import as_json, select
-from agent_reach.shared.text.tokens import count_tokens, count_within, shorten
+from agent_reach.shared.text.tokens import count_tokens, is_within, shorten
 
 T = TypeVar("T")
 
 _MOST_SKIPS = 50
 _GUESSES = 6  # after so many, halving takes over
-
-
-@dataclass(frozen=True, slots=True)
-class Draft:
-    body: str
-    omitted: str
 
 
 class Choices(ABC, Generic[T]):
@@ -40,7 +33,8 @@ class Choices(ABC, Generic[T]):
         self._skips = 0
 
     @abstractmethod
-    def draft(self, count: int) -> Draft: ...
+    def draft(self, count: int) -> tuple[str, str]:
+        """The first `count` parts written for a model, and a statement of what they leave out."""
 
     @abstractmethod
     def result(self, count: int) -> Any: ...
@@ -48,8 +42,8 @@ class Choices(ABC, Generic[T]):
     @abstractmethod
     def _texts(self, part: T) -> list[str]: ...
 
-    def finding(self) -> str:
-        """What is worth saying of the whole result, given the question."""
+    def summary(self) -> str:
+        """A fact about the whole result that bears on the question, if there is one."""
         return ""
 
     def fill(self, write: Callable[[int], str], *, empty_tokens: int = 0) -> tuple[int, str]:
@@ -82,12 +76,11 @@ class Choices(ABC, Generic[T]):
         while self._weights[-1] <= weight and self._skips <= _MOST_SKIPS and (part := next(self._unseen, None)):
             texts = self._texts(part)
             joined = " ".join(texts)
-            size = len(joined.encode())
-            if size > self._room_tokens and count_within(joined, self._room_tokens) is None:
+            if not is_within(joined, self._room_tokens):
                 self._skips += 1
             else:
                 self._parts.append(part)
-                self._weights.append(self._weights[-1] + size / 4 + self._overhead * len(texts))
+                self._weights.append(self._weights[-1] + len(joined.encode()) / 4 + self._overhead * len(texts))
         return bisect_right(self._weights, weight) - 1
 
 
@@ -100,14 +93,14 @@ class JsonChoices(Choices[Step]):
         self._omissions = Omissions(ranking)
         super().__init__(ranking.steps(), room_tokens)
 
-    def draft(self, count: int) -> Draft:
+    def draft(self, count: int) -> tuple[str, str]:
         kept = select(self._value, self._parts[:count])
-        return Draft(outline(kept), self._omissions.of(kept, ranges=self._room_tokens >= 200))
+        return outline(kept), self._omissions.of(kept, ranges=self._room_tokens >= 200)
 
     def result(self, count: int) -> Any:
         return as_json(select(self._value, self._parts[:count]))
 
-    def finding(self) -> str:
+    def summary(self) -> str:
         return self._omissions.matching()
 
     def _texts(self, part: Step) -> list[str]:
@@ -121,10 +114,10 @@ class TextChoices(Choices[list[int]]):
         self._prose = Prose(text, question, room_tokens=room_tokens)
         super().__init__((group for _, group in self._prose.ranked()), room_tokens)
 
-    def draft(self, count: int) -> Draft:
+    def draft(self, count: int) -> tuple[str, str]:
         left, repeats = len(self._prose) - sum(map(len, self._parts[:count])), self._prose.duplicates
         omitted = f"{left} of {len(self._prose)} sentences" + (f", {repeats} or more being repeats" if repeats else "")
-        return Draft(self.result(count), omitted if left else "")
+        return self.result(count), omitted if left else ""
 
     def result(self, count: int) -> str:
         return self._prose.excerpt(at for group in self._parts[:count] for at in group)
@@ -140,7 +133,7 @@ def choices_of(value: Any, question: Question, *, room_tokens: int) -> Choices[A
 
 
 def excerpt_of(text: str, question: Question, tokens: int) -> str:
-    if count_within(text, tokens) is not None:
+    if is_within(text, tokens):
         return text
     choices = TextChoices(text, question, room_tokens=tokens)
     return choices.fill(choices.result)[1] or shorten(text, tokens)

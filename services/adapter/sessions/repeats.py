@@ -1,18 +1,18 @@
-"""Finding what a block says that an earlier one of its session said, and leaving a pointer in its place."""
+"""Replaces what an earlier block of the session already showed with a pointer to it."""
 
 import hashlib
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from agent_reach.adapter.query.term_search import fold
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.text.keywords import CJK
-from agent_reach.shared.text.prompt_block import reopened
+from agent_reach.shared.text.prompt_block import parse_block
 from agent_reach.shared.text.sentences import split_sentences
 from agent_reach.shared.text.tokens import count_tokens, shorten
 
@@ -25,40 +25,40 @@ _FILLER = frozenset(["the", "an", "also", "的", "了"])
 class Piece(NamedTuple):
     """A sentence or a record."""
 
-    mark: str  # equal for pieces that differ only in case, spacing, punctuation or a filler word
+    digest: str  # equal for pieces that differ only in case, spacing, punctuation or a filler word
     text: str
 
 
-class First(NamedTuple):
+class Origin(NamedTuple):
     task_id: str
     capability: str
 
 
 def pieces_of(outcome: Outcome) -> list[list[Piece]]:
     """The long texts and records that the block shows, each as its pieces in order."""
-    body, found, room = reopened(outcome)[1], [], _MOST_PIECES
+    body, found, room = parse_block(outcome)[1], [], _MOST_PIECES
     for texts in _candidates(outcome.result):
         if (room := room - len(texts)) < 0:
             break
         if _as_shown("".join(texts), body):
-            found.append([Piece(_mark(text), text) for text in texts])
+            found.append([Piece(_digest(text), text) for text in texts])
     return found
 
 
-def without_repeats(outcome: Outcome, pieces: list[list[Piece]], firsts: Mapping[str, First], more: str) -> Outcome:
+def without_repeats(outcome: Outcome, pieces: list[list[Piece]], origins: Mapping[str, Origin], more: str) -> Outcome:
     """Only `context` changes: a program that reads `result` has no earlier block to look back at."""
-    frame, body = reopened(outcome)
-    sources: dict[First, None] = {}
+    frame, body = parse_block(outcome)
+    sources: dict[Origin, None] = {}
     for series in pieces:
-        for first, run in groupby(series, lambda piece: firsts.get(piece.mark)):
+        for origin, run in groupby(series, lambda piece: origins.get(piece.digest)):
             text = "".join(piece.text for piece in run).strip()
-            if first and len(text.encode()) >= _SHORTEST_BYTES and (shown := _as_shown(text, body)):
-                body = body.replace(shown, f"{_opening(shown)}… [repeats {first.capability}]")
-                sources[first] = None
+            if origin and len(text.encode()) >= _SHORTEST_BYTES and (shown := _as_shown(text, body)):
+                body = body.replace(shown, f"{_opening(shown)}… [repeats {origin.capability}]")
+                sources[origin] = None
     if not sources:
         return outcome
-    said = f"repeats of earlier results, first in task {next(iter(sources)).task_id}"
-    context = replace(frame, omitted="; ".join(filter(None, [frame.omitted, said])), more=more).around(body)
+    omitted = f"repeats of earlier results, first in task {next(iter(sources)).task_id}"
+    context = replace(frame, omitted="; ".join(filter(None, [frame.omitted, omitted])), more=more).around(body)
     if (tokens := count_tokens(context)) >= outcome.tokens:
         return outcome
     return outcome.model_copy(update={"context": context, "tokens": tokens, "truncated": True, "more": more})
@@ -75,8 +75,8 @@ def _candidates(value: Any) -> Iterator[list[str]]:
             yield from _candidates(each)
 
 
-def _mark(text: str) -> str:
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+def _digest(text: str) -> str:
+    words = _WORD.findall(fold(text))
     wording = text if text.startswith("{") else " ".join(word for word in words if word not in _FILLER)
     return hashlib.blake2b(wording.encode(errors="replace"), digest_size=10).hexdigest()
 

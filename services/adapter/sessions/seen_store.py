@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from dataclasses import dataclass
 
-from agent_reach.adapter.sessions.repeats import First, pieces_of, without_repeats
+from agent_reach.adapter.sessions.repeats import Origin, pieces_of, without_repeats
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Result
 from agent_reach.shared.contracts.outcome import Outcome, Status
@@ -17,7 +17,7 @@ from agent_reach.shared.state.store import Script, Store
 REMEMBERED_S = 1800
 REMEMBERED_PIECES = 5000
 
-_RECALL = Script("""
+_GET_OR_ADD = Script("""
 if redis.call('HLEN', KEYS[1]) > tonumber(ARGV[3]) then redis.call('DEL', KEYS[1]) end
 local firsts, new = redis.call('HMGET', KEYS[1], unpack(ARGV, 4)), {}
 for i = 1, #ARGV - 3 do
@@ -40,16 +40,16 @@ class SeenStore:
         if not call.session or outcome.status != Status.OK or not (pieces := pieces_of(outcome)):
             return outcome
         asked = hashlib.sha256(wire.dump_json([call.capability, sorted(call.arguments.items())])).hexdigest()[:12]
-        marks = list({piece.mark for series in pieces for piece in series})
+        digests = list({piece.digest for series in pieces for piece in series})
         key = session_key(self.store, "shown", call.principal, call.session)
         ours = f"{call.task_id} {call.capability} {asked}"
-        recalled = await self.store.run(_RECALL, [key], ours, REMEMBERED_S, REMEMBERED_PIECES, *marks)
+        stored = await self.store.run(_GET_OR_ADD, [key], ours, REMEMBERED_S, REMEMBERED_PIECES, *digests)
         if result.source == "cache":
             return outcome
-        earlier = {mark: each.decode().split() for mark, each in zip(marks, recalled, strict=True) if each}
-        firsts = {mark: First(*said[:2]) for mark, said in earlier.items() if said[2] != asked}
+        earlier = {digest: each.decode().split() for digest, each in zip(digests, stored, strict=True) if each}
+        origins = {digest: Origin(*fields[:2]) for digest, fields in earlier.items() if fields[2] != asked}
         # A task that was cancelled or ran out of time at the last moment showed nothing.
-        entries = await asyncio.gather(*map(self.ledger.get, {first.task_id for first in firsts.values()}))
+        entries = await asyncio.gather(*map(self.ledger.get, {origin.task_id for origin in origins.values()}))
         shown = {each.task_id for each in entries if each and outcome_so_far(each).status == Status.OK}
-        firsts = {mark: first for mark, first in firsts.items() if first.task_id in shown}
-        return without_repeats(outcome, pieces, firsts, result.more)
+        origins = {digest: origin for digest, origin in origins.items() if origin.task_id in shown}
+        return without_repeats(outcome, pieces, origins, result.more)

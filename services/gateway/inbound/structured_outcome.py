@@ -3,14 +3,14 @@
 from typing import Any
 
 from agent_reach.shared.contracts.outcome import Outcome
-from agent_reach.shared.text.prompt_block import reopened
+from agent_reach.shared.text.prompt_block import parse_block
 
 _FIELDS = {"task_id", "status", "capability", "result", "truncated", "more", "source", "error", "missing", "candidates"}
 
 
 def structured(outcome: Outcome) -> dict[str, Any]:
     """It says all that `context` does, since some clients show a model this in its place."""
-    frame, _ = reopened(outcome)
+    frame, _ = parse_block(outcome)
     said = {"summary": frame.summary, "omitted": frame.omitted, "note": frame.note}
     fields = outcome.model_dump(mode="json", include=_FIELDS, exclude_defaults=True)
     return fields | {name: value for name, value in said.items() if value}
