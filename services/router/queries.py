@@ -24,7 +24,7 @@ from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import kafka_watcher
 from agent_reach.shared.ledger.settling import outcome_so_far
 from agent_reach.shared.service.task_control import TaskControl
-from agent_reach.shared.text.function_calling import schema_within
+from agent_reach.shared.text.schema_shortening import schema_within
 
 
 @dataclass(frozen=True)

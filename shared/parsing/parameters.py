@@ -1,6 +1,7 @@
 """A capability's named parameters, read out of its JSON Schema."""
 
 from typing import Any
+from urllib.parse import unquote
 
 from agent_reach.shared.contracts.schemas import Schema
 
@@ -22,7 +23,7 @@ def flattened(schema: Any, root: Schema) -> Schema:
         if isinstance(part.get("required"), list) and isinstance(flat.get("required"), list):
             merged["required"] = flat["required"] + part["required"]
         flat = merged
-        parts += [_target(part["$ref"], root)] if "$ref" in part else []
+        parts += [pointed_at(part["$ref"], root)] if "$ref" in part else []
         parts += part.get("allOf", [])
         options = [each for each in part.get("anyOf") or part.get("oneOf") or [] if each != {"type": "null"}]
         parts += options if len(options) == 1 else []
@@ -39,8 +40,12 @@ def required_of(root: Schema) -> list[str]:
     return list(flattened(root, root).get("required", []))
 
 
-def _target(reference: str, root: Schema) -> Any:
-    node: Any = root
-    for step in reference.split("/")[1:]:
-        node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-    return node
+def pointed_at(reference: str, root: Any) -> Any:
+    """The part of `root` that the JSON Pointer in a `$ref` names, or None."""
+    for escaped in reference.split("/")[1:]:
+        step = escaped.replace("~1", "/").replace("~0", "~")
+        if isinstance(root, list) and step.isdecimal() and len(step) < 10 and int(step) < len(root):
+            root = root[int(step)]
+        else:
+            root = root.get(step, root.get(unquote(step))) if isinstance(root, dict) else None
+    return root

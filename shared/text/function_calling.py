@@ -9,22 +9,21 @@ from typing import Any, Literal, Self
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.outcome import OPEN_STATUSES, Candidate, Status
-from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import flattened, parameters_of, required_of
 from agent_reach.shared.text.prompt_block import PromptBlock, one_line
+from agent_reach.shared.text.schema_shortening import schema_within
 
 #: OpenAI's Chat Completions and Responses APIs, and Anthropic's Messages API.
 Format = Literal["openai", "openai-responses", "anthropic"]
 
 SCHEMA_BYTES = 8 * limits.KB
 #: With any other status, a model is told that its call was an error.
-UNREMARKABLE = (Status.OK, Status.EMPTY, *OPEN_STATUSES)
+NOT_ERRORS = (Status.OK, Status.EMPTY, *OPEN_STATUSES)
 
 _NAME_CHARS = 64
 _HASHED = re.compile(r"--[0-9a-f]{12}$")
 #: Model APIs refuse these at the top of a schema. The mesh still checks a call against the whole.
 _NOT_AT_THE_TOP = ("$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const")
-_OUTLINED = ("type", "format", "pattern", "enum", "minimum", "maximum", "default")
 
 
 def function_name(name: str) -> str:
@@ -33,41 +32,6 @@ def function_name(name: str) -> str:
     if len(plain) <= _NAME_CHARS and plain.replace("__", ".") == name and not _HASHED.search(plain):
         return plain
     return f"{plain[: _NAME_CHARS - 14]}--{hashlib.sha256(name.encode()).hexdigest()[:12]}"
-
-
-def schema_within(schema: Schema, limit_bytes: int) -> Schema:
-    """`schema` if it fits. Else an outline that says so, and gives up depth, then prose, then optional parameters."""
-    if len(wire.dump_json(schema)) <= limit_bytes:
-        return schema
-    for depth, chars in ((2, 200), (1, 80), (0, 80), (0, 0)):
-        outline = _outline(schema, schema, depth + 1, chars, [limit_bytes // 8])
-        outline |= {"type": "object", "description": "Shortened: a call that breaks the full schema is told why."}
-        if (excess := len(wire.dump_json(outline)) - limit_bytes) <= 0:
-            return outline
-    fields = outline.get("properties", {})
-    while fields and excess > 0:
-        name, field = fields.popitem()
-        excess -= len(wire.dump_json({name: field})) - 2
-    return outline | {"required": [name for name in outline.get("required", []) if name in fields]}
-
-
-def _outline(schema: Any, root: Schema, depth: int, chars: int, allowance: list[int]) -> Schema:
-    """`allowance` counts down the fields still to be visited, since references can multiply them."""
-    flat = flattened(schema, root)
-    brief = {key: flat[key] for key in _OUTLINED if key in flat and len(wire.dump_json(flat[key])) <= 60 + 4 * chars}
-    if chars and flat.get("description"):
-        brief["description"] = one_line(str(flat["description"]), chars)
-    if flat.get("type") == "array":
-        brief["items"] = _outline(flat.get("items"), root, depth - 1, chars, allowance) if depth >= 0 else {}
-    if depth > 0 and allowance[0] > 0 and flat.get("properties"):
-        required = set(flat.get("required", ()))
-        names = sorted(flat["properties"], key=lambda name: name not in required)[: allowance[0]]
-        allowance[0] -= len(names)
-        brief["properties"] = {
-            name: _outline(flat["properties"][name], root, depth - 1, chars, allowance) for name in names
-        }
-        brief["required"] = [name for name in names if name in required]
-    return brief
 
 
 def definition(candidate: Candidate, format: Format) -> dict[str, Any]:
@@ -120,7 +84,7 @@ class ToolCall:
             return {"role": "tool", "tool_call_id": self.id, "content": text}
         if self.format == "openai-responses":
             return {"type": "function_call_output", "call_id": self.id, "output": text}
-        block = {"type": "tool_result", "tool_use_id": self.id, "content": text, "is_error": status not in UNREMARKABLE}
+        block = {"type": "tool_result", "tool_use_id": self.id, "content": text, "is_error": status not in NOT_ERRORS}
         return {"role": "user", "content": [block]}
 
 

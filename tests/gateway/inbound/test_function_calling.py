@@ -11,7 +11,8 @@ from agent_reach import Mesh, Toolbox
 from agent_reach.shared.contracts.outcome import Candidate
 from agent_reach.shared.contracts.schemas import compile_schema
 from agent_reach.shared.contracts.wire import dump_json
-from agent_reach.shared.text.function_calling import definition, function_name, schema_within
+from agent_reach.shared.text.function_calling import definition, function_name
+from agent_reach.shared.text.schema_shortening import schema_within
 from tests.gateway.inbound.clients import ORDER, Tagged, http, register
 from tests.support import ROOT, unique
 

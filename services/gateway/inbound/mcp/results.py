@@ -11,8 +11,9 @@ from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.contracts.messages.rereads import Excerpt
 from agent_reach.shared.contracts.outcome import Outcome, Status
-from agent_reach.shared.text.function_calling import UNREMARKABLE, error_block, schema_within
+from agent_reach.shared.text.function_calling import NOT_ERRORS, error_block
 from agent_reach.shared.text.prompt_block import PromptBlock, join_contexts, one_line
+from agent_reach.shared.text.schema_shortening import schema_within
 from agent_reach.shared.text.tokens import count_tokens, is_within
 
 META_KEY = "agent-reach/outcome"
@@ -38,7 +39,7 @@ def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False) 
     data = structured(outcome) | ({"repeated": _REPEAT} if repeated else {})
     fits = is_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text))
     meta = {"task_id": outcome.task_id, "status": outcome.status, "more": outcome.more, "repeated": repeated}
-    return _result(text, meta, data=data if fits else None, failed=outcome.status not in UNREMARKABLE)
+    return _result(text, meta, data=data if fits else None, failed=outcome.status not in NOT_ERRORS)
 
 
 def of_excerpt(excerpt: Excerpt) -> CallToolResult:

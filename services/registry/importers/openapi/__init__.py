@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from agent_reach.registry.importers.openapi.arguments import arguments_of, parameters_of
-from agent_reach.registry.importers.openapi.bodies import accepted_type
+from agent_reach.registry.importers.openapi.arguments import Arguments
+from agent_reach.registry.importers.openapi.bodies import accepted_type, result_schema
 from agent_reach.registry.importers.openapi.description import (
     Description,
     Operation,
@@ -14,11 +14,8 @@ from agent_reach.registry.importers.openapi.description import (
     as_texts,
 )
 from agent_reach.registry.importers.openapi.names import LONGEST_NAMESPACE, is_valid, names_of
-from agent_reach.registry.importers.openapi.results import result_schema
 from agent_reach.registry.importers.openapi.schemas import Schemas
-from agent_reach.registry.importers.openapi.security import security_of
 from agent_reach.registry.importers.openapi.servers import check_base_url, joined, own_server
-from agent_reach.registry.importers.openapi.sizes import room_for_definitions, within_limit
 from agent_reach.registry.importers.openapi.summaries import summaries_of
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
@@ -60,7 +57,7 @@ def import_openapi(
         raise InvalidInput('The description has no operations under "paths".', field="document")
     operations = [each for each in found if isinstance(each, Operation)]
     skipped = [each for each in found if not isinstance(each, Operation)]
-    servers = [base_url or own_server(description, operation, location) for operation in operations]
+    servers = [base_url or own_server(operation, location) for operation in operations]
     if operations and not any(servers):
         base_path = as_text(description.root.get("basePath")).strip("/")
         example = joined("http://127.0.0.1:8080", f"/{base_path}" if base_path else "")
@@ -74,19 +71,17 @@ def import_openapi(
         try:
             if server is None:
                 raise ValueError("it names no absolute server, so base_url is needed")
-            draft = {"name": name, "summary": summary, **_draft(description, schemas, operation, server)}
-            drafts.append((operation, draft))
+            drafts.append((operation, {"name": name, "summary": summary, **_draft(operation, schemas, server)}))
         except ValueError as error:
             skipped.append((operation.label, str(error)))
 
-    room_bytes = room_for_definitions([draft["parameters"] for _, draft in drafts], schemas)
+    room_bytes = schemas.room_for_definitions([draft["parameters"] for _, draft in drafts])
     capabilities = []
     for operation, draft in drafts:
         try:
-            parameters = within_limit(draft["parameters"], schemas, room_bytes)
-            result, endpoint = result_schema(description, schemas, operation), draft["endpoint"] | {"auth": auth}
-            fields = {"parameters": parameters, "result_schema": result, "endpoint": endpoint}
-            capability = validate(Capability, draft | fields)
+            draft["parameters"] = schemas.within_limit(draft["parameters"], room_bytes)
+            draft["endpoint"]["auth"] = auth
+            capability = validate(Capability, draft | {"result_schema": result_schema(operation, schemas)})
             if len(capability.model_dump_json(exclude_none=True).encode()) > limits.CAPABILITY_BYTES:
                 raise InvalidInput(f"its definition is larger than {limits.CAPABILITY_BYTES // limits.MB} MB")
             capabilities.append(capability)
@@ -106,19 +101,15 @@ def _check_options(namespace: str, base_url: str | None) -> None:
             raise InvalidInput(f"base_url: {error}.", field="base_url") from error
 
 
-def _draft(description: Description, schemas: Schemas, operation: Operation, server: str) -> dict[str, Any]:
-    parameters, dangling = parameters_of(description, operation)
-    security = security_of(description, operation, parameters)
-    credentials = [credential for alternative in security for credential in alternative]
-    arguments = arguments_of(description, schemas, operation, parameters, dangling, credentials)
-    accept = accepted_type(description, operation)
+def _draft(operation: Operation, schemas: Schemas, server: str) -> dict[str, Any]:
+    arguments, accept = Arguments(operation, schemas), accepted_type(operation)
     reads = operation.method in ("GET", "HEAD")
     written = as_text(operation.node.get("description")).replace("\r\n", "\n")[:_LONGEST_DESCRIPTION]
     deprecated = ["deprecated"] if as_flag(operation.node.get("deprecated")) else []
     return {
         "description": "\n\n".join(filter(None, [written, *arguments.notes])),
         "tags": as_texts([*as_texts(operation.node.get("tags")), *deprecated]),
-        "version": as_text(as_node(description.root.get("info")).get("version")) or None,
+        "version": as_text(as_node(operation.api.root.get("info")).get("version")) or None,
         "parameters": arguments.schema,
         "access": "read" if reads else "full",
         "endpoint": {
@@ -129,6 +120,6 @@ def _draft(description: Description, schemas: Schemas, operation: Operation, ser
             "arguments": arguments.placements or None,
             "rest": "query" if not reads and not arguments.body else None,
             "body": arguments.body,
-            "security": security or None,
+            "security": arguments.security or None,
         },
     }

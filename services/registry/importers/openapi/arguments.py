@@ -1,28 +1,19 @@
 """An operation's parameters and body as one flat set of named arguments, each with its place in the request."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 from urllib.parse import parse_qsl
 
 from agent_reach.registry.importers.openapi.bodies import RequestBody, request_body
-from agent_reach.registry.importers.openapi.description import (
-    Description,
-    Node,
-    Operation,
-    as_flag,
-    as_list,
-    as_node,
-    as_text,
-)
+from agent_reach.registry.importers.openapi.description import Node, Operation, as_flag, as_list, as_node, as_text
 from agent_reach.registry.importers.openapi.fields import Fields, fields_of
 from agent_reach.registry.importers.openapi.keywords import annotations
 from agent_reach.registry.importers.openapi.schemas import Schemas
+from agent_reach.registry.importers.openapi.security import security_of
 from agent_reach.shared.contracts.endpoints.base import (
     HEADER_NAME,
     TRANSPORT_HEADERS,
     Body,
-    Credential,
     Placement,
     Style,
     encoding_of,
@@ -43,19 +34,32 @@ _FILE: Schema = {
 _FILE_HELP = 'A file: its text, or an object with "text" or "base64" and optionally "filename" and "media_type".'
 
 
-@dataclass
 class Arguments:
-    path: str = ""
-    schema: Schema = field(default_factory=lambda: {"type": "object", "properties": {}, "additionalProperties": False})
-    placements: dict[str, Placement] = field(default_factory=dict)
-    body: Body | None = None
-    notes: list[str] = field(default_factory=list)
+    """Reads them from `operation`. Raises `ValueError` if it cannot be called."""
 
-    @property
-    def rest(self) -> Literal["query", "body"]:
-        return "body" if self.body and not self.body.argument else "query"
+    def __init__(self, operation: Operation, schemas: Schemas) -> None:
+        self._api, self._schemas = operation.api, schemas
+        parameters, dangling = _parameters_of(operation)
+        self.security = security_of(operation, parameters)
+        self.schema: Schema = {"type": "object", "properties": {}, "additionalProperties": False}
+        self.placements: dict[str, Placement] = {}
+        self.notes = [f"The parameter {each} is missing from the API's description." for each in dangling]
+        body = request_body(operation, parameters)
+        body_schema = schemas.convert(body.schema) if body else {}
+        fields = fields_of(body_schema, schemas) if body and encoding_of(body.media_type) != "raw" else None
+        self.body: Body | None = None
+        self._rest = "body" if fields else "query"  # where an argument goes that has no placement
+        self.path, in_path = _template(operation.path, parameters)
+        elsewhere = [each for each in parameters if each["in"] in _LOCATIONS[1:]]
+        self._add_parameters(in_path + sorted(elsewhere, key=lambda each: _LOCATIONS.index(each["in"])))
+        if body and fields:
+            self._add_fields(body, fields, sends_empty=operation.method in ("POST", "PUT", "PATCH"))
+        elif body:
+            self._add_whole_body(body, body_schema)
+        if dangling and not fields:
+            del self.schema["additionalProperties"]  # a caller who knows the missing parameter can still send it
 
-    def add(self, name: str, schema: Schema, placement: Placement | None, *, required: bool) -> str:
+    def _add(self, name: str, schema: Schema, placement: Placement | None, *, required: bool) -> str:
         """Returns the argument's name, which says where it goes if an earlier argument has the plain one."""
         argument = name
         while argument in self.schema["properties"]:
@@ -65,22 +69,137 @@ class Arguments:
             self.schema.setdefault("required", []).append(argument)
         if placement and argument != name:
             placement = placement.model_copy(update={"name": name})
-        if placement and (placement.to not in ("path", self.rest) or len(placement.model_dump(exclude_none=True)) > 1):
+        if placement and (placement.to not in ("path", self._rest) or len(placement.model_dump(exclude_none=True)) > 1):
             self.placements[argument] = placement
         return argument
 
+    def _add_parameters(self, parameters: list[Node]) -> None:
+        fixed = {("query", key) for key, _ in parse_qsl(self.path.partition("?")[2], keep_blank_values=True)}
+        # A secret is bound by the operator. As an argument it would be written to topics and logs.
+        secret = {(each.to, (each.name or "").lower()) for alternative in self.security for each in alternative}
+        for parameter in parameters:
+            name, location = parameter["name"], parameter["in"]
+            required = location == "path" or bool(as_flag(parameter.get("required")))
+            if (location, name) in fixed or (location, name.lower()) in secret:
+                continue
+            if location == "header" and name.lower() in _NOT_ARGUMENTS:
+                continue
+            if location in ("header", "cookie") and not HEADER_NAME.fullmatch(name) and not required:
+                self.notes.append(f'The optional {location} "{name}" is left out: HTTP does not allow that name.')
+                continue
+            schema, media_type = self._parameter_schema(parameter)
+            style = {"media_type": media_type} if media_type else self._style(parameter, location, schema)
+            placement = Placement(to=location, keep_slashes=parameter.get("x-keep-slashes") is True or None, **style)
+            self._add(name, schema, placement, required=required)
 
-def parameters_of(description: Description, operation: Operation) -> tuple[list[Node], list[str]]:
+    def _parameter_schema(self, parameter: Node) -> tuple[Schema, str | None]:
+        media_type, media = next(iter(as_node(parameter.get("content")).items()), (None, None))
+        source = as_node(media).get("schema") if media_type else parameter.get("schema", parameter)
+        schema = self._schemas.unwrapped(self._schemas.convert(source)) | annotations(parameter)
+        values = [(self._api.resolve(each) or {}).get("value") for each in as_node(parameter.get("examples")).values()]
+        given = {"type": schema.get("type"), "example": parameter.get("example"), "examples": [*filter(None, values)]}
+        if examples := self._schemas.convert(given).get("examples"):
+            schema["examples"] = examples
+        schema.pop("readOnly", None)
+        return schema, media_type if media_type and encoding_of(media_type) == "json" else None
+
+    def _style(self, node: Node, location: str, schema: Schema) -> dict[str, Any]:
+        """The style and explode of a placement, where they are not what it does anyway."""
+        types = set(as_list(schema.get("type")))
+        named = location not in ("path", "header")
+        style = as_text(node.get("style"))
+        explode = as_flag(node.get("explode"))
+        if self._api.is_swagger or "collectionFormat" in node:
+            written = as_text(node.get("collectionFormat"))
+            style, explode = _COLLECTION_FORMATS.get(written, ""), named and written == "multi"
+        if style not in get_args(Style) or style == "simple" or (style == "form" and not named):
+            style = ""
+        if types and not types & {"array", "object"}:
+            return {"style": style} if style in ("label", "matrix") else {}
+        if named and not style and ("object" in types or not types):
+            style = "form"
+        if style == "form" and types == {"array"}:
+            style = ""
+        by_default = named and style in ("", "form")
+        return {"style": style or None, "explode": None if explode == by_default or style == "deepObject" else explode}
+
+    def _add_whole_body(self, body: RequestBody, schema: Schema) -> None:
+        schema = self._schemas.unwrapped(schema)
+        about = body.description or schema.get("description", "")
+        if encoding_of(body.media_type) == "raw":
+            is_text = schema.get("format") != "binary" and re.search("^text/|xml|yaml|json|graphql", body.media_type)
+            if not is_text:
+                schema = _file_schema({"description": about})
+            elif schema.get("type") != "string":
+                schema = {"type": "string", "description": f"{about} The request's body, as {body.media_type}.".strip()}
+        if about and "description" not in schema:
+            schema = schema | annotations({"description": about})
+        argument = self._add("body", schema, None, required=body.required)
+        self.body = Body(media_type=body.media_type, argument=argument)
+
+    def _add_fields(self, body: RequestBody, fields: Fields, *, sends_empty: bool) -> None:
+        encoding = encoding_of(body.media_type)
+        names: dict[str, str] = {}
+        properties = fields.properties | {name: fields.properties.get(name, {}) for name in fields.required}
+        # A field whose name is free keeps it, even if that is what a clashing one would be renamed to.
+        for name in sorted(properties, key=lambda name: name in self.schema["properties"]):
+            schema = self._schemas.unwrapped(properties[name])
+            if schema.get("readOnly"):
+                continue
+            how: dict[str, Any] = {}
+            written = body.encodings.get(name, {})
+            media_type = as_text(written.get("contentType")).partition(",")[0].strip()
+            if media_type and "*" not in media_type and media_type.isprintable():
+                how["media_type"] = media_type
+            if encoding == "multipart" and (as_file := self._as_file(schema)):
+                schema, how["file"] = as_file, True
+            elif encoding == "form" or (encoding == "multipart" and written.keys() & {"style", "explode", "in"}):
+                how |= self._style(written, "body", schema)
+            names[name] = self._add(name, schema, Placement(to="body", **how), required=False)
+
+        def rules(part: Fields) -> Schema:
+            schema: Schema = {}
+            if required := [names.get(name, name) for name in part.required if name in names or name not in properties]:
+                schema["required"] = required
+            if part is not fields and encoding == "json" and part.properties:
+                schema["properties"] = {names[name]: each for name, each in part.properties.items() if name in names}
+            if part.choices:
+                schema["allOf"] = [{"anyOf": [rules(each) for each in choice]} for choice in part.choices]
+            return schema
+
+        needs = rules(fields)
+        if needs and not body.required and names:
+            self.schema |= {"if": {"anyOf": [{"required": [each]} for each in names.values()]}, "then": needs}
+        elif needs:
+            self.schema |= needs | {"required": self.schema.get("required", []) + needs.get("required", [])}
+        if fields.others is None:
+            del self.schema["additionalProperties"]
+        else:
+            self.schema["additionalProperties"] = fields.others
+        # Many servers want `{}` even where the description calls the body optional.
+        optional = not body.required and bool(needs or not sends_empty)
+        self.body = Body(media_type=body.media_type, optional=optional or None)
+
+    def _as_file(self, schema: Schema) -> Schema | None:
+        """The schema of a multipart field that takes a file or a list of files."""
+        item = self._schemas.unwrapped(schema["items"]) if "items" in schema else schema
+        is_binary = "binary" in (item.get("format"), item.get("contentEncoding"))
+        if not is_binary and ("contentMediaType" not in item or "contentEncoding" in item):
+            return None
+        return schema | {"items": _file_schema(item)} if "items" in schema else _file_schema(schema)
+
+
+def _parameters_of(operation: Operation) -> tuple[list[Node], list[str]]:
     """The path item's parameters and the operation's, which override them; and the `$ref`s that dangle."""
     found: dict[tuple[str, str], Node] = {}
     dangling = []
     for value in as_list(operation.path_item.get("parameters")) + as_list(operation.node.get("parameters")):
-        node = description.resolve(value)
+        node = operation.api.resolve(value)
         if node is None:
             dangling.append(value["$ref"])
             continue
-        location = as_text(node.get("in")).lower() or "query"
-        location = {"form": "formdata"}.get(location, location)
+        location = as_text(node.get("in")).lower()
+        location = {"": "query", "form": "formdata"}.get(location, location)
         name = as_text(node.get("name")) or ("body" if location == "body" else "")
         if not name:
             continue
@@ -88,52 +207,6 @@ def parameters_of(description: Description, operation: Operation) -> tuple[list[
             raise ValueError(f'the parameter "{name}" goes to "{location}", which is no part of a request')
         found[location, name.lower() if location == "header" else name] = node | {"name": name, "in": location}
     return list(found.values()), dangling
-
-
-def arguments_of(
-    description: Description,
-    schemas: Schemas,
-    operation: Operation,
-    parameters: list[Node],
-    dangling: list[str],
-    credentials: list[Credential],
-) -> Arguments:
-    arguments = Arguments(notes=[f"The parameter {each} is missing from the API's description." for each in dangling])
-    body = request_body(description, operation, parameters)
-    body_schema = schemas.convert(body.schema) if body else {}
-    fields = fields_of(body_schema, schemas) if body and encoding_of(body.media_type) != "raw" else None
-    if body and fields:
-        arguments.body = Body(media_type=body.media_type)
-
-    arguments.path, in_path = _template(operation.path, parameters)
-    fixed = {("query", key) for key, _ in parse_qsl(arguments.path.partition("?")[2], keep_blank_values=True)}
-    # A secret is bound by the operator. As an argument it would be written to topics and logs.
-    secret = {(each.to, (each.name or "").lower()) for each in credentials}
-    elsewhere = [each for each in parameters if each["in"] in _LOCATIONS[1:]]
-    for parameter in in_path + sorted(elsewhere, key=lambda each: _LOCATIONS.index(each["in"])):
-        name, location = parameter["name"], parameter["in"]
-        required = location == "path" or bool(as_flag(parameter.get("required")))
-        if (location, name) in fixed or (location, name.lower()) in secret:
-            continue
-        if location == "header" and name.lower() in _NOT_ARGUMENTS:
-            continue
-        if location in ("header", "cookie") and not HEADER_NAME.fullmatch(name) and not required:
-            arguments.notes.append(f'The optional {location} "{name}" is left out: HTTP does not allow that name.')
-            continue
-        schema, media_type = _parameter_schema(description, schemas, parameter)
-        style = {"media_type": media_type} if media_type else _style(description, parameter, location, schema)
-        placement = Placement(to=location, keep_slashes=parameter.get("x-keep-slashes") is True or None, **style)
-        arguments.add(name, schema, placement, required=required)
-
-    if body and fields:
-        _add_fields(
-            arguments, description, schemas, body, fields, sends_empty=operation.method in ("POST", "PUT", "PATCH")
-        )
-    elif body:
-        _add_whole_body(arguments, schemas, body, body_schema)
-    if dangling and arguments.rest == "query":
-        del arguments.schema["additionalProperties"]  # a caller who knows the missing parameter can still send it
-    return arguments
 
 
 def _template(path: str, parameters: list[Node]) -> tuple[str, list[Node]]:
@@ -161,116 +234,6 @@ def _template(path: str, parameters: list[Node]) -> tuple[str, list[Node]]:
     path = path.partition("#")[0].strip()  # a fragment only tells apart two operations on one path
     template = _TEMPLATE.sub(plain_field, path)
     return (template if template.startswith("/") or not template else f"/{template}"), list(used.values())
-
-
-def _parameter_schema(description: Description, schemas: Schemas, parameter: Node) -> tuple[Schema, str | None]:
-    media_type, media = next(iter(as_node(parameter.get("content")).items()), (None, None))
-    source = as_node(media).get("schema") if media_type else parameter.get("schema", parameter)
-    schema = schemas.unwrapped(schemas.convert(source)) | annotations(parameter)
-    examples = [(description.resolve(each) or {}).get("value") for each in as_node(parameter.get("examples")).values()]
-    given = {"type": schema.get("type"), "example": parameter.get("example"), "examples": list(filter(None, examples))}
-    if fitted := schemas.convert(given).get("examples"):
-        schema["examples"] = fitted
-    schema.pop("readOnly", None)
-    return schema, media_type if media_type and encoding_of(media_type) == "json" else None
-
-
-def _style(description: Description, node: Node, location: str, schema: Schema) -> dict[str, Any]:
-    """The style and explode of a placement, where they are not what it does anyway."""
-    types = set(as_list(schema.get("type")))
-    named = location not in ("path", "header")
-    style = as_text(node.get("style"))
-    explode = as_flag(node.get("explode"))
-    if description.is_swagger or "collectionFormat" in node:
-        written = as_text(node.get("collectionFormat"))
-        style, explode = _COLLECTION_FORMATS.get(written, ""), named and written == "multi"
-    if style not in get_args(Style) or style == "simple" or (style == "form" and not named):
-        style = ""
-    if types and not types & {"array", "object"}:
-        return {"style": style} if style in ("label", "matrix") else {}
-    if named and not style and ("object" in types or not types):
-        style = "form"
-    if style == "form" and types == {"array"}:
-        style = ""
-    by_default = named and style in ("", "form")
-    return {"style": style or None, "explode": None if explode == by_default or style == "deepObject" else explode}
-
-
-def _add_whole_body(arguments: Arguments, schemas: Schemas, body: RequestBody, schema: Schema) -> None:
-    schema = schemas.unwrapped(schema)
-    about = body.description or schema.get("description", "")
-    if encoding_of(body.media_type) == "raw":
-        is_text = schema.get("format") != "binary" and re.search("^text/|xml|yaml|json|graphql", body.media_type)
-        if not is_text:
-            schema = _file_schema({"description": about})
-        elif schema.get("type") != "string":
-            schema = {"type": "string", "description": f"{about} The request's body, as {body.media_type}.".strip()}
-    if about and "description" not in schema:
-        schema = schema | annotations({"description": about})
-    argument = arguments.add("body", schema, None, required=body.required)
-    arguments.body = Body(media_type=body.media_type, argument=argument)
-
-
-def _add_fields(
-    arguments: Arguments,
-    description: Description,
-    schemas: Schemas,
-    body: RequestBody,
-    fields: Fields,
-    *,
-    sends_empty: bool,
-) -> None:
-    encoding = encoding_of(body.media_type)
-    names: dict[str, str] = {}
-    properties: dict[str, Schema] = {**fields.properties}
-    properties |= {name: {} for name in fields.required if name not in properties}
-    # A field whose name is free keeps it, even if that is what a clashing one would be renamed to.
-    for name in sorted(properties, key=lambda name: name in arguments.schema["properties"]):
-        schema = schemas.unwrapped(properties[name])
-        if schema.get("readOnly"):
-            continue
-        how: dict[str, Any] = {}
-        written = body.encodings.get(name, {})
-        media_type = as_text(written.get("contentType")).partition(",")[0].strip()
-        if media_type and "*" not in media_type and media_type.isprintable():
-            how["media_type"] = media_type
-        if encoding == "multipart" and (as_file := _as_file(schema, schemas)):
-            schema, how["file"] = as_file, True
-        elif encoding == "form" or (encoding == "multipart" and written.keys() & {"style", "explode", "in"}):
-            how |= _style(description, written, "body", schema)
-        names[name] = arguments.add(name, schema, Placement(to="body", **how), required=False)
-
-    def rules(part: Fields) -> Schema:
-        schema: Schema = {}
-        if required := [names.get(name, name) for name in part.required if name in names or name not in properties]:
-            schema["required"] = required
-        if part is not fields and encoding == "json" and part.properties:
-            schema["properties"] = {names[name]: each for name, each in part.properties.items() if name in names}
-        if part.choices:
-            schema["allOf"] = [{"anyOf": [rules(each) for each in choice]} for choice in part.choices]
-        return schema
-
-    needs = rules(fields)
-    if needs and not body.required and names:
-        arguments.schema |= {"if": {"anyOf": [{"required": [each]} for each in names.values()]}, "then": needs}
-    elif needs:
-        arguments.schema |= needs | {"required": arguments.schema.get("required", []) + needs.get("required", [])}
-    if fields.others is None:
-        del arguments.schema["additionalProperties"]
-    else:
-        arguments.schema["additionalProperties"] = fields.others
-    # Many servers want `{}` even where the description calls the body optional.
-    optional = not body.required and bool(needs or not sends_empty)
-    arguments.body = Body(media_type=body.media_type, optional=optional or None)
-
-
-def _as_file(schema: Schema, schemas: Schemas) -> Schema | None:
-    """The schema of a multipart field that takes a file or a list of files."""
-    item = schemas.unwrapped(schema["items"]) if "items" in schema else schema
-    is_binary = "binary" in (item.get("format"), item.get("contentEncoding"))
-    if not is_binary and ("contentMediaType" not in item or "contentEncoding" in item):
-        return None
-    return schema | {"items": _file_schema(item)} if "items" in schema else _file_schema(schema)
 
 
 def _file_schema(schema: Schema) -> Schema:

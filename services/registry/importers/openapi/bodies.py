@@ -1,17 +1,12 @@
-"""Which request body an operation is called with, in OpenAPI 3's terms whatever the description's version."""
+"""An operation's request body and its result, in OpenAPI 3's terms whatever the description's version."""
 
 from dataclasses import dataclass, field
 
-from agent_reach.registry.importers.openapi.description import (
-    Description,
-    Node,
-    Operation,
-    as_flag,
-    as_node,
-    as_text,
-    as_texts,
-)
+from agent_reach.registry.importers.openapi.description import Node, Operation, as_flag, as_node, as_text
+from agent_reach.registry.importers.openapi.schemas import Schemas
+from agent_reach.shared.contracts.capability import IMPORTED_RESULT_SCHEMA_BYTES, result_schema_from
 from agent_reach.shared.contracts.endpoints.base import encoding_of
+from agent_reach.shared.contracts.schemas import Schema
 
 JSON = "application/json"
 BYTES = "application/octet-stream"
@@ -27,34 +22,30 @@ class RequestBody:
     encodings: dict[str, Node] = field(default_factory=dict)  # how each field of a form is written
 
 
-def request_body(description: Description, operation: Operation, parameters: list[Node]) -> RequestBody | None:
+def request_body(operation: Operation, parameters: list[Node]) -> RequestBody | None:
     if not operation.node.get("requestBody"):
-        consumes = as_texts(operation.node.get("consumes") or description.root.get("consumes"))
-        return _from_parameters(description, consumes, parameters)
-    node = description.resolve(operation.node["requestBody"])
-    content = {JSON: {}} if node is None else as_node(node.get("content"))
-    if not content:
+        return _from_parameters(operation, parameters)
+    if (node := operation.api.resolve(operation.node["requestBody"])) is None:
+        return RequestBody(JSON, {}, required=False)
+    if not (content := as_node(node.get("content"))):
         return None
-    node = node or {}
     chosen = _preferred(list(content))
     media = as_node(content[chosen])
     schema = as_node(media.get("schema"))
-    return RequestBody(
-        _concrete(chosen, description.resolve(schema) or {}),
-        schema,
-        bool(as_flag(node.get("required"))),
-        as_text(node.get("description")),
-        {name: as_node(each) for name, each in as_node(media.get("encoding")).items()},
-    )
+    media_type = _concrete(chosen, operation.api.resolve(schema) or {})
+    encodings = {name: as_node(each) for name, each in as_node(media.get("encoding")).items()}
+    required = bool(as_flag(node.get("required")))
+    return RequestBody(media_type, schema, required, as_text(node.get("description")), encodings)
 
 
-def _from_parameters(description: Description, consumes: list[str], parameters: list[Node]) -> RequestBody | None:
+def _from_parameters(operation: Operation, parameters: list[Node]) -> RequestBody | None:
+    consumes = operation.inherited("consumes")
     whole = [each for each in parameters if each["in"] == "body"]
     form = [each for each in parameters if each["in"] == "formdata"]
     required = any(as_flag(each.get("required")) for each in whole + form)
     if len(whole) == 1 and not form:
         schema = as_node(whole[0].get("schema", whole[0]))
-        media_type = _concrete(_preferred(consumes or [JSON]), description.resolve(schema) or {})
+        media_type = _concrete(_preferred(consumes or [JSON]), operation.api.resolve(schema) or {})
         return RequestBody(media_type, schema, required, as_text(whole[0].get("description")))
     if not whole and not form:
         return None
@@ -91,14 +82,26 @@ def _concrete(media_type: str, schema: Node) -> str:
         return {"json": JSON, "multipart": "multipart/form-data"}.get(encoding, BYTES)
     if is_structured and media_type in (BYTES, "text/plain"):
         return JSON
-    return JSON if encoding != "json" and encoding != "raw" and schema.get("type") == "array" else media_type
+    return JSON if encoding in ("form", "multipart") and schema.get("type") == "array" else media_type
 
 
-def accepted_type(description: Description, operation: Operation) -> str | None:
+def accepted_type(operation: Operation) -> str | None:
     """The JSON type to ask for, since many APIs answer in XML unless told otherwise."""
-    offered = as_texts(operation.node.get("produces") or description.root.get("produces"))
+    offered = operation.inherited("produces")
     for status, response in as_node(operation.node.get("responses")).items():
         if status.startswith("2"):
-            offered += as_node((description.resolve(response) or {}).get("content"))
+            offered += as_node((operation.api.resolve(response) or {}).get("content"))
     usable = [each for each in offered if encoding_of(each) == "json" and "*" not in each and each.isprintable()]
     return _preferred(usable) if usable else None
+
+
+def result_schema(operation: Operation, schemas: Schemas) -> Schema | None:
+    """That of the first successful JSON response. Nothing is checked against it, so it is kept small."""
+    for status, node in sorted(as_node(operation.node.get("responses")).items()):
+        response = operation.api.resolve(node) or {}
+        media = [each for kind, each in as_node(response.get("content")).items() if encoding_of(kind) == "json"]
+        stated = as_node(media[0] if media else response).get("schema")
+        if status.startswith("2") and stated:
+            schema = schemas.unwrapped(schemas.convert(stated))
+            return result_schema_from(schemas.self_contained(schema, IMPORTED_RESULT_SCHEMA_BYTES // 2)[0])
+    return None

@@ -1,12 +1,12 @@
-"""An API description as it was written. Any part may have the wrong type, so every access is forgiving."""
+"""An API description as it was written. Any part may have the wrong type, so every accessor tolerates that."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.parsing.documents import RepeatedKeys, parse_document, spelling
+from agent_reach.shared.parsing.parameters import pointed_at
 
 Node = dict[str, Any]
 
@@ -40,6 +40,7 @@ def as_flag(value: Any) -> bool | None:
 
 @dataclass(frozen=True)
 class Operation:
+    api: "Description"
     method: str
     path: str
     node: Node
@@ -52,6 +53,10 @@ class Operation:
     @property
     def label(self) -> str:
         return f"{self.method} {self.path}"
+
+    def inherited(self, key: str) -> list[str]:
+        """A list of the operation's, or else that of the whole API."""
+        return as_texts(self.node.get(key) or self.api.root.get(key))
 
 
 class Description:
@@ -73,17 +78,7 @@ class Description:
 
     def lookup(self, reference: str) -> Any:
         """What a `$ref` points to, or None. Nothing outside the document is ever read."""
-        if not reference.startswith("#/"):
-            return None
-        target: Any = self.root
-        for escaped in reference[2:].split("/"):
-            if isinstance(target, list):
-                in_range = escaped.isdecimal() and len(escaped) < 10 and int(escaped) < len(target)
-                target = target[int(escaped)] if in_range else None
-            else:
-                step = escaped.replace("~1", "/").replace("~0", "~")
-                target = as_node(target).get(step, as_node(target).get(unquote(step)))
-        return target
+        return pointed_at(reference, self.root) if reference.startswith("#/") else None
 
     def resolve(self, value: Any) -> Node | None:
         """Follow `$ref`s to the end; None if they dangle or loop. Fields beside a `$ref` win."""
@@ -102,13 +97,8 @@ class Description:
         for path, value in [*_all_items(self.root.get("paths")), *_all_items(self.root.get("x-ms-paths"))]:
             if path.startswith("x-") or value is None:
                 continue
-            item = self.resolve(value)
-            if item is None:
-                yield path, f'its $ref "{value["$ref"]}" points to nothing in this document'
-            elif not isinstance(value, dict):
-                yield path, "it is not an object of operations"
-            else:
-                yield from self._operations_of(path, item)
+            item = self._object(value, "it is not an object of operations")
+            yield from [(path, item)] if isinstance(item, str) else self._operations_of(path, item)
         for name in as_node(self.root.get("webhooks")):
             yield f"webhook {name}", "a webhook is a request that the API sends, not one that it serves"
 
@@ -119,13 +109,14 @@ class Description:
             if key.lower() in _UNSUPPORTED_METHODS or key in extra:
                 yield f"{method} {path}", f"the method {method} is not supported"
             elif key.lower() in METHODS:
-                node = self.resolve(value)
-                if node is None:
-                    yield f"{method} {path}", f'its $ref "{value["$ref"]}" points to nothing in this document'
-                elif not isinstance(value, dict):
-                    yield f"{method} {path}", "the operation is not an object"
-                else:
-                    yield Operation(method, path, node, item)
+                node = self._object(value, "the operation is not an object")
+                yield (f"{method} {path}", node) if isinstance(node, str) else Operation(self, method, path, node, item)
+
+    def _object(self, value: Any, otherwise: str) -> Node | str:
+        """The object that `value` is or refers to, or the reason why there is none."""
+        if (node := self.resolve(value)) is None:
+            return f'its $ref "{value["$ref"]}" points to nothing in this document'
+        return node if isinstance(value, dict) else otherwise
 
 
 def _all_items(value: Any) -> Iterable[tuple[str, Any]]:

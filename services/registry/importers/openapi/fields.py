@@ -32,7 +32,7 @@ class Fields:
     others: Schema | Literal[False] | None = None  # additionalProperties
     choices: list[list["Fields"]] = field(default_factory=list)  # from each list, one must hold
 
-    def absorb(self, other: "Fields") -> None:
+    def merge(self, other: "Fields") -> None:
         for name, schema in other.properties.items():
             known = self.properties.get(name)
             self.properties[name] = schema if not known or known == schema else _both(known, schema)
@@ -60,12 +60,12 @@ def fields_of(schema: Schema, schemas: Schemas) -> Fields | None:
         found = Fields(others=schema.get("additionalProperties"))
         # A subtype often lists its parent in allOf while the parent lists it as an alternative.
         if "$ref" in schema and schema["$ref"] not in inside:
-            found.absorb(gather(schemas.target(schema), inside | {schema["$ref"]}))
+            found.merge(gather(schemas.target(schema), inside | {schema["$ref"]}))
         for member in schema.get("allOf", ()):
-            found.absorb(gather(member, inside))
-        found.absorb(Fields(schema.get("properties", {}), schema.get("required", [])))
+            found.merge(gather(member, inside))
+        found.merge(Fields(schema.get("properties", {}), schema.get("required", [])))
         if alternatives := [gather(member, inside) for member in schema.get("anyOf", ()) if not is_null(member)]:
-            found.absorb(_any_of(alternatives))
+            found.merge(_any_of(alternatives))
         return found
 
     try:

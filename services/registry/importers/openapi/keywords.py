@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_reach.registry.importers.openapi.description import Node, as_flag, as_list, as_text, as_texts
 from agent_reach.shared.contracts.schemas import Schema, compile_schema
-from agent_reach.shared.contracts.wire import dump_json
+from agent_reach.shared.contracts.wire import dump_json, load_json
 from agent_reach.shared.parsing.documents import spelling
 
 _TYPES = {
@@ -26,7 +26,7 @@ _TYPES = {
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _LONGEST_TEXT = 4000
 _LARGEST_EXAMPLE = 1000
-_UNFIT: Any = object()
+_INVALID: Any = object()
 
 
 def own_keywords(node: Node) -> Schema:
@@ -59,13 +59,11 @@ def annotations(node: Node) -> Schema:
 def usable_pattern(pattern: str) -> str | None:
     if literal := re.fullmatch(r"/(\^.*|.*\$)/([a-z]*)", pattern):  # JavaScript's /^...$/flags
         pattern = "" if set(literal[2]) - set("gu") else literal[1]
-    if not pattern:
-        return None
     try:
         compile_schema({"pattern": pattern})
     except ValueError:
         return None
-    return pattern
+    return pattern or None
 
 
 def _bounds(node: Node) -> Schema:
@@ -85,29 +83,29 @@ def _bounds(node: Node) -> Schema:
 
 def _values(node: Node, types: list[str]) -> Schema:
     schema: Schema = {}
-    members = [None if member is None else _fitted(member, types) for member in as_list(node.get("enum"))]
-    if members and not any(member is _UNFIT for member in members):
+    members = [None if member is None else _coerced(member, types) for member in as_list(node.get("enum"))]
+    if members and not any(member is _INVALID for member in members):
         schema["enum"] = list({dump_json(member): member for member in members}.values())
     for key in ("const", "default"):
-        if key in node and (value := _fitted(node[key], types)) is not _UNFIT:
+        if key in node and (value := _coerced(node[key], types)) is not _INVALID:
             schema[key] = value
     if "default" in schema and len(dump_json(schema["default"])) > _LARGEST_EXAMPLE:
         del schema["default"]
     examples = [node[key] for key in ("example", "x-example") if node.get(key) is not None]
     if isinstance(node.get("examples"), list):
         examples += node["examples"][:3]
-    fitted = [_fitted(example, types) for example in examples]
-    if kept := [each for each in fitted if each is not _UNFIT and len(dump_json(each)) <= _LARGEST_EXAMPLE]:
+    coerced = [_coerced(example, types) for example in examples]
+    if kept := [each for each in coerced if each is not _INVALID and len(dump_json(each)) <= _LARGEST_EXAMPLE]:
         schema["examples"] = kept
     return schema
 
 
-def _fitted(value: Any, types: list[str]) -> Any:
+def _coerced(value: Any, types: list[str]) -> Any:
     """`value` as one of `types`: authors write `"10"` for 10, and 1.10 for "1.10"."""
     if not types or _type_of(value) in types or (type(value) is int and "number" in types):
-        return _plain(value)
+        return load_json(dump_json(value))  # as plain floats and dicts
     if value is None or isinstance(value, dict | list):
-        return _UNFIT
+        return _INVALID
     if "string" in types:
         return spelling(value)
     if "boolean" in types and (flag := as_flag(value)) is not None:
@@ -115,20 +113,12 @@ def _fitted(value: Any, types: list[str]) -> Any:
     number = _number(value)
     if number is not None and ("number" in types or ("integer" in types and isinstance(number, int))):
         return number
-    return _UNFIT
+    return _INVALID
 
 
 def _type_of(value: Any) -> str:
     kinds = ((bool, "boolean"), (int, "integer"), (float, "number"), (str, "string"), (list, "array"), (dict, "object"))
     return next((name for kind, name in kinds if isinstance(value, kind)), "null")
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return float(value) if isinstance(value, float) else value
 
 
 def _number(value: Any) -> int | float | None:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from agent_reach.registry.importers.openapi.description import Description, Node, as_flag, as_list, as_node, as_texts
 from agent_reach.registry.importers.openapi.keywords import annotations, own_keywords, usable_pattern
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.contracts.wire import dump_json
+from agent_reach.shared.text.schema_shortening import largest_as_types, type_only
 
 _DEFS = "#/$defs/"
 _ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else")
@@ -16,6 +18,8 @@ _SCHEMA_LISTS = ("allOf", "anyOf", "prefixItems")
 _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
 _ANNOTATIONS = frozenset({"title", "description", "default", "examples", "readOnly", "deprecated"})
 _DEEPEST = 20  # levels written in place; each can take four levels of JSON, which must stay inside the nesting limit
+_LARGEST_SCHEMA = limits.CAPABILITY_BYTES * 3 // 4
+_DEFINITIONS_OF_ONE = limits.CAPABILITY_BYTES // 2
 
 
 class _Definition(NamedTuple):
@@ -46,9 +50,8 @@ class Schemas:
         if isinstance(reference, str):
             schema = self._reference(reference) | schema
         nullable = as_flag(node.get("nullable")) or as_flag(node.get("x-nullable"))
-        if "enum" in schema and "null" in as_list(schema.get("type")):
-            nullable = True
-        return _or_null(schema) if nullable else schema
+        enum_needs_null = "enum" in schema and "null" in as_list(schema.get("type"))
+        return _or_null(schema) if nullable or enum_needs_null else schema
 
     def unwrapped(self, schema: Schema) -> Schema:
         """Lift what a `$ref` or a lone allOf or anyOf hides, so that a reader sees the type, enum and pattern."""
@@ -56,8 +59,7 @@ class Schemas:
         for _ in range(_DEEPEST):
             outer = {key: value for key, value in schema.items() if key in _ANNOTATIONS}
             rules = {key: value for key, value in schema.items() if key not in _ANNOTATIONS}
-            key = next((key for key in ("$ref", "allOf", "anyOf") if key in rules), None)
-            if key is None:
+            if not (key := next((key for key in ("$ref", "allOf", "anyOf") if key in rules), None)):
                 break
             members = [self.target(schema)] if key == "$ref" else rules[key]
             inner = [member for member in members if key != "anyOf" or not is_null(member)]
@@ -91,8 +93,27 @@ class Schemas:
                 definitions[name] = definition.schema
                 waiting.extend(definition.uses)
             else:
-                definitions[name] = outline(definition.schema)
+                definitions[name] = type_only(definition.schema)
         return (schema | {"$defs": definitions} if definitions else schema), used
+
+    def room_for_definitions(self, parameters: list[Schema]) -> int:
+        """The bytes that each capability may use. What small ones leave of the import's total goes to the large ones.
+
+        There is a total because each capability carries its own copy of the definitions that it reaches.
+        """
+        needs = sorted(self.self_contained(each, _DEFINITIONS_OF_ONE)[1] for each in parameters)
+        left = limits.DOCUMENT_BYTES
+        for served, need in enumerate(needs):
+            if need > (share := left // (len(needs) - served)):
+                return share
+            left -= need
+        return _DEFINITIONS_OF_ONE
+
+    def within_limit(self, schema: Schema, room_bytes: int) -> Schema:
+        """Self-contained, with the largest arguments reduced to their type if that is what it takes to fit."""
+        whole, _ = self.self_contained(schema, room_bytes)
+        excess = len(dump_json(whole)) - _LARGEST_SCHEMA
+        return self.self_contained(largest_as_types(schema, excess), room_bytes)[0] if excess > 0 else whole
 
     def _definition(self, name: str) -> _Definition:
         if name not in self._definitions:
@@ -133,11 +154,10 @@ class Schemas:
         if isinstance(node.get("items"), list) and node["items"]:
             schema["items"] = {"anyOf": [self.convert(member, depth) for member in node["items"]]}
         # Real alternatives overlap, and rely on a discriminator or on order; "exactly one" would refuse good values.
-        if alternatives := schema.pop("oneOf", None):
-            if "anyOf" in schema:
-                schema["allOf"] = [*schema.get("allOf", []), {"anyOf": alternatives}]
-            else:
-                schema["anyOf"] = alternatives
+        if "oneOf" in schema and "anyOf" in schema:
+            schema["allOf"] = [*schema.get("allOf", []), {"anyOf": schema.pop("oneOf")}]
+        elif "oneOf" in schema:
+            schema["anyOf"] = schema.pop("oneOf")
         listed = as_list(node.get("enum")) if node.get("type") == "array" else []
         if listed and not isinstance(listed[0], list) and not schema.get("items", {}).keys() & {"enum", "$ref"}:
             schema["items"] = self.convert(as_node(node.get("items")) | {"enum": listed}, depth)  # meant for the items
@@ -152,20 +172,12 @@ class Schemas:
         properties = as_node(node.get("properties"))
         listed = as_texts(node["required"]) if isinstance(node.get("required"), list) else []
         flagged = [name for name, value in properties.items() if as_flag(as_node(value).get("required"))]
-        return [
-            name
-            for name in dict.fromkeys(listed + flagged)
-            if not as_flag((self._description.resolve(properties.get(name)) or {}).get("readOnly"))
-        ]
+        targets = {name: self._description.resolve(properties.get(name)) or {} for name in listed + flagged}
+        return [name for name, target in targets.items() if not as_flag(target.get("readOnly"))]
 
 
 def is_null(schema: Schema) -> bool:
     return schema.get("type") == "null" or schema.get("enum") == [None]
-
-
-def outline(schema: Schema) -> Schema:
-    """What stands in for a schema that is too large to carry."""
-    return {key: schema[key] for key in ("type",) if key in schema} | {"$comment": "Too large to check in full."}
 
 
 def _or_null(schema: Schema) -> Schema:

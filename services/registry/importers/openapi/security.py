@@ -2,26 +2,18 @@
 
 from typing import Any
 
-from agent_reach.registry.importers.openapi.description import (
-    Description,
-    Node,
-    Operation,
-    as_list,
-    as_node,
-    as_text,
-    as_texts,
-)
+from agent_reach.registry.importers.openapi.description import Node, Operation, as_list, as_node, as_text, as_texts
 from agent_reach.shared.contracts.endpoints.base import Credential
 
 _KINDS = {"bearer": "bearer", "basic": "basic", "oauth2": "oauth2", "openidconnect": "openid"}
 
 
-def security_of(description: Description, operation: Operation, parameters: list[Node]) -> list[list[Credential]]:
+def security_of(operation: Operation, parameters: list[Node]) -> list[list[Credential]]:
     """Alternatives, each a list of credentials that go together. An empty one means that none is needed."""
-    root = description.root
+    root = operation.api.root
     schemes = as_node(root.get("securityDefinitions")) | as_node(as_node(root.get("components")).get("securitySchemes"))
     alternatives = [
-        [_credential(name, description.resolve(schemes.get(name)) or {}, scopes) for name, scopes in each.items()]
+        [_credential(name, operation.api.resolve(schemes.get(name)) or {}, scopes) for name, scopes in each.items()]
         for each in map(as_node, as_list(operation.node.get("security", root.get("security"))))
     ]
     if any(alternatives):

@@ -3,15 +3,7 @@
 import re
 from urllib.parse import urljoin
 
-from agent_reach.registry.importers.openapi.description import (
-    Description,
-    Node,
-    Operation,
-    as_list,
-    as_node,
-    as_text,
-    as_texts,
-)
+from agent_reach.registry.importers.openapi.description import Node, Operation, as_list, as_node, as_text, as_texts
 from agent_reach.shared.contracts.endpoints.base import URL_FIELD, check_url
 
 _LOOPBACK = re.compile(r"(localhost|127\.[0-9.]+|\[::1\])(:[0-9]+)?")
@@ -23,15 +15,15 @@ def check_base_url(url: str) -> None:
         raise ValueError("the URL must not hold a {field}")
 
 
-def own_server(description: Description, operation: Operation, location: str | None = None) -> str | None:
+def own_server(operation: Operation, location: str | None) -> str | None:
     """The operation's first server that is absolute, or that `location` makes so, with its variables' defaults."""
-    root = description.root
+    root = operation.api.root
     servers = operation.node.get("servers") or operation.path_item.get("servers") or root.get("servers")
     urls = [_filled(server if isinstance(server, dict) else {"url": server}) for server in as_list(servers)]
     if host := as_text(root.get("host")).rstrip("/"):
-        schemes = [each.lower() for each in as_texts(operation.node.get("schemes") or root.get("schemes"))]
-        in_clear = "http" in schemes and "https" not in schemes if schemes else _LOOPBACK.fullmatch(host)
-        origin = host if "://" in host else f"{'http' if in_clear else 'https'}://{host}"
+        schemes = [each.lower() for each in operation.inherited("schemes")]
+        is_plain_http = "http" in schemes and "https" not in schemes if schemes else _LOOPBACK.fullmatch(host)
+        origin = host if "://" in host else f"{'http' if is_plain_http else 'https'}://{host}"
         urls.append(f"{origin}/{as_text(root.get('basePath')).lstrip('/')}")
     for url in urls or ["/" + as_text(root.get("basePath")).lstrip("/")]:
         try:

@@ -35,14 +35,9 @@ def summaries_of(operations: list[Operation]) -> list[str]:
     uses = Counter(written)
     summaries = []
     for operation, (summary, sentence) in zip(operations, written, strict=True):
-        if not summary:
-            # Frameworks copy one description to every method of a resource, so it cannot stand alone.
-            parts = [_composed(operation), sentence]
-        elif uses[summary, sentence] > 1:
-            parts = [summary, _composed(operation), sentence]
-        else:
-            parts = [summary, sentence]
-        summaries.append(_joined(parts))
+        # Frameworks copy one description to every method of a resource, so it cannot stand alone.
+        is_enough = summary and uses[summary, sentence] == 1
+        summaries.append(_joined([summary, "" if is_enough else _composed(operation), sentence]))
     uses_of_summary = Counter(summaries)
     return [
         f"{summary} ({operation.label[:_LONGEST]})" if uses_of_summary[summary] > 1 else summary
