@@ -1,4 +1,4 @@
-"""The capability of a collection, worded from its contents so that a question finds its way there."""
+"""The capability of a collection, described from its contents so that the router sends it the right questions."""
 
 import re
 from collections import Counter
@@ -15,41 +15,29 @@ _SUMMARY = "Answer a question from the documents of the knowledge base"
 _DESCRIPTION = "Searches documents on:"
 _SAMPLED = 2000  # passages; a larger collection is described by an even sample
 _WORD = re.compile(rf"(?=([{CJK}]{{2}}))|([^\W\d_{CJK}]{{3,30}})")
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"query": {"type": "string", "minLength": 1, "description": "The question, or what to look for"}},
-    "required": ["query"],
+_QUERY = {"type": "string", "minLength": 1, "description": "The question, or what to look for"}
+_DEFAULTS: dict[str, Any] = {
+    "kind": "data",
+    "parameters": {"type": "object", "properties": {"query": _QUERY}, "required": ["query"]},
+    "endpoint": {"type": "knowledge"},
+    "policy": {"rate_per_s": 0},  # there is no outside service to spare
 }
 
 
 def capability_for(
     collection: str, passages: Sequence[Passage], *, current: Capability | None, summary: str | None = None
 ) -> dict[str, Any]:
-    """Only wording that was made here is made again; whatever else the `current` one says is its owner's."""
-    name = NAMESPACE + collection
+    """Only generated wording is generated again; anything else in the `current` one is kept."""
     sample = passages[:: len(passages) // _SAMPLED + 1]
-    topics = [
-        topic[:60] for topic, _ in Counter(line for each in sample for line in each.topic.splitlines()).most_common()
-    ]
-    about = f": {_listed(topics, 160)}" if topics else ""
-    worded = {"summary": f"{_SUMMARY} {split_name(collection)}{about}"}
+    counts = Counter(line for each in sample for line in each.topic.splitlines())
+    topics = [topic[:60] for topic, _ in counts.most_common()]
     listed = _listed(topics, 700)
     words = _listed(_common_words(sample), 1700 - len(listed), joint=" ")
-    worded["description"] = f"{_DESCRIPTION} {'. '.join(filter(None, [listed, words]))}"
-    fields: dict[str, Any] = {
-        "name": name,
-        "kind": "data",
-        "parameters": _PARAMETERS,
-        "endpoint": {"type": "knowledge"},
-        **worded,
-    }
-    fields["policy"] = {"rate_per_s": 0}  # there is no outside service to spare
-    if current:
-        ours = {
-            "summary": current.summary.startswith(_SUMMARY),
-            "description": current.description.startswith(_DESCRIPTION),
-        }
-        fields = current.as_json() | {field: text for field, text in worded.items() if ours[field]}
+    fields = current.as_json() if current else {"name": NAMESPACE + collection, **_DEFAULTS}
+    if not current or current.summary.startswith(_SUMMARY):
+        fields["summary"] = f"{_SUMMARY} {split_name(collection)}" + (f": {_listed(topics, 160)}" if topics else "")
+    if not current or current.description.startswith(_DESCRIPTION):
+        fields["description"] = f"{_DESCRIPTION} {'. '.join(filter(None, [listed, words]))}"
     return fields | ({"summary": summary} if summary else {})
 
 

@@ -35,7 +35,7 @@ def chunks_of(text: str) -> list[Chunk]:
 
 
 def _sections(text: str) -> Iterator[tuple[str, str]]:
-    trail: dict[int, str] = {}
+    headings: dict[int, str] = {}
     start = after_heading = 0
     fence = ""
     for mark in _MARK.finditer(text):
@@ -43,12 +43,12 @@ def _sections(text: str) -> Iterator[tuple[str, str]]:
             fence = "" if mark[1] == fence else fence or mark[1]
             continue
         if text[after_heading : mark.start()].strip():  # a heading with nothing under it goes with the next
-            yield "\n".join(trail.values()), text[start : mark.start()]
+            yield "\n".join(headings.values()), text[start : mark.start()]
             start = mark.start()
-        trail = {level: words for level, words in trail.items() if level < len(mark[2])}
-        trail[len(mark[2])] = mark[3][:_HEADING_CHARS].strip("# \t")
+        headings = {level: words for level, words in headings.items() if level < len(mark[2])}
+        headings[len(mark[2])] = mark[3][:_HEADING_CHARS].strip("# \t")
         after_heading = mark.end()
-    yield "\n".join(trail.values()), text[start:]
+    yield "\n".join(headings.values()), text[start:]
 
 
 def _cut(text: str, level: int) -> Iterator[str]:
@@ -58,18 +58,18 @@ def _cut(text: str, level: int) -> Iterator[str]:
         return
     # Parts of like size, so that no passage is a stray last sentence.
     target = size / -(-size // PASSAGE_BYTES)
-    held, held_size = "", 0
+    pending, pending_size = "", 0
     for piece in _SPLITTERS[level](text):
         piece_size = len(piece.encode())
-        if piece_size > PASSAGE_BYTES and held_size < PASSAGE_BYTES // 8 and level < len(_SPLITTERS) - 1:
-            yield from _cut(held + piece, level + 1)  # what is held is likely its heading
-            held, held_size = "", 0
+        if piece_size > PASSAGE_BYTES and pending_size < PASSAGE_BYTES // 8 and level < len(_SPLITTERS) - 1:
+            yield from _cut(pending + piece, level + 1)  # the pending text is likely its heading
+            pending, pending_size = "", 0
             continue
-        if held and (held_size + piece_size > PASSAGE_BYTES or held_size >= target):
-            yield held
-            held, held_size = "", 0
+        if pending and (pending_size + piece_size > PASSAGE_BYTES or pending_size >= target):
+            yield pending
+            pending, pending_size = "", 0
         if piece_size > PASSAGE_BYTES:
             yield from _cut(piece, level + 1)
         else:
-            held, held_size = held + piece, held_size + piece_size
-    yield held
+            pending, pending_size = pending + piece, pending_size + piece_size
+    yield pending

@@ -21,7 +21,7 @@ from agent_reach.shared.telemetry.logs import log
 
 #: Far longer than a running replica lags behind the topic.
 _WRITTEN_KEPT_S = 3600
-_RAISE = Script("""
+_SET_MAX = Script("""
 local offset = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(ARGV[1]))
 return redis.call('SET', KEYS[1], string.format('%d', offset), 'EX', ARGV[2])
 """)
@@ -38,7 +38,7 @@ class Collections:
         self._reader: Reader | None = None
         self._offset = 0
         self._start: int | None = None  # where the topic ended when we began to read it
-        self._trouble: ReachError | None = None
+        self._error: ReachError | None = None
         self._changed = asyncio.Event()
         self._loop = Background()
         self._stack = contextlib.AsyncExitStack()
@@ -55,12 +55,12 @@ class Collections:
     async def index(self, collection: str) -> Index:
         """Holds every write that any replica has confirmed."""
         written = int(await self._store.call("GET", self._written_key) or 0)
-        await self._reach(written)
+        await self._wait_for(written)
         return self._indexes.get(collection) or Index(collection, self._embedder, self._vectors)
 
     async def put(self, collection: str, documents: Sequence[Document]) -> None:
         """Returns once they are searchable. Nothing is written until all have been embedded."""
-        await self._reach(0)
+        await self._wait_for(0)
         filed = await asyncio.to_thread(lambda: [*map(Filed.of, documents)])
         await self._write([(key_of(collection, each.id), await each.encoded(self._embedder)) for each in filed])
 
@@ -70,27 +70,25 @@ class Collections:
     async def _write(self, records: Sequence[tuple[str, bytes | None]]) -> None:
         if records:
             offset = await self._bus.append(self._topic, records)
-            await self._reach(offset)
-            await self._store.run(_RAISE, [self._written_key], offset, _WRITTEN_KEPT_S)
+            await self._wait_for(offset)
+            await self._store.run(_SET_MAX, [self._written_key], offset, _WRITTEN_KEPT_S)
 
-    async def _reach(self, offset: int) -> None:
+    async def _wait_for(self, offset: int) -> None:
         self.start_loading()
         while self._start is None or self._offset < max(offset, self._start):
             await self._changed.wait()
-            if self._trouble:
-                raise Unavailable(str(self._trouble))
+            if self._error:
+                raise Unavailable(str(self._error))
 
     async def _advance(self) -> None:
-        self._trouble = None
+        self._error = None
         try:
             reader = self._reader = self._reader or await self._connect()
-            try:
-                await self._apply(await reader.fetch())
-            except Exception:
-                reader.seek(self._offset)
-                raise
+            await self._apply(await reader.fetch())
         except Exception as error:
-            self._trouble = error if isinstance(error, ReachError) else ReachError("Knowledge cannot be indexed.")
+            if self._reader:
+                self._reader.seek(self._offset)
+            self._error = error if isinstance(error, ReachError) else ReachError("Knowledge cannot be indexed.")
             raise
         finally:
             self._changed.set()
@@ -119,7 +117,7 @@ class Collections:
         offset = records[-1].offset + 1
         if offset >= (self._start or 0):
             for index in self._indexes.values():
-                await index.tidy()
+                await index.remove_orphans()
         self._offset = offset
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent_reach.gateway.knowledge.ranking import RECALLED, Hit, Keywords, default_min_score
+from agent_reach.gateway.knowledge.ranking import RECALLED, Hit, KeywordIndex, default_min_score
 from agent_reach.gateway.knowledge.records import Filed, Passage
 from agent_reach.gateway.knowledge.vectors import VectorStore
 from agent_reach.shared.models.embedding import Embedder
@@ -14,46 +14,46 @@ from agent_reach.shared.text.rewriting import rewrite
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class IndexedDocument:
     title: str
     passages: list[Passage]
 
 
 class Index:
     def __init__(self, name: str, embedder: Embedder, vectors: VectorStore) -> None:
-        self.documents: dict[str, Held] = {}
+        self.documents: dict[str, IndexedDocument] = {}
         self._name = name
         self._embedder = embedder
         self._vectors = vectors
-        self._inherited: set[str] | None = None  # points that were in the store already, and no document has claimed
-        self._keywords: asyncio.Future[Keywords] | None = None
+        self._unclaimed: set[str] | None = None  # points that were in the store already, and no document has claimed
+        self._keywords: asyncio.Future[KeywordIndex] | None = None
 
     async def apply(self, changes: Mapping[str, Filed | None]) -> None:
         """None removes a document. A search sees each document whole, in its old form or its new."""
-        if self._inherited is None:
-            self._inherited = await self._vectors.points(self._name)
-        held, points, rows = {}, [], []
+        if self._unclaimed is None:
+            self._unclaimed = await self._vectors.points(self._name)
+        added, points, rows = {}, [], []
         for name, filed in changes.items():
             if filed:
-                held[name] = Held(filed.title, await asyncio.to_thread(filed.passages))
-                own = [passage.point for passage in held[name].passages]
-                if not self._inherited.issuperset(own) and held[name] != self.documents.get(name):
+                added[name] = IndexedDocument(filed.title, await asyncio.to_thread(filed.passages))
+                own = [passage.point for passage in added[name].passages]
+                if not self._unclaimed.issuperset(own) and added[name] != self.documents.get(name):
                     points += own
-                    rows.append(await filed.vectors_by(self._embedder, held[name].passages))
+                    rows.append(await filed.vectors_by(self._embedder, added[name].passages))
         if rows:
             await self._vectors.add(self._name, points, np.concatenate(rows))
-        new = {passage.point for each in held.values() for passage in each.passages}
+        new = {passage.point for each in added.values() for passage in each.passages}
         old = {passage.point for name in changes if name in self.documents for passage in self.documents[name].passages}
-        for name in changes.keys() - held.keys():
+        for name in changes.keys() - added.keys():
             self.documents.pop(name, None)
-        self.documents |= held
+        self.documents |= added
         self._keywords = None
-        self._inherited -= new
+        self._unclaimed -= new
         await self._vectors.remove(self._name, list(old - new))
 
-    async def tidy(self) -> None:
+    async def remove_orphans(self) -> None:
         """Once the topic has been read to its end: remove the points that a crash left behind."""
-        orphans, self._inherited = list(self._inherited or ()), set()
+        orphans, self._unclaimed = list(self._unclaimed or ()), set()
         await self._vectors.remove(self._name, orphans)
 
     async def search(self, query: str, *, limit: int, min_score: float | None) -> list[Hit]:
@@ -61,7 +61,7 @@ class Index:
             return []
         if self._keywords is None:
             passages = [passage for each in self.documents.values() for passage in each.passages]
-            self._keywords = asyncio.get_running_loop().run_in_executor(None, Keywords, passages)
+            self._keywords = asyncio.get_running_loop().run_in_executor(None, KeywordIndex, passages)
         keywords = await asyncio.shield(self._keywords)  # other searches wait for it too
         recall, [vector] = keywords.recall(query, RECALLED + limit), await self._embedder.embed([query])
         cosines = await self._vectors.cosines(self._name, vector, nearest=RECALLED + limit, also=recall.points)

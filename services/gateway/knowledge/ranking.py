@@ -18,7 +18,7 @@ from agent_reach.shared.text.sentences import split_sentences
 RECALLED = 15
 
 _BY_MEANING = 0.5
-_BY_MEANING_UNREAD = 0.1  # the default model reads English; to it, any two Chinese texts are much alike
+_BY_MEANING_IN_CHINESE = 0.1  # the default model is for English: all Chinese texts look alike to it
 _CJK = re.compile(f"[{CJK}]")
 
 
@@ -41,7 +41,7 @@ def default_min_score(passages: int) -> float:
     return min(0.2 + 0.025 * math.log(max(passages, 1)), 0.38)
 
 
-class Keywords:
+class KeywordIndex:
     """An immutable keyword index of a collection."""
 
     def __init__(self, passages: Sequence[Passage]) -> None:
@@ -55,20 +55,20 @@ class Keywords:
     def recall(self, query: str, count: int) -> Recall:
         # A word that no passage has counts against all of them. Most such pairs of characters are no word.
         rarest = math.log1p((len(self) - 0.5) / 1.5)
-        worth = {
+        weights = {
             term: self._bm25.idf(term) or rarest * (0.5 if len(term) == 2 and _CJK.match(term) else 1)
             for term in keywords(query) or terms(query)
         }
-        total = sum(worth.values()) or 1
-        scores = self._bm25.scores(worth) / np.float32(total)
+        total = sum(weights.values()) or 1
+        scores = self._bm25.scores(weights) / np.float32(total)
         points = [self._passages[row].point for row in top(scores, count) if scores[row] > 0]
-        return Recall({term: each / total for term, each in worth.items()}, scores, points)
+        return Recall({term: each / total for term, each in weights.items()}, scores, points)
 
     def rank(self, recall: Recall, cosines: Mapping[str, float], model: str) -> list[Hit]:
         """Best first. A text that stands in several places is given once."""
         shares = recall.shares
-        unread = sum(share for term, share in shares.items() if _CJK.match(term)) if DEFAULT_MODEL in model else 0
-        by_meaning = _BY_MEANING + (_BY_MEANING_UNREAD - _BY_MEANING) * unread
+        chinese = sum(share for term, share in shares.items() if _CJK.match(term)) if DEFAULT_MODEL in model else 0
+        by_meaning = _BY_MEANING + (_BY_MEANING_IN_CHINESE - _BY_MEANING) * chinese
 
         def covered(found: Sequence[str]) -> float:
             return sum(shares[term] for term in shares.keys() & found)

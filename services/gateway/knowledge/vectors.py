@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from agent_reach.shared.settings import Settings
 if TYPE_CHECKING:
     from qdrant_client import QdrantClient
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _BATCH = 64  # so that a search waits for little of a large write
@@ -32,20 +33,42 @@ class VectorStore:
         self._thread = ThreadPoolExecutor(8 if settings.qdrant else 1, "qdrant")
 
     async def points(self, collection: str) -> set[str]:
-        return await self._run(self._points, self._name(collection))
+        found: set[str] = set()
+        name, offset = self._name(collection), None
+        more = await self._exists(name)
+        while more:
+            points, offset = await self._run(self._client.scroll, name, limit=10_000, offset=offset, with_payload=False)
+            found.update(str(point.id) for point in points)
+            more = offset is not None
+        return found
 
     async def add(self, collection: str, points: Sequence[str], vectors: Vectors) -> None:
+        exists = await self._exists(name := self._name(collection))
+        from qdrant_client import models
+
+        if points and not exists:
+            # Our vectors have length 1. Should another replica get here first, the next try finds the collection.
+            layout = models.VectorParams(size=vectors.shape[1], distance=models.Distance.DOT)
+            await self._run(self._client.create_collection, name, layout)
         for start in range(0, len(points), _BATCH):
             span = slice(start, start + _BATCH)
-            await self._run(self._add, self._name(collection), points[span], vectors[span])
+            batch = models.Batch(ids=list(points[span]), vectors=vectors[span].tolist())
+            await self._run(self._client.upsert, name, batch)
 
     async def remove(self, collection: str, points: Sequence[str]) -> None:
-        for start in range(0, len(points), 16 * _BATCH):
-            await self._run(self._remove, self._name(collection), points[start : start + 16 * _BATCH])
+        if points and await self._exists(name := self._name(collection)):
+            for start in range(0, len(points), 16 * _BATCH):
+                await self._run(self._client.delete, name, list(points[start : start + 16 * _BATCH]))
 
     async def cosines(self, collection: str, query: Vectors, *, nearest: int, also: Sequence[str]) -> dict[str, float]:
         """How near `query` is to its `nearest` points, and to the points `also`."""
-        return await self._run(self._cosines, self._name(collection), query, nearest, also)
+        name = self._name(collection)
+        hits = await self._run(self._client.query_points, name, query.tolist(), limit=nearest, with_payload=False)
+        found = {str(hit.id): hit.score for hit in hits.points}
+        if others := [point for point in also if point not in found]:
+            points = await self._run(self._client.retrieve, name, others, with_payload=False, with_vectors=True)
+            found |= {str(point.id): float(np.asarray(point.vector) @ query) for point in points}
+        return found
 
     async def close(self) -> None:
         await self._run(lambda: self._client.close() if "_client" in vars(self) else None)
@@ -69,41 +92,14 @@ class VectorStore:
         digest = hashlib.sha256(f"{collection} {self._model}".encode()).hexdigest()[:12]
         return f"{self._settings.prefix}{collection}-{digest}"
 
-    async def _run(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def _exists(self, name: str) -> bool:
+        """This is a collection's first call, so it is here that the client is imported and opened, in the thread."""
+        return await self._run(lambda: self._client.collection_exists(name))
+
+    async def _run(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, partial(work, *arguments))
+            return await asyncio.get_running_loop().run_in_executor(self._thread, partial(work, *args, **kwargs))
         except Exception as error:  # the two modes share no class of error
             where = "The Qdrant server" if self._settings.qdrant else "The knowledge index"
             cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
             raise Unavailable(f"{where} cannot be used: {cause}.") from error
-
-    def _points(self, name: str) -> set[str]:
-        found: set[str] = set()
-        offset, more = None, self._client.collection_exists(name)
-        while more:
-            points, offset = self._client.scroll(name, limit=10_000, offset=offset, with_payload=False)
-            found.update(str(point.id) for point in points)
-            more = offset is not None
-        return found
-
-    def _add(self, name: str, points: Sequence[str], vectors: Vectors) -> None:
-        from qdrant_client import models
-
-        if not self._client.collection_exists(name):
-            # Our vectors have length 1. Should another replica get here first, the next try finds the collection.
-            self._client.create_collection(
-                name, models.VectorParams(size=vectors.shape[1], distance=models.Distance.DOT)
-            )
-        self._client.upsert(name, models.Batch(ids=list(points), vectors=vectors.tolist()))
-
-    def _remove(self, name: str, points: Sequence[str]) -> None:
-        if self._client.collection_exists(name):
-            self._client.delete(name, list(points))
-
-    def _cosines(self, name: str, query: Vectors, nearest: int, also: Sequence[str]) -> dict[str, float]:
-        hits = self._client.query_points(name, query.tolist(), limit=nearest, with_payload=False).points
-        found = {str(hit.id): hit.score for hit in hits}
-        if others := [point for point in also if point not in found]:
-            points = self._client.retrieve(name, others, with_payload=False, with_vectors=True)
-            found |= {str(point.id): float(np.asarray(point.vector) @ query) for point in points}
-        return found
