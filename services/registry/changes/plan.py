@@ -53,12 +53,13 @@ def plan_for(registration: Registration, desired: DesiredCapabilities, current: 
     for name in (*registration.remove, *registration.disable, *registration.enable):
         if name not in current and (name not in plan.entries or name in registration.remove):
             raise NotFound(f'There is no capability named "{name}".')
-    for name, disabled in (
-        dict.fromkeys(registration.enable, False) | dict.fromkeys(registration.disable, True)
-    ).items():
-        plan.entries[name] = (plan.entries.get(name) or current[name]).model_copy(update={"disabled": disabled})
-    for name in _dropped(registration, desired, plan, current):
-        plan.entries[name] = (plan.entries.get(name) or current[name]).model_copy(update={"withdrawn": True})
+    for names, update in (
+        (registration.enable, {"disabled": False}),
+        (registration.disable, {"disabled": True}),
+        (_dropped(registration, desired, plan, current), {"withdrawn": True}),
+    ):
+        for name in names:
+            plan.entries[name] = (plan.entries.get(name) or current[name]).model_copy(update=update)
     gone = [name for name, entry in plan.entries.items() if entry.withdrawn and not entry.disabled]
     plan.removed = sorted({*registration.remove, *gone} - set(plan.registered))
     for name in plan.removed:

@@ -83,10 +83,9 @@ class Searcher:
         entries, stale = [], []
         for capability, packed in upserts:
             indexed = self.index.entries.get(capability.name)
-            for vector in filter(None, (packed, indexed.packed if indexed else None)):
-                if is_current(vector, self._embedder.model, capability):
-                    entries.append(IndexedCapability.of(capability, vector))
-                    break
+            at_hand = filter(None, (packed, indexed.packed if indexed else None))
+            if vector := next((each for each in at_hand if is_current(each, self._embedder.model, capability)), None):
+                entries.append(IndexedCapability.of(capability, vector))
             else:
                 stale.append(capability)
         return entries, stale

@@ -39,17 +39,16 @@ async def by_name(request: RoutingRequest, name: str) -> Choice:
 
 def by_rule(request: RoutingRequest) -> Choice | None:
     """The first rule that holds. If its capability cannot be used, nothing is called in its place."""
-    task, rules = request.task, request.settings.rules
-    text = plain(request.text) if rules else ""
-    for rule in rules:
-        if (
-            rule.tag in (None, *task.tags)
-            and rule.source in (None, task.source)
-            and rule.principal in (None, request.principal)
-            and rule.matches(text)
-        ):
-            break
-    else:
+    task, text = request.task, plain(request.text) if request.settings.rules else ""
+    holding = (
+        rule
+        for rule in request.settings.rules
+        if rule.tag in (None, *task.tags)
+        and rule.source in (None, task.source)
+        and rule.principal in (None, request.principal)
+        and rule.matches(text)
+    )
+    if (rule := next(holding, None)) is None:
         return None
     conditions = rule.model_dump(include={"tag", "source", "principal", "pattern"}, exclude_none=True)
     why = "rule: " + ", ".join(f"{name} {value}" for name, value in conditions.items())

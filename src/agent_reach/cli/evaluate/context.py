@@ -28,11 +28,11 @@ class Case:
     body: bytes
     content_type: str
     request: str
-    wanted: list[str]
-    needs_all: bool  # or else any one of `wanted` will do
+    answers: list[str]
+    needs_all: bool  # or else any one of `answers` will do
 
     def survives_in(self, text: str) -> bool:
-        found = (each in text or json.dumps(each, ensure_ascii=False)[1:-1] in text for each in self.wanted)
+        found = (each in text or json.dumps(each, ensure_ascii=False)[1:-1] in text for each in self.answers)
         return all(found) if self.needs_all else any(found)
 
 
