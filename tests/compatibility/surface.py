@@ -13,6 +13,7 @@ import json
 import pkgutil
 import sys
 import typing
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import click
@@ -50,9 +51,15 @@ def reach(*arguments):
     printed = io.StringIO()
     with mock.patch.object(sys, "argv", ["reach", *arguments]), contextlib.redirect_stdout(printed):
         try:
-            cli.main()
+            in_thread(cli.main)
         except SystemExit as stopped:
             return int(stopped.code or 0), printed.getvalue()
+
+
+def in_thread(function, *arguments):
+    """For whatever calls `asyncio.run`, which would unset the event loop that pytest keeps in the main thread."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function, *arguments).result()
 
 
 def module_globals():
