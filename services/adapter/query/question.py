@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from agent_reach.adapter.query.term_search import SearchTerm, fold
 from agent_reach.adapter.query.vocabulary import ERROR_TERMS, FILLER, NEGATIONS, SENSES, SUPERLATIVES, TIME_WORDS
 from agent_reach.shared.text.keywords import CJK, terms
 
+K = TypeVar("K")
 #: The terms of field names that would answer a word, and how surely.
 Senses = dict[str, float]
 
@@ -153,12 +154,16 @@ def _senses(word: str) -> Senses:
     return senses
 
 
+def highest(weights: Iterable[tuple[K, float]]) -> dict[K, float]:
+    """Each key with the highest of its weights."""
+    found: dict[K, float] = {}
+    for key, weight in weights:
+        found[key] = max(found.get(key, 0), weight)
+    return found
+
+
 def _merged(words: Iterable[tuple[Word, float]]) -> Senses:
-    senses: Senses = {}
-    for word, nearness in words:
-        for term, weight in word.senses.items():
-            senses[term] = max(senses.get(term, 0), weight * nearness)
-    return senses
+    return highest((term, weight * nearness) for word, nearness in words for term, weight in word.senses.items())
 
 
 def _argument_text(arguments: Mapping[str, Any]) -> str:

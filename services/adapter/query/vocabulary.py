@@ -1,6 +1,6 @@
 """How people ask, in English and Chinese, for what APIs name in English. Model-written."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 
 from agent_reach.shared.text.keywords import terms
 
@@ -143,27 +143,20 @@ ERROR_TERMS = frozenset(terms("error fail failure exception fatal panic crash"))
 NEGATIONS = frozenset(terms("no not never none without cannot nor t out 不 没 无 未 非 否"))
 
 
-def _senses() -> dict[str, frozenset[str]]:
-    senses: dict[str, set[str]] = defaultdict(set)
-    for line in _SENSES.strip().splitlines():
+def _rows(table: str) -> Iterator[tuple[list[str], frozenset[str]]]:
+    for line in table.strip().splitlines():
         asked, _, named = line.partition(":")
-        for word in asked.split():
-            senses[terms(word)[0] if word.isascii() else word].update(terms(named))
-    return {word: frozenset(named) for word, named in senses.items()}
-
-
-def _superlatives() -> dict[str, list[tuple[int, frozenset[str]]]]:
-    superlatives = defaultdict(list)
-    for line in _EXTREMES.strip().splitlines():
-        asked, _, named = line.partition(":")
-        *words, sign = asked.split()
-        for word in words:
-            superlatives[word].append((int(sign + "1"), frozenset(terms(named))))
-    return dict(superlatives)
+        yield asked.split(), frozenset(terms(named))
 
 
 #: By stem, or by whole word in Chinese.
-SENSES = _senses()
+SENSES: dict[str, set[str]] = {}
+for _words, _named in _rows(_SENSES):
+    for _word in _words:
+        SENSES.setdefault(terms(_word)[0] if _word.isascii() else _word, set()).update(_named)
 #: By whole word.
-SUPERLATIVES = _superlatives()
+SUPERLATIVES: dict[str, list[tuple[int, frozenset[str]]]] = {}
+for (*_words, _sign), _named in _rows(_EXTREMES):
+    for _word in _words:
+        SUPERLATIVES.setdefault(_word, []).append((int(_sign + "1"), _named))
 TIME_WORDS = frozenset(terms(_TIME))

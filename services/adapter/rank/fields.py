@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TypeVar
 
 from agent_reach.adapter.parse.shape import Column, Table, key_terms
-from agent_reach.adapter.query.question import Question
+from agent_reach.adapter.query.question import Question, highest
 from agent_reach.shared.text.keywords import terms
 
 T = TypeVar("T")
@@ -56,21 +56,14 @@ def weigh(columns: list[Column], question: Question) -> None:
 def _named(key: str, asked: dict[str, list[tuple[int, float]]]) -> Naming:
     """A key with words that nobody asked for is named less surely."""
     words = key_terms(key)
-    found: Naming = {}
-    for word in asked.keys() & words:
-        share = 0.55 + 0.45 * sum(each in asked for each in words) / len(words)
-        for number, weight in asked[word]:
-            found[number] = max(found.get(number, 0), weight * share)
-    return found
+    share = 0.55 + 0.45 * sum(each in asked for each in words) / max(len(words), 1)
+    return highest((number, weight * share) for word in words for number, weight in asked.get(word, ()))
 
 
 def _around(parent: tuple[str, ...], named: dict[str, Naming]) -> Naming:
     """The objects that lead to a field name it too, the nearest most."""
-    found: Naming = {}
-    for gap, key in enumerate(reversed(parent)):
-        for number, weight in named[key].items():
-            found[number] = max(found.get(number, 0), weight * 0.6**gap)
-    return found
+    keys = enumerate(reversed(parent))
+    return highest((number, weight * 0.6**gap) for gap, key in keys for number, weight in named[key].items())
 
 
 def _tally(counts: Counter[T], namings: dict[T, Naming]) -> Counter[int]:

@@ -3,7 +3,6 @@
 import math
 import re
 from array import array
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -33,7 +32,7 @@ class Prose:
         self._question = question
         self._starts = array("q", _starts(text, longest=min(480, max(48, room_tokens * 2))))
         self._starts.append(len(text))
-        self._headings = array("q")
+        self._headings = array("q")  # for each sentence, the heading above it, or -1
         self._anchors = array("q")  # for each sentence, the heading or header row that it needs, or -1
         self._paragraphs = array("q")
         self._scores = self._scored(self._laid_out())
@@ -60,7 +59,7 @@ class Prose:
                 if self.duplicates >= _MOST_DUPLICATES:
                     return
                 continue
-            group = [each for each in dict.fromkeys((self._heading_of(at), anchor, at)) if each not in given]
+            group = [each for each in dict.fromkeys((self._headings[at], anchor, at)) if each not in given]
             given.update(group)
             yield (float(self._scores[at]) + 1) / top, group
 
@@ -77,10 +76,6 @@ class Prose:
         excerpt = "".join(parts)
         return excerpt if len(excerpt) == len(self.text) else excerpt.strip()
 
-    def _heading_of(self, at: int) -> int:
-        place = bisect_right(self._headings, at)
-        return self._headings[place - 1] if place else -1
-
     def _laid_out(self) -> list[str]:
         """Notes the headings, tables and paragraphs, and gives the sentences folded."""
         folded = []
@@ -92,11 +87,12 @@ class Prose:
             if starts_line:
                 fenced ^= sentence.startswith("```")
                 if not fenced and _HEADING.match(sentence):
-                    self._headings.append(heading := at)
+                    heading = at
                 if not sentence.startswith("|"):
                     header = -1
                 elif header < 0:
                     header = at
+            self._headings.append(heading)
             self._anchors.append(max(heading, header))
             self._paragraphs.append(paragraph)
             folded.append(fold(sentence))

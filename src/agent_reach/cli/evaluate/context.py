@@ -118,7 +118,6 @@ def _cases(path: Path, top: Path) -> Iterator[Case]:
 
 def _tried(case: Case, budget: int) -> Trial:
     from agent_reach.adapter.fit import fit
-    from agent_reach.shared.contracts.output_profile import OutputProfile
     from agent_reach.shared.text.tokens import count_tokens
 
     started = time.process_time()
@@ -127,8 +126,6 @@ def _tried(case: Case, budget: int) -> Trial:
         content_type=case.content_type,
         capability="evaluation.case",
         request=case.request,
-        arguments={},
-        profile=OutputProfile(),
         budget_tokens=budget,
         more=_HANDLE,
     )

@@ -108,7 +108,6 @@ async def _figures(folder: Path, settings: "Settings", min_score: float | None) 
 def _shown(hits: object, question: str, answers: list[str]) -> bool:
     from agent_reach.adapter.fit import fit
     from agent_reach.shared.contracts import wire
-    from agent_reach.shared.contracts.output_profile import OutputProfile
     from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS
     from agent_reach.shared.state import results
 
@@ -118,7 +117,6 @@ def _shown(hits: object, question: str, answers: list[str]) -> bool:
         capability="knowledge.evaluation",
         request="",
         arguments={"query": question},
-        profile=OutputProfile(),
         budget_tokens=DEFAULT_BUDGET_TOKENS,
         more=results.new_handle(),
     )
