@@ -2,12 +2,13 @@
 
 import asyncio
 import datetime
+import threading
 
 import pytest
 from pydantic import BaseModel
 
-from agent_reach import InvalidInput, Mesh, ReachError, Registry
-from tests.support import eventually
+from agent_reach import InvalidInput, Mesh, ReachError, Registry, TaskContext
+from tests.support import eventually, unique
 
 registry = Registry()
 
@@ -92,6 +93,41 @@ async def test_a_cancelled_task_that_was_queued_never_starts(mesh):
     serving.cancel()
     await asyncio.wait([serving])
     assert (await mesh.call("turn", {"number": 4})).error.code == "unavailable"
+
+
+@pytest.mark.parametrize("first_ends_by", ["deadline", "cancel"])
+@pytest.mark.parametrize(("ends_by", "ending"), [("deadline", "timed_out"), ("cancel", "cancelled")])
+async def test_a_call_that_ends_behind_an_abandoned_thread_never_ran(mesh, first_ends_by, ends_by, ending):
+    name, started, release, one_at_a_time = unique("blocking."), {}, threading.Event(), Registry()
+
+    @one_at_a_time.register(name=name, summary="Blocks its thread", concurrency=1)
+    def block(number: int, task: TaskContext) -> int:
+        started[number] = task
+        release.wait(60)
+        return number
+
+    async def submit(number, timeout_s):
+        return await mesh.submit(capability=name, arguments={"number": number}, timeout_s=timeout_s)
+
+    async with mesh.serving(one_at_a_time):
+        try:
+            first = await submit(1, 1.5 if first_ends_by == "deadline" else 60)
+            await eventually(lambda: started)
+            if first_ends_by == "cancel":
+                await first.cancel()
+            await eventually(lambda: started[1].cancelled)
+            second = await submit(2, 1 if ends_by == "deadline" else 60)
+            if ends_by == "cancel":
+                await second.outcome(wait_s=0.5)  # a provider that thought it had room would claim it meanwhile
+                await second.cancel()
+            outcome = await second.outcome()
+        finally:
+            release.set()
+        third = await mesh.call(name, {"number": 3})
+
+    assert (await first.outcome()).error.code == "outcome_unknown"
+    assert (outcome.status, outcome.error.code) == (ending, "deadline" if ends_by == "deadline" else "cancelled")
+    assert (third.result, list(started)) == (3, [1, 3])
 
 
 def test_the_summary_defaults_to_the_first_line_of_the_docstring():

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import inspect
 import time
 from collections.abc import AsyncIterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -27,22 +29,55 @@ IDLE_WAIT_S = 5
 REPORT_EVERY_S = 0.05
 
 
-async def perform(function: Function, job: ClaimedCall, task: TaskContext, threads: Executor) -> Any | Error:
+class _Slots:
+    """Runs the calls of one function, at most `concurrency` at once.
+
+    A thread cannot be stopped, so a sync function keeps its slot until it returns, even after its task has ended. A
+    call is claimed only for a free slot, so none waits here: the mesh takes a claimed call to have started.
+    """
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.name = function.capability.name
+        self.threads = ThreadPoolExecutor(function.concurrency, self.name)
+        self.waiting = True  # whether calls may be waiting
+        self._holders: dict[asyncio.Future[Any], TaskContext] = {}
+
+    async def free(self) -> int:
+        """Wait for a free slot, and return how many there are."""
+        while not (free := self.function.concurrency - len(set(self._holders.values()))):
+            await asyncio.wait(self._holders, return_when=asyncio.FIRST_COMPLETED)
+        return free
+
+    def hold(self, task: TaskContext, *, until: asyncio.Future[Any]) -> None:
+        self._holders[until] = task
+        until.add_done_callback(self._holders.pop)
+
+    async def run(self, bound: dict[str, Any], task: TaskContext) -> Any:
+        work = partial(self.function.function, **bound, **dict.fromkeys(self.function.context_parameters, task))
+        if inspect.iscoroutinefunction(work):
+            return await work()
+        thread = asyncio.wrap_future(self.threads.submit(copy_context().run, work))
+        self.hold(task, until=thread)
+        result = await asyncio.shield(thread)
+        return await result if inspect.isawaitable(result) else result
+
+
+async def _perform(slots: _Slots, job: ClaimedCall, task: TaskContext) -> Any | Error:
     """The function's result as JSON values. Whatever goes wrong becomes a structured failure."""
     try:
-        bound = function.bind(job.arguments)
+        bound = slots.function.bind(job.arguments)
     except InvalidInput as error:
         return Error(code=Code.INVALID_ARGUMENT, message=str(error))
     try:
-        encoded = wire.dump_json(await function.run(bound, task, threads))
+        encoded = wire.dump_json(await slots.run(bound, task))
         if len(encoded) > limits.RESULT_BYTES - limits.KB:
             return _too_large(job, f"the limit is {limits.RESULT_BYTES // limits.MB} MB.")
         return wire.load_json(encoded)
     except (Exception, SystemExit) as error:
         log.warning("provider_raised", capability=job.capability, task_id=job.task_id, exc_info=error)
-        return Error(
-            code=Code.UPSTREAM_ERROR, message=f"{job.capability} raised {type(error).__name__}: {error}"[:2000]
-        )
+        message = f"{job.capability} raised {type(error).__name__}: {error}"
+        return Error(code=Code.UPSTREAM_ERROR, message=message[:2000])
 
 
 def _too_large(job: ClaimedCall, why: str) -> Error:
@@ -71,13 +106,11 @@ class Provider:
             beating.spawn(repeat("send heartbeats", self._beat_in_turn))
             try:
                 await transport.register(capabilities=[each.capability.as_json() for each in self._functions])
-                for function in self._functions:
+                for slots in map(_Slots, self._functions):
                     if isinstance(self._link, KafkaLink):
-                        await stack.enter_async_context(self._link.subscribed(function.capability.name))
-                    threads = ThreadPoolExecutor(function.concurrency, function.capability.name)
-                    stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-                    lane = _Lane(function, threads)
-                    claiming.spawn(repeat(f"claim {function.capability.name}", partial(self._claim_next, lane)))
+                        await stack.enter_async_context(self._link.subscribed(slots.name))
+                    stack.callback(slots.threads.shutdown, wait=False)
+                    claiming.spawn(repeat(f"claim {slots.name}", partial(self._claim_next, slots)))
                 yield
             finally:
                 await self._drain(claiming, drain_s)
@@ -94,32 +127,28 @@ class Provider:
         finally:
             await self._work.cancel()
 
-    async def _claim_next(self, lane: "_Lane") -> None:
-        await lane.room.wait()
-        if not lane.waiting:
-            await self._link.wait_for_work(lane.function.capability.name, IDLE_WAIT_S)
+    async def _claim_next(self, slots: _Slots) -> None:
+        await slots.free()
+        if not slots.waiting:
+            await self._link.wait_for_work(slots.name, IDLE_WAIT_S)
         # Not cancelled by a drain: the calls in an answer that nobody reads would be lost.
-        await asyncio.shield(self._work.spawn(self._claim(lane)))
+        await asyncio.shield(self._work.spawn(self._claim(slots)))
 
-    async def _claim(self, lane: "_Lane") -> None:
-        limit = min(lane.free, 1000)
-        claimed = await self._link.claim(
-            Claim(provider=self._id, capability=lane.function.capability.name, limit=limit)
-        )
-        lane.waiting = claimed.waiting
+    async def _claim(self, slots: _Slots) -> None:
+        claim = Claim(provider=self._id, capability=slots.name, limit=min(await slots.free(), 1000))
+        claimed = await self._link.claim(claim)
+        slots.waiting = claimed.waiting
+        on_report = partial(asyncio.get_running_loop().call_soon_threadsafe, self._beat_now.set)
         for job in claimed.jobs:
-            lane.use(1)
-            self._work.spawn(self._serve(lane, job)).add_done_callback(lambda _: lane.use(-1))
+            task = TaskContext(job, self._owner, on_report)
+            slots.hold(task, until=self._work.spawn(self._serve(slots, job, task)))
 
-    async def _serve(self, lane: "_Lane", job: ClaimedCall) -> None:
-        task = TaskContext(
-            job, self._owner, partial(asyncio.get_running_loop().call_soon_threadsafe, self._beat_now.set)
-        )
+    async def _serve(self, slots: _Slots, job: ClaimedCall, task: TaskContext) -> None:
         context.serving.set(task)
         try:
             # Heartbeats move this limit, to 0 once the task has ended. It also holds if the mesh cannot be reached.
             async with asyncio.timeout(job.expires_in_s) as self._running[task]:
-                result = await perform(lane.function, job, task, lane.threads)
+                result = await _perform(slots, job, task)
                 if task.unsent:
                     with contextlib.suppress(Unavailable):
                         await self._beat()
@@ -135,9 +164,8 @@ class Provider:
 
     async def _reply(self, job: ClaimedCall, result: Any | Error) -> None:
         said = {"error": result} if isinstance(result, Error) else {"result": result}
-        await retry_while_unavailable(
-            partial(self._link.complete, Reply(task_id=job.task_id, version=job.version, **said))
-        )
+        reply = Reply(task_id=job.task_id, version=job.version, **said)
+        await retry_while_unavailable(partial(self._link.complete, reply))
 
     async def _beat_in_turn(self) -> None:
         await asyncio.sleep(REPORT_EVERY_S)
@@ -150,32 +178,12 @@ class Provider:
     async def _beat(self) -> None:
         async with self._beating:
             sent = {task: list(task.unsent.copy()) for task in self._running}
-            pulse = await self._link.heartbeat(
-                Heartbeat(
-                    provider=self._id,
-                    capabilities=[each.capability.name for each in self._functions],
-                    running=[Running(task_id=t.task_id, version=t.version, progress=sent[t]) for t in sent],
-                    leaving=self._leaving,
-                )
-            )
+            running = [Running(task_id=task.task_id, version=task.version, progress=sent[task]) for task in sent]
+            names = [each.capability.name for each in self._functions]
+            beat = Heartbeat(provider=self._id, capabilities=names, running=running, leaving=self._leaving)
+            pulse = await self._link.heartbeat(beat)
         for task, reports in sent.items():
             while reports and task.unsent and task.unsent[0].number <= reports[-1].number:
                 task.unsent.popleft()
             if (limit := self._running.get(task)) and not limit.expired():
                 limit.reschedule(asyncio.get_running_loop().time() + pulse.expires_in_s.get(task.task_id, 0))
-
-
-class _Lane:
-    """One function's room for calls."""
-
-    def __init__(self, function: Function, threads: Executor) -> None:
-        self.function = function
-        self.threads = threads
-        self.free = function.concurrency
-        self.waiting = True  # whether calls may be waiting
-        self.room = asyncio.Event()
-        self.room.set()
-
-    def use(self, places: int) -> None:
-        self.free -= places
-        (self.room.set if self.free else self.room.clear)()

@@ -1,12 +1,8 @@
 """Python functions as capabilities."""
 
-import asyncio
-import contextvars
 import inspect
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
@@ -32,13 +28,6 @@ class Function:
         parsed = wire.validate(self.arguments, arguments)
         named = {field.alias or name: getattr(parsed, name) for name, field in self.arguments.model_fields.items()}
         return named | (parsed.model_extra or {})
-
-    async def run(self, bound: dict[str, Any], task: TaskContext, threads: Executor) -> Any:
-        work = partial(self.function, **bound, **dict.fromkeys(self.context_parameters, task))
-        if inspect.iscoroutinefunction(self.function):
-            return await work()
-        result = await asyncio.get_running_loop().run_in_executor(threads, contextvars.copy_context().run, work)
-        return await result if inspect.isawaitable(result) else result
 
 
 class Registry:
