@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from agent_reach.sdk.context import TaskContext
     from agent_reach.sdk.handle import TaskHandle
     from agent_reach.sdk.registry import Registry
-    from agent_reach.sdk.tools import Toolbox
     from agent_reach.sdk.transport import NoOutcome
     from agent_reach.shared.contracts.capability import Capability
     from agent_reach.shared.contracts.errors import (
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     )
     from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking, Status
     from agent_reach.shared.text.prompt_block import join_contexts
+    from agent_reach.toolbox import Toolbox
 
 __all__ = [
     "Capability",
@@ -53,7 +53,7 @@ _HOMES = (
     "sdk.transport",
     "mesh",
     "shared.text.prompt_block",
-    "sdk.tools",
+    "toolbox",
 )
 
 

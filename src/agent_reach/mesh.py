@@ -6,13 +6,13 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.handle import TaskHandle
 from agent_reach.sdk.registry import Registry
-from agent_reach.sdk.transport import Transport
+from agent_reach.sdk.transport import ProviderTransport, Transport
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
@@ -21,9 +21,6 @@ from agent_reach.shared.contracts.messages import RouteFailed
 from agent_reach.shared.contracts.messages.providers import Delegation
 from agent_reach.shared.contracts.outcome import Outcome, Ranking, Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Search, Task, new_id
-
-if TYPE_CHECKING:
-    from agent_reach.sdk.provider_transports import Link
 
 StrPath = str | os.PathLike[str]
 
@@ -45,7 +42,8 @@ class Subtask(TaskOptions, total=False):
 
 #: What to do about `no_route`: call this capability with the same text, or this function with the outcome.
 Otherwise = str | Callable[[Outcome], Awaitable[Outcome]]
-Opener = Callable[[contextlib.AsyncExitStack], Awaitable[tuple[Transport, "Link"]]]
+Connection = tuple[Transport, ProviderTransport]
+Opener = Callable[[contextlib.AsyncExitStack], Awaitable[Connection]]
 
 
 class Mesh:
@@ -59,7 +57,7 @@ class Mesh:
         self._opener = opener
         self._registry = registry
         self._stack = contextlib.AsyncExitStack()
-        self._open: tuple[Transport, Link] | None = None
+        self._open: Connection | None = None
 
     @classmethod
     def connect(cls, url: str | None = None, *, api_key: str | None = None, prefix: str | None = None) -> Self:
@@ -74,21 +72,20 @@ class Mesh:
             raise InvalidInput(f'"{url}" should start with http://, https:// or kafka://.', field="url")
         api_key = api_key or os.environ.get("REACH_API_KEY")
 
-        async def over_http(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
+        async def over_http(stack: contextlib.AsyncExitStack) -> Connection:
             from agent_reach.sdk.http import HttpTransport
-            from agent_reach.sdk.provider_transports import HttpLink
 
             transport = await stack.enter_async_context(HttpTransport.open(url, api_key))
-            return transport, HttpLink(transport.request)
+            return transport, transport
 
-        async def over_kafka(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
+        async def over_kafka(stack: contextlib.AsyncExitStack) -> Connection:
             from agent_reach.sdk.kafka import KafkaTransport
             from agent_reach.shared.settings import read_settings
 
             settings = read_settings(None, kafka=address.rstrip("/"), **({} if prefix is None else {"prefix": prefix}))
             opening = KafkaTransport.open(settings.kafka or "", settings.prefix, settings.kafka_options, api_key)
             transport = await stack.enter_async_context(opening)
-            return transport, transport.link
+            return transport, transport
 
         return cls(over_kafka if scheme == "kafka" else over_http)
 
@@ -105,7 +102,7 @@ class Mesh:
         files = [catalog] if isinstance(catalog, str | os.PathLike) else list(catalog)
         given = {name: value for name, value in {"catalog": files, "data": data}.items() if value}
 
-        async def in_process(stack: contextlib.AsyncExitStack) -> tuple[Transport, "Link"]:
+        async def in_process(stack: contextlib.AsyncExitStack) -> Connection:
             from agent_reach import host
             from agent_reach.shared.settings import load_settings
 
@@ -139,7 +136,7 @@ class Mesh:
         **options: Unpack[TaskOptions],
     ) -> Outcome:
         """Have the mesh find and call whatever can do what `text` says."""
-        return await self._run(_task(text, None, arguments, options), otherwise)
+        return await self._run(_task(text=text, arguments=arguments, **options), otherwise)
 
     async def call(
         self,
@@ -151,12 +148,12 @@ class Mesh:
         **options: Unpack[TaskOptions],
     ) -> Outcome:
         """Call a capability by name. `text` says what the result is wanted for, which guides what is kept of it."""
-        return await self._run(_task(text, capability, arguments, options), otherwise)
+        return await self._run(_task(text=text, capability=capability, arguments=arguments, **options), otherwise)
 
     async def gather(self, *subtasks: str | Subtask, **options: Unpack[TaskOptions]) -> list[Outcome]:
         """Run tasks at once, each given as its text or its fields. One that misses `timeout_s` is `timed_out`."""
         fields = [{**options, **({"text": each} if isinstance(each, str) else each)} for each in subtasks]
-        return await asyncio.gather(*(self._run(task, None) for task in [_task(None, None, None, f) for f in fields]))
+        return await asyncio.gather(*map(self._run, [_task(**each) for each in fields]))
 
     async def broadcast(
         self,
@@ -173,8 +170,8 @@ class Mesh:
             raise TooLarge(f'A broadcast reaches fewer than 100 capabilities, and "{tag}" has more.', field="tag")
         if parent := self._parent:
             names = [name for name in names if name != parent.capability]
-        options = {"timeout_s": timeout_s, "budget_tokens": budget_tokens}
-        outcomes = await asyncio.gather(*(self._run(_task(text, name, arguments, options), None) for name in names))
+        fields = {"text": text, "arguments": arguments, "timeout_s": timeout_s, "budget_tokens": budget_tokens}
+        outcomes = await asyncio.gather(*(self._run(_task(capability=name, **fields)) for name in names))
         return dict(zip(names, outcomes, strict=True))
 
     async def submit(
@@ -186,7 +183,7 @@ class Mesh:
         **options: Unpack[TaskOptions],
     ) -> TaskHandle:
         """Return as soon as the mesh has accepted the task."""
-        return await self._submit(_task(text, capability, arguments, options))
+        return await self._submit(_task(text=text, capability=capability, arguments=arguments, **options))
 
     def attach(self, task_id: str) -> TaskHandle:
         """The handle of a task that any process submitted."""
@@ -198,9 +195,8 @@ class Mesh:
 
     async def search(self, text: str, *, limit: int = 5, tags: Sequence[str] = (), schemas: bool = False) -> Ranking:
         """Rank the capabilities for a request, without calling any. `schemas` adds their `parameters`."""
-        return await self._transport.search(
-            wire.validate(Search, {"text": text, "limit": limit, "tags": tags, "schemas": schemas})
-        )
+        search = wire.validate(Search, {"text": text, "limit": limit, "tags": tags, "schemas": schemas})
+        return await self._transport.search(search)
 
     async def register(self, *capabilities: Capability | Mapping[str, Any]) -> None:
         """Add or replace capabilities, all or none, and return once they are routable."""
@@ -218,12 +214,12 @@ class Mesh:
 
         return Provider(self._connection[1], registry, self).running(self._transport, drain_s=drain_s)
 
-    async def _run(self, task: Task, otherwise: Otherwise | None) -> Outcome:
+    async def _run(self, task: Task, otherwise: Otherwise | None = None) -> Outcome:
         outcome = await (await self._submit(task)).outcome() if self._parent else await self._transport.run(task)
         if otherwise is None or outcome.status != Status.NO_ROUTE:
             return outcome
         if isinstance(otherwise, str):
-            return await self._run(task.model_copy(update={"task_id": new_id(), "capability": otherwise}), None)
+            return await self._run(task.model_copy(update={"task_id": new_id(), "capability": otherwise}))
         return await otherwise(outcome)
 
     async def _submit(self, task: Task) -> TaskHandle:
@@ -244,18 +240,15 @@ class Mesh:
         return self._connection[0]
 
     @property
-    def _connection(self) -> tuple[Transport, "Link"]:
+    def _connection(self) -> Connection:
         if self._open is None:
             raise ReachError("The mesh is not open; use it inside `async with`.")
         return self._open
 
 
-def _task(
-    text: str | None, capability: str | None, arguments: Mapping[str, Any] | None, options: Mapping[str, Any]
-) -> Task:
+def _task(arguments: Any = None, **fields: Any) -> Task:
     # Through JSON, so that dates and models become what a tool will get, and every transport refuses the same input.
-    fields = {"text": text, "capability": capability, "arguments": arguments and dict(arguments), **options}
-    encoded = wire.dump_json({"task_id": new_id(), **fields})
+    encoded = wire.dump_json({"task_id": new_id(), "arguments": arguments and dict(arguments), **fields})
     if len(encoded) > limits.TASK_BYTES:
         raise TooLarge(f"The task has {len(encoded):,} bytes; the limit is {limits.TASK_BYTES:,}.")
     return wire.validate(Task, wire.parse_json(encoded))

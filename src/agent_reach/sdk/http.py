@@ -5,18 +5,20 @@ import io
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
+from functools import partial
 from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
+from aiohttp import ClientResponse
 
-from agent_reach.sdk.transport import GRACE_S, NoOutcome
+from agent_reach.sdk.transport import GRACE_S, HEARTBEAT_TIMEOUT_S, NoOutcome, follow
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.bus.requests import PATIENCE_S
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound, ReachError, Unavailable
-from agent_reach.shared.contracts.messages import Action, Problem, RouteFailed
-from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
+from agent_reach.shared.contracts.messages import Action, Problem, Reply, RouteFailed, providers
+from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
 
 POLL_S = 20  # short enough for a proxy's idle limit
@@ -51,11 +53,11 @@ class HttpTransport:
         # The first wait is short of the deadline, so that a mesh that hangs is noticed by then.
         wait_s = min(POLL_S, (task.timeout_s or DEFAULT_TIMEOUT_S) / 2)
         outcome = Outcome.model_validate(await self._post_task(task, {"wait_s": wait_s}))
-        return await self._follow(outcome, None, final=False)
+        return await follow(outcome, partial(self._poll, final=False), None, final=False)
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
         outcome = Outcome.model_validate(await self.request("GET", f"/v1/tasks/{quote(task_id, safe='')}"))
-        return await self._follow(outcome, wait_s, final=final)
+        return await follow(outcome, partial(self._poll, final=final), wait_s, final=final)
 
     async def act(self, task_id: str, action: Action) -> Outcome:
         return Outcome.model_validate(await self.request("POST", f"/v1/tasks/{quote(task_id, safe='')}/{action}"))
@@ -91,24 +93,41 @@ class HttpTransport:
     async def register(self, *, capabilities: list[dict[str, Any]]) -> object:
         return await self.request("PUT", "/v1/capabilities", {"capabilities": capabilities}, timeout_s=REGISTER_S)
 
+    async def wait_for_work(self, capability: str, wait_s: float) -> None:
+        claim = providers.Claim(provider="-", capability=capability, limit=0, wait_s=wait_s)
+        await self.request("POST", "/v1/providers/claim", claim, timeout_s=wait_s + PATIENCE_S)
+
+    async def claim(self, claim: providers.Claim) -> providers.Claimed:
+        return providers.Claimed.model_validate(await self.request("POST", "/v1/providers/claim", claim))
+
+    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply:
+        answer = await self.request("POST", "/v1/providers/heartbeat", beat, timeout_s=HEARTBEAT_TIMEOUT_S)
+        return providers.HeartbeatReply.model_validate(answer)
+
+    async def complete(self, reply: Reply) -> None:
+        await self.request("POST", "/v1/providers/complete", reply)
+
+    async def delegate(self, delegation: providers.Delegation) -> providers.Delegated:
+        return providers.Delegated.model_validate(await self.request("POST", "/v1/providers/delegate", delegation))
+
     async def request(
         self, method: str, path: str, body: Any = None, *, query: Any = None, timeout_s: float = PATIENCE_S + GRACE_S
     ) -> Any:
         """Send JSON and return the JSON answer. Raises the `ReachError` that the gateway reports."""
-        data = None if body is None else aiohttp.BytesIOPayload(io.BytesIO(wire.dump_json(body)), content_type=_JSON)
         limit = aiohttp.ClientTimeout(total=max(timeout_s, 0.001), ceil_threshold=float("inf"))
-        async with self.stream(method, path, data=data, params=query, timeout=limit) as response:
+        async with self.stream(method, path, body, params=query, timeout=limit) as response:
             if wire.FORMAT_HEADER not in response.headers:
                 raise ReachError(f"{self._url} answered, but not as a gateway does.")
             return wire.load_json(await response.read())
 
     @contextlib.asynccontextmanager
-    async def stream(self, method: str, path: str, **sending: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def stream(self, method: str, path: str, body: Any = None, **sending: Any) -> AsyncIterator[ClientResponse]:
         """A successful answer, still to be read. Unless `sending` has a timeout, only silence is limited."""
+        data = None if body is None else aiohttp.BytesIOPayload(io.BytesIO(wire.dump_json(body)), content_type=_JSON)
         silence = aiohttp.ClientTimeout(sock_connect=PATIENCE_S, sock_read=PATIENCE_S + GRACE_S)
         sending = {"timeout": silence, "read_bufsize": limits.RECORD_BYTES, "allow_redirects": False, **sending}
         try:
-            async with self._session.request(method, self._url + path, **sending) as response:
+            async with self._session.request(method, self._url + path, data=data, **sending) as response:
                 if response.content_type == "application/problem+json":
                     raise wire.decode(Problem, await response.read()).as_exception()
                 if response.status >= 300:
@@ -149,12 +168,6 @@ class HttpTransport:
             raise Unavailable(str(answer)) from answer
         return answer
 
-    async def _follow(self, outcome: Outcome, wait_s: float | None, *, final: bool) -> Outcome:
-        leave_at = float("inf") if wait_s is None else time.time() + wait_s
-        while (outcome.status == Status.PENDING or (final and not outcome.final)) and time.time() < leave_at:
-            outcome = await self._poll(outcome, leave_at, final=final)
-        return outcome
-
     async def _poll(self, outcome: Outcome, leave_at: float, *, final: bool) -> Outcome:
         give_up_at = time.time() + (outcome.expires_in_s or 0) + GRACE_S
 
@@ -170,7 +183,7 @@ class HttpTransport:
             raise NoOutcome.of(outcome.task_id, str(error)) from error
 
 
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[bytes, bytes]]:
+async def _events(response: ClientResponse) -> AsyncIterator[tuple[bytes, bytes]]:
     """The name and data of the gateway's server-sent events, whose data is always one line."""
     name = b""
     async for line in response.content:

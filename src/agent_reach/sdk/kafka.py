@@ -1,24 +1,26 @@
-"""The mesh through its Kafka topics alone: no gateway, no Redis and no consumer group."""
+"""The mesh through its Kafka topics alone. A caller needs no gateway, no Redis and no consumer group."""
 
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
-from agent_reach.sdk.provider_transports import KafkaLink
-from agent_reach.sdk.transport import GRACE_S, NoOutcome
+from agent_reach.sdk.transport import GRACE_S, HEARTBEAT_TIMEOUT_S, NoOutcome, follow
 from agent_reach.shared.auth.keys import ApiKey
 from agent_reach.shared.background import Background, retry_while_unavailable
-from agent_reach.shared.bus import Bus
+from agent_reach.shared.bus import Bus, Record
+from agent_reach.shared.bus.consumer import Consumer
 from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.requests import PATIENCE_S, Requests, Send
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
-from agent_reach.shared.contracts.messages import Action, RouteFailed
-from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking, Status
+from agent_reach.shared.contracts.messages import Action, Reply, RouteFailed, providers
+from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
 from agent_reach.shared.contracts.topics import Topic, Topics
@@ -35,7 +37,7 @@ class KafkaTransport:
         self._outcomes = outcomes
         self._requests = Requests(send, answers, topics)
         self._catalog_offset = 0
-        self.link = KafkaLink(bus, send, topics, self._requests)
+        self._work: dict[str, asyncio.Event] = defaultdict(asyncio.Event)  # by capability
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -72,12 +74,12 @@ class KafkaTransport:
             # Most tasks end long before this. For the rest, ask whether the mesh is there, and for the real deadline.
             outcome = await _next(notices, deadline - timeout_s / 2)
             if outcome is None:
-                outcome = await self._notice_or_sign_of_life(task_id, notices, deadline)
-            return _unless_conflict(await self._follow(outcome, notices, None, final=False))
+                outcome = await self._notice_or_status(task_id, notices, deadline)
+            return _unless_conflict(await follow(outcome, partial(self._update, notices), None, final=False))
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
         with self._outcomes.expecting(task_id) as notices:
-            return await self._follow(await self.act(task_id, "attach"), notices, wait_s, final=final)
+            return await follow(await self.act(task_id, "attach"), partial(self._update, notices), wait_s, final=final)
 
     async def act(self, task_id: str, action: Action, *, patience_s: float = PATIENCE_S) -> Outcome:
         return Outcome.model_validate(await self._requests.query(task_id=task_id, action=action, patience_s=patience_s))
@@ -110,9 +112,43 @@ class KafkaTransport:
         self._catalog_offset = max(self._catalog_offset, receipt.catalog_offset)
         return receipt
 
+    def subscribed(self, capability: str) -> contextlib.AbstractAsyncContextManager[object]:
+        """A record on a capability's topic only says that work waits. The claim decides who gets which call.
+
+        So a provider that is busy or dead holds up none of the calls on its partitions, and no offset waits for a call.
+        """
+
+        async def wake(_record: Record, _inherited: bool) -> None:
+            self._work[capability].set()
+
+        topic = self._topics.agent(capability)
+        return Consumer(self._topics.group("provider", topic), wake, window=500).running(self._bus, topic, drain_s=0)
+
+    async def wait_for_work(self, capability: str, wait_s: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait_s):
+                await self._work[capability].wait()
+        self._work[capability].clear()
+
+    async def claim(self, claim: providers.Claim) -> providers.Claimed:
+        answer = await self._requests.of_gateway(claim=claim, patience_s=HEARTBEAT_TIMEOUT_S + 1)
+        return providers.Claimed.model_validate(answer)
+
+    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply:
+        answer = await self._requests.of_gateway(heartbeat=beat, patience_s=HEARTBEAT_TIMEOUT_S)
+        for capability in (reply := providers.HeartbeatReply.model_validate(answer)).waiting:
+            self._work[capability].set()
+        return reply
+
+    async def complete(self, reply: Reply) -> None:
+        await self._send(self._topics.replies, reply.task_id, wire.dump_json(reply))
+
+    async def delegate(self, delegation: providers.Delegation) -> providers.Delegated:
+        return providers.Delegated.model_validate(await self._requests.of_gateway(delegation=delegation))
+
     async def _publish(self, task: Task, deadline: float) -> None:
-        sealed = {"reply_partition": self._outcomes.partition, "catalog_offset": self._catalog_offset}
-        body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
+        addressed = {"reply_partition": self._outcomes.partition, "catalog_offset": self._catalog_offset}
+        body = task.model_copy(update=addressed).model_dump_json(exclude_none=True).encode()
         try:
             async with asyncio.timeout(deadline - time.time()):
                 await retry_while_unavailable(lambda: self._send(self._topics.tasks, task.task_id or "", body))
@@ -130,7 +166,7 @@ class KafkaTransport:
                     await asyncio.sleep(pause_s := min(pause_s * 2, 0.5))
         raise NoOutcome.of(task_id, "No router took the task from Kafka before its deadline; is the mesh running?")
 
-    async def _notice_or_sign_of_life(self, task_id: str, notices: asyncio.Queue[bytes], deadline: float) -> Outcome:
+    async def _notice_or_status(self, task_id: str, notices: asyncio.Queue[bytes], deadline: float) -> Outcome:
         async def ask() -> None:
             with contextlib.suppress(NoOutcome):
                 notices.put_nowait(wire.dump_json(await self._admitted(task_id, deadline)))
@@ -144,21 +180,16 @@ class KafkaTransport:
             await asking.cancel()
         raise NoOutcome.of(task_id, "Nothing answered on Kafka before the deadline; is the mesh running?")
 
-    async def _follow(
-        self, outcome: Outcome, notices: asyncio.Queue[bytes], wait_s: float | None, *, final: bool
-    ) -> Outcome:
-        leave_at = float("inf") if wait_s is None else time.time() + wait_s
-        while (outcome.status == Status.PENDING or (final and not outcome.final)) and time.time() < leave_at:
-            due = time.time() + (outcome.expires_in_s or 0) + GRACE_S / 2
-            if notice := await _next(notices, min(due, leave_at)):
-                outcome = notice
-            elif time.time() < leave_at:
-                try:  # routing or an approval may have moved the deadline
-                    outcome = await self.act(outcome.task_id, "attach", patience_s=GRACE_S / 2)
-                except (Unavailable, NotFound) as error:
-                    if notices.empty():
-                        raise NoOutcome.of(outcome.task_id, "The mesh stopped answering on Kafka.") from error
-        return outcome
+    async def _update(self, notices: asyncio.Queue[bytes], outcome: Outcome, leave_at: float) -> Outcome:
+        due = time.time() + (outcome.expires_in_s or 0) + GRACE_S / 2
+        if (notice := await _next(notices, min(due, leave_at))) or time.time() >= leave_at:
+            return notice or outcome
+        try:  # routing or an approval may have moved the deadline
+            return await self.act(outcome.task_id, "attach", patience_s=GRACE_S / 2)
+        except (Unavailable, NotFound) as error:
+            if notices.empty():
+                raise NoOutcome.of(outcome.task_id, "The mesh stopped answering on Kafka.") from error
+            return outcome
 
 
 async def _next(notices: asyncio.Queue[bytes], until: float) -> Outcome | None:

@@ -12,9 +12,8 @@ from typing import Any
 
 from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
-from agent_reach.sdk.provider_transports import KafkaLink, Link
 from agent_reach.sdk.registry import Function, Registry
-from agent_reach.sdk.transport import Transport
+from agent_reach.sdk.transport import ProviderTransport, Transport
 from agent_reach.shared.background import Background, repeat, retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge, Unavailable
@@ -85,8 +84,8 @@ def _too_large(job: ClaimedCall, why: str) -> Error:
 
 
 class Provider:
-    def __init__(self, link: Link, registry: Registry, owner: object) -> None:
-        self._link = link
+    def __init__(self, gateway: ProviderTransport, registry: Registry, owner: object) -> None:
+        self._gateway = gateway
         self._functions = list(registry)
         self._owner = owner
         self._id = new_id()
@@ -103,12 +102,12 @@ class Provider:
         async with contextlib.AsyncExitStack() as stack:
             await self._beat()
             stack.push_async_callback(beating.cancel)
-            beating.spawn(repeat("send heartbeats", self._beat_in_turn))
+            beating.spawn(repeat("send heartbeats", self._beat_when_due))
             try:
                 await transport.register(capabilities=[each.capability.as_json() for each in self._functions])
                 for slots in map(_Slots, self._functions):
-                    if isinstance(self._link, KafkaLink):
-                        await stack.enter_async_context(self._link.subscribed(slots.name))
+                    if subscribed := getattr(self._gateway, "subscribed", None):  # only on Kafka
+                        await stack.enter_async_context(subscribed(slots.name))
                     stack.callback(slots.threads.shutdown, wait=False)
                     claiming.spawn(repeat(f"claim {slots.name}", partial(self._claim_next, slots)))
                 yield
@@ -130,13 +129,13 @@ class Provider:
     async def _claim_next(self, slots: _Slots) -> None:
         await slots.free()
         if not slots.waiting:
-            await self._link.wait_for_work(slots.name, IDLE_WAIT_S)
+            await self._gateway.wait_for_work(slots.name, IDLE_WAIT_S)
         # Not cancelled by a drain: the calls in an answer that nobody reads would be lost.
         await asyncio.shield(self._work.spawn(self._claim(slots)))
 
     async def _claim(self, slots: _Slots) -> None:
         claim = Claim(provider=self._id, capability=slots.name, limit=min(await slots.free(), 1000))
-        claimed = await self._link.claim(claim)
+        claimed = await self._gateway.claim(claim)
         slots.waiting = claimed.waiting
         on_report = partial(asyncio.get_running_loop().call_soon_threadsafe, self._beat_now.set)
         for job in claimed.jobs:
@@ -163,11 +162,11 @@ class Provider:
             del self._running[task]
 
     async def _reply(self, job: ClaimedCall, result: Any | Error) -> None:
-        said = {"error": result} if isinstance(result, Error) else {"result": result}
-        reply = Reply(task_id=job.task_id, version=job.version, **said)
-        await retry_while_unavailable(partial(self._link.complete, reply))
+        fields = {"error": result} if isinstance(result, Error) else {"result": result}
+        reply = Reply(task_id=job.task_id, version=job.version, **fields)
+        await retry_while_unavailable(partial(self._gateway.complete, reply))
 
-    async def _beat_in_turn(self) -> None:
+    async def _beat_when_due(self) -> None:
         await asyncio.sleep(REPORT_EVERY_S)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(HEARTBEAT_EVERY_S):
@@ -181,9 +180,9 @@ class Provider:
             running = [Running(task_id=task.task_id, version=task.version, progress=sent[task]) for task in sent]
             names = [each.capability.name for each in self._functions]
             beat = Heartbeat(provider=self._id, capabilities=names, running=running, leaving=self._leaving)
-            pulse = await self._link.heartbeat(beat)
+            reply = await self._gateway.heartbeat(beat)
         for task, reports in sent.items():
             while reports and task.unsent and task.unsent[0].number <= reports[-1].number:
                 task.unsent.popleft()
             if (limit := self._running.get(task)) and not limit.expired():
-                limit.reschedule(asyncio.get_running_loop().time() + pulse.expires_in_s.get(task.task_id, 0))
+                limit.reschedule(asyncio.get_running_loop().time() + reply.expires_in_s.get(task.task_id, 0))

@@ -1,16 +1,19 @@
-"""What `Mesh` needs from a way of reaching the mesh."""
+"""What `Mesh` needs from a connection to the mesh, as a caller and as a provider."""
 
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from agent_reach.shared.contracts.errors import Unavailable
-from agent_reach.shared.contracts.messages import Action, RouteFailed
-from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking
+from agent_reach.shared.contracts.messages import Action, Reply, RouteFailed, providers
+from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
 from agent_reach.shared.contracts.task import Search, Task
 
 #: A running mesh has an outcome within a second of the deadline. The rest is for its way to us.
 GRACE_S = 1.5
+#: A heartbeat that takes longer is sent afresh, perhaps to another replica, well before the leases lapse.
+HEARTBEAT_TIMEOUT_S = 2.5
 
 
 class Transport(Protocol):
@@ -31,8 +34,32 @@ class Transport(Protocol):
     async def register(self, *, capabilities: list[dict[str, Any]]) -> object: ...
 
 
+class ProviderTransport(Protocol):
+    async def wait_for_work(self, capability: str, wait_s: float) -> None:
+        """Return when a call may be waiting, and after `wait_s` at the latest. Safe to cancel."""
+
+    async def claim(self, claim: providers.Claim) -> providers.Claimed: ...
+
+    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply: ...
+
+    async def complete(self, reply: Reply) -> None:
+        """Raises `TooLarge` for a result that this transport cannot carry."""
+
+    async def delegate(self, delegation: providers.Delegation) -> providers.Delegated: ...
+
+
+async def follow(
+    outcome: Outcome, update: Callable[[Outcome, float], Awaitable[Outcome]], wait_s: float | None, *, final: bool
+) -> Outcome:
+    """Wait as `TaskHandle.outcome` does. `update` gives a newer outcome, by the time that it is given at the latest."""
+    leave_at = float("inf") if wait_s is None else time.time() + wait_s
+    while (outcome.status == Status.PENDING or (final and not outcome.final)) and time.time() < leave_at:
+        outcome = await update(outcome, leave_at)
+    return outcome
+
+
 class NoOutcome(Unavailable):
-    """The mesh fell silent on a task that it may have accepted. `Mesh.attach(task_id)` finds the outcome later."""
+    """No outcome came for a task that the mesh may have accepted. `Mesh.attach(task_id)` finds it later."""
 
     code = "no_outcome"
 

@@ -2,37 +2,22 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic import BaseModel
 
+from agent_reach.mesh import Mesh
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
-from agent_reach.shared.contracts.outcome import Outcome, Ranking, Status
+from agent_reach.shared.contracts.outcome import Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, new_id
 from agent_reach.shared.text.function_calling import Format, ToolCall, definition, error_block, function_name
-
-
-class Reach(Protocol):
-    """The part of `Mesh` that a toolbox uses."""
-
-    async def search(self, text: str, *, limit: int, tags: Sequence[str], schemas: bool) -> Ranking: ...
-
-    async def call(
-        self,
-        capability: str,
-        arguments: Mapping[str, Any],
-        *,
-        session: str | None = ...,
-        budget_tokens: int = ...,
-        idempotency_key: str | None = ...,
-    ) -> Outcome: ...
 
 
 class Toolbox:
     """The tools of one conversation. A model can call only those that have been offered to it."""
 
-    def __init__(self, mesh: Reach, *, session: str | None = None, budget_tokens: int = DEFAULT_BUDGET_TOKENS) -> None:
+    def __init__(self, mesh: Mesh, *, session: str | None = None, budget_tokens: int = DEFAULT_BUDGET_TOKENS) -> None:
         self._mesh = mesh
         self._session = session
         self._budget_tokens = budget_tokens
