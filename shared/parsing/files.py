@@ -13,17 +13,21 @@ from agent_reach.shared.parsing.documents import Malformed, line_of, parse_docum
 M = TypeVar("M", bound=BaseModel)
 
 
-def read_text(path: Path) -> str:
-    """Raises `InvalidInput` if the file is missing, unreadable, too large or not UTF-8."""
+def read_bytes(path: Path, limit: int = limits.DOCUMENT_BYTES) -> bytes:
+    """Raises `InvalidInput` if the file is missing, unreadable or too large."""
     try:
         with path.open("rb") as file:
-            data = file.read(limits.DOCUMENT_BYTES + 1)  # a pipe does not tell its size
+            data = file.read(limit + 1)  # a pipe does not tell its size
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {(error.strerror or str(error)).lower()}.") from error
-    if len(data) > limits.DOCUMENT_BYTES:
-        raise TooLarge(f"{path} is larger than the limit of {limits.DOCUMENT_BYTES // limits.MB} MB.")
+    if len(data) > limit:
+        raise TooLarge(f"{path} is larger than the limit of {limit // limits.MB} MB.")
+    return data
+
+
+def read_text(path: Path) -> str:
     try:
-        return data.decode("utf-8-sig")
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8.") from error

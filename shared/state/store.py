@@ -103,11 +103,20 @@ class Store:
         """The embedded Redis frees an expired key only when something looks at it."""
         await self.call("DBSIZE")
 
-    async def unsafe_settings(self) -> list[str]:
-        """How the server falls short of `REQUIRED_SETTINGS`. Managed servers often refuse to say."""
+    async def server_time(self) -> float:
+        seconds, microseconds = await self.call("TIME")
+        return float(seconds + microseconds / 1e6)
+
+    async def server_settings(self) -> dict[Any, Any] | None:
+        """Its values for `REQUIRED_SETTINGS`, or None: managed servers often refuse to say."""
         try:
-            actual = await self.client.config_get(*REQUIRED_SETTINGS)
+            return await self.client.config_get(*REQUIRED_SETTINGS)
         except RedisError:
+            return None
+
+    async def unsafe_settings(self) -> list[str]:
+        """How the server falls short of `REQUIRED_SETTINGS`."""
+        if (actual := await self.server_settings()) is None:
             return ["its settings cannot be read"]
         return [
             f"{name} is {actual.get(name)}, not {wanted}"

@@ -12,6 +12,7 @@ from aiohttp import web
 from local_infra import free_ports
 
 from agent_reach import Mesh
+from agent_reach.cli import reach as reach_command
 from tests.cli.running import finish, on_terminal, run, start
 from tests.support import eventually, unique
 
@@ -244,3 +245,12 @@ async def test_help_imports_nothing_heavy():
     imported = {each.rpartition("|")[2].strip() for each in ran.err.splitlines()}
     assert "dead-letters" in ran.out and "click" in imported
     assert not imported & {"pydantic", "aiohttp", "rich", "numpy", "asyncio", "yaml"}
+
+
+async def test_help_lists_every_command_in_one_of_five_groups():
+    sections = [each.splitlines() for each in (await run("--help")).out.split("\n\n")[-5:]]
+
+    listed = {row.split()[0]: heading.rstrip(":").lower() for heading, *rows in sections for row in rows}
+    assert [heading for heading, *_ in sections] == ["Run:", "Tasks:", "Catalog:", "Operate:", "Evaluate:"]
+    assert listed.keys() == reach_command.commands.keys()
+    assert [listed[name] for name in ("up", "ask", "import", "doctor", "eval")] == list(dict.fromkeys(listed.values()))

@@ -2,13 +2,18 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import click
 
+from agent_reach.cli.terminal import json_option
 from agent_reach.shared.contracts.errors import InvalidInput
 
+if TYPE_CHECKING:
+    from agent_reach.cli.transport import GatewayTransport
+
+Gateway: TypeAlias = "GatewayTransport"  # for annotations: the class itself is slow to import
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_URL = "http://127.0.0.1:8400"
@@ -18,39 +23,51 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return lambda function: functools.reduce(lambda inner, add: add(inner), reversed(decorators), function)
 
 
-gateway_options = options(
-    click.option(
-        "--url", envvar="REACH_URL", metavar="URL", default=DEFAULT_URL, help=f"The gateway.  [default: {DEFAULT_URL}]"
-    ),
-    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+_url_option = click.option(
+    "--url", envvar="REACH_URL", metavar="URL", default=DEFAULT_URL, help=f"The gateway.  [default: {DEFAULT_URL}]"
 )
 
 
+def listing_group(name: str, purpose: str) -> click.Group:
+    """A group that runs its `list` command when it is given none."""
+
+    @click.group(name, help=purpose, invoke_without_command=True)
+    @_url_option
+    @json_option
+    def group(url: str) -> None:
+        if (context := click.get_current_context()).invoked_subcommand is None:
+            context.invoke(group.commands["list"], url=url)
+
+    return group
+
+
 def with_gateway(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
-    """Make a click callback of `async command(gateway, ..., as_json)`, which may return an exit code."""
-
-    async def connected(url: str, given: dict[str, Any]) -> int | None:
-        from agent_reach.cli.transport import Gateway
-
-        async with Gateway.open(url) as gateway:
-            return await command(gateway, **given)
+    """Make a click callback of `async command(gateway, ...)`, which may return an exit code."""
 
     @functools.wraps(command)
-    def run(**given: Any) -> None:
+    def run(url: str, **given: Any) -> None:
         import asyncio
+
+        from agent_reach.cli.transport import GatewayTransport
+
+        async def connected() -> int | None:
+            async with GatewayTransport.open(checked_url(url)) as gateway:
+                return await command(gateway, **given)
 
         context = click.get_current_context()
         # `reach catalog --url U show NAME` means the same as with the option last.
-        for name, value in (context.parent.params if context.parent else {}).items():
-            if context.get_parameter_source(name) != click.core.ParameterSource.COMMANDLINE:
-                given[name] = value
-        _check_encoding(given.values())
-        url = given.pop("url")
-        if not url.startswith(("http://", "https://")):
-            raise InvalidInput(f'--url or REACH_URL should be a gateway\'s address such as {DEFAULT_URL}, not "{url}".')
-        context.exit(int(asyncio.run(connected(url, given)) or 0))
+        if context.parent and context.get_parameter_source("url") != click.core.ParameterSource.COMMANDLINE:
+            url = context.parent.params.get("url", url)
+        _check_encoding([url, *given.values()])
+        context.exit(int(asyncio.run(connected()) or 0))
 
-    return gateway_options(run)
+    return _url_option(json_option(run))
+
+
+def checked_url(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise InvalidInput(f'--url or REACH_URL should be a gateway\'s address such as {DEFAULT_URL}, not "{url}".')
+    return url
 
 
 def _check_encoding(values: Iterable[object]) -> None:

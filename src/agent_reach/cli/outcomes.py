@@ -19,8 +19,8 @@ def status_word(status: str) -> str:
     return click.style(line(status), fg=_COLOURS.get(exit_for(status), "red"), bold=True)
 
 
-def candidate_rows(candidates: Sequence["Candidate"]) -> str:
-    return table([(f"{each.score:.2f}", each.name, each.summary) for each in candidates], indent=2)
+def candidate_rows(candidates: Sequence["Candidate"]) -> list[str]:
+    return table([(f"{each.score:.2f}", each.name, each.summary) for each in candidates], indent=2).splitlines()
 
 
 def describe(outcome: "Outcome") -> Iterator[str]:
@@ -38,7 +38,7 @@ def describe(outcome: "Outcome") -> Iterator[str]:
         yield f"  {line(each.name)}: {line(each.description).rstrip('.')}{example}"
     if outcome.candidates:
         yield "The nearest capabilities:"
-        yield candidate_rows(outcome.candidates)
+        yield from candidate_rows(outcome.candidates)
 
 
 def _folded(value: object) -> str:

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -31,12 +32,50 @@ def to_json(value: Any, *, indent: int | None = 2) -> str:
     return inert(json.dumps(value, ensure_ascii=False, indent=indent))
 
 
+def to_yaml(value: Any, **style: Any) -> str:
+    import yaml
+
+    class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+        def represent_str(self, data: str) -> yaml.ScalarNode:
+            # PyYAML quotes by the rules of YAML 1.1, and would leave text such as 1e3 or 089 to be read as a number.
+            plain = data.isprintable() and not data.startswith(tuple("0123456789+-."))
+            return yaml.ScalarNode("tag:yaml.org,2002:str", data, style=None if plain else '"')
+
+    Dumper.add_representer(str, Dumper.represent_str)
+    return inert(yaml.dump(value, Dumper=Dumper, allow_unicode=True, sort_keys=False, width=120, **style)).rstrip("\n")
+
+
 def print_json(value: Any) -> None:
     click.echo(to_json(value))
 
 
-def complain(message: str) -> None:
-    click.echo(f"error: {line(message)}", err=True)
+def _remember_json(context: click.Context, _option: click.Parameter, given: bool) -> None:
+    context.meta["json"] = given or context.meta.get("json")  # a group and its commands share `meta`
+
+
+#: `--json`, which `output` and `say` obey.
+json_option = click.option("--json", is_flag=True, expose_value=False, callback=_remember_json, help="Print JSON.")
+
+
+def output(value: Any, *lines: str) -> None:
+    """Print a command's result: `value` with --json, and otherwise `lines`."""
+    if wants_json():
+        print_json(value)
+    say(*lines)
+
+
+def say(*lines: str, err: bool = False) -> None:
+    """Print lines for a person, which --json leaves out."""
+    if lines and not wants_json():
+        click.echo("\n".join(lines), err=err)
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def local_time(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
 def count(number: int, one: str, many: str = "") -> str:

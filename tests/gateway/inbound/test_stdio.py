@@ -14,7 +14,7 @@ from tests.gateway.inbound.clients import register
 from tests.support import eventually
 from tests.support.deployment import clean_env
 
-COMMAND = ["-c", "from agent_reach.cli.mcp import mcp; mcp()"]
+COMMAND = ["-c", "from agent_reach.cli.run.mcp import mcp; mcp()"]
 
 
 async def test_a_desktop_client_calls_and_cancels_through_a_gateway_as_its_key(secured, tool, hanging):

@@ -1,5 +1,6 @@
 """Users' files as documents for a knowledge collection."""
 
+import io
 import logging
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.messages.knowledge import Document
-from agent_reach.shared.parsing.files import read_text
+from agent_reach.shared.parsing.files import read_bytes, read_text
 from agent_reach.shared.parsing.markup import text_of
 
 PDF_BYTES = 256 * limits.MB  # mostly pictures, which are not read
@@ -27,7 +28,7 @@ def documents_in(paths: Iterable[Path], *, on_skip: Callable[[str], None]) -> li
     found: dict[str, tuple[Document, str]] = {}
     for path in paths:
         for file in _files_under(path) if path.is_dir() else [path]:
-            if file != path and not _is_readable(file):
+            if file != path and file.suffix.lower() not in _SUFFIXES:
                 on_skip(f"{file} is not {_KINDS}.")
                 continue
             try:
@@ -48,12 +49,8 @@ def _files_under(folder: Path) -> list[Path]:
     return sorted(file for file in every if not any(part.startswith(".") for part in file.relative_to(folder).parts))
 
 
-def _is_readable(file: Path) -> bool:
-    return file.suffix.lower() in (*_READERS, ".jsonl", ".ndjson")
-
-
 def _documents_of(file: Path) -> Iterator[tuple[Document, str]]:
-    if file.exists() and not _is_readable(file):
+    if file.exists() and file.suffix.lower() not in _SUFFIXES:
         raise InvalidInput(f"{file} is not {_KINDS}, going by its name; use {', '.join(_READERS)} or .jsonl.")
     if file.suffix.lower() in (".jsonl", ".ndjson"):
         yield from _lines(file)
@@ -88,19 +85,10 @@ def _document(fields: object, place: str) -> tuple[Document, str]:
         raise InvalidInput(f"{place}: {error}") from error
 
 
-def _bytes_of(file: Path, limit: int) -> bytes:
-    try:
-        if file.stat().st_size > limit:
-            raise TooLarge(f"{file} is larger than the limit of {limit // limits.MB} MB.")
-        return file.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"{file} cannot be read: {(error.strerror or str(error)).lower()}.") from error
-
-
 def _html(file: Path) -> str:
     from w3lib.encoding import html_to_unicode
 
-    _, html = html_to_unicode(None, _bytes_of(file, limits.DOCUMENT_BYTES))
+    _, html = html_to_unicode(None, read_bytes(file))
     try:
         return text_of(html) if html.strip() else ""
     except TooLarge as error:
@@ -108,18 +96,15 @@ def _html(file: Path) -> str:
 
 
 def _pdf(file: Path) -> str:
-    import io
-
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)  # it remarks on every flaw that it works around
-    data = io.BytesIO(_bytes_of(file, PDF_BYTES))
+    data = io.BytesIO(read_bytes(file, PDF_BYTES))
     try:
         text = "\n\n".join(page.extract_text() for page in PdfReader(data).pages)
     except Exception as error:  # a damaged file can raise nearly anything
-        raise InvalidInput(
-            f"{file} cannot be read as a PDF; it may be damaged or need a password ({error})."
-        ) from error
+        message = f"{file} cannot be read as a PDF; it may be damaged or need a password ({error})."
+        raise InvalidInput(message) from error
     return text.replace("\0", "").encode(errors="replace").decode()
 
 
@@ -128,3 +113,4 @@ _READERS: dict[str, Callable[[Path], str]] = {
     **dict.fromkeys((".html", ".htm"), _html),
     ".pdf": _pdf,
 }
+_SUFFIXES = (*_READERS, ".jsonl", ".ndjson")

@@ -1,5 +1,6 @@
 """`reach import`."""
 
+import hashlib
 import re
 import unicodedata
 from pathlib import Path
@@ -7,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_reach.cli.client import with_gateway
+from agent_reach.cli.client import Gateway, with_gateway
 from agent_reach.cli.exits import Exit
-from agent_reach.cli.terminal import count, line, print_json, working
+from agent_reach.cli.terminal import count, line, output, say, working
 
 if TYPE_CHECKING:
-    from agent_reach.cli.transport import Gateway
+    from agent_reach.shared.contracts.sources import Import
 
 _LONGEST_NAMESPACE = 64
 _KINDS = {
@@ -39,25 +40,14 @@ def _add_command(kind: str, purpose: str) -> None:
     @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
     @with_gateway
     async def command(
-        gateway: "Gateway",
-        source: str,
-        namespace: str | None,
-        base_url: str | None,
-        secret: str | None,
-        dry_run: bool,
-        as_json: bool,
+        gateway: Gateway, source: str, namespace: str | None, base_url: str | None, secret: str | None, dry_run: bool
     ) -> Exit:
         from agent_reach.shared.contracts import wire
         from agent_reach.shared.contracts.sources import Import
 
         fields = {"type": kind, "base_url": base_url, "auth": secret and {"kind": "bearer", "secret": secret}}
         load = wire.validate(Import, fields | _located(source, namespace))
-        with working(f"Importing {load.namespace}") as on_progress:
-            answer = await gateway.load(load, on_progress, dry_run=dry_run)
-        if as_json:
-            print_json(answer)
-        else:
-            print_import(load.namespace, answer, dry_run=dry_run)
+        output(answer := await run_import(gateway, load, dry_run=dry_run))
         return Exit.OK if answer["imported"] else Exit.ERROR
 
 
@@ -77,16 +67,16 @@ def _located(source: str, namespace: str | None) -> dict[str, str]:
     return named | ({"url": source} if is_url else {"document": read_text(path)})
 
 
-def print_import(namespace: str, answer: dict[str, Any], *, dry_run: bool) -> None:
-    click.echo(
-        f"{'Would import' if dry_run else 'Imported'} {count(len(answer['imported']), 'operation')} as {namespace}.*"
-    )
+async def run_import(gateway: Gateway, source: "Import", *, dry_run: bool) -> dict[str, Any]:
+    with working(f"Importing {source.namespace}") as on_progress:
+        answer = await gateway.load(source, on_progress, dry_run=dry_run)
+    operations = count(len(answer["imported"]), "operation")
+    say(f"{'Would import' if dry_run else 'Imported'} {operations} as {source.namespace}.*")
     if dry_run or answer["added"] != answer["imported"] or answer["removed"]:
         print_changes(answer, most=None if dry_run else _NAMES_SHOWN)
-    if answer["skipped"]:
-        click.echo(f"Skipped {len(answer['skipped']):,}:")
-    for each in answer["skipped"]:
-        click.echo(f"  {line(each['operation'])}: {line(each['reason'])}")
+    if skipped := [f"  {line(each['operation'])}: {line(each['reason'])}" for each in answer["skipped"]]:
+        say(f"Skipped {len(skipped):,}:", *skipped)
+    return answer
 
 
 def changes_in(answer: dict[str, Any]) -> list[str]:
@@ -99,18 +89,13 @@ def changes_in(answer: dict[str, Any]) -> list[str]:
 
 def print_changes(answer: dict[str, Any], *, most: int | None = None) -> None:
     changes = changes_in(answer)
-    for each in changes[:most]:
-        click.echo(f"  {line(each)}")
+    say(*(f"  {line(each)}" for each in changes[:most] or ["Nothing differs."]))
     if most and len(changes) > most:
-        click.echo(f"  and {len(changes) - most:,} more; --json lists them all")
-    if not changes:
-        click.echo("  Nothing differs.")
+        say(f"  and {len(changes) - most:,} more; --json lists them all")
 
 
 def namespace_for(stem: str) -> str:
     """A valid name that stays the same for one file, so that importing it again replaces its capabilities."""
-    import hashlib
-
     letters = "".join(each for each in unicodedata.normalize("NFKD", stem) if not unicodedata.combining(each))
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", letters)[:_LONGEST_NAMESPACE].strip("-.")
     if name and letters.isascii() and len(letters) <= _LONGEST_NAMESPACE:

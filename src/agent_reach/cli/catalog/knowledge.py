@@ -6,25 +6,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agent_reach.cli.client import gateway_options, segment, with_gateway
-from agent_reach.cli.terminal import count, dim, line, print_json, table, working
+from agent_reach.cli.client import Gateway, listing_group, segment, with_gateway
+from agent_reach.cli.terminal import count, dim, line, output, table, working
 from agent_reach.shared.contracts.errors import ReachError
 
 if TYPE_CHECKING:
-    from agent_reach.cli.transport import Gateway
     from agent_reach.shared.contracts.messages.knowledge import Document
 
 _BATCH_CHARS = 200_000  # a few seconds of embedding, so that the bar moves
 _TIMEOUT_S = 600
 
 
-@click.group(invoke_without_command=True)
-@gateway_options
-@click.pass_context
-def knowledge(context: click.Context, /, **_: object) -> None:
-    """Add, remove or list documents that tasks can search."""
-    if context.invoked_subcommand is None:
-        context.forward(list_)
+knowledge = listing_group("knowledge", "Add, remove or list documents that tasks can search.")
 
 
 @knowledge.command()
@@ -32,7 +25,7 @@ def knowledge(context: click.Context, /, **_: object) -> None:
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--summary", help="What the collection is about, for routing.  [default: made from the titles]")
 @with_gateway
-async def add(gateway: "Gateway", collection: str, paths: tuple[Path, ...], summary: str | None, as_json: bool) -> None:
+async def add(gateway: Gateway, collection: str, paths: tuple[Path, ...], summary: str | None) -> None:
     """Add files, or folders of them, to COLLECTION.
 
     Reads Markdown, text, HTML, PDF, and JSON Lines of {id, title, text}. A file's id is its path from the current
@@ -58,11 +51,8 @@ async def add(gateway: "Gateway", collection: str, paths: tuple[Path, ...], summ
                     raise
                 raise type(error)(f"{error} {added:,} of {len(documents):,} were added; run it again.") from error
             added, done = added + len(batch), done + sum(len(each.text) for each in batch)
-    if as_json:
-        print_json(answer | {"added": added, "skipped": skipped})
-    else:
-        holds = f"{count(answer['documents'], 'document')} in {count(answer['passages'], 'passage')}"
-        click.echo(f"Added {count(added, 'document')}. {name} holds {holds}.")
+    holds = f"{count(answer['documents'], 'document')} in {count(answer['passages'], 'passage')}"
+    output(answer | {"added": added, "skipped": skipped}, f"Added {count(added, 'document')}. {name} holds {holds}.")
 
 
 @knowledge.command()
@@ -70,34 +60,27 @@ async def add(gateway: "Gateway", collection: str, paths: tuple[Path, ...], summ
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Remove the whole collection, and its capability.")
 @with_gateway
-async def remove(gateway: "Gateway", collection: str, ids: tuple[str, ...], everything: bool, as_json: bool) -> None:
+async def remove(gateway: Gateway, collection: str, ids: tuple[str, ...], everything: bool) -> None:
     """Remove documents by id, or a whole collection."""
     if everything == bool(ids):
         raise click.UsageError("Give the ids of the documents to remove, or --all")
     path = f"/v1/knowledge/{segment(collection)}"
     asking = ("DELETE", path, None) if everything else ("POST", f"{path}/removals", {"ids": ids})
     answer = await gateway.request(*asking, timeout_s=_TIMEOUT_S)
-    if as_json:
-        print_json(answer)
-    else:
-        click.echo(f"Removed {count(answer['removed'], 'document')}.")
+    output(answer, f"Removed {count(answer['removed'], 'document')}.")
 
 
 @knowledge.command("list")
 @click.argument("collection", required=False)
 @with_gateway
-async def list_(gateway: "Gateway", as_json: bool, collection: str | None = None) -> None:
+async def list_(gateway: Gateway, collection: str | None) -> None:
     """List the collections, or the documents in one."""
     path = "/v1/knowledge" + (f"/{segment(collection)}" if collection else "")
     answer = await gateway.request("GET", path, timeout_s=_TIMEOUT_S)
     columns = ("id", "passages", "title") if collection else ("collection", "documents", "passages")
     rows = [[each[column] for column in columns] for each in answer["documents" if collection else "collections"]]
-    if as_json:
-        print_json(answer)
-    elif rows:
-        click.echo(table(rows, [column.upper() for column in columns]))
-    else:
-        click.echo("There is nothing here; add documents with `reach knowledge add COLLECTION PATH...`.")
+    empty = "There is nothing here; add documents with `reach knowledge add COLLECTION PATH...`."
+    output(answer, table(rows, [column.upper() for column in columns]) if rows else empty)
 
 
 def _batches(documents: list["Document"]) -> Iterator[list["Document"]]:

@@ -10,17 +10,22 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agent_reach.cli.client import with_gateway
+from agent_reach.cli.client import Gateway, with_gateway
 from agent_reach.cli.run.services import SERVICES, config_option
-from agent_reach.cli.terminal import print_json, table, to_json
+from agent_reach.cli.terminal import (
+    json_option,
+    local_time,
+    output,
+    say,
+    table,
+    to_json,
+    to_yaml,
+)
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
-    from agent_reach.cli.transport import Gateway
     from agent_reach.shared.auth.keys import StoredKey
     from agent_reach.shared.settings import Settings
-
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
@@ -52,17 +57,13 @@ def create(principal: str, roles: tuple[str, ...], kafka: bool, config: Path | N
 
 @keys.command("list")
 @config_option
-@_json
-def list_keys(config: Path | None, as_json: bool) -> None:
+@json_option
+def list_keys(config: Path | None) -> None:
     """List the keys, without their secrets."""
     held = _stored(_key_file(_settings(config)))
-    if as_json:
-        print_json([{"id": key.id, **key.model_dump(exclude={"sha256"})} for key in held])
-    else:
-        rows = [
-            (key.id, key.principal, key.created, "yes" if key.public_key else "", " ".join(key.roles)) for key in held
-        ]
-        click.echo(table(rows, ("ID", "PRINCIPAL", "CREATED", "KAFKA", "ROLES")))
+    rows = [(key.id, key.principal, key.created, "yes" if key.public_key else "", " ".join(key.roles)) for key in held]
+    listed = [{"id": key.id, **key.model_dump(exclude={"sha256"})} for key in held]
+    output(listed, table(rows, ("ID", "PRINCIPAL", "CREATED", "KAFKA", "ROLES")))
 
 
 @keys.command()
@@ -81,19 +82,16 @@ def revoke(name: str, config: Path | None) -> None:
 @click.command()
 @click.option("--provider", "provided", multiple=True, metavar="PRINCIPAL=CAPABILITY", help="Who serves what.")
 @config_option
-@_json
-def acls(provided: tuple[str, ...], config: Path | None, as_json: bool) -> None:
+@json_option
+def acls(provided: tuple[str, ...], config: Path | None) -> None:
     """Print the Kafka ACLs for the users reach-SERVICE, and for each principal that has a Kafka key."""
     from agent_reach.shared.auth.access import Access
     from agent_reach.shared.auth.kafka_acls import for_principal, for_service
     from agent_reach.shared.contracts.topics import Topics
 
     settings = _settings(config)
-    topics, access, creating = (
-        Topics(settings.prefix),
-        Access(settings.auth.roles),
-        settings.kafka_options.create_topics,
-    )
+    topics, access = Topics(settings.prefix), Access(settings.auth.roles)
+    creating = settings.kafka_options.create_topics
     signers = [key for key in _stored(settings.auth.keys) if key.public_key] if settings.auth.keys else []
     pairs = [each.partition("=")[::2] for each in provided]
     for principal, capability in pairs:
@@ -104,39 +102,33 @@ def acls(provided: tuple[str, ...], config: Path | None, as_json: bool) -> None:
         provides = [capability for principal, capability in pairs if principal == key.principal]
         registers = access.may(key.holder, "register")
         listed += for_principal(topics, key.principal, key.principal, registers=registers, provides=provides)
-    if as_json:
-        print_json([dataclasses.asdict(acl) for acl in dict.fromkeys(listed)])
-        return
+    output([dataclasses.asdict(acl) for acl in dict.fromkeys(listed)])
     for acl in dict.fromkeys(listed):
         words = ["--allow-principal", f"User:{acl.user}", "--operation", acl.operation, f"--{acl.resource}", acl.name]
         pattern = ["--resource-pattern-type", "prefixed"] if acl.prefixed else []
-        click.echo(f'kafka-acls.sh "$@" --add {shlex.join(words + pattern)}')
+        say(f'kafka-acls.sh "$@" --add {shlex.join(words + pattern)}')
 
 
 @click.command()
 @with_gateway
-async def approvals(gateway: "Gateway", as_json: bool) -> None:
-    """List the calls that wait for your verdict."""
+async def approvals(gateway: Gateway) -> None:
+    """List the calls that wait for your approval."""
     waiting = (await gateway.request("GET", "/v1/approvals"))["approvals"]
-    if as_json:
-        print_json(waiting)
-        return
     rows = [(e["task_id"], e["principal"], e["capability"], to_json(e["arguments"], indent=None)) for e in waiting]
-    click.echo(table(rows, ("TASK", "CALLER", "CAPABILITY", "ARGUMENTS")) if rows else "Nothing waits for approval.")
+    output(
+        waiting, table(rows, ("TASK", "CALLER", "CAPABILITY", "ARGUMENTS")) if rows else "Nothing waits for approval."
+    )
 
 
 @click.command()
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 @with_gateway
-async def audit(gateway: "Gateway", limit: int, as_json: bool) -> None:
+async def audit(gateway: Gateway, limit: int) -> None:
     """Show the latest denials, approvals, writes and catalog changes."""
     events = (await gateway.request("GET", "/v1/audit", query={"limit": limit}))["events"]
-    if as_json:
-        print_json(events)
-        return
     columns = ("event", "principal", "capability", "status", "detail")
-    rows = [(f"{datetime.fromtimestamp(e['at']):%F %T}", *(e[column] or "-" for column in columns)) for e in events]
-    click.echo(table(rows, ("TIME", *map(str.upper, columns))))
+    rows = [(local_time(e["at"]), *(e[column] or "-" for column in columns)) for e in events]
+    output(events, table(rows, ("TIME", *map(str.upper, columns))))
 
 
 def _settings(config: Path | None) -> "Settings":
@@ -160,9 +152,8 @@ def _stored(path: Path) -> "list[StoredKey]":
 
 @contextlib.contextmanager
 def _editing(settings: "Settings") -> "Iterator[list[StoredKey]]":
-    """Edit the key file in turn with others, and replace it in one step, so that no service reads half of it."""
+    """Edit the key file under a lock, and replace it in one step, so that no service reads half of it."""
     import filelock
-    import yaml
 
     path = _key_file(settings).resolve()
     try:
@@ -171,7 +162,7 @@ def _editing(settings: "Settings") -> "Iterator[list[StoredKey]]":
             yield held
             draft = path.with_name(f"{path.name}.draft")
             listed = [key.model_dump(exclude_none=True) for key in held]
-            draft.write_text(yaml.safe_dump({"keys": listed}, sort_keys=False), encoding="utf-8")
+            draft.write_text(to_yaml({"keys": listed}) + "\n", encoding="utf-8")
             draft.replace(path)
     except OSError as error:
         raise InvalidInput(f"The key file {path} cannot be written: {error.strerror or error}.") from error

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from agent_reach.gateway.knowledge.records import Filed
 from agent_reach.shared.catalog.probe_targets import Probe
 from agent_reach.shared.contracts import messages
 from agent_reach.shared.contracts.evolution import OPEN_SETS, published_schemas
@@ -13,6 +14,7 @@ from agent_reach.shared.contracts.messages.rereads import Reread
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.topics import Topic, Topics
+from agent_reach.shared.settings import read_settings
 
 #: The topics that callers and providers use, with what the mesh does on each. The rest are between our services.
 PUBLIC: dict[str, tuple[type[BaseModel], str]] = {
@@ -39,9 +41,9 @@ INTERNAL: dict[str, type[BaseModel]] = {
 }
 
 
-def describe(topics: Topics, *, filed: type[BaseModel]) -> dict[str, Any]:
-    """`filed` is the gateway's own record of a document."""
-    carried = {name: model for name, (model, _) in PUBLIC.items()} | INTERNAL | {"knowledge": filed}
+def describe() -> dict[str, Any]:
+    topics = Topics(read_settings().prefix)
+    carried = {name: model for name, (model, _) in PUBLIC.items()} | INTERNAL | {"knowledge": Filed}
     received = [model for model, action in PUBLIC.values() if action == "receive"]
     sent = [model for model in carried.values() if model not in received]
     references, schemas = published_schemas(received=received, sent=sent)

@@ -1,12 +1,11 @@
 """Looking at a cluster from outside, without joining it."""
 
+import asyncio
 import contextlib
+import logging
 import time
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import Any
-
-from redis.exceptions import ResponseError
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from typing import Any, TypeVar
 
 from agent_reach.cli.operate import diagnosis
 from agent_reach.cli.operate.diagnosis import Finding
@@ -18,7 +17,18 @@ from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.ledger.activity import Activity
 from agent_reach.shared.settings import Settings
-from agent_reach.shared.state.store import REQUIRED_SETTINGS, Store
+from agent_reach.shared.state.store import Store
+
+T = TypeVar("T")
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Without aiokafka's log line for each failed connection, which the error that follows explains better."""
+    logger = logging.getLogger("aiokafka")
+    with contextlib.ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        return asyncio.run(work)
 
 
 def needed_topics(settings: Settings) -> list[Topic]:
@@ -54,11 +64,8 @@ async def create_topics(settings: Settings, wanted: Sequence[Topic]) -> list[str
 
 
 async def replicas(settings: Settings) -> list[dict[str, Any]]:
-    store = Store.remote(settings.redis or "", prefix=settings.prefix)
-    try:
+    async with _store(settings) as store:
         return await Activity(store, "", "").replicas()
-    finally:
-        await store.close()
 
 
 async def groups(settings: Settings) -> list[GroupState]:
@@ -99,20 +106,21 @@ async def examine(settings: Settings) -> list[Finding]:
 
 
 async def _examine_redis(settings: Settings) -> list[Finding]:
-    store, actual = Store.remote(settings.redis or "", prefix=settings.prefix), None
-    try:
-        await store.call("PING")  # so that connecting is no part of the round trip below
+    async with _store(settings) as store:
+        await store.ping()  # so that connecting is no part of the round trip below
         asked_at = time.time()
-        seconds, micros = await store.call("TIME")
-        clock = diagnosis.of_clock(asked_at=asked_at, theirs=seconds + micros / 1e6, answered_at=time.time())
-        with store.translating(), contextlib.suppress(ResponseError):
-            actual = {
-                str(name): str(value) for name, value in (await store.client.config_get(*REQUIRED_SETTINGS)).items()
-            }
+        clock = diagnosis.of_clock(asked_at=asked_at, theirs=await store.server_time(), answered_at=time.time())
+        return [Finding("redis", "ok", "It answers."), diagnosis.of_durability(await store.server_settings()), clock]
+
+
+@contextlib.asynccontextmanager
+async def _store(settings: Settings) -> AsyncIterator[Store]:
+    store = Store.remote(settings.redis or "", prefix=settings.prefix)
+    try:
+        yield store
     finally:
         await store.close()
-    return [Finding("redis", "ok", "It answers."), diagnosis.of_durability(actual), clock]
 
 
-def _admin(settings: Settings) -> AbstractAsyncContextManager[KafkaAdmin]:
+def _admin(settings: Settings) -> contextlib.AbstractAsyncContextManager[KafkaAdmin]:
     return KafkaAdmin.open(settings.kafka or "", settings.kafka_options)

@@ -3,19 +3,25 @@
 import base64
 import re
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from agent_reach.cli.client import gateway_options, options, with_gateway
+from agent_reach.cli.client import Gateway, listing_group, options, with_gateway
 from agent_reach.cli.exits import Exit, exit_for_error, exit_for_outcome
 from agent_reach.cli.outcomes import status_word
 from agent_reach.cli.tasks.commands import awaiting
-from agent_reach.cli.terminal import dim, inert, line, print_json, table, to_json
+from agent_reach.cli.terminal import (
+    dim,
+    inert,
+    line,
+    local_time,
+    output,
+    say,
+    table,
+    to_json,
+)
 from agent_reach.shared.contracts.errors import ReachError, Unavailable
-
-if TYPE_CHECKING:
-    from agent_reach.cli.transport import Gateway
 
 _PATH = "/v1/dead-letters"
 _PAGE = 1000
@@ -43,13 +49,7 @@ _filters = options(
 )
 
 
-@click.group("dead-letters", invoke_without_command=True)
-@gateway_options
-@click.pass_context
-def dead_letters(context: click.Context, /, **_: object) -> None:
-    """List, show or replay what could not be served."""
-    if context.invoked_subcommand is None:
-        context.forward(list_)
+dead_letters = listing_group("dead-letters", "List, show or replay what could not be served.")
 
 
 @dead_letters.command("list")
@@ -57,39 +57,31 @@ def dead_letters(context: click.Context, /, **_: object) -> None:
 @click.option("--limit", type=click.IntRange(1, _PAGE), default=50, show_default=True, help="How many to show.")
 @click.option("--before", type=click.IntRange(0), metavar="ID", help="Start below this letter.")
 @with_gateway
-async def list_(gateway: "Gateway", as_json: bool, **query: Any) -> None:
+async def list_(gateway: Gateway, **query: Any) -> None:
     """List dead letters, newest first."""
     page = await _page(gateway, query)
-    if as_json:
-        print_json(page)
-        return
-    rows = [
-        (each["id"], _local(each["at"]), each["service"], each["reason"], _subject(each)) for each in page["letters"]
-    ]
-    click.echo(table(rows, ("ID", "WHEN", "SERVICE", "REASON", "WHAT")) if rows else "No dead letters match.")
+    rows = [(e["id"], local_time(e["at"]), e["service"], e["reason"], _subject(e)) for e in page["letters"]]
+    output(page, table(rows, ("ID", "WHEN", "SERVICE", "REASON", "WHAT")) if rows else "No dead letters match.")
     if page["next_before"] is not None:
-        click.echo(dim(f"There are older ones; add --before {page['next_before']}."), err=True)
+        say(dim(f"There are older ones; add --before {page['next_before']}."), err=True)
 
 
 @dead_letters.command()
 @click.argument("letter_id", metavar="ID", type=click.IntRange(0))
 @with_gateway
-async def show(gateway: "Gateway", letter_id: int, as_json: bool) -> None:
+async def show(gateway: Gateway, letter_id: int) -> None:
     """Show a letter with its task, or its original record."""
     letter = await gateway.request("GET", f"{_PATH}/{letter_id}")
-    if as_json:
-        print_json(letter)
-        return
     origin = letter["origin"] and "{topic}, partition {partition}, offset {offset}".format_map(letter["origin"])
-    facts = {"when": _local(letter["at"]), "service": letter["service"], "task": letter["task_id"], "from": origin}
-    click.echo(f"{click.style(line(letter['reason']), bold=True)} {line(letter['message'])}")
-    click.echo(table([(name, value) for name, value in facts.items() if value], indent=2))
+    facts = {"when": local_time(letter["at"]), "service": letter["service"], "task": letter["task_id"], "from": origin}
+    output(letter, f"{click.style(line(letter['reason']), bold=True)} {line(letter['message'])}")
+    say(table([(name, value) for name, value in facts.items() if value], indent=2))
     if letter["task"]:
         ours = ("v", "task_id", "admitted", "catalog_offset", "reply_partition")
-        click.echo(to_json({name: value for name, value in letter["task"].items() if value and name not in ours}))
+        say(to_json({name: value for name, value in letter["task"].items() if value and name not in ours}))
     elif original := base64.b64decode(letter["original"] or ""):
-        click.echo(dim(f"The record ({len(original):,} of {letter['original_bytes'] or len(original):,} bytes):"))
-        click.echo(inert(original.decode(errors="backslashreplace")))
+        say(dim(f"The record ({len(original):,} of {letter['original_bytes'] or len(original):,} bytes):"))
+        say(inert(original.decode(errors="backslashreplace")))
 
 
 @dead_letters.command()
@@ -97,7 +89,7 @@ async def show(gateway: "Gateway", letter_id: int, as_json: bool) -> None:
 @_filters
 @click.option("--all", "everything", is_flag=True, help="Replay every letter.")
 @with_gateway
-async def replay(gateway: "Gateway", ids: tuple[int, ...], everything: bool, as_json: bool, **filters: Any) -> Exit:
+async def replay(gateway: Gateway, ids: tuple[int, ...], everything: bool, **filters: Any) -> Exit:
     """Run letters again as new tasks: by id, or all that match, oldest first.
 
     Replaying a letter twice never repeats its call.
@@ -109,20 +101,18 @@ async def replay(gateway: "Gateway", ids: tuple[int, ...], everything: bool, as_
     reports, code = [], Exit.OK
     try:
         for letter_id in chosen:
-            report, said, ended = await _replay(gateway, letter_id)
+            report, text, ended = await _replay(gateway, letter_id)
             reports.append({"id": letter_id, **report})
             code = ended if ended == Exit.MAY_HAVE_RUN else code or ended
-            if not as_json:
-                click.echo(f"{letter_id}  {said}")
+            say(f"{letter_id}  {text}")
     finally:
-        if as_json:
-            print_json({"replays": reports})
-    if not (chosen or as_json):
-        click.echo("No dead letters match.")
+        output({"replays": reports})
+    if not chosen:
+        say("No dead letters match.")
     return code
 
 
-async def _replay(gateway: "Gateway", letter_id: int) -> tuple[dict[str, Any], str, Exit]:
+async def _replay(gateway: Gateway, letter_id: int) -> tuple[dict[str, Any], str, Exit]:
     from agent_reach.shared.contracts.messages import Problem
 
     try:
@@ -130,14 +120,14 @@ async def _replay(gateway: "Gateway", letter_id: int) -> tuple[dict[str, Any], s
     except Unavailable:
         raise
     except ReachError as error:
-        said = f"{status_word('refused')} {line(error)}"
-        return {"problem": Problem.of(error).model_dump()}, said, exit_for_error(error)
+        text = f"{status_word('refused')} {line(error)}"
+        return {"problem": Problem.of(error).model_dump()}, text, exit_for_error(error)
     outcome = await awaiting(task_id, gateway.outcome(task_id))
-    said = f"{status_word(outcome.status)} {line(outcome.summary)} {dim(f'(task {line(task_id)})')}"
-    return {"outcome": outcome.model_dump(mode="json")}, said, exit_for_outcome(outcome)
+    text = f"{status_word(outcome.status)} {line(outcome.summary)} {dim(f'(task {line(task_id)})')}"
+    return {"outcome": outcome.model_dump(mode="json")}, text, exit_for_outcome(outcome)
 
 
-async def _matching(gateway: "Gateway", filters: dict[str, Any]) -> list[int]:
+async def _matching(gateway: Gateway, filters: dict[str, Any]) -> list[int]:
     ids: list[int] = []
     while True:
         page = await _page(gateway, {**filters, "limit": _PAGE, "before": ids[-1] if ids else None})
@@ -146,13 +136,9 @@ async def _matching(gateway: "Gateway", filters: dict[str, Any]) -> list[int]:
             return ids[::-1]
 
 
-async def _page(gateway: "Gateway", query: dict[str, Any]) -> Any:
+async def _page(gateway: Gateway, query: dict[str, Any]) -> Any:
     stated = {name: value for name, value in query.items() if value is not None}
     return await gateway.request("GET", _PATH, query=stated, timeout_s=_SEARCH_S)
-
-
-def _local(at: float) -> str:
-    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S")
 
 
 def _subject(brief: dict[str, Any]) -> str:

@@ -16,8 +16,5 @@ def spec(kind: str) -> None:
         click.echo(to_json(describe_http(routed_app()), indent=1))
     else:
         from agent_reach.cli.operate.asyncapi import describe
-        from agent_reach.gateway.knowledge.records import Filed
-        from agent_reach.shared.contracts.topics import Topics
-        from agent_reach.shared.settings import read_settings
 
-        click.echo(to_json(describe(Topics(read_settings().prefix), filed=Filed), indent=1))
+        click.echo(to_json(describe(), indent=1))

@@ -1,14 +1,26 @@
-"""The demo's shop: an ordinary HTTP service with an OpenAPI description, which knows nothing of the mesh."""
+"""The demo's shop: a Python agent, and an ordinary HTTP service with an OpenAPI description."""
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from aiohttp import web
+from pydantic import Field
+
+from agent_reach.sdk.registry import Registry
 
 _ORDER_ID = {"type": "string", "pattern": r"^AB\d{6}$", "example": "AB123456", "description": "The order's number"}
 _PRODUCTS = {"kettle": 14, "teapot": 0, "mug": 230}
 _DEPOTS = ("Shenzhen", "Hong Kong", "Dubai", "Leipzig", "Lyon")
+
+agents = Registry()
+
+
+@agents.register(name="tea.advisor")
+def advise(tea: Annotated[Literal["green", "oolong", "black"], Field(description="The kind of tea")]) -> str:
+    """Advise how long and how hot to brew a tea"""
+    minutes, celsius = {"green": (2, 80), "oolong": (3, 90), "black": (4, 100)}[tea]
+    return f"Brew {tea} tea for {minutes} minutes at {celsius} degrees Celsius."
 
 
 def _get(operation_id: str, summary: str, **in_path: dict[str, Any]) -> dict[str, Any]:

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import click
 
-from agent_reach.cli.client import DEFAULT_URL
+from agent_reach.cli.client import DEFAULT_URL, checked_url
 from agent_reach.cli.run.services import config_option
-from agent_reach.shared.contracts.errors import InvalidInput
 
 
 @click.command()
@@ -26,9 +25,6 @@ def mcp(url: str | None, catalog: tuple[Path, ...], config: Path | None) -> None
     embedded = bool(catalog) or source == click.core.ParameterSource.COMMANDLINE
     if embedded and url:
         raise click.UsageError("Give --url for a running gateway, or --catalog or --config for a mesh of its own")
-    url = url or os.environ.get("REACH_URL") or DEFAULT_URL
-    if not embedded and not url.startswith(("http://", "https://")):
-        raise InvalidInput(f'--url or REACH_URL should be a gateway\'s address such as {DEFAULT_URL}, not "{url}".')
 
     import asyncio
 
@@ -43,5 +39,6 @@ def mcp(url: str | None, catalog: tuple[Path, ...], config: Path | None) -> None
         configure_logs(settings.log_level)
         asyncio.run(stdio.serve_embedded(settings))
     else:
+        url = checked_url(url or os.environ.get("REACH_URL") or DEFAULT_URL)
         configure_logs("warning")
         asyncio.run(stdio.serve_remote(url, os.environ.get("REACH_API_KEY", "").strip()))

@@ -48,7 +48,7 @@ def provide(target: str, url: str, drain_s: float) -> None:
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
         with contextlib.suppress(asyncio.CancelledError):
             async with Mesh.connect(url) as mesh, mesh.serving(registry, drain_s=drain_s):
-                click.echo(f"The provider is ready at {url} with {count(len(list(registry)), 'function')}.")
+                click.echo(f"The provider is ready at {url} with {count(len(registry), 'function')}.")
                 await asyncio.Event().wait()
 
     asyncio.run(run())
@@ -69,6 +69,6 @@ def _load(target: str) -> "Registry":
     except ModuleNotFoundError as error:
         raise InvalidInput(f"{module_name} cannot be imported: {error}.") from error
     registry = getattr(module, attribute or "registry", None)
-    if not isinstance(registry, Registry) or not list(registry):
+    if not isinstance(registry, Registry) or not registry:
         raise InvalidInput(f'{module_name} has no Registry named "{attribute or "registry"}" with functions in it.')
     return registry

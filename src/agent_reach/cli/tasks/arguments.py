@@ -2,16 +2,21 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
-from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import flattened, parameters_of
 
 
-def from_json(data: bytes) -> dict[str, Any]:
+def from_json(given: str) -> dict[str, Any]:
+    """`given` is the JSON itself, or - to read it from stdin."""
+    data = sys.stdin.buffer.read(limits.TASK_BYTES + 1) if given == "-" else given.encode()
+    if len(data) > limits.TASK_BYTES:
+        raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
     try:
         value = wire.parse_json(data)
     except InvalidInput as error:

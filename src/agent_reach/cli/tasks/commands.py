@@ -1,21 +1,19 @@
 """`reach ask`, `reach call` and `reach task`."""
 
 import re
-import sys
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agent_reach.cli.client import options, segment, with_gateway
+from agent_reach.cli.client import Gateway, options, segment, with_gateway
 from agent_reach.cli.exits import Exit, exit_for_outcome
 from agent_reach.cli.outcomes import describe, footer
-from agent_reach.cli.terminal import line, print_json
+from agent_reach.cli.terminal import line, output
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.errors import Conflict, NotFound, TooLarge
+from agent_reach.shared.contracts.errors import Conflict, NotFound
 
 if TYPE_CHECKING:
-    from agent_reach.cli.transport import Gateway
     from agent_reach.shared.contracts.outcome import Outcome
 
 _task_options = options(
@@ -47,9 +45,11 @@ _task_id = click.argument("task_id", metavar="ID")
 @click.option("--arguments", metavar="JSON", help="Arguments that the text does not hold; - reads stdin.")
 @_task_options
 @with_gateway
-async def ask(gateway: "Gateway", words: tuple[str, ...], arguments: str | None, **given: Any) -> Exit:
+async def ask(gateway: Gateway, words: tuple[str, ...], arguments: str | None, **given: Any) -> Exit:
     """Find and call whatever can do what TEXT says."""
-    return await _send(gateway, text=" ".join(words), arguments=_object(arguments) if arguments else None, **given)
+    from agent_reach.cli.tasks.arguments import from_json
+
+    return await _send(gateway, text=" ".join(words), arguments=from_json(arguments) if arguments else None, **given)
 
 
 @click.command()
@@ -58,16 +58,16 @@ async def ask(gateway: "Gateway", words: tuple[str, ...], arguments: str | None,
 @click.option("--text", help="What the result is wanted for, which guides what is kept of it.")
 @_task_options
 @with_gateway
-async def call(gateway: "Gateway", name: str, pairs: tuple[str, ...], **given: Any) -> Exit:
+async def call(gateway: Gateway, name: str, pairs: tuple[str, ...], **given: Any) -> Exit:
     """Call a capability by name.
 
     A value gets the type that the capability's schema wants; repeat a key for a list. Instead of pairs, give one JSON
     object, or - to read it from stdin.
     """
-    from agent_reach.cli.tasks.arguments import from_pairs
+    from agent_reach.cli.tasks.arguments import from_json, from_pairs
 
     if len(pairs) == 1 and (pairs[0] == "-" or pairs[0].lstrip().startswith(("{", "["))):
-        arguments = _object(pairs[0])
+        arguments = from_json(pairs[0])
     else:
         arguments = from_pairs(pairs, await _schema(gateway, name) if pairs else {})
     return await _send(gateway, capability=name, arguments=arguments, **given)
@@ -82,18 +82,18 @@ def task() -> None:
 @_task_id
 @click.option("--wait", is_flag=True, help="Wait until the task has ended, through an approval too.")
 @with_gateway
-async def show(gateway: "Gateway", task_id: str, wait: bool, as_json: bool) -> Exit:
+async def show(gateway: Gateway, task_id: str, wait: bool) -> Exit:
     """Show a task's outcome so far."""
-    return report(await gateway.outcome(_checked(task_id), wait_s=None if wait else 0, final=wait), as_json=as_json)
+    return report(await gateway.outcome(_checked(task_id), wait_s=None if wait else 0, final=wait))
 
 
 @task.command()
 @_task_id
 @with_gateway
-async def cancel(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
+async def cancel(gateway: Gateway, task_id: str) -> Exit:
     """Stop a task. It exits with 0 only if the task ends as cancelled, with no write begun."""
     outcome = await gateway.act(_checked(task_id), "cancel")
-    code = report(outcome, as_json=as_json)
+    code = report(outcome)
     if code == Exit.MAY_HAVE_RUN:
         return code
     if outcome.status != "cancelled":
@@ -104,32 +104,26 @@ async def cancel(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
 @task.command()
 @_task_id
 @with_gateway
-async def approve(gateway: "Gateway", task_id: str, as_json: bool) -> Exit:
+async def approve(gateway: Gateway, task_id: str) -> Exit:
     """Let a waiting task run, and show its outcome."""
     approved = await gateway.act(_checked(task_id), "approve")
     try:
-        return report(await awaiting(task_id, gateway.outcome(task_id, final=True)), as_json=as_json)
+        return report(await awaiting(task_id, gateway.outcome(task_id, final=True)))
     except NotFound:  # an approver sees another principal's task only while it waits
-        if as_json:
-            print_json(approved.model_dump(mode="json"))
-        else:
-            click.echo(f"Approved {task_id}. Its outcome goes to its caller.")
+        output(approved.model_dump(mode="json"), f"Approved {task_id}. Its outcome goes to its caller.")
         return Exit.OK
 
 
 @task.command()
 @_task_id
 @with_gateway
-async def reject(gateway: "Gateway", task_id: str, as_json: bool) -> None:
+async def reject(gateway: Gateway, task_id: str) -> None:
     """End a waiting task without running it."""
-    report(await gateway.act(_checked(task_id), "reject"), as_json=as_json)
+    report(await gateway.act(_checked(task_id), "reject"))
 
 
-def report(outcome: "Outcome", *, as_json: bool) -> Exit:
-    if as_json:
-        print_json(outcome.model_dump(mode="json"))
-    else:
-        click.echo("\n".join([*describe(outcome), *footer(outcome)]))
+def report(outcome: "Outcome") -> Exit:
+    output(outcome.model_dump(mode="json"), *describe(outcome), *footer(outcome))
     return exit_for_outcome(outcome)
 
 
@@ -144,37 +138,24 @@ async def awaiting(task_id: str, outcome: Awaitable["Outcome"]) -> "Outcome":
         raise
 
 
-async def _send(gateway: "Gateway", *, no_wait: bool, as_json: bool, **fields: Any) -> Exit:
+async def _send(gateway: Gateway, *, no_wait: bool, **fields: Any) -> Exit:
     from agent_reach.shared.contracts import wire
     from agent_reach.shared.contracts.task import Task, new_id
 
     task_id = new_id()
-    stated = {name: value for name, value in fields.items() if value is not None}
-    sent = wire.validate(Task, {"task_id": task_id, **stated})
+    sent = wire.validate(Task, {"task_id": task_id, **fields})
     if not no_wait:
-        return report(await awaiting(task_id, gateway.run(sent)), as_json=as_json)
+        return report(await awaiting(task_id, gateway.run(sent)))
     task_id = await gateway.submit(sent)
-    if as_json:
-        print_json({"task_id": task_id})
-    else:
-        click.echo(line(task_id))
+    output({"task_id": task_id}, line(task_id))
     return Exit.OK
 
 
-async def _schema(gateway: "Gateway", name: str) -> dict[str, Any]:
+async def _schema(gateway: Gateway, name: str) -> dict[str, Any]:
     try:
         return dict((await gateway.request("GET", f"/v1/capabilities/{segment(name)}"))["parameters"])
     except NotFound:
         return {}  # the task is sent all the same: its outcome names the nearest, and it becomes a dead letter
-
-
-def _object(given: str) -> dict[str, Any]:
-    from agent_reach.cli.tasks.arguments import from_json
-
-    data = sys.stdin.buffer.read(limits.TASK_BYTES + 1) if given == "-" else given.encode()
-    if len(data) > limits.TASK_BYTES:
-        raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
-    return from_json(data)
 
 
 def _checked(task_id: str) -> str:

@@ -2,21 +2,17 @@
 
 import base64
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
-from agent_reach.cli.client import segment, with_gateway
-from agent_reach.cli.terminal import inert, print_json
-
-if TYPE_CHECKING:
-    from agent_reach.cli.transport import Gateway
+from agent_reach.cli.client import Gateway, segment, with_gateway
+from agent_reach.cli.terminal import inert, print_json, wants_json
 
 
 @click.command()
 @click.argument("handle")
 @with_gateway
-async def more(gateway: "Gateway", handle: str, as_json: bool) -> None:
+async def more(gateway: Gateway, handle: str) -> None:
     """Print the whole result that an outcome was cut from.
 
     A file or a pipe gets the tool's exact bytes.
@@ -24,7 +20,7 @@ async def more(gateway: "Gateway", handle: str, as_json: bool) -> None:
     # All pages first, so that a result which expires halfway leaves no half of it in a file.
     pages = [page async for page in gateway.pages(segment(handle))]
     body = b"".join(part for _, part in pages)
-    if as_json:
+    if wants_json():
         print_json({"content_type": pages[0][0], "bytes": len(body), **_content(body)})
     elif sys.stdout.isatty():
         click.echo(inert(body.decode(errors="backslashreplace")).removesuffix("\n"))

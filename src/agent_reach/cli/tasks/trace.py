@@ -1,16 +1,14 @@
 """`reach trace`."""
 
+import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from agent_reach.cli.client import segment, with_gateway
-from agent_reach.cli.terminal import dim, line, print_json, to_json
+from agent_reach.cli.client import Gateway, segment, with_gateway
+from agent_reach.cli.terminal import dim, line, output, to_json
 from agent_reach.shared.contracts.errors import NotFound
-
-if TYPE_CHECKING:
-    from agent_reach.cli.transport import Gateway
 
 _INDENT = " " * 21
 
@@ -18,23 +16,18 @@ _INDENT = " " * 21
 @click.command()
 @click.argument("task_id", metavar="ID")
 @with_gateway
-async def trace(gateway: "Gateway", task_id: str, as_json: bool) -> None:
+async def trace(gateway: Gateway, task_id: str) -> None:
     """Show what happened to a task, and to the tasks that it delegated."""
     timeline = await _with_children(gateway, task_id)
-    if as_json:
-        print_json(timeline)
-    else:
-        click.echo("\n".join(_lines(timeline, timeline["steps"][0]["at"])))
+    output(timeline, *_lines(timeline, timeline["steps"][0]["at"]))
 
 
-async def _with_children(gateway: "Gateway", task_id: str) -> dict[str, Any]:
+async def _with_children(gateway: Gateway, task_id: str) -> dict[str, Any]:
     timeline: dict[str, Any] = await gateway.request("GET", f"/v1/tasks/{segment(task_id)}/trace")
     for step in timeline["steps"]:
         if "child" in step:
-            try:
+            with contextlib.suppress(NotFound):  # it is another principal's
                 step["timeline"] = await _with_children(gateway, step["child"])
-            except NotFound:  # it is another principal's
-                continue
     return timeline
 
 
