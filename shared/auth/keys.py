@@ -12,9 +12,10 @@ from typing import Annotated
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from pydantic import BaseModel, ConfigDict, StringConstraints, field_validator
+from pydantic import StringConstraints, field_validator
 
 from agent_reach.shared.contracts.errors import InvalidInput, Unauthenticated
+from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.principal import LOCAL, Principal
 from agent_reach.shared.parsing.files import load_file
 
@@ -26,9 +27,7 @@ _KEY = re.compile(rf"reach_({PRINCIPAL_PATTERN})_[0-9a-f]{{64}}")
 _Hex = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
 
-class StoredKey(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class StoredKey(Strict):
     principal: Annotated[str, StringConstraints(pattern=f"^{PRINCIPAL_PATTERN}$")]
     roles: list[str]
     sha256: _Hex
@@ -51,9 +50,7 @@ class StoredKey(BaseModel):
         return Principal(name=self.principal, roles=tuple(self.roles))
 
 
-class KeyFile(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class KeyFile(Strict):
     keys: list[StoredKey] = []
 
 

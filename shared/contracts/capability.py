@@ -1,6 +1,7 @@
 """A capability: a tool, data source or agent that the mesh can reach."""
 
 import difflib
+from collections import Counter
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -126,11 +127,8 @@ class CatalogFile(Strict):
     @field_validator("capabilities")
     @classmethod
     def _names_are_unique(cls, capabilities: list[Capability]) -> list[Capability]:
-        seen: set[str] = set()
-        for capability in capabilities:
-            if capability.name in seen:
-                raise ValueError(f'"{capability.name}" is defined twice')
-            seen.add(capability.name)
+        if twice := [name for name, uses in Counter(each.name for each in capabilities).items() if uses > 1]:
+            raise ValueError(f'"{twice[0]}" is defined twice')
         return capabilities
 
     @model_validator(mode="after")

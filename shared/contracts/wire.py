@@ -79,7 +79,9 @@ def validate(model: type[M], value: Any) -> M:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        raise _explained(model, error, value) from error
+        path, message = first_problem(model, error, value)
+        field = ".".join(map(str, path))
+        raise InvalidInput(f"{field}: {message}" if field else message, field=field or None) from error
 
 
 def decode(model: type[M], data: bytes) -> M:
@@ -105,12 +107,6 @@ def first_problem(model: type[BaseModel], error: ValidationError, value: Any) ->
     if problem["type"] == "model_type":
         return path, "this should be an object of named fields"
     return path, problem["msg"].removeprefix("Value error, ")
-
-
-def _explained(model: type[BaseModel], error: ValidationError, value: Any) -> InvalidInput:
-    path, message = first_problem(model, error, value)
-    field = ".".join(map(str, path))
-    return InvalidInput(f"{field}: {message}" if field else message, field=field or None)
 
 
 def _path_in(value: Any, location: tuple[str | int, ...], *, ends_at_absent_key: bool) -> list[str | int]:

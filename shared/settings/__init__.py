@@ -10,16 +10,33 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.evolution import Strict
+from agent_reach.shared.contracts.policy import Quota, Rules
 from agent_reach.shared.parsing.files import load_file
 from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.settings.gateway import GatewaySettings
+from agent_reach.shared.settings.egress import EgressSettings
 from agent_reach.shared.settings.protocols import ProtocolSettings
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
-from agent_reach.shared.settings.sources import SourceSettings
+from agent_reach.shared.settings.secrets import Secret
 from agent_reach.shared.settings.triggers import Trigger
 
 DAY_S = 24 * 3600
+
+
+class GatewaySettings(Rules):
+    """Its `Rules` are the defaults for every capability."""
+
+    approval_expiry_s: float = Field(default=15 * 60, gt=0)
+    quotas: dict[str, Quota] = Field(default={}, description='By principal, over all capabilities. "*" is any other.')
+    egress: EgressSettings = EgressSettings()
+    secrets: dict[str, Secret] = {}
+
+
+class SourceSettings(Strict):
+    refresh_s: float = Field(default=600, ge=0, le=30 * 24 * 3600, description="Between fetches; 0 is never again.")
+    fetch_timeout_s: float = Field(default=30, gt=0, le=600, description="A server on stdio also gets time to start.")
+    startup_wait_s: float = Field(default=5, ge=0, description="How long a start waits for sources that are new.")
+    watch_s: float = Field(default=0.5, ge=0, description="Between looks at the catalog files; 0 never reloads them.")
 
 
 class Settings(Strict):

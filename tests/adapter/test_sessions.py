@@ -5,7 +5,7 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from agent_reach import Mesh, Registry
-from agent_reach.cli.tasks.sessions import session as session_command
+from agent_reach.cli.tasks.trace import session as session_command
 from tests.support import eventually, unique
 
 POLICY = (

@@ -8,8 +8,8 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
+from agent_reach.cli.catalog.commands import lint
 from agent_reach.cli.catalog.feedback import feedback
-from agent_reach.cli.catalog.lint import lint
 from tests.router import small_catalogs
 from tests.support.deployment import Deployment
 

@@ -14,7 +14,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.messages import CatalogEntry, Receipt
 from agent_reach.shared.contracts.principal import OPERATOR, Principal
 from agent_reach.shared.contracts.sources import Import
-from agent_reach.shared.settings.sources import SourceSettings
+from agent_reach.shared.settings import SourceSettings
 from agent_reach.shared.telemetry.logs import log
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1, 300

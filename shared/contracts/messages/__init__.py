@@ -160,7 +160,7 @@ class Request(Message):
     """Answered on `answers`, on `reply_partition`, keyed by `id`. It is dropped once `expires_at` has passed."""
 
     id: Id
-    caller: Principal = OPERATOR  # believed only where it cannot be forged; see `Identity.request`
+    caller: Principal = OPERATOR  # trusted only where it cannot be forged; see `Identity.request`
     own_topic: bool = False  # answer on the caller's own topic
     reply_partition: int | None = Field(default=None, ge=0)
     expires_at: float | None = None
@@ -197,7 +197,7 @@ class Registration(Request):
     remove: list[str] = []
     load: Import | None = None
     refresh: bool = False  # `load` repeats an import, and is dropped if that has since been changed or removed
-    files: dict[str, Declared] = {}  # by path. Like `origin`, it is believed only if a registry attests to it.
+    files: dict[str, Declared] = {}  # by path. Like `origin`, it is trusted only with a registry's attestation.
     origin: str = ""  # the file that lists `load`
     digest: str = ""  # of `load`, as in that file's `Declared`
     disable: list[str] = []

@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import ConfigDict, Field, StringConstraints, field_validator
 
 from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.capability import Summary
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.evolution import Strict
 
@@ -22,8 +23,8 @@ def capability_name(collection: str) -> str:
     return NAMESPACE + collection
 
 
-class Document(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+class Document(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: Annotated[str, StringConstraints(min_length=1, max_length=512)]
     title: Annotated[str, StringConstraints(max_length=1000)] | None = None
@@ -43,7 +44,7 @@ class Documents(Strict):
     """The body of `PUT /v1/knowledge/{collection}`."""
 
     documents: list[Document]
-    summary: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)] | None = Field(
+    summary: Summary | None = Field(
         default=None, description="What the collection is about, for routing. By default it is made from the titles."
     )
 

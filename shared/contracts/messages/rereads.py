@@ -1,4 +1,4 @@
-"""Reading a kept result again, within a budget: what a door asks of the adapter, and what comes back."""
+"""Reading a kept result again, within a budget: what a gateway asks of the adapter, and what comes back."""
 
 from typing import Any, Self
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import quote
 
 import click
@@ -11,18 +11,11 @@ from agent_reach.cli.terminal import json_option
 from agent_reach.shared.contracts.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from agent_reach.cli.transport import GatewayTransport
+    from agent_reach.sdk.http import HttpTransport
 
-Gateway: TypeAlias = "GatewayTransport"  # for annotations: the class itself is slow to import
-F = TypeVar("F", bound=Callable[..., Any])
+Gateway: TypeAlias = "HttpTransport"  # for annotations: the class itself is slow to import
 
 DEFAULT_URL = "http://127.0.0.1:8400"
-
-
-def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    return lambda function: functools.reduce(lambda inner, add: add(inner), reversed(decorators), function)
-
-
 _url_option = click.option(
     "--url", envvar="REACH_URL", metavar="URL", default=DEFAULT_URL, help=f"The gateway.  [default: {DEFAULT_URL}]"
 )
@@ -48,10 +41,10 @@ def with_gateway(command: Callable[..., Awaitable[int | None]]) -> Callable[...,
     def run(url: str, **given: Any) -> None:
         import asyncio
 
-        from agent_reach.cli.transport import GatewayTransport
+        from agent_reach.sdk.http import HttpTransport
 
         async def connected() -> int | None:
-            async with GatewayTransport.open(checked_url(url)) as gateway:
+            async with HttpTransport.open(checked_url(url)) as gateway:
                 return await command(gateway, **given)
 
         context = click.get_current_context()

@@ -1,12 +1,8 @@
 """Exit codes. Scripts depend on these numbers."""
 
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 from agent_reach.shared.contracts.errors import ReachError, Unavailable
-
-if TYPE_CHECKING:
-    from agent_reach.shared.contracts.outcome import Outcome
 
 
 class Exit(IntEnum):
@@ -36,10 +32,6 @@ _BY_WORD = {
 
 def exit_for(status: str) -> Exit:
     return _BY_WORD.get(status, Exit.FAILED)
-
-
-def exit_for_outcome(outcome: "Outcome") -> Exit:
-    return Exit.MAY_HAVE_RUN if outcome.error and outcome.error.code == "outcome_unknown" else exit_for(outcome.status)
 
 
 def exit_for_error(error: ReachError) -> Exit:

@@ -1,18 +1,22 @@
 """Outcomes and rankings as a person reads them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from agent_reach.cli.exits import Exit, exit_for
-from agent_reach.cli.terminal import dim, inert, line, table, to_json
+from agent_reach.cli.terminal import dim, inert, line, output, table, to_json
 
 if TYPE_CHECKING:
     from agent_reach.shared.contracts.outcome import Candidate, Outcome
 
 _COLOURS = {Exit.OK: "green", Exit.NEEDS_INPUT: "yellow", Exit.NO_ROUTE: "yellow", Exit.OPEN: "cyan"}
 _SHORT = 100
+
+
+def exit_for_outcome(outcome: "Outcome") -> Exit:
+    return Exit.MAY_HAVE_RUN if outcome.error and outcome.error.code == "outcome_unknown" else exit_for(outcome.status)
 
 
 def status_word(status: str) -> str:
@@ -66,3 +70,19 @@ def footer(outcome: "Outcome") -> Iterator[str]:
         yield f"To let it run: reach task approve {task_id}"
     elif not outcome.final:
         yield f"To wait for it: reach task show --wait {task_id}"
+
+
+def report(outcome: "Outcome") -> Exit:
+    output(outcome.model_dump(mode="json"), *describe(outcome), *footer(outcome))
+    return exit_for_outcome(outcome)
+
+
+async def awaiting(task_id: str, outcome: Awaitable["Outcome"]) -> "Outcome":
+    """Ctrl-C ends the wait and not the task, so it says where the task is to be found."""
+    import asyncio
+
+    try:
+        return await outcome
+    except asyncio.CancelledError:
+        click.echo(f"\nThe task may still run; `reach task cancel {line(task_id)}` stops it.", err=True)
+        raise

@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from functools import partial
 from typing import Any, Self
 from urllib.parse import quote
@@ -19,6 +19,7 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Action, Problem, Reply, RouteFailed, providers
 from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking
+from agent_reach.shared.contracts.sources import Import
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
 
 POLL_S = 20  # short enough for a proxy's idle limit
@@ -93,6 +94,27 @@ class HttpTransport:
     async def register(self, *, capabilities: list[dict[str, Any]]) -> object:
         return await self.request("PUT", "/v1/capabilities", {"capabilities": capabilities}, timeout_s=REGISTER_S)
 
+    async def pages(self, more: str) -> AsyncIterator[tuple[str, bytes]]:
+        """A raw result's content type, with each of its pages."""
+        offset, last = 0, False
+        while not last:
+            async with self.stream("GET", f"/v1/results/{more}", params={"offset": offset}) as response:
+                body = await response.read()
+            offset, last = offset + len(body), "next" not in response.links
+            yield response.headers.get("content-type", ""), body
+
+    async def load(self, source: Import, on_progress: Callable[[int, int], None], *, dry_run: bool) -> dict[str, Any]:
+        sending = {"headers": {"accept": "application/x-ndjson"}, "read_bufsize": limits.DOCUMENT_BYTES}
+        async with self.stream("POST", "/v1/imports", source, params={"dry_run": int(dry_run)}, **sending) as response:
+            async for each in response.content:
+                message: dict[str, Any] = wire.parse_json(each)
+                if "problem" in message:
+                    raise wire.validate(Problem, message["problem"]).as_exception()
+                if "imported" in message:
+                    return message
+                on_progress(message["done"], message["total"])
+        raise Unavailable(f"The mesh at {self._url} stopped before the import's end; run it again.")
+
     async def wait_for_work(self, capability: str, wait_s: float) -> None:
         claim = providers.Claim(provider="-", capability=capability, limit=0, wait_s=wait_s)
         await self.request("POST", "/v1/providers/claim", claim, timeout_s=wait_s + PATIENCE_S)
@@ -150,11 +172,9 @@ class HttpTransport:
             nonlocal sent
             try:
                 return await self.request("POST", "/v1/tasks", task, query=query, timeout_s=deadline - time.time())
-            except _NeverSent as error:
-                if sent:
-                    raise
-                return error
-            except Unavailable:
+            except Unavailable as error:
+                if isinstance(error, _NeverSent) and not sent:
+                    return error  # not retried: no mesh is there
                 sent = True
                 raise
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from agent_reach.cli.catalog.mcp_servers import mcp_servers
+from agent_reach.cli.catalog.imports import mcp_servers
 from agent_reach.registry.importers.mcp.client_config import sources_in
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.sources import Source

@@ -3,10 +3,11 @@
 from typing import Annotated, Any
 
 from mcp.types import Tool, ToolAnnotations
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label
 from agent_reach.shared.text.function_calling import function_name
 
@@ -18,9 +19,7 @@ INSTRUCTIONS = (
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class _Arguments(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class _Arguments(Strict):
     budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
 
 

@@ -9,18 +9,7 @@ from agent_reach.cli.catalog.imports import changes_in, print_changes, run_impor
 from agent_reach.cli.client import Gateway, listing_group, segment, with_gateway
 from agent_reach.cli.exits import Exit, exit_for
 from agent_reach.cli.outcomes import candidate_rows, status_word
-from agent_reach.cli.terminal import (
-    count,
-    line,
-    output,
-    print_json,
-    say,
-    table,
-    to_json,
-    to_yaml,
-    wants_json,
-    working,
-)
+from agent_reach.cli.terminal import count, dim, line, output, say, table, to_json, to_yaml, wants_json, working
 from agent_reach.shared.contracts.errors import Forbidden
 
 _DECISIONS = {
@@ -29,7 +18,8 @@ _DECISIONS = {
     "no_route": "Nothing fits well enough.",
 }
 _EMPTY = "The catalog is empty; add to it with `reach catalog apply` or `reach import openapi`."
-_PATIENCE_S = 600
+_TIMEOUT_S = 600
+_LINT_TIMEOUT_S = 65  # longer than the gateway waits for the router
 
 _files = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 
@@ -78,7 +68,7 @@ async def show(gateway: Gateway, name: str) -> None:
 @with_gateway
 async def export(gateway: Gateway) -> None:
     """Print every capability as one catalog file."""
-    answer = await gateway.request("GET", "/v1/catalog", timeout_s=_PATIENCE_S)
+    answer = await gateway.request("GET", "/v1/catalog", timeout_s=_TIMEOUT_S)
     exported = {"capabilities": [_stated(each) for each in answer["capabilities"]]}
     exported |= {"disabled": answer["disabled"]} if answer["disabled"] else {}
     click.echo(to_json(exported) if wants_json() else to_yaml(exported))
@@ -88,9 +78,9 @@ def _stated(capability: dict[str, Any]) -> dict[str, Any]:
     from agent_reach.shared.contracts.output_profile import OutputProfile
 
     usual = OutputProfile().model_dump(mode="json", by_alias=True)
-    output = {field: value for field, value in capability["output"].items() if value != usual.get(field)}
+    profile = {field: value for field, value in capability["output"].items() if value != usual.get(field)}
     schemas = ("constraints", "parameters", "result_schema")
-    fields = capability | {"output": output}
+    fields = capability | {"output": profile}
     return {field: value for field, value in fields.items() if value not in ("", [], {}) or field in schemas}
 
 
@@ -126,7 +116,7 @@ async def _send(gateway: Gateway, files: tuple[Path, ...], *, dry_run: bool) -> 
     counted = count(len(capabilities), "capability", "capabilities")
     with working(f"Checking {counted}" if dry_run else f"Registering {counted}"):
         query = {"dry_run": int(dry_run)}
-        answer = await gateway.request("PUT", "/v1/capabilities", body, query=query, timeout_s=_PATIENCE_S)
+        answer = await gateway.request("PUT", "/v1/capabilities", body, query=query, timeout_s=_TIMEOUT_S)
     if capabilities or not sources:
         say(f"{'Would register' if dry_run else 'Registered'} {counted}.")
         if dry_run or answer["added"] != answer["registered"]:
@@ -169,4 +159,22 @@ def schema() -> None:
     """Print the JSON Schema of a catalog file, for editors."""
     from agent_reach.shared.contracts.sources import CatalogWithSources
 
-    print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **CatalogWithSources.model_json_schema()})
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    say(to_json(dialect | CatalogWithSources.model_json_schema()))
+
+
+@catalog.command()
+@click.option("--strict", is_flag=True, help="Exit with 1 if anything is found.")
+@with_gateway
+async def lint(gateway: Gateway, strict: bool) -> Exit | None:
+    """Find weak descriptions and look-alike tools, and suggest wording from real misses."""
+    answer = await gateway.request("GET", "/v1/lint", timeout_s=_LINT_TIMEOUT_S)
+    for each in answer["findings"]:
+        say(line(f"{each['capability']} [{each['kind']}] {each['message']}"), dim(f"  {line(each['suggestion'])}"))
+    checked = count(answer["capabilities"], "capability", "capabilities")
+    output(answer, f"{count(answer['total'], 'finding')} in {checked}.")
+    if len(answer["findings"]) < answer["total"]:
+        say(f"Only the first {len(answer['findings']):,} are shown.")
+    if answer["compared"] < answer["capabilities"]:
+        say(f"Only the first {answer['compared']:,} capabilities were compared with each other.")
+    return Exit.ERROR if strict and answer["total"] else None

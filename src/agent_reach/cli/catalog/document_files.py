@@ -15,6 +15,7 @@ from agent_reach.shared.parsing.files import read_bytes, read_text
 from agent_reach.shared.parsing.markup import text_of
 
 PDF_BYTES = 256 * limits.MB  # mostly pictures, which are not read
+_BATCH_CHARS = 200_000  # a few seconds of embedding, so that the bar moves
 _TITLE = re.compile(r"\s*(?:---\n(?:.+\n){1,50}?---\n\s*)?# +(\S.*)")
 _KINDS = "Markdown, text, HTML, PDF or JSON Lines"
 
@@ -42,6 +43,15 @@ def documents_in(paths: Iterable[Path], *, on_skip: Callable[[str], None]) -> li
     if not found:
         raise InvalidInput(f"There is nothing to add; give {_KINDS} files, or folders of them.")
     return [document for document, _ in found.values()]
+
+
+def batches(documents: list[Document]) -> Iterator[list[Document]]:
+    start = chars = 0
+    for end, document in enumerate(documents, 1):
+        chars += len(document.text) + 200  # a short one costs an embedding all the same
+        if chars >= _BATCH_CHARS or end == len(documents):
+            yield documents[start:end]
+            start, chars = end, 0
 
 
 def _files_under(folder: Path) -> list[Path]:

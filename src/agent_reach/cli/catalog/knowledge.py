@@ -1,8 +1,6 @@
 """`reach knowledge`."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,10 +8,6 @@ from agent_reach.cli.client import Gateway, listing_group, segment, with_gateway
 from agent_reach.cli.terminal import count, dim, line, output, table, working
 from agent_reach.shared.contracts.errors import ReachError
 
-if TYPE_CHECKING:
-    from agent_reach.shared.contracts.messages.knowledge import Document
-
-_BATCH_CHARS = 200_000  # a few seconds of embedding, so that the bar moves
 _TIMEOUT_S = 600
 
 
@@ -31,7 +25,7 @@ async def add(gateway: Gateway, collection: str, paths: tuple[Path, ...], summar
     Reads Markdown, text, HTML, PDF, and JSON Lines of {id, title, text}. A file's id is its path from the current
     folder. A document replaces the one that has its id.
     """
-    from agent_reach.cli.catalog.document_files import documents_in
+    from agent_reach.cli.catalog.document_files import batches, documents_in
     from agent_reach.shared.contracts.messages.knowledge import capability_name
 
     name, skipped = capability_name(collection), list[str]()
@@ -41,7 +35,7 @@ async def add(gateway: Gateway, collection: str, paths: tuple[Path, ...], summar
         click.echo(dim(f"skipped: {line(reason)}"), err=True)
     added, done, total = 0, 0, sum(len(each.text) for each in documents)
     with working(f"Indexing {count(len(documents), 'document')}") as advance:
-        for batch in _batches(documents):
+        for batch in batches(documents):
             advance(done, total)
             body = {"documents": batch, "summary": summary}
             try:
@@ -81,12 +75,3 @@ async def list_(gateway: Gateway, collection: str | None) -> None:
     rows = [[each[column] for column in columns] for each in answer["documents" if collection else "collections"]]
     empty = "There is nothing here; add documents with `reach knowledge add COLLECTION PATH...`."
     output(answer, table(rows, [column.upper() for column in columns]) if rows else empty)
-
-
-def _batches(documents: list["Document"]) -> Iterator[list["Document"]]:
-    start = chars = 0
-    for end, document in enumerate(documents, 1):
-        chars += len(document.text) + 200  # a short one costs an embedding all the same
-        if chars >= _BATCH_CHARS or end == len(documents):
-            yield documents[start:end]
-            start, chars = end, 0

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from agent_reach.cli.operate import diagnosis
@@ -13,13 +14,20 @@ from agent_reach.cli.terminal import count
 from agent_reach.shared.auth.keys import Keyring
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.kafka.admin import GroupState, KafkaAdmin
-from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.ledger.activity import Activity
-from agent_reach.shared.settings import Settings
+from agent_reach.shared.settings import Settings, load_settings
 from agent_reach.shared.state.store import Store
 
 T = TypeVar("T")
+
+
+def settings_in(config: Path | None) -> Settings:
+    settings = load_settings(config)
+    if not settings.clustered:
+        raise InvalidInput("This command looks at a cluster: set REACH_KAFKA and REACH_REDIS, or give --config.")
+    return settings
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:

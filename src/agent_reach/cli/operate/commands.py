@@ -3,17 +3,12 @@
 import dataclasses
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from agent_reach.cli.exits import Exit
 from agent_reach.cli.run.services import config_option
 from agent_reach.cli.terminal import json_option, line, local_time, output, say, table
-from agent_reach.shared.contracts.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from agent_reach.shared.settings import Settings
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
@@ -25,7 +20,7 @@ def doctor(config: Path | None) -> None:
     """Check Kafka, Redis and the services, and say how to fix what is wrong. Exits with 1 on a fault."""
     from agent_reach.cli.operate import cluster
 
-    findings = cluster.run(cluster.examine(_cluster_settings(config)))
+    findings = cluster.run(cluster.examine(cluster.settings_in(config)))
     output([dataclasses.asdict(each) for each in findings])
     for each in findings:
         say(f"{click.style(f'{each.level:8}', fg=_COLOURS[each.level])}{each.check:15}{line(each.detail)}")
@@ -45,7 +40,7 @@ def topics(create: bool, config: Path | None) -> None:
     from agent_reach.shared.bus.kafka import topic_config
     from agent_reach.shared.settings import read_settings
 
-    settings = _cluster_settings(config) if create else read_settings(config)
+    settings = cluster.settings_in(config) if create else read_settings(config)
     wanted = cluster.needed_topics(settings)
     if create:
         created = cluster.run(cluster.create_topics(settings, wanted))
@@ -70,18 +65,9 @@ def status(config: Path | None) -> None:
     """
     from agent_reach.cli.operate import cluster
 
-    settings = _cluster_settings(config)
+    settings = cluster.settings_in(config)
     replicas, groups = cluster.run(cluster.replicas(settings)), cluster.run(cluster.groups(settings))
     output({"replicas": replicas, "groups": [dataclasses.asdict(each) for each in groups]})
     rows = [(e["service"], e["id"], e["host"], local_time(e["started_at"])) for e in replicas]
     say(table(rows, ("SERVICE", "REPLICA", "HOST", "STARTED")) if rows else "No service runs.")
     say("\n" + table([dataclasses.astuple(each) for each in groups], ("GROUP", "MEMBERS", "LAG")))
-
-
-def _cluster_settings(config: Path | None) -> "Settings":
-    from agent_reach.shared.settings import load_settings
-
-    settings = load_settings(config)
-    if not settings.clustered:
-        raise InvalidInput("This command looks at a cluster: set REACH_KAFKA and REACH_REDIS, or give --config.")
-    return settings

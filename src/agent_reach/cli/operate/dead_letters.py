@@ -7,10 +7,9 @@ from typing import Any
 
 import click
 
-from agent_reach.cli.client import Gateway, listing_group, options, with_gateway
-from agent_reach.cli.exits import Exit, exit_for_error, exit_for_outcome
-from agent_reach.cli.outcomes import status_word
-from agent_reach.cli.tasks.commands import awaiting
+from agent_reach.cli.client import Gateway, listing_group, with_gateway
+from agent_reach.cli.exits import Exit, exit_for_error
+from agent_reach.cli.outcomes import awaiting, exit_for_outcome, status_word
 from agent_reach.cli.terminal import (
     dim,
     inert,
@@ -40,20 +39,19 @@ def _moment(_context: click.Context, _option: click.Parameter, text: str | None)
         raise click.BadParameter("give an age such as 15m, 2h or 7d, or a time such as 2026-03-01T09:00") from None
 
 
-_filters = options(
-    click.option("--reason", metavar="CODE", help="Such as no_match, unknown_capability or undecodable."),
-    click.option("--capability", metavar="NAME", help="The capability that the task named."),
-    click.option("--service", metavar="NAME", help="The service that gave up."),
-    click.option("--text", help="Words in the task, the record or the message."),
-    click.option("--since", metavar="WHEN", callback=_moment, help="An age such as 2h, or a local date and time."),
+_FILTERS = (
+    click.Option(["--reason"], metavar="CODE", help="Such as no_match, unknown_capability or undecodable."),
+    click.Option(["--capability"], metavar="NAME", help="The capability that the task named."),
+    click.Option(["--service"], metavar="NAME", help="The service that gave up."),
+    click.Option(["--text"], help="Words in the task, the record or the message."),
+    click.Option(["--since"], metavar="WHEN", callback=_moment, help="An age such as 2h, or a local date and time."),
 )
 
 
 dead_letters = listing_group("dead-letters", "List, show or replay what could not be served.")
 
 
-@dead_letters.command("list")
-@_filters
+@dead_letters.command("list", params=[*_FILTERS])
 @click.option("--limit", type=click.IntRange(1, _PAGE), default=50, show_default=True, help="How many to show.")
 @click.option("--before", type=click.IntRange(0), metavar="ID", help="Start below this letter.")
 @with_gateway
@@ -84,9 +82,8 @@ async def show(gateway: Gateway, letter_id: int) -> None:
         say(inert(original.decode(errors="backslashreplace")))
 
 
-@dead_letters.command()
+@dead_letters.command(params=[*_FILTERS])
 @click.argument("ids", metavar="[ID]...", nargs=-1, type=click.IntRange(0))
-@_filters
 @click.option("--all", "everything", is_flag=True, help="Replay every letter.")
 @with_gateway
 async def replay(gateway: Gateway, ids: tuple[int, ...], everything: bool, **filters: Any) -> Exit:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from agent_reach.cli.run.services import SERVICES
@@ -36,10 +36,10 @@ def of_topics(wanted: Sequence[Topic], found: Mapping[str, TopicState], *, broke
             problems = [Finding("topics", "fault", "Missing", "Run `reach topics --create`.")]
         for problem in problems:
             affected[problem].append(topic.name)
-    findings = [
-        Finding(each.check, each.level, f"{each.detail}: {_some(names, of=len(wanted))}.", each.fix)
-        for each, names in affected.items()
-    ]
+    findings = []
+    for problem, names in affected.items():
+        where = "every topic" if len(names) == len(wanted) > 1 else ", ".join(names)
+        findings.append(replace(problem, detail=f"{problem.detail}: {where}."))
     passed = {
         "topics": f"All {len(wanted)} exist.",
         "partitions": "Ordered topics have one each.",
@@ -49,10 +49,6 @@ def of_topics(wanted: Sequence[Topic], found: Mapping[str, TopicState], *, broke
     failed = {each.check for each in findings}
     fine = [Finding(check, "ok", detail) for check, detail in passed.items() if found and check not in failed]
     return fine + findings
-
-
-def _some(names: Sequence[str], *, of: int) -> str:
-    return "every topic" if len(names) == of > 1 else ", ".join(names)
 
 
 def _of_layout(topic: Topic, state: TopicState) -> Iterator[Finding]:

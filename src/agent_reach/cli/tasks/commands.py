@@ -1,49 +1,42 @@
 """`reach ask`, `reach call` and `reach task`."""
 
 import re
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from agent_reach.cli.client import Gateway, options, segment, with_gateway
-from agent_reach.cli.exits import Exit, exit_for_outcome
-from agent_reach.cli.outcomes import describe, footer
+from agent_reach.cli.client import Gateway, segment, with_gateway
+from agent_reach.cli.exits import Exit
+from agent_reach.cli.outcomes import awaiting, report
 from agent_reach.cli.terminal import line, output
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import Conflict, NotFound
 
-if TYPE_CHECKING:
-    from agent_reach.shared.contracts.outcome import Outcome
-
-_task_options = options(
-    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Consider only capabilities with this tag."),
-    click.option("--session", metavar="ID", help="The conversation that the task belongs to."),
-    click.option("--source", metavar="NAME", help="The platform or channel that the task comes from."),
-    click.option("--idempotency-key", metavar="KEY", help="One key within 24 hours gives one task."),
-    click.option(
-        "--timeout",
-        "timeout_s",
+_TASK_OPTIONS = (
+    click.Option(["--tag", "tags"], multiple=True, metavar="TAG", help="Consider only capabilities with this tag."),
+    click.Option(["--session"], metavar="ID", help="The conversation that the task belongs to."),
+    click.Option(["--source"], metavar="NAME", help="The platform or channel that the task comes from."),
+    click.Option(["--idempotency-key"], metavar="KEY", help="One key within 24 hours gives one task."),
+    click.Option(
+        ["--timeout", "timeout_s"],
         type=click.FloatRange(0, limits.MAX_TIMEOUT_S, min_open=True),
         metavar="SECONDS",
         help="The deadline.  [default: the capability's, else 12]",
     ),
-    click.option(
-        "--budget",
-        "budget_tokens",
+    click.Option(
+        ["--budget", "budget_tokens"],
         type=click.IntRange(limits.MIN_BUDGET_TOKENS, limits.MAX_BUDGET_TOKENS),
         metavar="TOKENS",
         help="The size of the result.  [default: 600]",
     ),
-    click.option("--no-wait", is_flag=True, help="Print the task's id as soon as it is accepted."),
+    click.Option(["--no-wait"], is_flag=True, help="Print the task's id as soon as it is accepted."),
 )
 _task_id = click.argument("task_id", metavar="ID")
 
 
-@click.command()
+@click.command(params=[*_TASK_OPTIONS])
 @click.argument("words", metavar="TEXT", nargs=-1, required=True)
 @click.option("--arguments", metavar="JSON", help="Arguments that the text does not hold; - reads stdin.")
-@_task_options
 @with_gateway
 async def ask(gateway: Gateway, words: tuple[str, ...], arguments: str | None, **given: Any) -> Exit:
     """Find and call whatever can do what TEXT says."""
@@ -52,11 +45,10 @@ async def ask(gateway: Gateway, words: tuple[str, ...], arguments: str | None, *
     return await _send(gateway, text=" ".join(words), arguments=from_json(arguments) if arguments else None, **given)
 
 
-@click.command()
+@click.command(params=[*_TASK_OPTIONS])
 @click.argument("name")
 @click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1)
 @click.option("--text", help="What the result is wanted for, which guides what is kept of it.")
-@_task_options
 @with_gateway
 async def call(gateway: Gateway, name: str, pairs: tuple[str, ...], **given: Any) -> Exit:
     """Call a capability by name.
@@ -120,22 +112,6 @@ async def approve(gateway: Gateway, task_id: str) -> Exit:
 async def reject(gateway: Gateway, task_id: str) -> None:
     """End a waiting task without running it."""
     report(await gateway.act(_checked(task_id), "reject"))
-
-
-def report(outcome: "Outcome") -> Exit:
-    output(outcome.model_dump(mode="json"), *describe(outcome), *footer(outcome))
-    return exit_for_outcome(outcome)
-
-
-async def awaiting(task_id: str, outcome: Awaitable["Outcome"]) -> "Outcome":
-    """Ctrl-C ends the wait and not the task, so it says where the task is to be found."""
-    import asyncio
-
-    try:
-        return await outcome
-    except asyncio.CancelledError:
-        click.echo(f"\nThe task may still run; `reach task cancel {line(task_id)}` stops it.", err=True)
-        raise
 
 
 async def _send(gateway: Gateway, *, no_wait: bool, **fields: Any) -> Exit:

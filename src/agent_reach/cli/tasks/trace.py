@@ -1,4 +1,4 @@
-"""`reach trace`."""
+"""`reach trace` and `reach session`: the steps of one task, and of one conversation."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from agent_reach.cli.client import Gateway, segment, with_gateway
-from agent_reach.cli.terminal import dim, line, output, to_json
+from agent_reach.cli.terminal import count, dim, line, output, say, table, to_json
 from agent_reach.shared.contracts.errors import NotFound
 
 _INDENT = " " * 21
@@ -43,3 +43,20 @@ def _lines(timeline: dict[str, Any], began_at: float) -> Iterator[str]:
                 yield f"{_INDENT}{dim(f'{name}:') if number == 0 else ' ' * (len(name) + 1)} {shown}"
         if "timeline" in step:
             yield from (f"{_INDENT}│{each}" for each in _lines(step["timeline"], began_at))
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@with_gateway
+async def session(gateway: Gateway, name: str) -> None:
+    """Show a session's tokens, raw and kept, step by step."""
+    answer = await gateway.request("GET", f"/v1/sessions/{segment(name)}")
+    rows = []
+    for number, each in enumerate(answer["steps"], 1):
+        called = (each["capability"] or "", each["status"], each["source"] or "")
+        share = each["tokens"] / max(answer["tokens"], 1)
+        rows.append(
+            [number, *called, f"{each['raw_tokens']:,}", f"{each['tokens']:,}", f"{share:.0%}", each["task_id"]]
+        )
+    output(answer, table(rows, ["#", "CAPABILITY", "STATUS", "SOURCE", "RAW", "KEPT", "SHARE", "TASK"]))
+    say(f"{count(len(rows), 'step')} kept {count(answer['tokens'], 'token')} of {answer['raw_tokens']:,} raw.")

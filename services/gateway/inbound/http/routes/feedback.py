@@ -4,7 +4,7 @@ import time
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import StringConstraints, model_validator
 
 from agent_reach.gateway.inbound.http.requests import client_of, read_model
 from agent_reach.gateway.mesh_client import MeshClient
@@ -12,6 +12,7 @@ from agent_reach.shared.catalog.search_text import feedback_id_for, may_give_fee
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Name
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound
+from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.contracts.task import Id
 from agent_reach.shared.service.http_responses import json_response
@@ -20,9 +21,7 @@ from agent_reach.shared.text.rewriting import rewrite
 routes = APIRouter(prefix="/v1/feedback")
 
 
-class Feedback(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Feedback(Strict):
     capability: Name
     task_id: Id | None = None
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None

@@ -3,11 +3,11 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict
 
 from agent_reach.gateway.inbound.http.requests import client_of, read_model
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.outcome import Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Search, Task
 from agent_reach.shared.service.http_responses import json_response
@@ -20,9 +20,7 @@ class FunctionSearch(Search):
     format: Format = "openai"
 
 
-class Execution(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Execution(Strict):
     call: dict[str, Any]
     session: Label | None = None
     idempotency_key: Label | None = None
