@@ -190,6 +190,8 @@ def test_an_a2a_task_that_asked_for_input_goes_on(mesh):
 
     assert (task["id"], task["status"]["state"]) == (asked["id"], "TASK_STATE_COMPLETED")
     assert mesh.shop.requests["/orders/AB777777"] == 1
+    # The reply was known to answer its context's latest question.
+    assert mesh.api.read(f"/v1/tasks/{asked['id']}.1/trace")["steps"][0]["latest"] is True
 
 
 def test_a_trigger_makes_up_for_the_tick_that_it_missed(mesh):
