@@ -4,22 +4,10 @@ import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
-from agent_reach.shared.contracts.endpoints.base import HttpEndpoint, WebEndpoint
+from agent_reach.shared.contracts.endpoints.base import WebEndpoint
 from agent_reach.shared.contracts.messages import CatalogEntry, Message
 from agent_reach.shared.contracts.policy import Policy, Rules
-
-#: The fields that say which server an endpoint is on, for the types whose other fields differ by capability.
-_SERVER_FIELDS = {
-    "a2a": {"url", "binding", "tenant"},
-    "command": {"env", "cwd"},
-    "graphql": {"url", "headers"},
-    "kafka": {"topic"},
-    "mcp": {"url", "command", "env", "cwd"},
-    "soap": {"url", "headers"},
-    "sql": {"database", "secret"},
-}
 
 
 class Probe(Message):
@@ -29,30 +17,19 @@ class Probe(Message):
     at: float
 
 
-def origin_of(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.lower()}"
-
-
 def is_asked_for(entry: CatalogEntry, rules: Rules) -> bool:
     """Whether it is probed even if nobody has called its server."""
-    has_path = bool(rules.health_path) and isinstance(entry.capability.endpoint, HttpEndpoint)
+    has_path = bool(rules.health_path) and entry.capability.endpoint.plugin.uses_health_path
     return rules.probe == "always" or (rules.probe == "called" and has_path)
 
 
 def target_of(entry: CatalogEntry) -> str | None:
     """None if it has no server to probe, or is disabled."""
     endpoint, policy = entry.capability.endpoint, entry.capability.policy or Policy()
-    if entry.disabled or not (isinstance(endpoint, HttpEndpoint) or endpoint.type in _SERVER_FIELDS):
+    if entry.disabled or not endpoint.plugin.server_fields:
         return None
     facts: list[Any] = [endpoint.type, entry.registrant, policy.probe, policy.probe_every_s, policy.health_path]
-    if isinstance(endpoint, HttpEndpoint):
-        # A fixed header may be a credential, but these two differ by operation.
-        headers = {k.lower(): v for k, v in (endpoint.headers or {}).items()}
-        facts += [origin_of(endpoint.url), {k: v for k, v in headers.items() if k not in ("accept", "content-type")}]
-    else:
-        facts += [endpoint.model_dump(mode="json", include=_SERVER_FIELDS[endpoint.type]), entry.origin]
-        facts += getattr(endpoint, "argv", [])[:1]
+    facts += endpoint.server_identity(entry.origin)
     if isinstance(endpoint, WebEndpoint):
         facts += [[each.model_dump(exclude={"scopes"}) for each in option] for option in endpoint.alternatives]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]

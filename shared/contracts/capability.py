@@ -9,8 +9,7 @@ import jsonschema_rs
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.endpoints import Endpoint
-from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
+from agent_reach.shared.contracts.endpoints.installed import Endpoint
 from agent_reach.shared.contracts.evolution import OPEN_WHEN_STORED, Extensible, Strict
 from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.policy import Policy
@@ -25,7 +24,6 @@ Kind = Annotated[Literal["tool", "data", "agent"], OPEN_WHEN_STORED]
 Summary = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 IMPORTED_RESULT_SCHEMA_BYTES = 8 * limits.KB
-_WRITERS = {"http": "a method other than GET or HEAD", "graphql": "a mutation"}
 
 
 class Capability(Extensible):
@@ -69,7 +67,7 @@ class Capability(Extensible):
     @model_validator(mode="after")
     def _effects_are_stated(self) -> Self:
         if "access" not in self.model_fields_set and self.endpoint.must_state_access:
-            what = _WRITERS.get(self.endpoint.type, f"an endpoint of type {self.endpoint.type} may write, so it")
+            what = self.endpoint.plugin.writes_with or f"an endpoint of type {self.endpoint.type} may write, so it"
             raise ValueError(f'{what} must state its "access": read, conditional_write or full')
         check_constraints(self.access, self.constraints)
         if self.idempotent is None:
@@ -78,7 +76,7 @@ class Capability(Extensible):
 
     @model_validator(mode="after")
     def _url_can_be_filled(self, info: ValidationInfo) -> Self:
-        if isinstance(self.endpoint, HttpEndpoint) and info.context != STORED:
+        if info.context != STORED:
             for field in self.endpoint.url_fields:
                 if _forbids(self.parameters, field):
                     close = difflib.get_close_matches(field, self.parameters.get("properties", {}).keys() - {field}, 1)

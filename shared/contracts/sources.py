@@ -1,9 +1,9 @@
 """A source of capabilities: an API's description, or a server that can describe itself."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import (
@@ -15,8 +15,9 @@ from agent_reach.shared.contracts.capability import (
     Summary,
     check_constraints,
 )
-from agent_reach.shared.contracts.endpoints.base import Credential, check_url, checked_auth
+from agent_reach.shared.contracts.endpoints.base import Auth, Credential, Url
 from agent_reach.shared.contracts.endpoints.command import Environment, Word
+from agent_reach.shared.contracts.endpoints.installed import SourceType, installed
 from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.contracts.evolution import Extensible
 from agent_reach.shared.contracts.output_profile import OutputProfile
@@ -60,7 +61,7 @@ class Override(Extensible):
 
 
 class Source(Extensible):
-    type: Literal["openapi", "graphql", "soap", "a2a", "mcp"]
+    type: SourceType
     namespace: Name = Field(description="What the names start with. It identifies the source.")
     document: str | None = Field(default=None, description="The description's text. Without it, it is fetched.")
     url: str | None = Field(default=None, description="Where the description, or the server that gives one, is.")
@@ -76,30 +77,29 @@ class Source(Extensible):
         default=None, ge=0, le=30 * 24 * 3600, description="How often it is fetched again; 0 is never."
     )
 
+    @property
+    def server(self) -> dict[str, Any]:
+        """Where calls go, as fields of an endpoint."""
+        process = self.model_dump(include={"command", "env", "cwd"})
+        return {"url": self.base_url or self.url, "auth": self.auth, **process}
+
 
 class Import(Source):
     """A source that says enough to be imported: the body of `POST /v1/imports`."""
 
-    @field_validator("url")
-    @classmethod
-    def _url_is_sound(cls, url: str | None) -> str | None:
-        if url is not None:
-            check_url(url)
-        return url
-
-    @field_validator("auth")
-    @classmethod
-    def _auth_is_complete(cls, auth: Credential | None) -> Credential | None:
-        return checked_auth(auth)
+    url: Url | None = Field(default=None, description=Source.model_fields["url"].description)
+    auth: Auth | None = None
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
-        if self.command and (self.type != "mcp" or self.url or self.base_url or self.auth):
+        known = installed().importers.get(self.type)
+        takes_command = known is None or known[0].takes_command  # a stored source was checked by its plug-in
+        if self.command and (not takes_command or self.url or self.base_url or self.auth):
             raise ValueError('"command" is for an MCP server on stdio, which takes no "url", "base_url" or "auth"')
         if (self.env or self.cwd) and not self.command:
             raise ValueError('"env" and "cwd" go with "command"')
         if not (self._has_text or self.url or self.command):
-            other = "command" if self.type == "mcp" else "document"
+            other = "command" if takes_command else "document"
             raise ValueError(f'a source needs its "url" or its "{other}"')
         return self
 

@@ -32,7 +32,9 @@ class Reader(contextlib.ExitStack):
         super().__init__()
         self.scratch, self.folder, self.blocks = scratch, scratch / "reader", blocks
         self.servers, self.program, self.patience_s = [], "", patience_s
-        examples = shutil.copytree(ROOT / "examples", self.folder / "examples", ignore=shutil.ignore_patterns("__*__"))
+        examples = shutil.copytree(
+            ROOT / "examples", self.folder / "examples", ignore=shutil.ignore_patterns("__pycache__")
+        )
         files = {path: path.read_text("latin-1") for path in examples.rglob("*") if path.is_file()}
         texts = [*files.values(), *(block.text for block in blocks)]
         self.ports = _free_ports({GATEWAY_PORT, *LOOPBACK_PORT.findall("\n".join(texts))})

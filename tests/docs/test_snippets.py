@@ -119,10 +119,10 @@ def parse(command, arguments):
     for each in command.params:
         if each.required and not isinstance(values.get(each.name), str | list | tuple):
             raise click.MissingParameter(param=each)
-    if rest and rest[0] not in getattr(command, "commands", {}):
+    if rest and not (isinstance(command, click.Group) and command.get_command(context, rest[0])):
         raise click.UsageError(f"{command.name} does not take {rest[0]}")
     if rest:
-        parse(command.commands[rest[0]], rest[1:])
+        parse(command.get_command(context, rest[0]), rest[1:])
 
 
 def check(block, scratch):

@@ -11,7 +11,7 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.catalog.health import FAILURES_IN_A_ROW, ProbeResult
 from agent_reach.shared.catalog.probe_targets import Probe, Targets, is_asked_for, target_of
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.endpoints.plugin import Plugin
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.telemetry.logs import log
@@ -21,7 +21,7 @@ LONGEST_S = 10
 PROBES_AT_ONCE = 256
 
 
-def result_of(failure: Failure | None, *, endpoint_type: str, rules: Rules) -> ProbeResult | None:
+def result_of(failure: Failure | None, *, plugin: Plugin, rules: Rules) -> ProbeResult | None:
     """None if the probe says nothing of the server. A call then gives a more useful error than `unavailable`."""
     if failure is None or failure.blame == "caller" or failure.code == Code.RATE_LIMITED:
         return "passed"
@@ -31,13 +31,13 @@ def result_of(failure: Failure | None, *, endpoint_type: str, rules: Rules) -> P
         return "failed"
     if not failure.sent or failure.code not in (Code.UPSTREAM_ERROR, Code.UPSTREAM_AUTH):
         return None
-    if endpoint_type == "soap" or (endpoint_type == "http" and not rules.health_path):
+    if plugin.probe_tests == "reachability" and not (plugin.uses_health_path and rules.health_path):
         # Nobody has said that this request should work: many proxies answer an unknown path with 403 or 503.
         return "doubtful" if failure.blame == "tool" else "passed"
     if failure.code == Code.UPSTREAM_AUTH:
         return "failed"
     # One tool that is gone, or one statement that is wrong, says nothing of those that share its probe.
-    its_own = endpoint_type in ("mcp", "sql") and not failure.transient
+    its_own = plugin.probe_tests == "capability" and not failure.transient
     return "passed" if its_own or failure.blame == "neither" else "failed"
 
 
@@ -87,7 +87,7 @@ class HealthProber:
                 return
             limit_s = min(rules.read_timeout_s, LONGEST_S)
             failure = await self._attempt(Job.without_task("probe", entry, rules, limit_s))
-        result = result_of(failure, endpoint_type=entry.capability.endpoint.type, rules=rules)
+        result = result_of(failure, plugin=entry.capability.endpoint.plugin, rules=rules)
         metrics.PROBES.labels(result or "inconclusive").inc()
         if result is None:
             return
@@ -97,7 +97,7 @@ class HealthProber:
         if state := await self._health.record(
             probe.target, result, at=probe.at, code=code, changes=changes, kept_s=kept_s
         ):
-            reason = failure and self._executor.connectors.context.secrets.redact_text(failure.message)
+            reason = failure and failure.message
             facts = {"state": state, "capability": entry.capability.name, "capabilities": len(changes)}
             (log.info if state == "healthy" else log.warning)("health_changed", **facts, reason=reason)
             await self._refresh()
@@ -108,8 +108,3 @@ class HealthProber:
                 return await self._executor.connectors.probe(job)
         except TimeoutError:
             return Failure(Code.DEADLINE, f"{job.name} did not answer a probe in {job.call.timeout_s:g} s.")
-        except ReachError as error:
-            return Failure.unsent(Code.FORBIDDEN, str(error))
-        except Exception as error:  # its text may quote a secret
-            log.error("probe_crashed", capability=job.name, error=type(error).__name__)
-            return Failure.unsent(Code.INTERNAL_ERROR, "")

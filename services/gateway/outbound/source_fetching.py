@@ -5,10 +5,7 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 
-import httpx
-
-from agent_reach.gateway.outbound.connectors.errors import or_failure
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.shared.auth.attestation import Attestations
 from agent_reach.shared.background import Background, repeat
@@ -16,7 +13,7 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
+from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
 from agent_reach.shared.contracts.errors import Forbidden, ReachError, TooLarge
 from agent_reach.shared.contracts.messages import CatalogEntry, Describe
 from agent_reach.shared.contracts.outcome import Code
@@ -65,35 +62,29 @@ class SourceFetcher:
         await self.publisher.answer(request, document if isinstance(document, ReachError) else None)
 
     async def _document(self, request: Describe) -> bytes | ReachError:
-        source, secrets = request.source, self.connectors.context.secrets
+        source, secrets = request.source, self.connectors.secrets
         timeout_s = self.settings.sources.fetch_timeout_s + (PROCESS_START_S if source.command else 0)
         try:
             async with asyncio.timeout(timeout_s):
-                answer = await or_failure(self._fetch(request, self._job(request, timeout_s)))
+                answer = await self.connectors.describe(source, self._job(request, timeout_s))
         except TimeoutError:
             answer = Failure(Code.UNREACHABLE, f"It gave no answer in {timeout_s:g} s.")
-        except httpx.InvalidURL as error:
-            answer = Failure(Code.UNREACHABLE, f"Its URL cannot be used: {error}.")
         except ReachError as error:
             return error
         if isinstance(answer, Failure):
             kind = {Code.FORBIDDEN: Forbidden, Code.TOO_LARGE: TooLarge}.get(answer.code, SourceFailed)
-            message = f"The source {source.namespace} cannot be read. {secrets.redact_text(answer.message)}"
+            message = f"The source {source.namespace} cannot be read. {answer.message}"
             return kind(message, field="command" if source.command else "url")
         if len(answer.body) > limits.RESULT_BYTES:
             limit = f"{limits.RESULT_BYTES // limits.MB} MB"
             return TooLarge(f"The description of {source.namespace} is over the {limit} that are fetched.", field="url")
         return secrets.redact(answer.body)
 
-    async def _fetch(self, request: Describe, job: Job) -> RawResult | Failure:
-        source = request.source
-        return await self.connectors.get("http" if source.type == "openapi" else source.type).describe(source, job)
-
     def _job(self, request: Describe, timeout_s: float) -> Job:
         """A call that is in no ledger, to carry the registrant, the origin and the credential."""
         source, registrant, auth = request.source, request.caller.name, request.source.auth
-        secret = self.connectors.context.secrets.declared.get(auth.secret or "") if auth else None
-        if secret and source.url and source.type != "mcp" and not secret.serves(source.url, registrant):
+        secret = self.connectors.secrets.declared.get(auth.secret or "") if auth else None
+        if secret and source.url and not secret.serves(source.url, registrant):
             auth = None  # a description is often published apart from its API
         endpoint = HttpEndpoint.model_construct(type="http", url=source.url or "", auth=auth)
         capability = Capability.model_construct(name=source.namespace, summary="", idempotent=True, endpoint=endpoint)

@@ -8,6 +8,7 @@ from typing import Any
 from agent_reach.registry.changes import overrides
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
+from agent_reach.shared.contracts.endpoints.installed import installed
 from agent_reach.shared.contracts.messages import CatalogEntry, Registration, Skipped
 from agent_reach.shared.contracts.sources import Import
 
@@ -31,7 +32,10 @@ def listed_in(registration: Registration) -> DesiredCapabilities:
 
 def imported_from(source: Import, document: str) -> DesiredCapabilities:
     """Raises `InvalidInput` if the description or an override cannot be used."""
-    imported = pkgutil.resolve_name(f"agent_reach.registry.importers.{source.type}:load")(source, document)
+    importer, endpoint_type = installed().importer_for(source.type)
+    with installed().loading(endpoint_type):
+        load = pkgutil.resolve_name(importer.load)
+    imported = load(source, document)
     skipped = [Skipped(operation=each, reason=reason) for each, reason in imported.skipped]
     capabilities = []
     for capability in imported.capabilities:

@@ -15,6 +15,8 @@ from agent_reach.shared.contracts.wire import validate
 from agent_reach.shared.text.keywords import split_name
 from agent_reach.shared.text.prompt_block import one_line
 
+__all__ = ["Draft", "Imported", "imported", "object_schema", "or_null", "wording"]
+
 #: Gives a capability's fields but its name. Raises `ValueError` or `InvalidInput` if it cannot.
 Draft = Callable[[], dict[str, Any]]
 

@@ -9,7 +9,6 @@ from typing import Any
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
 from agent_reach.shared.contracts.outcome import Code, Missing, Refusal
 from agent_reach.shared.contracts.schemas import Schema, compile_schema
 from agent_reach.shared.parsing.parameters import flattened
@@ -61,7 +60,7 @@ def check_arguments(capability: Capability, arguments: dict[str, Any]) -> Refusa
 
 def _unfilled_url(capability: Capability, arguments: dict[str, Any]) -> Refusal | None:
     """A URL needs its fields, whether or not the schema says that they are required."""
-    fields = capability.endpoint.url_fields if isinstance(capability.endpoint, HttpEndpoint) else ()
+    fields = capability.endpoint.url_fields
     missing = [_describe([name], capability.parameters) for name in fields if name not in arguments]
     return _needs(capability, arguments, missing, either=False) if missing else None
 

@@ -2,20 +2,27 @@
 
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from agent_reach.shared.contracts.endpoints.base import WebEndpoint, check_url
+from agent_reach.shared.contracts.endpoints.base import Url, WebEndpoint
+from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
 
 
 class A2aEndpoint(WebEndpoint):
     type: Literal["a2a"]
-    url: str = Field(description="One of the interfaces in the agent's card.")
+    url: Url = Field(description="One of the interfaces in the agent's card.")
     binding: Literal["JSONRPC", "HTTP+JSON"] = "JSONRPC"
     tenant: str | None = Field(default=None, pattern=r"^[^/?#]+$")
     skill: str | None = Field(default=None, description="Sent as `skillId` in the message's metadata.")
 
-    @field_validator("url")
-    @classmethod
-    def _url_is_sound(cls, url: str) -> str:
-        check_url(url)
-        return url
+    plugin = Plugin(
+        connector="agent_reach.gateway.outbound.connectors.a2a.connector:A2aConnector",
+        importer=Importer(
+            source_type="a2a",
+            load="agent_reach.registry.importers.a2a:load",
+            help="Import an A2A agent from its card.",
+            order=4,
+        ),
+        server_fields={"url", "binding", "tenant"},
+        order=5,
+    )

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import PurePath
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
+from agent_reach.shared.contracts.endpoints.plugin import Plugin
 from agent_reach.shared.contracts.evolution import Extensible
 
 #: `{name}` is an argument, and `{{name}}` is that text with one pair of braces. Other braces mean nothing.
@@ -55,9 +56,18 @@ class CommandEndpoint(BaseEndpoint):
     exit_codes: dict[int, Meaning] | None = None
     content_type: str = "text/plain"
 
+    plugin = Plugin(
+        connector="agent_reach.gateway.outbound.connectors.command.connector:CommandConnector",
+        server_fields={"env", "cwd"},
+        order=6,
+    )
+
     @property
     def starts_process(self) -> bool:
         return True
+
+    def server_identity(self, origin: str) -> list[Any]:
+        return [*super().server_identity(origin), self.argv[0]]
 
     @field_validator("argv", mode="before")
     @classmethod

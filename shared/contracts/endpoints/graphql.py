@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
 from agent_reach.shared.contracts.endpoints.posted import PostedEndpoint
 from agent_reach.shared.contracts.wire import STORED
 
@@ -37,6 +38,19 @@ def signature_of(query: str) -> Signature:
 class GraphqlEndpoint(PostedEndpoint):
     type: Literal["graphql"]
     query: str = Field(description="One query or mutation, with any fragments that it uses.")
+
+    plugin = Plugin(
+        connector="agent_reach.gateway.outbound.connectors.graphql:GraphqlConnector",
+        importer=Importer(
+            source_type="graphql",
+            load="agent_reach.registry.importers.graphql:load",
+            help="Import a GraphQL server by introspection, or its schema.",
+            order=2,
+        ),
+        server_fields={"url", "headers"},
+        writes_with="a mutation",
+        order=7,
+    )
 
     @property
     def only_reads(self) -> bool:

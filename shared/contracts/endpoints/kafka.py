@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints
 
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
+from agent_reach.shared.contracts.endpoints.plugin import Plugin
 from agent_reach.shared.contracts.topics import Topics
 
 TopicName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
@@ -16,19 +17,18 @@ def is_reserved(topic: str, topics: Topics) -> bool:
         return True
     if topics.prefix:
         return topic.startswith(topics.prefix)
-    return topic.partition(".")[0] in {
-        "agents",
-        "knowledge",
-        "rereads",
-        "replays",
-        *(each.name for each in topics.fixed),
-    }
+    stems = {"agents", "knowledge", "rereads", "replays", *(each.name for each in topics.fixed)}
+    return topic.partition(".")[0] in stems
 
 
 class KafkaEndpoint(BaseEndpoint):
     type: Literal["kafka"]
     topic: TopicName
     key: str | None = Field(default=None, description="The argument whose value is the record's key.")
+
+    plugin = Plugin(
+        connector="agent_reach.gateway.outbound.connectors.kafka:KafkaConnector", server_fields={"topic"}, order=10
+    )
 
     @property
     def operator_only(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
 from agent_reach.shared.contracts.endpoints.posted import PostedEndpoint
 
 
@@ -13,3 +14,16 @@ class SoapEndpoint(PostedEndpoint):
     binding: str = Field(description="The binding that offers the operation, as {namespace}name.")
     wsdl: str = Field(description="The WSDL's text, or as much of it as the operation needs.")
     imports: dict[str, str] | None = Field(default=None, description="What the WSDL imports, by absolute location.")
+
+    plugin = Plugin(
+        connector="agent_reach.gateway.outbound.connectors.soap.connector:SoapConnector",
+        importer=Importer(
+            source_type="soap",
+            load="agent_reach.registry.importers.soap:load",
+            help="Import a SOAP service from its WSDL.",
+            order=3,
+        ),
+        server_fields={"url", "headers"},
+        probe_tests="reachability",
+        order=8,
+    )

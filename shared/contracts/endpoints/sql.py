@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
+from agent_reach.shared.contracts.endpoints.plugin import Plugin
 
 _SQLITE = "sqlite://"
 _SSL_MODES = ("verify-full", "require", "disable")
@@ -75,6 +76,13 @@ class SqlEndpoint(BaseEndpoint):
     query: str = Field(min_length=1, description="One statement that returns rows. `:name` stands for an argument.")
     max_rows: int = Field(default=100, ge=1, le=100_000)
     statement_timeout_s: float = Field(default=10, ge=0.001, le=3600)
+
+    plugin = Plugin(
+        connector="agent_reach.gateway.outbound.connectors.sql.connector:SqlConnector",
+        server_fields={"database", "secret"},
+        probe_tests="capability",
+        order=9,
+    )
 
     @property
     def only_reads(self) -> bool:

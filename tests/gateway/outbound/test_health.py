@@ -15,6 +15,7 @@ from agent_reach.gateway.outbound.health_probes import result_of
 from agent_reach.registry.probe_scheduler import ProbeScheduler
 from agent_reach.shared.catalog.probe_targets import Targets
 from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.endpoints.installed import installed
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Policy, Rules
 from agent_reach.shared.contracts.task import Search
@@ -287,7 +288,9 @@ async def test_a_call_that_was_disabled_while_it_waited_for_approval_is_not_made
     ],
 )
 def test_only_a_failure_of_the_server_counts(endpoint_type, path, failure, result):
-    assert result_of(failure, endpoint_type=endpoint_type, rules=Rules(health_path=path)) == result
+    plugin = installed().models[endpoint_type].plugin
+
+    assert result_of(failure, plugin=plugin, rules=Rules(health_path=path)) == result
 
 
 @pytest.mark.parametrize("path", ["health", "@other.example/", ".other.example/", "/a b", "/{id}", "/a\n"])

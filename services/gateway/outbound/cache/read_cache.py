@@ -12,7 +12,6 @@ from agent_reach.gateway.outbound.cache.invalidation import WriteLog
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.gateway.outbound.trace import note
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.notifications import Notifications
@@ -132,14 +131,13 @@ class ReadCache:
     def _key(self, kind: str, job: Job, scope: str | None = None) -> str:
         call = job.call
         asked = [call.principal, call.caller.model_dump_json(), scope, job.name, job.entry.change, call.arguments]
-        if isinstance(job.capability.endpoint, ProviderEndpoint):  # which is also told these, and may answer from them
+        if job.endpoint.plugin.reads_task_text:
             asked += [call.text, call.session]
         return f"{self.store.prefix}{kind}:{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()}"
 
 
 def _is_reusable(job: Job) -> bool:
-    # Knowledge is searched in this process, and changes without any task writing to it.
-    return not invalidation.may_write(job.capability) and job.capability.endpoint.type != "knowledge"
+    return not invalidation.may_write(job.capability) and job.endpoint.plugin.cacheable
 
 
 def _is_cached(job: Job) -> bool:

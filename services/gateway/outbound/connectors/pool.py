@@ -1,10 +1,13 @@
-"""Which connector serves which type of endpoint."""
+"""A gateway's connectors. Whatever one of them raises becomes a `Failure`, and no secret leaves in its answer."""
 
+import contextlib
 import pkgutil
 import traceback
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import httpx
 
 from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
@@ -14,72 +17,90 @@ from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawR
 from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.endpoints.installed import PluginUnusable, installed
+from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.telemetry.logs import log
-
-#: Each is imported when it is first needed.
-CONNECTORS = {
-    "http": "agent_reach.gateway.outbound.connectors.http.connector:HttpConnector",
-    "knowledge": "agent_reach.gateway.outbound.connectors.knowledge:KnowledgeConnector",
-    "mcp": "agent_reach.gateway.outbound.connectors.mcp.connector:McpConnector",
-    "a2a": "agent_reach.gateway.outbound.connectors.a2a.connector:A2aConnector",
-    "command": "agent_reach.gateway.outbound.connectors.command.connector:CommandConnector",
-    "graphql": "agent_reach.gateway.outbound.connectors.graphql:GraphqlConnector",
-    "soap": "agent_reach.gateway.outbound.connectors.soap.connector:SoapConnector",
-    "sql": "agent_reach.gateway.outbound.connectors.sql.connector:SqlConnector",
-    "kafka": "agent_reach.gateway.outbound.connectors.kafka:KafkaConnector",
-}
 
 
 class Connectors:
     def __init__(self, settings: Settings, collections: Collections) -> None:
         egress = Egress(settings.gateway.egress, authenticated=settings.auth.enabled)
-        secrets = Secrets(settings.gateway.secrets)
-        self.context = ConnectorContext(settings, egress, secrets, Sender(egress, secrets), collections)
+        self.secrets = Secrets(settings.gateway.secrets)
+        self._context = ConnectorContext(settings, egress, self.secrets, Sender(egress, self.secrets), collections)
         self._built: dict[str, Connector[Any]] = {}
+        for problem in installed().problems.values():
+            log.error("plugin_unusable", reason=problem)
 
-    def get(self, endpoint_type: str) -> Connector[Any]:
+    def get(self, endpoint_type: str, package: object = None) -> Connector[Any]:
+        """It is imported and built on first use. Raises `PluginUnusable`, naming `package` if it is missing."""
         if endpoint_type not in self._built:
-            self._built[endpoint_type] = pkgutil.resolve_name(CONNECTORS[endpoint_type])(self.context)
+            if not (model := installed().models.get(endpoint_type)):
+                raise PluginUnusable(installed().why_missing(endpoint_type, package))
+            with installed().loading(endpoint_type):
+                self._built[endpoint_type] = pkgutil.resolve_name(model.plugin.connector or "")(self._context)
         return self._built[endpoint_type]
 
     def prepare(self, job: Job) -> Send | Failure:
-        """A way to make attempts that raises nothing, and whose answers hold no secret."""
+        """A way to make attempts that raises nothing."""
         try:
-            send = self.get(job.endpoint.type).prepare(job)
-            return send if isinstance(send, Failure) else partial(self._attempt, job, send)
+            send = self.get(job.endpoint.type, getattr(job.endpoint, "provided_by", None)).prepare(job)
+        except PluginUnusable as error:
+            send = Failure.unsent(Code.UNREACHABLE, f"The gateway cannot call {job.name}. {error}")
         except InvalidInput as error:
-            return Failure.unsent(Code.INVALID_ARGUMENT, self.context.secrets.redact_text(str(error)), blame="caller")
+            send = Failure.unsent(Code.INVALID_ARGUMENT, str(error), blame="caller")
         except SecretUnusable as error:
-            return Failure.unsent(Code.UPSTREAM_AUTH, f"{job.name} was not called. {error}")
+            send = Failure.unsent(Code.UPSTREAM_AUTH, f"{job.name} was not called. {error}")
         except Exception as error:
-            return replace(self._crashed(job, error), sent=False)
+            send = replace(self._crashed(job, error), sent=False)
+        return self._redacted(send) if isinstance(send, Failure) else partial(self._attempt, job, send)
 
     async def probe(self, job: Job) -> Failure | None:
-        answer = await or_failure(self.get(job.endpoint.type).probe(job))
-        return answer if isinstance(answer, Failure) else None
+        try:
+            answer = await or_failure(self.get(job.endpoint.type).probe(job))
+        except ReachError as error:
+            answer = Failure.unsent(Code.FORBIDDEN, str(error))
+        except Exception as error:
+            answer = replace(self._crashed(job, error), sent=False)
+        return self._redacted(answer) if isinstance(answer, Failure) else None
+
+    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
+        """Raises a `ReachError` for a source that is unsound, or whose plug-in cannot be used."""
+        _, endpoint_type = installed().importer_for(source.type)
+        try:
+            answer = await or_failure(self.get(endpoint_type).describe(source, job))
+        except httpx.InvalidURL as error:
+            answer = Failure(Code.UNREACHABLE, f"Its URL cannot be used: {error}.")
+        except ReachError:
+            raise
+        except Exception as error:
+            answer = self._crashed(job, error)
+        return self._redacted(answer) if isinstance(answer, Failure) else answer
 
     async def close(self) -> None:
-        for connector in self._built.values():
-            await connector.close()
-        await self.context.sender.close()
+        async with contextlib.AsyncExitStack() as stack:  # each is closed, even if another raises
+            stack.push_async_callback(self._context.sender.close)
+            for each in self._built.values():
+                stack.push_async_callback(each.close)
 
     async def _attempt(self, job: Job, send: Send) -> RawResult | Failure:
-        secrets = self.context.secrets
         try:
             answer = await send()
+            if isinstance(answer, Failure):
+                return self._redacted(answer)
+            if len(answer.body) > limits.RESULT_BYTES:
+                return Failure.too_large(job.name)
+            return RawResult(self.secrets.redact(answer.body), self.secrets.redact_text(answer.content_type))
         except Exception as error:
             return self._crashed(job, error)
-        if isinstance(answer, Failure):
-            return replace(answer, message=secrets.redact_text(answer.message))
-        if len(answer.body) > limits.RESULT_BYTES:
-            return Failure.too_large(job.name)
-        return RawResult(secrets.redact(answer.body), secrets.redact_text(answer.content_type))
+
+    def _redacted(self, failure: Failure) -> Failure:
+        return replace(failure, message=self.secrets.redact_text(failure.message))
 
     def _crashed(self, job: Job, error: Exception) -> Failure:
         # A library's exception may quote a URL or a header, so it is not left to the logger to print.
-        trace = self.context.secrets.redact_text("".join(traceback.format_exception(error)))
+        trace = self.secrets.redact_text("".join(traceback.format_exception(error)))
         log.error("connector_failed", capability=job.name, task_id=job.call.task_id, traceback=trace)
         return Failure(Code.INTERNAL_ERROR, f"Calling {job.name} raised {type(error).__name__}.", blame="neither")

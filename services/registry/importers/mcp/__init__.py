@@ -15,7 +15,7 @@ from agent_reach.shared.contracts.sources import Source
 
 def load(source: Source, document: str) -> Imported:
     """`document` is the result of `tools/list`. Raises `InvalidInput` if it is not, or the source names no server."""
-    endpoint_of(source, "*")
+    endpoint_of(source.server, "*")
     listing = wire.parse_json(document.encode())
     tools = listing.get("tools") if isinstance(listing, dict) else None
     if not isinstance(tools, list) or not all(isinstance(each, dict) and _text(each, "name") for each in tools):
@@ -38,7 +38,7 @@ def _draft(source: Source, tool: dict[str, Any], uses: int) -> dict[str, Any]:
         # readOnlyHint and idempotentHint are the server's own word, so they decide nothing.
         "access": "full",
         "idempotent": False,
-        "endpoint": endpoint_of(source, tool["name"]),
+        "endpoint": endpoint_of(source.server, tool["name"]),
     }
 
 

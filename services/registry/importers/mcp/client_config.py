@@ -130,7 +130,7 @@ class _Conversion:
         fields = self._remote(url, server.headers) if url else self._local(server)
         fields |= {"cwd": self._expanded(server.cwd)} if server.cwd and not url else {}
         source = validate(Source, {"type": "mcp", "namespace": self._namespace, **fields})
-        endpoint_of(source, "*")
+        endpoint_of(source.server, "*")
         return source
 
     def _local(self, server: _Server) -> dict[str, Any]:

@@ -10,14 +10,8 @@ from agent_reach.registry.importers.openapi.fields import Fields, fields_of
 from agent_reach.registry.importers.openapi.keywords import annotations
 from agent_reach.registry.importers.openapi.schemas import Schemas
 from agent_reach.registry.importers.openapi.security import security_of
-from agent_reach.shared.contracts.endpoints.base import (
-    HEADER_NAME,
-    TRANSPORT_HEADERS,
-    Body,
-    Placement,
-    Style,
-    encoding_of,
-)
+from agent_reach.shared.contracts.endpoints.base import HEADER_NAME, TRANSPORT_HEADERS
+from agent_reach.shared.contracts.endpoints.http import Body, Placement, Style, encoding_of
 from agent_reach.shared.contracts.schemas import Schema
 
 _LOCATIONS = ("path", "query", "header", "cookie")

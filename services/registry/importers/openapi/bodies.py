@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from agent_reach.registry.importers.openapi.description import Node, Operation, as_flag, as_node, as_text
 from agent_reach.registry.importers.openapi.schemas import Schemas
 from agent_reach.shared.contracts.capability import IMPORTED_RESULT_SCHEMA_BYTES, result_schema_from
-from agent_reach.shared.contracts.endpoints.base import encoding_of
+from agent_reach.shared.contracts.endpoints.http import encoding_of
 from agent_reach.shared.contracts.schemas import Schema
 
 JSON = "application/json"

@@ -16,23 +16,32 @@ if TYPE_CHECKING:
     from agent_reach.shared.contracts.sources import Import
 
 _LONGEST_NAMESPACE = 64
-_KINDS = {
-    "openapi": "Import a Swagger 2.0 or OpenAPI 3 description.",
-    "graphql": "Import a GraphQL server by introspection, or its schema.",
-    "soap": "Import a SOAP service from its WSDL.",
-    "a2a": "Import an A2A agent from its card.",
-    "mcp": "Import the tools of an MCP server on HTTP.",
-}
 _NAMES_SHOWN = 20
 
 
-@click.group("import")
+class _SourceTypes(click.Group):
+    """A command for each installed type of source. They are looked up late, to keep `reach --help` quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from agent_reach.shared.contracts.endpoints.installed import installed
+
+        return sorted({*self.commands, *installed().importers})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        from agent_reach.shared.contracts.endpoints.installed import installed
+
+        if cmd_name in self.commands or cmd_name not in installed().importers | installed().problems:
+            return self.commands.get(cmd_name)
+        return _command_for(cmd_name, installed().importer_for(cmd_name)[0].help)
+
+
+@click.group("import", cls=_SourceTypes)
 def import_() -> None:
     """Make capabilities from an API's description."""
 
 
-def _add_command(kind: str, purpose: str) -> None:
-    @import_.command(kind, help=f"{purpose}\n\nSOURCE is a URL, which the gateway fetches, or a file; - reads stdin.")
+def _command_for(kind: str, purpose: str) -> click.Command:
+    @click.command(kind, help=f"{purpose}\n\nSOURCE is a URL, which the gateway fetches, or a file; - reads stdin.")
     @click.argument("source", type=click.Path(allow_dash=True))
     @click.option("--namespace", metavar="NAME", help="What the names start with.  [default: from the file's name]")
     @click.option("--base-url", metavar="URL", help="Where the API runs, instead of the description's server.")
@@ -50,9 +59,7 @@ def _add_command(kind: str, purpose: str) -> None:
         output(answer := await run_import(gateway, load, dry_run=dry_run))
         return Exit.OK if answer["imported"] else Exit.ERROR
 
-
-for _kind, _purpose in _KINDS.items():
-    _add_command(_kind, _purpose)
+    return command
 
 
 def _located(source: str, namespace: str | None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_reach.gateway.outbound.connectors.http.request import build_request
-from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
+from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.wire import validate
 

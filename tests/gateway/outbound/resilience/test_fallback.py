@@ -3,8 +3,9 @@
 import pytest
 
 from agent_reach import Registry
-from agent_reach.gateway.outbound.connectors import pool
 from agent_reach.sdk.provider import Provider
+from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
+from agent_reach.shared.contracts.endpoints.plugin import Plugin
 from tests.gateway.rig import Rig, ending, hang, nobody_listens, statuses
 from tests.support import unique
 
@@ -154,7 +155,7 @@ class Careless:
 
 
 async def test_a_connector_that_raises_fails_its_task_and_logs_no_secret(tool, monkeypatch, caplog):
-    monkeypatch.setitem(pool.CONNECTORS, "http", f"{__name__}:Careless")
+    monkeypatch.setattr(HttpEndpoint, "plugin", Plugin(connector=f"{__name__}:Careless"))
     monkeypatch.setenv("DB_PASSWORD", "correct-horse")
     async with Rig.running(
         gateway={"secrets": {"db": {"env": "DB_PASSWORD", "hosts": ["postgresql://db:5432"]}}}

@@ -5,8 +5,7 @@ import httpx
 from agent_reach.gateway.outbound.connectors.base import Connector
 from agent_reach.gateway.outbound.connectors.http.request import build_request
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.shared.catalog.probe_targets import origin_of
-from agent_reach.shared.contracts.endpoints.base import HttpEndpoint
+from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
 
 
 class HttpConnector(Connector[HttpEndpoint]):
@@ -24,5 +23,5 @@ class HttpConnector(Connector[HttpEndpoint]):
 
         # X-HTTP-Method-Override and its like would turn the probe into a write.
         fixed = {name: value for name, value in (endpoint.headers or {}).items() if "method" not in name.lower()}
-        url, headers = origin_of(endpoint.url) + (path or "/"), httpx.Headers(fixed, encoding="utf-8")
+        url, headers = endpoint.server_url + (path or "/"), httpx.Headers(fixed, encoding="utf-8")
         return await self.sender.send(job, httpx.Request("GET" if path else "HEAD", url, headers=headers), read)

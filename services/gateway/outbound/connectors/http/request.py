@@ -10,14 +10,8 @@ from urllib.parse import parse_qsl, quote
 import httpx
 
 from agent_reach.gateway.outbound.connectors.http.styles import as_text, escape, header_text, named_values, path_text
-from agent_reach.shared.contracts.endpoints.base import (
-    CONTROL_CHARACTER,
-    URL_FIELD,
-    Body,
-    HttpEndpoint,
-    Placement,
-    encoding_of,
-)
+from agent_reach.shared.contracts.endpoints.base import CONTROL_CHARACTER, URL_FIELD
+from agent_reach.shared.contracts.endpoints.http import Body, HttpEndpoint, Placement, encoding_of
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.wire import dump_json
 

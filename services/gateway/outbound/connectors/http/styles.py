@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from agent_reach.shared.contracts.endpoints.base import CONTROL_CHARACTER, Placement, encoding_of
+from agent_reach.shared.contracts.endpoints.base import CONTROL_CHARACTER
+from agent_reach.shared.contracts.endpoints.http import Placement, encoding_of
 from agent_reach.shared.contracts.wire import dump_json
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}

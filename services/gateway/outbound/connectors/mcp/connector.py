@@ -48,7 +48,7 @@ class McpConnector(Connector[McpEndpoint]):
 
     async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """`{"tools": [...]}`, every page of it. For stdio, the job's entry needs the `origin` of the source."""
-        tools = await or_failure(self._tools(job.with_endpoint(endpoint_of(source, "*"))))
+        tools = await or_failure(self._tools(job.with_endpoint(endpoint_of(source.server, "*"))))
         if isinstance(tools, Failure):
             return tools
         return RawResult(self.secrets.redact(wire.dump_json({"tools": tools})), "application/json")

@@ -1,0 +1,40 @@
+"""What the author of a connector plug-in imports. See docs/how-to/write-a-connector.md.
+
+The names that an endpoint model needs are light. The others load server code, so they are imported on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Url, WebEndpoint
+from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
+from agent_reach.shared.contracts.sources import Source
+
+if TYPE_CHECKING:
+    from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
+    from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+    from agent_reach.registry.importers.operations import Imported, imported
+
+__all__ = [
+    "BaseEndpoint",
+    "Connector",
+    "ConnectorContext",
+    "Failure",
+    "Imported",
+    "Importer",
+    "Job",
+    "Plugin",
+    "RawResult",
+    "Send",
+    "Source",
+    "Url",
+    "WebEndpoint",
+    "imported",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for home in ("gateway.outbound.connectors.base", "registry.importers.operations") if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"agent_reach.{home}"), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
