@@ -56,7 +56,7 @@ async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Cont
             reloader = Reloader(settings.catalog, catalog, requests, refresher)
             await reloader.apply(files)
             if every_s := settings.sources.watch_s:
-                loops.spawn(repeat("watch the catalog files", reloader.look, every_s=every_s))
+                loops.spawn(repeat("watch the catalog files", reloader.poll, every_s=every_s))
         if any(map(writer.is_stale, catalog.entries.values())):
             await requests.register(reembed=True, patience_s=PATIENCE_S)
         loops.spawn(repeat("refresh the sources", refresher.begin_those_due, every_s=REFRESH_CHECK_EVERY_S))

@@ -22,7 +22,7 @@ class ProbeScheduler:
         called = await self.health.called() if self.targets.members else set()
         now, due, ready = time.monotonic(), {}, {}
         for target in self.targets.members:
-            entry = self.targets.witness(target)
+            entry = self.targets.representative(target)
             assert entry
             rules = self.defaults.under(entry.capability.policy, None)
             asked = is_asked_for(entry, rules)

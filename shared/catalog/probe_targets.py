@@ -52,6 +52,6 @@ class Targets:
                 self._by_name[name] = target
                 self.members.setdefault(target, {})[name] = entry
 
-    def witness(self, target: str) -> CatalogEntry | None:
+    def representative(self, target: str) -> CatalogEntry | None:
         """The capability on whose behalf the target is probed."""
         return next(iter(self.members.get(target, {}).values()), None)

@@ -48,7 +48,7 @@ class HealthProber:
         self._background = background
         self._under_way: set[str] = set()
         self._slots = asyncio.Semaphore(PROBES_AT_ONCE)
-        self._gauged: set[str] = set()
+        self._reported_unhealthy: set[str] = set()
 
     async def on_probe(self, record: Record, body: bytes) -> None:
         """A lost probe is made again in the next interval, so no offset and no drain waits for one."""
@@ -71,22 +71,22 @@ class HealthProber:
     async def _refresh(self) -> None:
         await self._availability.refresh_health()
         unhealthy = self._availability.unhealthy()
-        for name in self._gauged - unhealthy:
+        for name in self._reported_unhealthy - unhealthy:
             metrics.UNHEALTHY.remove(name)
-        for name in unhealthy - self._gauged:
+        for name in unhealthy - self._reported_unhealthy:
             metrics.UNHEALTHY.labels(name).set(1)
-        self._gauged = unhealthy
+        self._reported_unhealthy = unhealthy
 
     async def _probe(self, probe: Probe) -> None:
         async with self._slots:
-            if not (entry := self._targets.witness(probe.target)):
+            if not (entry := self._targets.representative(probe.target)):
                 return
             rules = self._executor.defaults.under(entry.capability.policy, None)
             # A backlog would count one moment's failure three times.
             if rules.probe == "never" or time.time() - probe.at > max(rules.probe_every_s, LONGEST_S):
                 return
             limit_s = min(rules.read_timeout_s, LONGEST_S)
-            failure = await self._attempt(Job.without_task("probe", entry, rules, limit_s))
+            failure = await self._executor.connectors.probe(Job.without_task("probe", entry, rules, limit_s))
         result = result_of(failure, plugin=entry.capability.endpoint.plugin, rules=rules)
         metrics.PROBES.labels(result or "inconclusive").inc()
         if result is None:
@@ -97,14 +97,8 @@ class HealthProber:
         if state := await self._health.record(
             probe.target, result, at=probe.at, code=code, changes=changes, kept_s=kept_s
         ):
-            reason = failure and failure.message
             facts = {"state": state, "capability": entry.capability.name, "capabilities": len(changes)}
-            (log.info if state == "healthy" else log.warning)("health_changed", **facts, reason=reason)
+            (log.info if state == "healthy" else log.warning)(
+                "health_changed", **facts, reason=failure and failure.message
+            )
             await self._refresh()
-
-    async def _attempt(self, job: Job) -> Failure | None:
-        try:
-            async with asyncio.timeout(job.call.timeout_s):
-                return await self._executor.connectors.probe(job)
-        except TimeoutError:
-            return Failure(Code.DEADLINE, f"{job.name} did not answer a probe in {job.call.timeout_s:g} s.")

@@ -23,7 +23,7 @@ from agent_reach.shared.state.descriptions import DescriptionStore
 
 #: `npx` and `uvx` may download a server first.
 PROCESS_START_S = 120
-STILL_BUSY_EVERY_S = 2
+HEARTBEAT_EVERY_S = 2
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class SourceFetcher:
     _fetches: Background = field(default_factory=Background)
 
     async def stop(self) -> None:
-        """A silent source is not worth draining for: it is asked again."""
+        """Shutdown does not wait for a source that is not answering; the registry asks again."""
         await self._fetches.cancel()
 
     async def on_request(self, _record: Record, body: bytes) -> None:
@@ -48,8 +48,8 @@ class SourceFetcher:
         except Forbidden as error:
             await self.publisher.answer(request, error)
             return
-        busy = partial(self.publisher.answer, request, None, progress=(0, 0))
-        reporting = self._fetches.spawn(repeat("report on a description", busy, every_s=STILL_BUSY_EVERY_S))
+        heartbeat = partial(self.publisher.answer, request, None, progress=(0, 0))
+        reporting = self._fetches.spawn(repeat("report on a description", heartbeat, every_s=HEARTBEAT_EVERY_S))
         fetch = self._fetches.spawn(self._document(request))
         try:
             await asyncio.wait([fetch])
@@ -63,12 +63,8 @@ class SourceFetcher:
 
     async def _document(self, request: Describe) -> bytes | ReachError:
         source, secrets = request.source, self.connectors.secrets
-        timeout_s = self.settings.sources.fetch_timeout_s + (PROCESS_START_S if source.command else 0)
         try:
-            async with asyncio.timeout(timeout_s):
-                answer = await self.connectors.describe(source, self._job(request, timeout_s))
-        except TimeoutError:
-            answer = Failure(Code.UNREACHABLE, f"It gave no answer in {timeout_s:g} s.")
+            answer = await self.connectors.describe(source, self._job(request))
         except ReachError as error:
             return error
         if isinstance(answer, Failure):
@@ -80,9 +76,10 @@ class SourceFetcher:
             return TooLarge(f"The description of {source.namespace} is over the {limit} that are fetched.", field="url")
         return secrets.redact(answer.body)
 
-    def _job(self, request: Describe, timeout_s: float) -> Job:
-        """A call that is in no ledger, to carry the registrant, the origin and the credential."""
+    def _job(self, request: Describe) -> Job:
+        """It carries the registrant, the origin and the credential."""
         source, registrant, auth = request.source, request.caller.name, request.source.auth
+        timeout_s = self.settings.sources.fetch_timeout_s + (PROCESS_START_S if source.command else 0)
         secret = self.connectors.secrets.declared.get(auth.secret or "") if auth else None
         if secret and source.url and not secret.serves(source.url, registrant):
             auth = None  # a description is often published apart from its API

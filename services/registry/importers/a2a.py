@@ -1,6 +1,5 @@
 """An A2A agent's card, as one capability for each skill."""
 
-from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -42,14 +41,11 @@ def load(source: Source, document: str) -> Imported:
         "auth": source.auth,
     }
     skills = list(card.skills) or [pb.AgentSkill(name=card.name, description=card.description)]
-    uses = Counter(skill.id for skill in skills)
-    return imported(
-        source, [(each.id or "ask", partial(_draft, card, each, endpoint, uses[each.id])) for each in skills]
-    )
+    return imported(source, [(each.id or "ask", partial(_draft, card, each, endpoint)) for each in skills])
 
 
 def _interface(card: pb.AgentCard) -> pb.AgentInterface:
-    """The first that we speak, since a card lists them in the agent's order of preference."""
+    """The first that we support, since a card lists them in the agent's order of preference."""
     for each in card.supported_interfaces:
         if each.protocol_binding in ("JSONRPC", "HTTP+JSON") and each.protocol_version.partition(".")[0] in ("1", ""):
             return each
@@ -58,9 +54,7 @@ def _interface(card: pb.AgentCard) -> pb.AgentInterface:
     raise InvalidInput(message, field="document")
 
 
-def _draft(card: pb.AgentCard, skill: pb.AgentSkill, endpoint: dict[str, Any], uses: int) -> dict[str, Any]:
-    if uses > 1:
-        raise ValueError("the card lists several skills with this id")
+def _draft(card: pb.AgentCard, skill: pb.AgentSkill, endpoint: dict[str, Any]) -> dict[str, Any]:
     requirements = skill.security_requirements or card.security_requirements
     security = [
         [_credential(card, name, list(scopes.list)) for name, scopes in sorted(each.schemes.items())]

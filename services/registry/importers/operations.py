@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection
 from typing import Any
 
 from agent_reach.registry.importers.openapi import Imported
@@ -21,12 +22,15 @@ __all__ = ["Draft", "Imported", "imported", "object_schema", "or_null", "wording
 Draft = Callable[[], dict[str, Any]]
 
 
-def imported(source: Source, operations: Iterable[tuple[str, Draft]]) -> Imported:
+def imported(source: Source, operations: Collection[tuple[str, Draft]]) -> Imported:
+    """Raises `InvalidInput` if the namespace is not valid, or there is no operation."""
     if not is_valid(source.namespace) or len(source.namespace) > LONGEST_NAMESPACE:
         raise InvalidInput(f"A namespace is 1 to {LONGEST_NAMESPACE} of A-Z a-z 0-9 _ . and -.", field="namespace")
-    capabilities, skipped = [], []
+    capabilities, skipped, uses = [], [], Counter(operation for operation, _ in operations)
     for operation, draft in operations:
         try:
+            if uses[operation] > 1:
+                raise ValueError("the source lists several operations of this name")
             capability = validate(Capability, {"name": _name(source.namespace, operation), **draft()})
             if len(capability.model_dump_json(exclude_none=True).encode()) > limits.CAPABILITY_BYTES:
                 raise ValueError(f"its definition is over {limits.CAPABILITY_BYTES // limits.MB} MB")

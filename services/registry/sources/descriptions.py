@@ -17,7 +17,7 @@ class Descriptions:
         self._asking = Background()
 
     async def close(self) -> None:
-        """A silent source must not hold up a shutdown. This cancels its registration, which the next owner serves."""
+        """A hung source must not hold up a shutdown. This cancels its registration, which the next owner serves."""
         await self._asking.cancel()
 
     async def text_of(self, source: Import, registration: Registration) -> str:

@@ -18,23 +18,23 @@ from agent_reach.shared.settings import SourceSettings
 from agent_reach.shared.telemetry.logs import log
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1, 300
-#: A turn lasts this long if its replica dies during it.
-TURN_S = 180
+#: How long a replica's claim on a refresh lasts, if it dies during it.
+CLAIM_S = 180
 
 
 @dataclass
-class _Kept:
+class _Tracked:
     source: Import
     origin: str = ""
     digest: str = ""
     caller: Principal = OPERATOR
     settled: bool = False  # it has been imported, or found unsound, since this replica learned of it
     failures: int = 0
-    notes: set[tuple[str, str]] = field(default_factory=set)  # what was skipped, and has been logged
+    logged_skips: set[tuple[str, str]] = field(default_factory=set)
     task: asyncio.Task[None] | None = None
 
     @property
-    def turn(self) -> str:
+    def key(self) -> str:
         return f"{self.source.namespace} {self.digest}".strip()
 
 
@@ -42,8 +42,8 @@ class Refresher:
     def __init__(self, catalog: Catalog, settings: SourceSettings, requests: Requests, store: RegistryStore) -> None:
         self._catalog, self._settings = catalog, settings
         self._requests, self._store = requests, store
-        self._listed: dict[str, _Kept] = {}  # in this replica's files
-        self._imported: dict[str, _Kept] = {}  # through the API, as the catalog held them at `_offset`
+        self._listed: dict[str, _Tracked] = {}  # in this replica's files
+        self._imported: dict[str, _Tracked] = {}  # through the API, as the catalog held them at `_offset`
         self._offset = -1
         self._imports = Background()
 
@@ -55,11 +55,11 @@ class Refresher:
         """Take each source's origin, definition and digest. Those that are new or changed are imported at once."""
         before, self._listed = self._listed, {}
         for origin, source, digest in sources:
-            kept = before.get(source.namespace)
-            if not kept or (kept.origin, kept.digest) != (origin, digest):
-                kept = _Kept(source, origin, digest)
-                self._begin(kept)
-            self._listed[source.namespace] = kept
+            tracked = before.get(source.namespace)
+            if not tracked or (tracked.origin, tracked.digest) != (origin, digest):
+                tracked = _Tracked(source, origin, digest)
+                self._begin(tracked)
+            self._listed[source.namespace] = tracked
 
     async def wait_for_first_imports(self) -> None:
         """For a description that is at hand, and briefly for a server of which the catalog has nothing yet."""
@@ -71,36 +71,37 @@ class Refresher:
 
     async def begin_those_due(self) -> None:
         self._read_catalog()
-        for kept in (*self._listed.values(), *self._imported.values()):
-            wanted = not kept.settled or self._every_s(kept)
-            if wanted and (kept.task is None or kept.task.done()) and await self._store.claim_refresh(kept.turn, TURN_S):
-                self._begin(kept)
+        for tracked in (*self._listed.values(), *self._imported.values()):
+            idle = tracked.task is None or tracked.task.done()
+            wanted = not tracked.settled or self._every_s(tracked)
+            if idle and wanted and await self._store.claim_refresh(tracked.key, CLAIM_S):
+                self._begin(tracked)
 
     async def close(self) -> None:
         await self._imports.cancel()
 
-    def _begin(self, kept: _Kept) -> None:
-        kept.task = self._imports.spawn(self._import(kept))
+    def _begin(self, tracked: _Tracked) -> None:
+        tracked.task = self._imports.spawn(self._import(tracked))
 
-    def _every_s(self, kept: _Kept) -> float:
-        if kept.source.document is not None:
+    def _every_s(self, tracked: _Tracked) -> float:
+        if tracked.source.document is not None:
             return 0
-        return self._settings.refresh_s if kept.source.refresh_s is None else kept.source.refresh_s
+        return self._settings.refresh_s if tracked.source.refresh_s is None else tracked.source.refresh_s
 
-    async def _import(self, kept: _Kept) -> None:
-        change = {"origin": kept.origin, "digest": kept.digest} if kept.origin else {"refresh": True}
-        pause_s = self._every_s(kept)
+    async def _import(self, tracked: _Tracked) -> None:
+        change = {"origin": tracked.origin, "digest": tracked.digest} if tracked.origin else {"refresh": True}
+        pause_s = self._every_s(tracked)
         try:
-            receipt = await self._requests.register(patience_s=60, load=kept.source, caller=kept.caller, **change)
+            receipt = await self._requests.register(patience_s=60, load=tracked.source, caller=tracked.caller, **change)
         except ReachError as error:
-            pause_s = min(FIRST_RETRY_S * 2 ** min(kept.failures, 16), pause_s or LONGEST_RETRY_S, LONGEST_RETRY_S)
-            kept.failures += 1
-            kept.settled |= kept.source.document is not None and isinstance(error, InvalidInput)
-            log.warning("source_failed", source=kept.source.namespace, reason=str(error))
+            pause_s = min(FIRST_RETRY_S * 2 ** min(tracked.failures, 16), pause_s or LONGEST_RETRY_S, LONGEST_RETRY_S)
+            tracked.failures += 1
+            tracked.settled |= tracked.source.document is not None and isinstance(error, InvalidInput)
+            log.warning("source_failed", source=tracked.source.namespace, reason=str(error))
         else:
-            kept.settled, kept.failures = True, 0
-            _report(kept, receipt)
-        await self._store.schedule_refresh(kept.turn, pause_s)
+            tracked.settled, tracked.failures = True, 0
+            _report(tracked, receipt)
+        await self._store.schedule_refresh(tracked.key, pause_s)
 
     def _read_catalog(self) -> None:
         if self._offset == self._catalog.offset:
@@ -114,15 +115,15 @@ class Refresher:
         before, self._imported, self._offset = self._imported, {}, self._catalog.offset
         for namespace, entries in grouped.items():
             if source := source_of(entries):
-                kept = self._imported[namespace] = before.get(namespace) or _Kept(source, settled=True)
-                kept.source, kept.caller = source, callers[namespace]
+                tracked = self._imported[namespace] = before.get(namespace) or _Tracked(source, settled=True)
+                tracked.source, tracked.caller = source, callers[namespace]
 
 
-def _report(kept: _Kept, receipt: Receipt) -> None:
-    namespace, notes = kept.source.namespace, {(each.operation, each.reason) for each in receipt.skipped}
+def _report(tracked: _Tracked, receipt: Receipt) -> None:
+    namespace, logged_skips = tracked.source.namespace, {(each.operation, each.reason) for each in receipt.skipped}
     if receipt.added or receipt.changed or receipt.removed:
         counts = {"added": len(receipt.added), "changed": len(receipt.changed), "removed": len(receipt.removed)}
         log.info("source_imported", source=namespace, **counts)
-    for operation, reason in sorted(notes - kept.notes):
+    for operation, reason in sorted(logged_skips - tracked.logged_skips):
         log.warning("operation_skipped", source=namespace, operation=operation, reason=reason)
-    kept.notes = notes
+    tracked.logged_skips = logged_skips

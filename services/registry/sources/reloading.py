@@ -14,14 +14,14 @@ from agent_reach.shared.contracts.messages import Declared
 from agent_reach.shared.telemetry.logs import log
 
 PATIENCE_S = 60
-#: A broken file may be mended by one that we do not know of yet, such as a description that was missing.
+#: A broken file may be fixed by one that we do not know of yet, such as a description that was missing.
 RETRY_S = 5
 
 
 class Reloader:
     def __init__(self, paths: Sequence[Path], catalog: Catalog, requests: Requests, refresher: Refresher) -> None:
         self._paths, self._catalog, self._requests, self._refresher = paths, catalog, requests, refresher
-        self._read: dict[Path, Stamp] = {}
+        self._loaded: dict[Path, Stamp] = {}
         self._seen: dict[Path, Stamp] = {}
         self._problem, self._retry_at = "", 0.0
 
@@ -36,7 +36,7 @@ class Reloader:
         disable = [name for each in files.values() for name in each.disabled]
         # Through the topic, like any other change: another replica may be the writer.
         await self._requests.register(files=declared, disable=disable, patience_s=PATIENCE_S)
-        self._read = {path: stamp for each in files.values() for path, stamp in each.stamps.items()}
+        self._loaded = {path: stamp for each in files.values() for path, stamp in each.stamps.items()}
         self._refresher.follow(
             [
                 (origin, source, declared[origin].sources[source.namespace])
@@ -45,11 +45,11 @@ class Reloader:
             ]
         )
 
-    async def look(self) -> None:
-        """Reload once the files have changed and then stood still for one look. A broken edit changes nothing."""
+    async def poll(self) -> None:
+        """Reload once the files have changed and then stayed the same for one poll. A broken edit changes nothing."""
         before, self._seen = self._seen, await asyncio.to_thread(self._stamps)
         retry = self._problem and time.monotonic() >= self._retry_at
-        if self._seen != before or (self._seen == self._read and not retry):
+        if self._seen != before or (self._seen == self._loaded and not retry):
             return
         try:
             await self.apply(await asyncio.to_thread(read_catalogs, self._paths))
@@ -58,7 +58,7 @@ class Reloader:
         except ReachError as error:
             if str(error) != self._problem:
                 log.error("catalog_not_reloaded", reason=str(error))
-            self._read, self._problem, self._retry_at = self._seen, str(error), time.monotonic() + RETRY_S
+            self._loaded, self._problem, self._retry_at = self._seen, str(error), time.monotonic() + RETRY_S
         else:
             self._problem = ""
             log.info("catalog_reloaded")
@@ -68,4 +68,4 @@ class Reloader:
             present = files_in(self._paths)
         except InvalidInput:
             present = []
-        return {path: stamp_of(path) for path in (*present, *self._read)}
+        return {path: stamp_of(path) for path in (*present, *self._loaded)}

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
 from agent_reach.shared.contracts.endpoints.plugin import Plugin
 from agent_reach.shared.contracts.evolution import Extensible
@@ -134,6 +134,20 @@ class WebEndpoint(BaseEndpoint):
     def alternatives(self) -> list[list[Credential]]:
         """The ways of authenticating, each a list of credentials that go together."""
         return [[self.auth]] if self.auth else self.security or []
+
+
+class PostedEndpoint(WebEndpoint):
+    """Every call is a POST to one URL, as in GraphQL and SOAP."""
+
+    url: str
+    headers: Headers | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _url_is_fixed(cls, url: str) -> str:
+        if URL_FIELD.search(url := check_url(url.strip())):
+            raise ValueError("arguments travel in the body, so the URL must not hold a {field}")
+        return url
 
 
 class ProviderEndpoint(BaseEndpoint):

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from agent_reach.shared.contracts.endpoints.base import PostedEndpoint
 from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
-from agent_reach.shared.contracts.endpoints.posted import PostedEndpoint
 
 
 class SoapEndpoint(PostedEndpoint):

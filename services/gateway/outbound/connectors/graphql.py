@@ -18,7 +18,7 @@ from agent_reach.shared.text.prompt_block import one_line
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/graphql-response+json, application/json"}
 _SCHEMA_FILES = (".graphql", ".graphqls", ".gql", ".json")
 _ERRORS_SHOWN = 5
-#: The specification has no error codes. These are the ones with which servers commonly turn a request down.
+#: The specification has no error codes. These are the ones with which servers commonly refuse a request.
 _REFUSALS: dict[str, tuple[Code, Blame]] = {
     **dict.fromkeys(("UNAUTHENTICATED", "UNAUTHORIZED", "FORBIDDEN"), (Code.UPSTREAM_AUTH, "neither")),
     **dict.fromkeys(("RATE_LIMITED", "THROTTLED"), (Code.RATE_LIMITED, "neither")),

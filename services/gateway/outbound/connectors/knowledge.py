@@ -1,4 +1,4 @@
-"""Serves the calls of capabilities whose endpoint is `knowledge`."""
+"""The connector that searches a collection of documents."""
 
 from functools import partial
 

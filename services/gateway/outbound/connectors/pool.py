@@ -1,8 +1,10 @@
 """A gateway's connectors. Whatever one of them raises becomes a `Failure`, and no secret leaves in its answer."""
 
+import asyncio
 import contextlib
 import pkgutil
 import traceback
+from collections.abc import Awaitable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +13,7 @@ import httpx
 
 from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
-from agent_reach.gateway.outbound.connectors.errors import or_failure
+from agent_reach.gateway.outbound.connectors.errors import T, or_failure
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress
@@ -59,25 +61,15 @@ class Connectors:
 
     async def probe(self, job: Job) -> Failure | None:
         try:
-            answer = await or_failure(self.get(job.endpoint.type).probe(job))
+            answer = await self._without_task(job, self.get(job.endpoint.type).probe(job))
         except ReachError as error:
-            answer = Failure.unsent(Code.FORBIDDEN, str(error))
-        except Exception as error:
-            answer = replace(self._crashed(job, error), sent=False)
-        return self._redacted(answer) if isinstance(answer, Failure) else None
+            return Failure.unsent(Code.FORBIDDEN, str(error))
+        return answer if isinstance(answer, Failure) else None
 
     async def describe(self, source: Source, job: Job) -> RawResult | Failure:
         """Raises a `ReachError` for a source that is unsound, or whose plug-in cannot be used."""
         _, endpoint_type = installed().importer_for(source.type)
-        try:
-            answer = await or_failure(self.get(endpoint_type).describe(source, job))
-        except httpx.InvalidURL as error:
-            answer = Failure(Code.UNREACHABLE, f"Its URL cannot be used: {error}.")
-        except ReachError:
-            raise
-        except Exception as error:
-            answer = self._crashed(job, error)
-        return self._redacted(answer) if isinstance(answer, Failure) else answer
+        return await self._without_task(job, self.get(endpoint_type).describe(source, job))
 
     async def close(self) -> None:
         async with contextlib.AsyncExitStack() as stack:  # each is closed, even if another raises
@@ -95,6 +87,20 @@ class Connectors:
             return RawResult(self.secrets.redact(answer.body), self.secrets.redact_text(answer.content_type))
         except Exception as error:
             return self._crashed(job, error)
+
+    async def _without_task(self, job: Job, work: Awaitable[T]) -> T | Failure:
+        try:
+            async with asyncio.timeout(job.call.timeout_s):
+                answer = await or_failure(work)
+        except TimeoutError:
+            return Failure(Code.DEADLINE, f"{job.name} gave no answer in {job.call.timeout_s:g} s.")
+        except httpx.InvalidURL as error:
+            answer = Failure.unsent(Code.UNREACHABLE, f"The URL of {job.name} cannot be used: {error}.")
+        except ReachError:
+            raise
+        except Exception as error:
+            return self._crashed(job, error)
+        return self._redacted(answer) if isinstance(answer, Failure) else answer
 
     def _redacted(self, failure: Failure) -> Failure:
         return replace(failure, message=self.secrets.redact_text(failure.message))

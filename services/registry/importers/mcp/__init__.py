@@ -1,6 +1,5 @@
 """An MCP server's list of tools, as one capability for each."""
 
-from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -22,20 +21,17 @@ def load(source: Source, document: str) -> Imported:
         raise InvalidInput('This is no list of MCP tools, like {"tools": [{"name": ...}]}.', field="document")
     if not tools:
         return Imported([], [])  # a live server may withdraw them all
-    uses = Counter(tool["name"] for tool in tools)
-    return imported(source, [(tool["name"], partial(_draft, source, tool, uses[tool["name"]])) for tool in tools])
+    return imported(source, [(tool["name"], partial(_draft, source, tool)) for tool in tools])
 
 
-def _draft(source: Source, tool: dict[str, Any], uses: int) -> dict[str, Any]:
-    if uses > 1:
-        raise ValueError("the server lists several tools of this name")
+def _draft(source: Source, tool: dict[str, Any]) -> dict[str, Any]:
     if _text(tool.get("execution"), "taskSupport") == "required":
         raise ValueError("it runs only as an MCP task, which is not supported")
     return {
         **wording(_text(tool, "title") or tool["name"], _text(tool, "description")),
         "parameters": tool.get("inputSchema") or {"type": "object"},
         "result_schema": result_schema_from(tool.get("outputSchema")),
-        # readOnlyHint and idempotentHint are the server's own word, so they decide nothing.
+        # readOnlyHint and idempotentHint are only the server's claims, so they decide nothing.
         "access": "full",
         "idempotent": False,
         "endpoint": endpoint_of(source.server, tool["name"]),

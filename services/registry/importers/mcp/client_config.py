@@ -32,7 +32,7 @@ _LABELLED_VARIABLE = re.compile(r"(--[\w-]+=|[A-Z_]+=|(Authorization|X-[\w-]+): 
 
 
 @dataclass(frozen=True)
-class Wanted:
+class NeededSecret:
     """A secret that the operator has to declare and set. Never its value."""
 
     name: str
@@ -44,7 +44,7 @@ class Wanted:
 @dataclass
 class Converted:
     sources: list[Source] = field(default_factory=list)
-    secrets: list[Wanted] = field(default_factory=list)
+    secrets: list[NeededSecret] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)  # the server, and the reason
 
 
@@ -114,7 +114,7 @@ class _Conversion:
     def __init__(self, name: str, namespace: str, known: dict[str, str]) -> None:
         self._name, self._namespace, self._known = name, namespace, known
         self._host = ""
-        self.secrets: dict[str, Wanted] = {}
+        self.secrets: dict[str, NeededSecret] = {}
 
     def source(self, server: _Server) -> Source:
         """Raises `ValueError` or `InvalidInput` with the reason for leaving the server out."""
@@ -166,7 +166,7 @@ class _Conversion:
         for pair in filter(None, parts.query.split("&")):
             name, _, value = map(unquote_plus, pair.partition("="))
             if value and (names_a_secret(name) or word_holds_secret(value) or _VARIABLE.search(value)):
-                secret = self._want(value, name, f"the URL's {name}")
+                secret = self._secret_for(value, name, f"the URL's {name}")
                 credentials.append(Credential(kind="api_key", to="query", name=name, secret=secret))
             elif looks_random(name):
                 raise ValueError("its URL's query holds what may be a secret, without a name")
@@ -175,9 +175,11 @@ class _Conversion:
         for name, value in headers.items():
             scheme, _, token = value.partition(" ")
             if name.lower() == "authorization" and scheme.lower() == "bearer":
-                credentials.append(Credential(kind="bearer", secret=self._want(token, "token", "the bearer token")))
+                credentials.append(
+                    Credential(kind="bearer", secret=self._secret_for(token, "token", "the bearer token"))
+                )
             elif name.lower() not in ("accept", "content-type"):
-                secret = self._want(value, name, f"the header {name}")
+                secret = self._secret_for(value, name, f"the header {name}")
                 credentials.append(Credential(kind="api_key", name=name, secret=secret))
         if len(credentials) > 1:
             raise ValueError("it needs several headers or keys, and a source takes one")
@@ -189,17 +191,17 @@ class _Conversion:
     def _text(self, text: str, label: str, place: str, *, is_secret: bool) -> str:
         """Where the client would fill in a variable, the gateway fills in a secret."""
         if is_secret and not _LABELLED_VARIABLE.fullmatch(text):
-            return f"${{secret:{self._want(text, label, place)}}}"
-        return _VARIABLE.sub(lambda found: f"${{secret:{self._want(found[0], label, place)}}}", text)
+            return f"${{secret:{self._secret_for(text, label, place)}}}"
+        return _VARIABLE.sub(lambda found: f"${{secret:{self._secret_for(found[0], label, place)}}}", text)
 
-    def _want(self, value: str, label: str, place: str) -> str:
+    def _secret_for(self, value: str, label: str, place: str) -> str:
         """The name of the secret that stands for `value`."""
         variable = ""
         if found := _VARIABLE.fullmatch(value):
             kind, _, label = found[1].partition(":-")[0].rpartition(":")
             variable = label if kind in ("", "env") else ""
         name = f"{self._namespace}.{_variable_name(label).lower() or 'value'}"
-        wanted = Wanted(name, variable or _variable_name(f"MCP_{name}"), self._host, f"{place} of {self._name}")
-        while self.secrets.setdefault(wanted.name, wanted) != wanted and not found:
-            wanted = Wanted(f"{wanted.name}_", f"{wanted.env}_", wanted.host, wanted.found_in)
-        return wanted.name
+        needed = NeededSecret(name, variable or _variable_name(f"MCP_{name}"), self._host, f"{place} of {self._name}")
+        while self.secrets.setdefault(needed.name, needed) != needed and not found:
+            needed = NeededSecret(f"{needed.name}_", f"{needed.env}_", needed.host, needed.found_in)
+        return needed.name

@@ -11,8 +11,8 @@ from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.parsing.wsdl import WSDL, XSD, Element, imports_in, parse_xml, text_of
 
 _REFERRING = ("type", "ref", "base", "element", "message", "itemType", "memberTypes", "substitutionGroup")
-_NOTES = (f"{WSDL}documentation", f"{XSD}annotation")
-_FRAME = (f"{WSDL}types", f"{WSDL}import", f"{XSD}schema", f"{XSD}import", f"{XSD}include", f"{XSD}redefine")
+_DOCUMENTATION = (f"{WSDL}documentation", f"{XSD}annotation")
+_CONTAINERS = (f"{WSDL}types", f"{WSDL}import", f"{XSD}schema", f"{XSD}import", f"{XSD}include", f"{XSD}redefine")
 
 
 class Documents:
@@ -28,7 +28,7 @@ class Documents:
         self._named: defaultdict[str, list[Element]] = defaultdict(list)
         self._derived: defaultdict[str, list[str]] = defaultdict(list)
         self._operations: defaultdict[str, list[Element]] = defaultdict(list)
-        self._frame: set[Element] = set()
+        self._always_kept: set[Element] = set()
         self._order: dict[Element, int] = {}
         for each, root in self._roots.items():
             for element, attribute, target in imports_in(root, each):
@@ -55,7 +55,7 @@ class Documents:
                 # A reply may hold any type that is derived from the declared one.
                 waiting += [] if as_base else [(each, False) for each in self._derived[name]]
         children: defaultdict[Element, list[Element]] = defaultdict(list)
-        for element in sorted(kept | self._frame, key=self._order.__getitem__):
+        for element in sorted(kept | self._always_kept, key=self._order.__getitem__):
             children[element.getparent()].append(element)
         return self._bundle([text_of(self._copy(root, None, children)) for root in self._roots.values()])
 
@@ -77,11 +77,11 @@ class Documents:
             self._order[element], name = len(self._order), element.get("name")
             if element.tag == f"{WSDL}operation":
                 self._operations[name].append(element)
-            elif element.tag in (*_FRAME, f"{WSDL}portType", f"{WSDL}binding"):
-                self._frame.add(element)
+            elif element.tag in (*_CONTAINERS, f"{WSDL}portType", f"{WSDL}binding"):
+                self._always_kept.add(element)
                 self._index(element)
             elif parent.tag == f"{WSDL}binding":
-                self._frame.add(element)
+                self._always_kept.add(element)
             elif name and element.tag != f"{WSDL}service":
                 self._named[name].append(element)
                 bases = [each.get("base") for each in element.iterfind(f"{XSD}complexContent/*")]
@@ -92,9 +92,9 @@ class Documents:
         # Not deepcopy, which drops the prefixes that only attribute values use.
         shape = element.tag, dict(element.attrib), element.nsmap
         copy = etree.Element(*shape) if parent is None else etree.SubElement(parent, *shape)
-        is_container = parent is None or (element in self._frame and element.tag.startswith((WSDL, XSD)))
+        is_container = parent is None or (element in self._always_kept and element.tag.startswith((WSDL, XSD)))
         for child in chosen.get(element, ()) if is_container else element:
-            if child.tag not in _NOTES:
+            if child.tag not in _DOCUMENTATION:
                 self._copy(child, copy, chosen)
         return copy
 

@@ -13,7 +13,7 @@ from agent_reach.shared.contracts.endpoints.command import process_host
 from agent_reach.shared.contracts.sources import Source
 from tests.cli.running import run
 from tests.gateway.outbound.connectors import mcp_published
-from tests.gateway.outbound.connectors.direct import approved
+from tests.gateway.outbound.connectors.direct import approved, connectors_of
 from tests.gateway.outbound.connectors.mcp_mesh import READ, WRITE, declare, is_gone, job_for, own_connector
 from tests.gateway.rig import Rig, ending
 from tests.registry.public import held, list_source, watched
@@ -174,6 +174,6 @@ async def test_no_process_starts_unless_a_file_declares_it(rig, tmp_path, script
     job = job_for(rig, scripted("about", cwd=str(tmp_path)))
     assert job.capability.endpoint.starts_process
     source = Source(type="mcp", namespace="x", command=[*job.capability.endpoint.command[:3], str(tmp_path / "starts")])
-    async with own_connector(rig, "mcp") as connector:
-        answers = [await connector.prepare(job)(), await connector.probe(job), await connector.describe(source, job)]
+    async with connectors_of(rig) as pool:
+        answers = [await pool.prepare(job)(), await pool.probe(job), await pool.describe(source, job)]
     assert {each.code for each in answers} == {"forbidden"} and not (tmp_path / "starts").exists()

@@ -56,13 +56,13 @@ def locate(launch: Launch, name: str) -> Path:
     program = launch.argv[0]
     wanted = str(launch.cwd / program) if "/" in program else program
     if not launch.cwd.is_dir():
-        raise _unstarted(name, f"the folder {launch.cwd} does not exist at the gateway")
+        raise _not_started(name, f"the folder {launch.cwd} does not exist at the gateway")
     if not (found := shutil.which(wanted, path=dict(launch.env).get("PATH"))):
-        raise _unstarted(name, f'"{program}" is not installed at the gateway, or is not executable')
+        raise _not_started(name, f'"{program}" is not installed at the gateway, or is not executable')
     return Path(found).absolute()
 
 
-def _unstarted(name: str, reason: str) -> ConnectorError:
+def _not_started(name: str, reason: str) -> ConnectorError:
     return ConnectorError(Failure.unsent(Code.UNREACHABLE, f"{name} cannot be started: {reason}.", blame="tool"))
 
 
@@ -143,7 +143,7 @@ class Processes:
                 lambda: Child(self), program, *launch.argv[1:], env=env, cwd=launch.cwd, start_new_session=True
             )
         except OSError as error:
-            raise _unstarted(name, (error.strerror or type(error).__name__).lower()) from error
+            raise _not_started(name, (error.strerror or type(error).__name__).lower()) from error
         try:
             yield child
         finally:

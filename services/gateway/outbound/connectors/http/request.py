@@ -53,7 +53,7 @@ def build_request(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> httpx.Re
 
 
 @contextmanager
-def _blaming(argument: str) -> Iterator[None]:
+def _errors_of(argument: str) -> Iterator[None]:
     try:
         yield
     except (UnicodeError, InvalidInput) as error:
@@ -66,7 +66,7 @@ def _place(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> dict[str, list[
     placements = endpoint.arguments or {}
     rest = Placement(to=endpoint.rest_goes_to)
     taken = {*endpoint.url_fields, endpoint.body and endpoint.body.argument}
-    # An undeclared argument must not pose as one that was declared, and so checked, under another name.
+    # An undeclared argument must not pass for one that was declared, and so checked, under another name.
     renamed = {placement.name: argument for argument, placement in placements.items() if placement.to == rest.to}
     placed: dict[str, list[_Placed]] = {"path": [], "query": [], "header": [], "cookie": [], "body": []}
     for argument, value in arguments.items():
@@ -84,7 +84,7 @@ def _url(endpoint: HttpEndpoint, arguments: dict[str, Any], in_query: list[_Plac
     for number in range(3, len(segments)):
         fields = URL_FIELD.findall(segments[number])
         segments[number] = _filled(segments[number], endpoint, arguments)
-        # Escaping is no cure for these: proxies and servers resolve %2E%2E too, and an empty id names the collection.
+        # Escaping does not help: proxies and servers resolve %2E%2E too, and an empty id names the collection.
         if fields and not {"", ".", ".."}.isdisjoint(segments[number].split("/")):
             message = f'"{fields[0]}" is part of the URL\'s path, so it cannot be empty, "." or "..".'
             raise InvalidInput(message, field=fields[0])
@@ -100,7 +100,7 @@ def _filled(template: str, endpoint: HttpEndpoint, arguments: dict[str, Any]) ->
     for number in range(1, len(pieces), 2):
         argument = pieces[number]
         placement = (endpoint.arguments or {}).get(argument, _IN_PATH)
-        with _blaming(argument):
+        with _errors_of(argument):
             if arguments.get(argument) is None:
                 raise ValueError("is part of the URL, so it must be given")
             pieces[number] = path_text(placement.name or argument, arguments[argument], placement)
@@ -115,7 +115,7 @@ def _urlencoded(fields: list[_Placed], reserved: set[str], declared: set[str]) -
     others = declared | {each.name for each in fields}
     pairs = []
     for argument, name, value, placement in fields:
-        with _blaming(argument):
+        with _errors_of(argument):
             for key, text in named_values(name, value, placement, escape):
                 if key in reserved or (key != name and key in others):
                     raise ValueError(f'would set "{key}", which the URL or another argument sets')
@@ -126,13 +126,13 @@ def _urlencoded(fields: list[_Placed], reserved: set[str], declared: set[str]) -
 def _headers(endpoint: HttpEndpoint, in_header: list[_Placed], in_cookie: list[_Placed]) -> httpx.Headers:
     headers = httpx.Headers(endpoint.headers, encoding="utf-8")
     for argument, name, value, placement in in_header:
-        with _blaming(argument):
+        with _errors_of(argument):
             if name in headers:
                 raise ValueError(f'would replace the header "{name}"')
             headers[name] = header_text(value, placement)
     cookies = []
     for argument, name, value, placement in in_cookie:
-        with _blaming(argument):
+        with _errors_of(argument):
             cookies += [f"{escape(key)}={text}" for key, text in named_values(name, value, placement, escape)]
     if cookies:
         headers["Cookie"] = "; ".join([*headers.get_list("cookie"), *cookies])
@@ -148,7 +148,7 @@ def _body(endpoint: HttpEndpoint, arguments: dict[str, Any], fields: list[_Place
         value = arguments.get(body.argument)
         if value is None:
             return None
-        with _blaming(body.argument):
+        with _errors_of(body.argument):
             if encoding == "json":
                 return body.media_type, dump_json(value)
             if encoding == "raw" or not isinstance(value, dict):
@@ -164,7 +164,7 @@ def _body(endpoint: HttpEndpoint, arguments: dict[str, Any], fields: list[_Place
         return _multipart(body.media_type, fields)
     members = []
     for argument, name, value, _ in fields:
-        with _blaming(argument):
+        with _errors_of(argument):
             members.append(dump_json(name) + b":" + dump_json(value))
     return body.media_type, b"{" + b",".join(members) + b"}"
 
@@ -173,7 +173,7 @@ def _multipart(media_type: str, fields: list[_Placed]) -> tuple[str, bytes] | No
     parts: list[tuple[str, _Part]] = []
     for each in fields:
         if each.value is not None:
-            with _blaming(each.argument):
+            with _errors_of(each.argument):
                 parts += _parts(each)
     if not parts:
         return None

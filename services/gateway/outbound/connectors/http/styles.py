@@ -1,6 +1,6 @@
 """One argument as the text of a path, query, header or form, in OpenAPI's styles.
 
-Every function raises `ValueError`, worded to follow the argument's name, for a value that would not stay itself.
+Every function raises `ValueError`, worded to follow the argument's name, for a value that the server would misread.
 """
 
 from collections.abc import Callable, Iterator

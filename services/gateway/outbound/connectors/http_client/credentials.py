@@ -33,7 +33,7 @@ Fetch = Callable[[Job, httpx.Request], Awaitable[RawResult | Failure]]
 
 
 @dataclass(frozen=True, slots=True)
-class _Chosen:
+class _Bound:
     credential: Credential
     secret: str
     value: str = field(repr=False)
@@ -55,7 +55,7 @@ class _Token:
 class Signed:
     request: httpx.Request = field(repr=False)
     tokens: dict[tuple[str, ...], _Token]
-    unanswered: str = ""  # the security schemes that it goes without
+    unbound_schemes: str = ""  # the security schemes that it goes without
 
 
 class Credentials:
@@ -66,8 +66,8 @@ class Credentials:
         self._renewing: dict[tuple[str, ...], asyncio.Task[_Token | Failure]] = {}
         self._background = Background()
 
-    def choose(self, job: Job, url: httpx.URL) -> list[_Chosen]:
-        """The endpoint's `auth`, else the first of its `security` alternatives that secrets answer in full."""
+    def choose(self, job: Job, url: httpx.URL) -> list[_Bound]:
+        """The endpoint's `auth`, else the first of its `security` alternatives whose credentials all have a secret."""
         for credentials in _alternatives(job):
             names = [self._secret_for(each, job, url) for each in credentials]
             if credentials and all(names):
@@ -103,7 +103,7 @@ class Credentials:
         return Signed(httpx.Request(request.method, url, headers=headers, content=request.content), tokens)
 
     def discard(self, signed: Signed) -> bool:
-        """Stop using the tokens that a tool has turned down. False if there were none, so nothing can be renewed."""
+        """Stop using the tokens that a tool has refused. False if there were none, so nothing can be renewed."""
         for grant, token in signed.tokens.items():
             if self._tokens.get(grant) is token:  # else another call has renewed it already
                 del self._tokens[grant]
@@ -118,7 +118,7 @@ class Credentials:
         registrant = job.entry.registrant
         return credential.secret or self._secrets.for_scheme(credential.scheme, url=str(url), registrant=registrant)
 
-    def _bind(self, credential: Credential, secret: str, job: Job, url: httpx.URL) -> _Chosen:
+    def _bind(self, credential: Credential, secret: str, job: Job, url: httpx.URL) -> _Bound:
         value = self._secrets.reveal(secret, url=str(url), registrant=job.entry.registrant)
         if CONTROL_CHARACTER.search(value):
             raise SecretUnusable(f'The secret "{secret}" holds a line break or control character.')
@@ -127,7 +127,7 @@ class Credentials:
         if credential.kind == "api_key" and credential.to != "query" and not is_header:
             raise SecretUnusable(f'An API key cannot be sent as "{name}".')
         if credential.kind not in ("oauth2", "openid"):
-            return _Chosen(credential, secret, value)
+            return _Bound(credential, secret, value)
         declared = self._secrets.declared[secret]
         token_url = declared.token_url or credential.token_url
         if not token_url or not declared.username:
@@ -135,14 +135,14 @@ class Credentials:
         token_url = str(url.join(token_url))
         # The token goes to the tool and the secret to the token URL, so it must be bound to both.
         self._secrets.reveal(secret, url=token_url, registrant=job.entry.registrant)
-        return _Chosen(credential, secret, value, token_url)
+        return _Bound(credential, secret, value, token_url)
 
-    def _basic(self, chosen: _Chosen, escape: Callable[[str], str]) -> str:
+    def _basic(self, chosen: _Bound, escape: Callable[[str], str]) -> str:
         pair = f"{escape(self._secrets.declared[chosen.secret].username)}:{escape(chosen.value)}"
         self._secrets.remember((chosen.secret, "basic"), pair)
         return "Basic " + base64.b64encode(pair.encode()).decode()
 
-    async def _token(self, job: Job, chosen: _Chosen) -> _Token | Failure:
+    async def _token(self, job: Job, chosen: _Bound) -> _Token | Failure:
         grant = chosen.grant
         if (token := self._tokens.get(grant)) and time.monotonic() < token.renew_at:
             return token
@@ -151,7 +151,7 @@ class Credentials:
             self._renewing[grant].add_done_callback(lambda _: self._renewing.pop(grant))
         return await asyncio.shield(self._renewing[grant])
 
-    async def _renew(self, job: Job, chosen: _Chosen) -> _Token | Failure:
+    async def _renew(self, job: Job, chosen: _Bound) -> _Token | Failure:
         form = {"grant_type": "client_credentials"}
         if chosen.credential.scopes:
             form["scope"] = " ".join(chosen.credential.scopes)

@@ -62,12 +62,12 @@ class Sender:
             answer = await self._exchange(job, signed.request, reading)
             if isinstance(answer, RawResult) or not unauthorised:
                 return answer
-            if signed.unanswered:
-                return replace(answer, message=f"{answer.message} No secret is bound to {signed.unanswered}.")
+            if signed.unbound_schemes:
+                return replace(answer, message=f"{answer.message} No secret is bound to {signed.unbound_schemes}.")
             if refreshed or not self._credentials.discard(signed):
                 return answer
             if not job.idempotent:
-                # Only the tool's word says that it did nothing, so repeating the write is the caller's decision.
+                # Only the tool's own answer says that it did nothing, so repeating the write is the caller's decision.
                 return replace(answer, message=f"{answer.message} A new task will use a new token.")
             refreshed = True
 

@@ -1,4 +1,4 @@
-"""Opens a session with an MCP server, over HTTP or stdio, in whichever protocol version the server speaks."""
+"""Opens a session with an MCP server, over HTTP or stdio, in whichever protocol version the server supports."""
 
 import asyncio
 import contextlib
@@ -57,9 +57,9 @@ async def over_stdio(launch: Launch, processes: Processes, secrets: Secrets, job
             session = await _enter(stack, read_stream=pipes.incoming, write_stream=pipes.outgoing)
             with contextlib.suppress(ConnectionClosedError):
                 await _negotiate(negotiate, session, job, secrets, START_S)
-                yield Connection(session, pipes.lost, pipes.ending, pipes.overflowed)
+                yield Connection(session, pipes.lost, pipes.describe_end, pipes.overflowed)
                 return
-    message = f"The server of {job.name} did not start: it {pipes.ending()}"
+    message = f"The server of {job.name} did not start: it {pipes.describe_end()}"
     raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True, blame="tool"))
 
 
@@ -115,7 +115,7 @@ class _Pipes:
     def overflowed(self) -> bool:
         return self._overflowed
 
-    def ending(self) -> str:
+    def describe_end(self) -> str:
         if self._overflowed:
             return f"was stopped for a message over the limit of {limits.RESULT_BYTES // limits.MB} MB."
         return self._child.describe_exit(self._secrets) if self._child.ended.is_set() else "was stopped."

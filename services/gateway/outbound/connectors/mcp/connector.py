@@ -25,9 +25,8 @@ from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawR
 from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of
-from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, Link, in_use
+from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, ManagedSession, in_use
 from agent_reach.shared.background import Background
-from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint, endpoint_of
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
@@ -41,45 +40,39 @@ class McpConnector(Connector[McpEndpoint]):
     def __init__(self, context: ConnectorContext) -> None:
         super().__init__(context)
         self._processes, self._background = Processes(), Background()
-        self._links: dict[object, Link] = {}
+        self._sessions: dict[object, ManagedSession] = {}
 
     def prepare(self, job: Job[McpEndpoint]) -> Send:
         return lambda: or_failure(self._call(job))
 
-    async def describe(self, source: Source, job: Job) -> RawResult | Failure:
+    async def describe(self, source: Source, job: Job) -> RawResult:
         """`{"tools": [...]}`, every page of it. For stdio, the job's entry needs the `origin` of the source."""
-        tools = await or_failure(self._tools(job.with_endpoint(endpoint_of(source.server, "*"))))
-        if isinstance(tools, Failure):
-            return tools
-        return RawResult(self.secrets.redact(wire.dump_json({"tools": tools})), "application/json")
-
-    async def probe(self, job: Job[McpEndpoint]) -> Failure | None:
-        return await or_failure(self._probe(job))
+        return RawResult.json({"tools": await self._tools(job.with_endpoint(endpoint_of(source.server, "*")))})
 
     async def close(self) -> None:
         await self._background.cancel()
         await self._processes.close()
 
-    async def _probe(self, job: Job[McpEndpoint]) -> Failure | None:
+    async def probe(self, job: Job[McpEndpoint]) -> Failure | None:
         endpoint = job.endpoint
-        if endpoint.command and self._link(job).resting:
-            locate(self._launch(job), job.name)  # starting it for every probe would mean that it never rests
+        if endpoint.command and self._session(job).closed_idle:
+            locate(self._launch(job), job.name)  # starting it for every probe would mean that it is never idle
         elif not any(tool["name"] == endpoint.tool for tool in await self._tools(job)):
             return Failure(Code.UPSTREAM_ERROR, f'The server of {job.name} no longer offers "{endpoint.tool}".')
         return None
 
     async def _tools(self, job: Job[McpEndpoint]) -> list[dict[str, Any]]:
-        link = self._link(job)
-        if (known := link.connection) and known.may_expire:
-            await self._confirm(known, job)
-        connection = await link.open(job)
-        async with self._using(connection, job, keeps_awake=False):
+        managed = self._session(job)
+        if (current := managed.connection) and current.may_expire:
+            await self._ping(current, job)
+        connection = await managed.open(job)
+        async with self._using(connection, job, counts_as_use=False):
             return await connection.tools()
 
-    async def _confirm(self, connection: Connection, job: Job) -> None:
+    async def _ping(self, connection: Connection, job: Job) -> None:
         """If the server has forgotten the session, this marks it as lost."""
         with contextlib.suppress(ConnectorError):
-            async with self._using(connection, job, keeps_awake=False):
+            async with self._using(connection, job, counts_as_use=False):
                 await connection.session.send_ping()
 
     async def _call(self, job: Job[McpEndpoint]) -> RawResult | Failure:
@@ -99,18 +92,18 @@ class McpConnector(Connector[McpEndpoint]):
 
     async def _ready(self, job: Job[McpEndpoint]) -> Connection:
         """Everything that comes before the call, so whatever fails here has not sent it."""
-        link, over_web = self._link(job), job.endpoint.url is not None
-        known = link.connection
+        managed, on_http = self._session(job), job.endpoint.url is not None
+        current = managed.connection
         # A write is not sent twice, so it must not be the one to find out that the session has expired.
-        doubtful = known and known.may_expire and not job.idempotent
-        if known and not doubtful and (known.listed or not over_web):
-            return known
+        maybe_expired = current and current.may_expire and not job.idempotent
+        if current and not maybe_expired and (current.listed or not on_http):
+            return current
         try:
-            async with asyncio.timeout(_patience_s(job)):
-                if known and doubtful:
-                    await self._confirm(known, job)
-                connection = await link.open(job)
-                if over_web and not connection.listed:
+            async with asyncio.timeout(_wait_limit_s(job)):
+                if current and maybe_expired:
+                    await self._ping(current, job)
+                connection = await managed.open(job)
+                if on_http and not connection.listed:
                     async with self._using(connection, job):
                         await connection.tools()
                 return connection
@@ -121,20 +114,20 @@ class McpConnector(Connector[McpEndpoint]):
             raise ConnectorError(replace(error.failure, sent=False)) from error
 
     @contextlib.asynccontextmanager
-    async def _using(self, connection: Connection, job: Job, *, keeps_awake: bool = True) -> AsyncIterator[None]:
+    async def _using(self, connection: Connection, job: Job, *, counts_as_use: bool = True) -> AsyncIterator[None]:
         """Makes requests on the job's behalf, and turns the SDK's exceptions into `ConnectorError`."""
         token = current_job.set(job)
         try:
-            async with in_use(connection, keeps_awake=keeps_awake):
+            async with in_use(connection, counts_as_use=counts_as_use):
                 yield
         except ConnectionClosedError as error:
-            message = f"{job.name} gave no answer: its server {connection.ending()}"
+            message = f"{job.name} gave no answer: its server {connection.describe_end()}"
             if connection.overflowed():
                 raise ConnectorError(Failure(Code.TOO_LARGE, message, blame="neither")) from error
             raise ConnectorError(Failure(Code.UNREACHABLE, message, transient=True)) from error
         except MCPError as error:
             if error.code in (types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION):
-                connection.lost.set()  # the server has changed since we met it
+                connection.lost.set()  # the server has changed since the session began
             raise ConnectorError(failure_of(error, job.name, self.secrets)) from error
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
@@ -149,8 +142,8 @@ class McpConnector(Connector[McpEndpoint]):
         argv = [program, *(with_secrets(word, program, job, self.secrets) for word in words)]
         return launch_for(job, argv, endpoint.env, endpoint.cwd, self.secrets)
 
-    def _link(self, job: Job[McpEndpoint]) -> Link:
-        """Tools of one server share it. A secret that changes leads to a new process, and the old one falls idle."""
+    def _session(self, job: Job[McpEndpoint]) -> ManagedSession:
+        """Tools of one server share it. A secret that changes leads to a new process, and the old one becomes idle."""
         endpoint = job.endpoint
         key: object
         connect: Connect
@@ -160,11 +153,13 @@ class McpConnector(Connector[McpEndpoint]):
         else:
             key = launch = self._launch(job)
             connect = partial(over_stdio, launch, self._processes, self.secrets)
-        if key not in self._links:
-            self._links[key] = Link(connect, self._background, idle_s=endpoint.idle_s, backs_off=not endpoint.url)
-        return self._links[key]
+        if key not in self._sessions:
+            self._sessions[key] = ManagedSession(
+                connect, self._background, idle_s=endpoint.idle_s, backs_off=not endpoint.url
+            )
+        return self._sessions[key]
 
 
-def _patience_s(job: Job) -> float | None:
+def _wait_limit_s(job: Job) -> float | None:
     """A write stops waiting for its server just before the deadline, while it can still say that nothing was sent."""
     return None if job.idempotent or job.deadline is None else job.deadline - time.time() - LAST_MOMENT_S

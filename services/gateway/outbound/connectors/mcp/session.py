@@ -29,9 +29,9 @@ MOST_PAGES = 1000
 class Connection:
     session: ClientSession
     lost: asyncio.Event
-    ending: Callable[[], str] = lambda: "closed the session."
+    describe_end: Callable[[], str] = lambda: "closed the session."
     overflowed: Callable[[], bool] = lambda: False
-    may_expire: bool = False  # the server keeps the session, and can forget it without a word
+    may_expire: bool = False  # the server keeps the session, and may drop it without notice
     listed: bool = False
     users: int = 0
     unanswered: bool = False  # a request was given up on, and none has been answered since
@@ -39,7 +39,7 @@ class Connection:
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def tools(self) -> list[dict[str, Any]]:
-        """Listing also teaches the session which arguments go in headers."""
+        """From the list, the session also learns which arguments go in headers."""
         tools: list[dict[str, Any]] = []
         cursor, size = None, 0
         for _ in range(MOST_PAGES):
@@ -58,16 +58,16 @@ class Connection:
 Connect = Callable[[Job], contextlib.AbstractAsyncContextManager[Connection]]
 
 
-class Link:
-    """Each has a task of its own, so servers never wait for each other and a start outlasts an impatient caller."""
+class ManagedSession:
+    """Each has a task of its own, so servers never wait for each other and a start outlasts a cancelled call."""
 
     def __init__(self, connect: Connect, background: Background, *, idle_s: float, backs_off: bool) -> None:
         self._connect, self._background, self._idle_s, self._backs_off = connect, background, idle_s, backs_off
         self._opening: asyncio.Future[Connection | Failure] | None = None
         self._pause_s = self._not_before = 0.0
-        self._trouble = ""
-        self._accounted = asyncio.Event()  # the end of the last connection has had its effect on the back-off
-        self.resting = False  # it was well when it was closed for being idle
+        self._fault = ""
+        self._backoff_set = asyncio.Event()  # the back-off reflects how the last connection ended
+        self.closed_idle = False  # it was healthy, and was closed for being idle
 
     @property
     def connection(self) -> Connection | None:
@@ -78,40 +78,40 @@ class Link:
         """Raises `ConnectorError`, always as unsent."""
         if self._opening is None or (self._opening.done() and not self.connection):
             if self._opening and self._backs_off:
-                await self._accounted.wait()
+                await self._backoff_set.wait()
             if (wait_s := self._not_before - time.monotonic()) > 0:
-                message = f"{job.name} was not called. Its server restarts in {wait_s:.1f} s. {self._trouble}"
+                message = f"{job.name} was not called. Its server restarts in {wait_s:.1f} s. {self._fault}"
                 failure = Failure.unsent(Code.UNREACHABLE, message, transient=True)
                 raise ConnectorError(replace(failure, retry_after_s=wait_s))
         if self._opening is None or (self._opening.done() and not self.connection):
-            self._opening, self.resting = asyncio.get_running_loop().create_future(), False
-            self._accounted = asyncio.Event()
-            self._background.spawn(self._keep(job, self._opening, self._accounted))
+            self._opening, self.closed_idle = asyncio.get_running_loop().create_future(), False
+            self._backoff_set = asyncio.Event()
+            self._background.spawn(self._run(job, self._opening, self._backoff_set))
         opened = await asyncio.shield(self._opening)
         if isinstance(opened, Failure):
             raise ConnectorError(replace(opened, sent=False))
         return opened
 
-    async def _keep(self, job: Job, opening: asyncio.Future[Connection | Failure], accounted: asyncio.Event) -> None:
+    async def _run(self, job: Job, opening: asyncio.Future[Connection | Failure], backoff_set: asyncio.Event) -> None:
         current_job.set(job)
         failure = Failure(Code.UNREACHABLE, f"No session could be opened for {job.name}.", blame="neither")
         try:
             async with self._connect(job) as connection:
                 opening.set_result(connection)
                 began = time.monotonic()
-                trouble = await self._watch(connection, job)
+                fault = await self._watch(connection, job)
                 connection.lost.set()
-                self.resting = not trouble
-                if not trouble or time.monotonic() - began > STABLE_S:
+                self.closed_idle = not fault
+                if not fault or time.monotonic() - began > STABLE_S:
                     self._pause_s = 0
-                if trouble:
-                    self._crashed(job, f"It {trouble}")
-                accounted.set()
+                if fault:
+                    self._crashed(job, f"It {fault}")
+                backoff_set.set()
         except ConnectorError as error:
             failure = error.failure
             self._crashed(job, failure.message)
         finally:
-            accounted.set()
+            backoff_set.set()
             if not opening.done():
                 opening.set_result(failure)
 
@@ -134,17 +134,17 @@ class Link:
                         await connection.changed.wait()
         finally:
             lost.cancel()
-        return connection.ending()
+        return connection.describe_end()
 
-    def _crashed(self, job: Job, trouble: str) -> None:
+    def _crashed(self, job: Job, fault: str) -> None:
         if self._backs_off:
             self._pause_s = min(self._pause_s * 2, LONGEST_PAUSE_S) or FIRST_PAUSE_S
-            self._not_before, self._trouble = time.monotonic() + self._pause_s, trouble
-            log.warning("mcp_server_down", capability=job.name, reason=trouble, pause_s=self._pause_s)
+            self._not_before, self._fault = time.monotonic() + self._pause_s, fault
+            log.warning("mcp_server_down", capability=job.name, reason=fault, pause_s=self._pause_s)
 
 
 @contextlib.asynccontextmanager
-async def in_use(connection: Connection, *, keeps_awake: bool = True) -> AsyncIterator[None]:
+async def in_use(connection: Connection, *, counts_as_use: bool = True) -> AsyncIterator[None]:
     connection.users += 1
     try:
         yield
@@ -154,7 +154,7 @@ async def in_use(connection: Connection, *, keeps_awake: bool = True) -> AsyncIt
         raise
     finally:
         connection.users -= 1
-        connection.used_at = time.monotonic() if keeps_awake else connection.used_at
+        connection.used_at = time.monotonic() if counts_as_use else connection.used_at
         connection.changed.set()
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
+from agent_reach.gateway.outbound.connectors.base import Connector
 from agent_reach.gateway.outbound.connectors.http_client.failures import status_failure
 from agent_reach.gateway.outbound.connectors.http_client.sender import read_body
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
@@ -32,12 +32,8 @@ _NO_ZEEP = Failure.unsent(Code.UNREACHABLE, NO_ZEEP)
 
 
 class SoapConnector(Connector[SoapEndpoint]):
-    def __init__(self, context: ConnectorContext) -> None:
-        super().__init__(context)
-        self._has_zeep = find_spec("zeep") is not None
-
     def prepare(self, job: Job[SoapEndpoint]) -> Send | Failure:
-        if not self._has_zeep:
+        if not find_spec("zeep"):
             return _NO_ZEEP
         from agent_reach.gateway.outbound.connectors.soap.messages import Operation
 
@@ -73,7 +69,7 @@ class SoapConnector(Connector[SoapEndpoint]):
 
     async def probe(self, job: Job[SoapEndpoint]) -> RawResult | Failure:
         """No operation is known to be harmless, so this is a GET, which a healthy service may well refuse."""
-        if not self._has_zeep:
+        if not find_spec("zeep"):
             return _NO_ZEEP
 
         async def read(response: httpx.Response) -> RawResult | Failure:

@@ -21,8 +21,8 @@ CONNECTIONS = 10
 _IDLE_S = 60
 _ROWS_AT_ONCE = 200
 #: SQLSTATE classes: connection, transaction rollback, resources, operator intervention, system error.
-_PASSING = ("08", "40", "53", "57", "58")
-#: The driver wants these as Python objects, and would cut 1.5 to an integer without a word.
+_TRANSIENT = ("08", "40", "53", "57", "58")
+#: The driver wants these as Python objects, and would cut 1.5 to an integer silently.
 _READERS: dict[str, TypeAdapter[Any]] = {
     "date": TypeAdapter(date),
     "interval": TypeAdapter(timedelta),
@@ -95,7 +95,7 @@ class Postgres:
 
 def _is_outage(error: Exception) -> bool:
     if isinstance(error, asyncpg.PostgresError):
-        return str(error.sqlstate).startswith(_PASSING)
+        return str(error.sqlstate).startswith(_TRANSIENT)
     return not isinstance(error, InvalidInput | ValueError) or isinstance(error, ssl.SSLError)
 
 

@@ -1,4 +1,4 @@
-"""A query on its way to a database, and its rows on their way back."""
+"""A statement for any database, and the rows of its result within the limits on number and size."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
