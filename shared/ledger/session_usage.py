@@ -64,7 +64,7 @@ class SessionLog:
         for start in range(0, len(ids), 50):  # outcomes can be large, and others share the round trip
             entries = await asyncio.gather(*(self.ledger.get(each.decode()) for each in ids[start : start + 50]))
             steps += [
-                StepUsage(at=entry.admitted_at, **dict(outcome_so_far(entry)))
+                StepUsage(at=entry.admitted_at, **outcome_so_far(entry).model_dump(include=set(StepUsage.model_fields)))
                 for entry in entries
                 if entry and entry.principal == principal and not entry.alias
             ]

@@ -89,6 +89,7 @@ async def test_a_session_shows_its_tokens_step_by_step(session, tool, deployment
     assert [[step[each] for each in fields] for step in spent["steps"]] == [
         [o[each] for each in fields] for o in outcomes
     ]
+    assert not {"result", "context"} & {field for step in spent["steps"] for field in step}
     assert f"3 steps kept {sum(each['tokens'] for each in outcomes):,} tokens" in shown.output
     assert (await session.api.get("/v1/sessions/none")).status_code == 404
 
