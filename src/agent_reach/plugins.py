@@ -6,8 +6,7 @@ The names that an endpoint model needs are light. The others load server code, s
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Url, WebEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Importer, Plugin, Url, WebEndpoint
 from agent_reach.shared.contracts.sources import Source
 
 if TYPE_CHECKING:

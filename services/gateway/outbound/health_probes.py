@@ -11,7 +11,7 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.catalog.health import FAILURES_IN_A_ROW, ProbeResult
 from agent_reach.shared.catalog.probe_targets import Probe, Targets, is_asked_for, target_of
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.endpoints.plugin import Plugin
+from agent_reach.shared.contracts.endpoints.base import Plugin
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.telemetry.logs import log

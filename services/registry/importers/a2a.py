@@ -7,8 +7,7 @@ from a2a.client.card_resolver import parse_agent_card
 from a2a.types import a2a_pb2 as pb
 from google.protobuf.json_format import ParseError
 
-from agent_reach.registry.importers.openapi import Imported
-from agent_reach.registry.importers.operations import imported, object_schema, wording
+from agent_reach.registry.importers.operations import Imported, imported, object_schema, wording
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.sources import Source

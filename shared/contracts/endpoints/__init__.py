@@ -1,1 +1,1 @@
-"""Where capabilities live. Each type of endpoint is a plug-in: `plugin` declares one, and `installed` finds them."""
+"""Where capabilities live. Each type of endpoint is a plug-in: see `base.Plugin`."""

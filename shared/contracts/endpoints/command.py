@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
-from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Plugin
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Plugin
 from agent_reach.shared.contracts.evolution import Extensible
 
 #: `{name}` is an argument, and `{{name}}` is that text with one pair of braces. Other braces mean nothing.

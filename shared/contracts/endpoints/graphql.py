@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from agent_reach.shared.contracts.endpoints.base import PostedEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
+from agent_reach.shared.contracts.endpoints.base import Importer, Plugin, PostedEndpoint
 from agent_reach.shared.contracts.wire import STORED
 
 _MOST_TOKENS = 50_000

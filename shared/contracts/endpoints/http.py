@@ -9,11 +9,12 @@ from agent_reach.shared.contracts.endpoints.base import (
     CONTROL_CHARACTER,
     URL_FIELD,
     Headers,
+    Importer,
+    Plugin,
     WebEndpoint,
     check_header_name,
     check_url,
 )
-from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
 from agent_reach.shared.contracts.evolution import Extensible
 from agent_reach.shared.contracts.wire import STORED
 

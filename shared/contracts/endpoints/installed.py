@@ -15,8 +15,7 @@ from typing import Annotated, Any, Literal, cast, get_args
 from pydantic import Field, GetJsonSchemaHandler, GetPydanticSchema, TypeAdapter, ValidationInfo, create_model
 from pydantic_core import core_schema
 
-from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Importer
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Importer
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.wire import STORED
 

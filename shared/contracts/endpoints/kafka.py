@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Plugin
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Plugin
 from agent_reach.shared.contracts.topics import Topics
 
 TopicName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]

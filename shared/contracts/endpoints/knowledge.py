@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Plugin
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Plugin
 
 
 class KnowledgeEndpoint(BaseEndpoint):

@@ -4,9 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agent_reach.shared.contracts.endpoints.base import Url, WebEndpoint
+from agent_reach.shared.contracts.endpoints.base import Importer, Plugin, Url, WebEndpoint
 from agent_reach.shared.contracts.endpoints.command import Environment, Word
-from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
 from agent_reach.shared.contracts.wire import validate
 
 

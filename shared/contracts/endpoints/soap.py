@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from agent_reach.shared.contracts.endpoints.base import PostedEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Importer, Plugin
+from agent_reach.shared.contracts.endpoints.base import Importer, Plugin, PostedEndpoint
 
 
 class SoapEndpoint(PostedEndpoint):

@@ -7,8 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Plugin
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Plugin
 
 _SQLITE = "sqlite://"
 _SSL_MODES = ("verify-full", "require", "disable")

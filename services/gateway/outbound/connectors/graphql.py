@@ -6,8 +6,7 @@ import httpx
 from graphql import get_introspection_query
 
 from agent_reach.gateway.outbound.connectors.base import Connector
-from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS
-from agent_reach.gateway.outbound.connectors.interface import Blame, Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, Blame, Failure, Job, RawResult, Send
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.graphql import GraphqlEndpoint, signature_of
 from agent_reach.shared.contracts.errors import InvalidInput

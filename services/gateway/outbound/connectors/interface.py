@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, Self, cast
 
 from typing_extensions import TypeVar
 
+from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
@@ -16,8 +17,12 @@ from agent_reach.shared.contracts.messages import Call, CatalogEntry
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.contracts.principal import LOCAL
+from agent_reach.shared.text.prompt_block import one_line
 
 E = TypeVar("E", bound=BaseEndpoint, default=BaseEndpoint, covariant=True)
+T = TypeVar("T")
+
+EXCERPT_CHARS = 1000
 
 #: Whose fault a failure is. The circuit breaker counts the `tool`'s. After the `caller`'s, nothing else is tried.
 Blame = Literal["tool", "caller", "neither"]
@@ -116,3 +121,26 @@ class Job(Generic[E]):
 
 #: Makes one attempt, and never a second by itself unless the job is idempotent. It is cancelled at the deadline.
 Send = Callable[[], Awaitable[RawResult | Failure]]
+
+
+class ConnectorError(Exception):
+    """Carries a `Failure` up through a protocol's SDK, which knows only exceptions."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.code)
+        self.failure = failure
+
+
+async def or_failure(work: Awaitable[T]) -> T | Failure:
+    try:
+        return await work
+    except ConnectorError as error:
+        return error.failure
+    except SecretUnusable as error:
+        return Failure.unsent(Code.UPSTREAM_AUTH, str(error))
+
+
+def quoted(said: str, secrets: Secrets) -> str:
+    """The end of a sentence that quotes a tool. Redacted before it is shortened: half a secret is not recognised."""
+    excerpt = one_line(secrets.redact_text(said), EXCERPT_CHARS).rstrip(".")
+    return f": {excerpt}." if excerpt else "."

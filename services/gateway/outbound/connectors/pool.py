@@ -13,9 +13,8 @@ import httpx
 
 from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
-from agent_reach.gateway.outbound.connectors.errors import T, or_failure
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send, T, or_failure
 from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits

@@ -18,8 +18,7 @@ from graphql import (
 )
 
 from agent_reach.registry.importers.graphql.selection import selection_of
-from agent_reach.registry.importers.openapi import Imported
-from agent_reach.registry.importers.operations import Draft, imported, object_schema, or_null, wording
+from agent_reach.registry.importers.operations import Draft, Imported, imported, object_schema, or_null, wording
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.schemas import Schema

@@ -3,8 +3,7 @@
 from functools import partial
 from typing import Any
 
-from agent_reach.registry.importers.openapi import Imported
-from agent_reach.registry.importers.operations import imported, wording
+from agent_reach.registry.importers.operations import Imported, imported, wording
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import result_schema_from
 from agent_reach.shared.contracts.endpoints.mcp import endpoint_of

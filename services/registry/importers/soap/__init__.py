@@ -3,8 +3,7 @@
 from functools import partial
 from typing import Any
 
-from agent_reach.registry.importers.openapi import Imported
-from agent_reach.registry.importers.operations import Draft, imported, wording
+from agent_reach.registry.importers.operations import Draft, Imported, imported, wording
 from agent_reach.registry.importers.soap.documents import Documents
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.sources import Source

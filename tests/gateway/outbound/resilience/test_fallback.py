@@ -4,8 +4,8 @@ import pytest
 
 from agent_reach import Registry
 from agent_reach.sdk.provider import Provider
+from agent_reach.shared.contracts.endpoints.base import Plugin
 from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
-from agent_reach.shared.contracts.endpoints.plugin import Plugin
 from tests.gateway.rig import Rig, ending, hang, nobody_listens, statuses
 from tests.support import unique
 

@@ -18,9 +18,8 @@ from google.protobuf.json_format import ParseError
 
 from agent_reach.gateway.outbound.connectors.a2a.messages import answer_of, failure_of, is_under_way, request_for
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
-from agent_reach.gateway.outbound.connectors.errors import ConnectorError, or_failure
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender, read_body
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult, Send, or_failure
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint

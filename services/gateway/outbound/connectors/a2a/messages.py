@@ -10,8 +10,7 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 from google.protobuf.json_format import MessageToDict
 
 from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
-from agent_reach.gateway.outbound.connectors.errors import quoted
-from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult, quoted
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput

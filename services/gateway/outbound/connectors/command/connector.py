@@ -5,8 +5,7 @@ import asyncio
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.command.command_line import command_line
 from agent_reach.gateway.outbound.connectors.command.processes import Launch, Processes, launch_for, locate
-from agent_reach.gateway.outbound.connectors.errors import or_failure
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send, or_failure
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.command import CommandEndpoint, Meaning
 from agent_reach.shared.contracts.outcome import Code

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS, ConnectorError
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job
+from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, ConnectorError, Failure, Job
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.command import SECRET_REFERENCE, process_host

@@ -7,8 +7,7 @@ from email.utils import parsedate_to_datetime
 import aiohttp
 import httpx
 
-from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS
-from agent_reach.gateway.outbound.connectors.interface import Blame, Failure
+from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, Blame, Failure
 from agent_reach.gateway.outbound.security.egress_session import refusal_in
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Rules

@@ -15,9 +15,8 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from agent_reach.gateway.outbound.connectors.command.processes import Child, Launch, Processes
-from agent_reach.gateway.outbound.connectors.errors import ConnectorError, quoted
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job
+from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, quoted
 from agent_reach.gateway.outbound.connectors.mcp.http import HttpDispatcher
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
 from agent_reach.gateway.outbound.connectors.mcp.session import Connection

@@ -20,8 +20,7 @@ from agent_reach.gateway.outbound.connectors.command.processes import (
     locate,
     with_secrets,
 )
-from agent_reach.gateway.outbound.connectors.errors import ConnectorError, or_failure
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult, Send, or_failure
 from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of

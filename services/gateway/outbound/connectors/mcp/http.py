@@ -20,9 +20,8 @@ from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_METHOD_HEADER, MCP_PROTOCOL_VERSION_HEADER
 
-from agent_reach.gateway.outbound.connectors.errors import ConnectorError
 from agent_reach.gateway.outbound.connectors.http_client.sender import ERROR_BYTES, Sender, read_body
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
+from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits, wire

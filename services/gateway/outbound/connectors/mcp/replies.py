@@ -5,8 +5,7 @@ from typing import Any
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
-from agent_reach.gateway.outbound.connectors.errors import quoted
-from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
+from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult, quoted
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Code

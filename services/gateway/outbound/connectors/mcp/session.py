@@ -11,8 +11,7 @@ import mcp_types as types
 from mcp.client.session import ClientSession
 from mcp.shared.exceptions import MCPError
 
-from agent_reach.gateway.outbound.connectors.errors import ConnectorError
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job
+from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits

@@ -11,8 +11,7 @@ from zeep.exceptions import DTDForbidden, EntitiesForbidden, Fault, TransportErr
 from zeep.wsdl.attachments import MessagePack
 from zeep.xsd import ComplexType, CompoundValue
 
-from agent_reach.gateway.outbound.connectors.errors import EXCERPT_CHARS
-from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
+from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, Failure, RawResult
 from agent_reach.gateway.outbound.connectors.json_values import plain
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.soap import SoapEndpoint
