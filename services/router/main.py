@@ -1,8 +1,6 @@
 """Wires the router."""
 
-import asyncio
 import contextlib
-import importlib
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
@@ -10,6 +8,7 @@ from agent_reach.router.admission import SERVICE, Admission
 from agent_reach.router.engine import Engine
 from agent_reach.router.handlers import TaskHandler
 from agent_reach.router.index.definitions import DefinitionLoader
+from agent_reach.router.index.qdrant import QdrantVectors
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.loop_guard import LoopGuard
 from agent_reach.router.queries import QueryHandler
@@ -20,6 +19,7 @@ from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts.messages import CatalogEntry
 from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.service.runtime import Runtime
 
 
@@ -31,11 +31,9 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
         definitions = DefinitionLoader(runtime.bus, topics.catalog, store)
         stack.push_async_callback(definitions.aclose)
-        qdrant = None
-        if settings.qdrant:
-            module = await asyncio.to_thread(importlib.import_module, "agent_reach.router.index.qdrant")
-            qdrant = await enter(module.connect(settings.qdrant, prefix=settings.prefix, model=embedder.model))
-        searcher = Searcher(embedder, qdrant)
+        vectors = VectorStore(settings)
+        stack.push_async_callback(vectors.close)
+        searcher = Searcher(embedder, QdrantVectors(vectors, embedder.model) if settings.qdrant else None)
         engine = await enter(contextlib.aclosing(Engine(searcher, settings.routing, definitions.load)))
         scope = Scope(catalog, definitions, runtime.access, runtime.availability, settings.gateway)
         misses = MissStore(store, retention_s=settings.retention_s)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from agent_reach.gateway.knowledge.index import Index
 from agent_reach.gateway.knowledge.records import Filed, key_of
-from agent_reach.gateway.knowledge.vectors import VectorStore
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Reader, Record
 from agent_reach.shared.contracts import wire
@@ -15,6 +14,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavai
 from agent_reach.shared.contracts.messages.knowledge import Document
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.models.embedding import Embedder, load_embedder
+from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.state.store import Script, Store
 from agent_reach.shared.telemetry.logs import log
@@ -101,7 +101,7 @@ class Collections:
         self._stack.push_async_callback(reader.close)
         self._offset, self._start = await reader.bounds()
         reader.seek(self._offset)
-        self._vectors = VectorStore(self._settings, self._embedder.model)
+        self._vectors = VectorStore(self._settings)
         self._stack.push_async_callback(self._vectors.close)
         self._changed.set()
         self._changed.clear()

@@ -1,6 +1,7 @@
 """One replica's searchable view of a collection."""
 
 import asyncio
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from agent_reach.gateway.knowledge.ranking import RECALLED, Hit, KeywordIndex, default_min_score
 from agent_reach.gateway.knowledge.records import Filed, Passage
-from agent_reach.gateway.knowledge.vectors import VectorStore
 from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.text.rewriting import rewrite
 
 
@@ -22,7 +23,9 @@ class IndexedDocument:
 class Index:
     def __init__(self, name: str, embedder: Embedder, vectors: VectorStore) -> None:
         self.documents: dict[str, IndexedDocument] = {}
-        self._name = name
+        # Vectors of two models never meet, and a disk that ignores case confuses no two collections.
+        digest = hashlib.sha256(f"{name} {embedder.model}".encode()).hexdigest()[:12]
+        self._name = f"{vectors.prefix}{name}-{digest}"
         self._embedder = embedder
         self._vectors = vectors
         self._unclaimed: set[str] | None = None  # points that were in the store already, and no document has claimed

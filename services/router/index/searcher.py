@@ -2,21 +2,18 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from cachetools import LRUCache
 
 from agent_reach.router.index.calibration import CosineScale, measure_scale
 from agent_reach.router.index.entries import IndexedCapability, SearchIndex
+from agent_reach.router.index.qdrant import QdrantVectors
 from agent_reach.router.index.ranking import Ranker, Shortlist, Usable
 from agent_reach.shared.catalog.search_text import embed_each, feedback_id_for, is_current, with_feedback
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.models.embedding import MAX_CHARS, Embedder, Vectors
-
-if TYPE_CHECKING:
-    from agent_reach.router.index.qdrant import QdrantVectors
 
 Upsert = tuple[Capability, bytes | None]  # with its vector, if that is at hand
 FeedbackByName = Mapping[str, Sequence[FeedbackExample]]
@@ -26,7 +23,7 @@ _UNMEASURED = CosineScale(1.0, 0.0, reads_chinese=False)
 
 
 class Searcher:
-    def __init__(self, embedder: Embedder, qdrant: "QdrantVectors | None" = None) -> None:
+    def __init__(self, embedder: Embedder, qdrant: QdrantVectors | None = None) -> None:
         self.index = SearchIndex()
         self.scale = _UNMEASURED  # until the first update
         self._embedder = embedder

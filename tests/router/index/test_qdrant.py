@@ -4,12 +4,13 @@ import zlib
 
 import numpy as np
 import pytest
-from qdrant_client import AsyncQdrantClient
 
 from agent_reach.router.index.qdrant import QdrantVectors
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.models.embedding import normalised
+from agent_reach.shared.models.vector_store import VectorStore
+from agent_reach.shared.settings import Settings
 from tests.router.small_catalogs import tool
 
 TOOLS = [tool(f"t{number}", f"word{number} group{number % 7}", tags=[f"g{number % 50}"]) for number in range(200)]
@@ -24,8 +25,8 @@ class Hashing:
         )
 
 
-def qdrant(client=None):
-    return QdrantVectors(client or AsyncQdrantClient(":memory:"), prefix="test.", model=Hashing.model)
+def qdrant(shared=None):
+    return QdrantVectors(shared or VectorStore(Settings()), Hashing.model)
 
 
 async def searcher_on(store, tools=TOOLS):
@@ -63,11 +64,11 @@ async def test_qdrant_is_refilled_from_the_catalog():
     store = qdrant()
     searcher = await searcher_on(store, TOOLS[:9])
     before = await ranked(searcher)
-    await searcher_on(qdrant(store.client), TOOLS[:2])  # a replica with another view removes the rest
-    assert (await store.client.count(store.collection)).count == 2
+    await searcher_on(qdrant(store.store), TOOLS[:2])  # a replica with another view removes the rest
+    assert len(await store.store.points(store.collection)) == 2
     assert await ranked(searcher) == before
 
-    await store.client.delete_collection(store.collection)
+    store.store._client.delete_collection(store.collection)
     with pytest.raises(Unavailable, match="REACH_QDRANT"):
         await ranked(searcher)
     assert await ranked(searcher) == before

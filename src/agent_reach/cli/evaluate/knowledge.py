@@ -74,13 +74,13 @@ async def _figures(folder: Path, settings: "Settings", min_score: float | None) 
     from agent_reach.cli.catalog.document_files import documents_in
     from agent_reach.gateway.knowledge.index import Index
     from agent_reach.gateway.knowledge.records import Filed
-    from agent_reach.gateway.knowledge.vectors import VectorStore
     from agent_reach.shared.models.embedding import load_embedder
+    from agent_reach.shared.models.vector_store import VectorStore
 
     documents = documents_in([folder / "paragraphs.jsonl"], on_skip=click.echo)
     cases = _cases(folder / "cases.jsonl", {each.id for each in documents})
     embedder = await load_embedder(settings.embedding)
-    vectors = VectorStore(settings, embedder.model)
+    vectors = VectorStore(settings)
     index, found = Index("evaluation", embedder, vectors), []
     with working(folder.name) as advance:
         for start in range(0, len(documents), 50):

@@ -1,7 +1,6 @@
-"""The passages' vectors, in Qdrant: its local mode, or a server."""
+"""Vectors in Qdrant: its local mode, or a server."""
 
 import asyncio
-import hashlib
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,24 +25,23 @@ _BATCH = 64  # so that a search waits for little of a large write
 class VectorStore:
     """Every write is safe to repeat, and to race with the same write by another replica. Raises `Unavailable`."""
 
-    def __init__(self, settings: Settings, model: str) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._model = model
+        self.prefix = settings.prefix  # of every collection's name
         # Local mode is not safe for threads, and importing it takes over a second.
         self._thread = ThreadPoolExecutor(8 if settings.qdrant else 1, "qdrant")
 
-    async def points(self, collection: str) -> set[str]:
+    async def points(self, name: str) -> set[str]:
         found: set[str] = set()
-        name, offset = self._name(collection), None
-        more = await self._exists(name)
+        offset, more = None, await self._exists(name)
         while more:
             points, offset = await self._run(self._client.scroll, name, limit=10_000, offset=offset, with_payload=False)
             found.update(str(point.id) for point in points)
             more = offset is not None
         return found
 
-    async def add(self, collection: str, points: Sequence[str], vectors: Vectors) -> None:
-        exists = await self._exists(name := self._name(collection))
+    async def add(self, name: str, points: Sequence[str], vectors: Vectors) -> None:
+        exists = await self._exists(name)
         from qdrant_client import models
 
         if points and not exists:
@@ -55,16 +53,17 @@ class VectorStore:
             batch = models.Batch(ids=list(points[span]), vectors=vectors[span].tolist())
             await self._run(self._client.upsert, name, batch)
 
-    async def remove(self, collection: str, points: Sequence[str]) -> None:
-        if points and await self._exists(name := self._name(collection)):
+    async def remove(self, name: str, points: Sequence[str]) -> None:
+        if points and await self._exists(name):
             for start in range(0, len(points), 16 * _BATCH):
                 await self._run(self._client.delete, name, list(points[start : start + 16 * _BATCH]))
 
-    async def cosines(self, collection: str, query: Vectors, *, nearest: int, also: Sequence[str]) -> dict[str, float]:
+    async def cosines(self, name: str, query: Vectors, *, nearest: int, also: Sequence[str]) -> dict[str, float]:
         """How near `query` is to its `nearest` points, and to the points `also`."""
-        name = self._name(collection)
-        hits = await self._run(self._client.query_points, name, query.tolist(), limit=nearest, with_payload=False)
-        found = {str(hit.id): hit.score for hit in hits.points}
+        found: dict[str, float] = {}
+        if nearest:
+            hits = await self._run(self._client.query_points, name, query.tolist(), limit=nearest, with_payload=False)
+            found = {str(hit.id): hit.score for hit in hits.points}
         if others := [point for point in also if point not in found]:
             points = await self._run(self._client.retrieve, name, others, with_payload=False, with_vectors=True)
             found |= {str(point.id): float(np.asarray(point.vector) @ query) for point in points}
@@ -86,11 +85,6 @@ class VectorStore:
         if settings.data and not settings.clustered:
             return QdrantClient(path=str(settings.data / "knowledge"))
         return QdrantClient(":memory:")
-
-    def _name(self, collection: str) -> str:
-        """Vectors of two models never meet, and a disk that ignores case confuses no two collections."""
-        digest = hashlib.sha256(f"{collection} {self._model}".encode()).hexdigest()[:12]
-        return f"{self._settings.prefix}{collection}-{digest}"
 
     async def _exists(self, name: str) -> bool:
         """This is a collection's first call, so it is here that the client is imported and opened, in the thread."""
