@@ -8,11 +8,9 @@ from agent_reach.router.index.ranking import Match, Shortlist, Usable
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Candidate, Refusal
-from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.contracts.wire import dump_json
-from agent_reach.shared.parsing.parameters import parameters_of, required_of
 from agent_reach.shared.settings.routing import RoutingSettings
+from agent_reach.shared.text.schema_shortening import schema_within
 
 MAX_CANDIDATES = 5
 SCHEMA_BYTES = 2048  # of a candidate's parameters
@@ -104,27 +102,6 @@ def as_candidates(matches: Sequence[Match], *, schemas: bool = False) -> list[Ca
     candidates = []
     for match in matches:
         capability, score = match.capability, round(match.score, 4)
-        schema = bounded(capability.parameters, SCHEMA_BYTES) if schemas else None
+        schema = schema_within(capability.parameters, SCHEMA_BYTES) if schemas else None
         candidates.append(Candidate(name=capability.name, summary=capability.summary, score=score, parameters=schema))
     return candidates
-
-
-def bounded(schema: Schema, size: int) -> Schema:
-    """The schema itself if it is small, else an outline of as many parameters as fit, the required ones first."""
-    if len(dump_json(schema)) <= size:
-        return schema
-    required = set(required_of(schema))
-    outline: Schema = {"type": "object", "$comment": "Shortened: the capability's definition has the whole schema."}
-    outline |= {"properties": {}, "required": []}
-    room = size - len(dump_json(outline))
-    for name, parameter in sorted(parameters_of(schema).items(), key=lambda item: item[0] not in required):
-        brief: Schema = {key: parameter[key] for key in ("type", "format", "pattern", "enum") if key in parameter}
-        brief = {key: value for key, value in brief.items() if len(dump_json(value)) <= 200}
-        if "description" in parameter:
-            brief["description"] = str(parameter["description"])[:100]
-        room -= len(dump_json([name, brief, name]))
-        if room < 0:
-            break
-        outline["properties"][name] = brief
-        outline["required"] += [name] * (name in required)
-    return outline
