@@ -14,14 +14,13 @@ from agent_reach.shared.settings import Settings
 
 
 async def answer(request: Request, _body: bytes) -> Response:
-    return await JsonRpcDispatcher(Handler(client_of(request), wired_in(request, ContextStore))).handle_requests(
-        request
-    )
+    handler = Handler(await client_of(request), wired_in(request, ContextStore))
+    return await JsonRpcDispatcher(handler).handle_requests(request)
 
 
 async def card(request: Request, _body: bytes) -> Response:
-    settings = wired_in(request, Settings)
+    client, settings = await client_of(request), wired_in(request, Settings)
     base = (settings.doors.public_url or str(request.base_url)).rstrip("/")
-    offered = [each.capability for each in client_of(request).entries() if not each.disabled]
+    offered = [each.capability for each in client.entries() if not each.disabled]
     shown = card_of(offered, f"{base}/a2a", secured=settings.auth.enabled)
     return json_response(MessageToDict(shown), headers={"cache-control": "private, max-age=60"})

@@ -23,7 +23,7 @@ from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.service.http_responses import problem, problem_for
 from agent_reach.shared.settings import Settings
 
-#: Routes are tried in turn.
+#: Routes are tried in order, so these come first.
 _BUSIEST = ("protocols", "tasks", "providers")
 
 #: A span for each request, except a provider's endless polling.
@@ -56,7 +56,7 @@ def routed_app() -> FastAPI:
 
 async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, ReachError):
-        client = client_of(request)
+        client = await client_of(request)
         audit_refusal(wired_in(request, Auditor), client, error, request.scope, client.principal)
         return problem_for(error)
     if isinstance(error, RequestValidationError):

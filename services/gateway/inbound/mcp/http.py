@@ -20,7 +20,8 @@ _SESSION = "mcp-session-id"
 
 
 async def answer(request: Request, body: bytes) -> ASGIApp:
-    client, calls, mcp_session = client_of(request), wired_in(request, McpCallLog), request.headers.get(_SESSION)
+    client, calls = await client_of(request), wired_in(request, McpCallLog)
+    mcp_session = request.headers.get(_SESSION)
     sent: Any = None
     with contextlib.suppress(InvalidInput):  # the library words the error as JSON-RPC
         sent = wire.parse_json(body)

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from agent_reach.gateway.inbound.http.requests import client_of, read_model, wired
+from agent_reach.gateway.inbound.http.requests import Client, body, wired
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.capability import CatalogFile
+from agent_reach.shared.contracts.capability import Capability, CatalogFile
 from agent_reach.shared.contracts.errors import Conflict, NotFound, ReachError
 from agent_reach.shared.contracts.messages import CatalogEntry, Problem, Receipt
 from agent_reach.shared.contracts.sources import Import
@@ -20,76 +20,85 @@ from agent_reach.shared.service.http_responses import json_response
 routes = APIRouter(prefix="/v1")
 
 NDJSON = "application/x-ndjson"
+LINT_PATIENCE_S = 60
 
 
 @routes.put("/capabilities")
-async def put_capabilities(request: Request, dry_run: bool = False) -> Response:
-    listed = await read_model(request, CatalogFile, limits.DOCUMENT_BYTES)
+async def put_capabilities(
+    client: Client, listed: Annotated[CatalogFile, body(CatalogFile, limits.DOCUMENT_BYTES)], dry_run: bool = False
+) -> Response:
     capabilities = [each.as_json() for each in listed.capabilities]
-    receipt = await client_of(request).register(capabilities=capabilities, disable=listed.disabled, dry_run=dry_run)
+    receipt = await client.register(capabilities=capabilities, disable=listed.disabled, dry_run=dry_run)
     return json_response(receipt.model_dump(include={"registered", "added", "changed"}))
 
 
 @routes.get("/capabilities")
-async def list_capabilities(request: Request, availability: Annotated[Availability, wired(Availability)]) -> Response:
-    client = client_of(request)
+async def list_capabilities(client: Client, availability: Annotated[Availability, wired(Availability)]) -> Response:
     health = await availability.states()
     briefs = [_brief(each) | {"health": health.get(each.capability.name, "unknown")} for each in client.entries()]
     return json_response({"capabilities": briefs})
 
 
-@routes.get("/catalog")
-async def export_catalog(request: Request) -> Response:
+@routes.get("/catalog", response_model=CatalogFile)
+async def export_catalog(client: Client) -> Response:
     """Every capability that the caller may see, as a catalog file."""
-    entries = [each for each in client_of(request).entries() if not each.withdrawn]
+    entries = [each for each in client.entries() if not each.withdrawn]
     disabled = [each.capability.name for each in entries if each.disabled]
     return json_response({"capabilities": [each.capability.as_json() for each in entries], "disabled": disabled})
 
 
-@routes.get("/capabilities/{name}")
-async def get_capability(request: Request, name: str) -> Response:
-    return json_response(client_of(request).capability(name).as_json())
+@routes.get("/capabilities/{name}", response_model=Capability)
+async def get_capability(client: Client, name: str) -> Response:
+    return json_response(client.capability(name).as_json())
 
 
-@routes.delete("/capabilities/{name}")
-async def delete_capability(request: Request, name: str) -> Response:
-    capability = client_of(request).capability(name)
-    await client_of(request).register(remove=[name])
+@routes.delete("/capabilities/{name}", response_model=Capability)
+async def delete_capability(client: Client, name: str) -> Response:
+    capability = client.capability(name)
+    await client.register(remove=[name])
     return json_response(capability.as_json())
 
 
 @routes.post("/capabilities/{name}/disable")
-async def disable_capability(request: Request, name: str) -> Response:
-    await client_of(request).register(disable=[name])
+async def disable_capability(client: Client, name: str) -> Response:
+    await client.register(disable=[name])
     return json_response({"name": name, "disabled": True})
 
 
 @routes.post("/capabilities/{name}/enable")
-async def enable_capability(request: Request, name: str) -> Response:
-    receipt = await client_of(request).register(enable=[name])
+async def enable_capability(client: Client, name: str) -> Response:
+    receipt = await client.register(enable=[name])
     return json_response({"name": name, "disabled": False, "removed": bool(receipt.removed)})
 
 
 @routes.post("/imports")
-async def import_description(request: Request, dry_run: bool = False) -> Response:
-    load = await read_model(request, Import, limits.DOCUMENT_BYTES)
+async def import_description(
+    request: Request,
+    client: Client,
+    load: Annotated[Import, body(Import, limits.DOCUMENT_BYTES)],
+    dry_run: bool = False,
+) -> Response:
     if request.headers.get("accept") == NDJSON:
-        return StreamingResponse(_import_with_progress(client_of(request), load, dry_run), media_type=NDJSON)
-    return json_response(_imported(await client_of(request).register(load=load, dry_run=dry_run)))
+        return StreamingResponse(_import_with_progress(client, load, dry_run), media_type=NDJSON)
+    return json_response(_imported(await client.register(load=load, dry_run=dry_run)))
 
 
 @routes.delete("/imports/{namespace}")
-async def delete_import(request: Request, namespace: str) -> Response:
-    client = client_of(request)
+async def delete_import(client: Client, namespace: str) -> Response:
     await client.catalog.catch_up()
     entries = [each for each in client.entries() if each.imported and each.imported.source.namespace == namespace]
     if not entries:
         raise NotFound(f'There is no source named "{namespace}".')
     if any(each.origin and not each.withdrawn for each in entries):
         raise Conflict(f"A catalog file lists the source {namespace}; remove it there.")
-    return json_response(
-        {"removed": (await client.register(remove=[each.capability.name for each in entries])).removed}
-    )
+    receipt = await client.register(remove=[each.capability.name for each in entries])
+    return json_response({"removed": receipt.removed})
+
+
+@routes.get("/lint")
+async def lint_catalog(client: Client) -> Response:
+    asked = {"caller": client.caller, "catalog_offset": client.catalog.shown}
+    return json_response(await client.requests.query(lint=True, patience_s=LINT_PATIENCE_S, **asked))
 
 
 def _brief(entry: CatalogEntry) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from agent_reach.gateway.inbound.dead_letters import reading
 from agent_reach.gateway.inbound.dead_letters.reading import DeadLetters
 from agent_reach.gateway.inbound.dead_letters.replay import Replayer
-from agent_reach.gateway.inbound.http.requests import client_of, wired
+from agent_reach.gateway.inbound.http.requests import Client, wired
+from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1/dead-letters")
@@ -31,25 +32,25 @@ class Listing(BaseModel):
 
 
 @routes.get("")
-async def list_letters(request: Request, query: Annotated[Listing, Query()], dead_letters: Letters) -> Response:
+async def list_letters(client: Client, query: Annotated[Listing, Query()], dead_letters: Letters) -> Response:
     since = query.since.replace(tzinfo=query.since.tzinfo or UTC).timestamp() if query.since else None
     filters = reading.Filters(query.reason, query.capability, query.service, query.text, since)
-    found = await dead_letters.page(client_of(request), filters, limit=query.limit + 1, before=query.before)
+    found = await dead_letters.page(client, filters, limit=query.limit + 1, before=query.before)
     letters = found[: query.limit]
     return json_response({"letters": letters, "next_before": letters[-1]["id"] if len(found) > query.limit else None})
 
 
 @routes.get("/{letter_id}")
-async def get_letter(request: Request, letter_id: int, dead_letters: Letters) -> Response:
-    letter = await dead_letters.find(client_of(request), letter_id)
+async def get_letter(client: Client, letter_id: int, dead_letters: Letters) -> Response:
+    letter = await dead_letters.find(client, letter_id)
     return json_response({"id": letter_id, **letter.model_dump(mode="json")})
 
 
-@routes.post("/{letter_id}/replay")
+@routes.post("/{letter_id}/replay", response_model=Outcome)
 async def replay_letter(
-    request: Request, letter_id: int, replayer: Annotated[Replayer, wired(Replayer)], wait: bool = True
+    client: Client, letter_id: int, replayer: Annotated[Replayer, wired(Replayer)], wait: bool = True
 ) -> Response:
-    task_id = await replayer.replay(client_of(request), letter_id)
+    task_id = await replayer.replay(client, letter_id)
     if not wait:
         return json_response({"task_id": task_id}, 202, {"location": f"/v1/tasks/{task_id}"})
-    return json_response(await client_of(request).outcome(task_id))
+    return json_response(await client.outcome(task_id))

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
-from agent_reach.gateway.inbound.http.requests import client_of
+from agent_reach.gateway.inbound.http.requests import Client
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import wire
 
@@ -17,8 +17,7 @@ _COMMENT = b": \n\n"
 
 
 @routes.get("/tasks/{task_id}/events")
-async def task_events(request: Request, task_id: str) -> Response:
-    client = client_of(request)
+async def task_events(client: Client, task_id: str) -> Response:
     await client.outcome(task_id, wait_s=0)  # an unknown id is a 404, not an empty stream
 
     async def events() -> AsyncIterator[bytes]:
@@ -30,9 +29,9 @@ async def task_events(request: Request, task_id: str) -> Response:
 
 
 @routes.get("/route-failures")
-async def route_failures(request: Request) -> Response:
+async def route_failures(client: Client) -> Response:
     async def events() -> AsyncIterator[bytes]:
-        async with client_of(request).route_failures() as failures:
+        async with client.route_failures() as failures:
             yield _event("listening", {})
             async for failure in failures:
                 yield _event("route_failure", failure)

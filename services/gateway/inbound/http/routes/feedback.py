@@ -3,13 +3,12 @@
 import time
 from typing import Annotated, Any, Self
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from pydantic import StringConstraints, model_validator
 
-from agent_reach.gateway.inbound.http.requests import client_of, read_model
+from agent_reach.gateway.inbound.http.requests import Client, body
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.catalog.search_text import feedback_id_for, may_give_feedback
-from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Name
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound
 from agent_reach.shared.contracts.evolution import Strict
@@ -34,30 +33,28 @@ class Feedback(Strict):
 
 
 @routes.post("")
-async def give_feedback(request: Request) -> Response:
-    client, feedback = client_of(request), await read_model(request, Feedback, limits.TASK_BYTES)
+async def give_feedback(client: Client, feedback: Annotated[Feedback, body(Feedback)]) -> Response:
     name = client.capability(feedback.capability).name
     text = await _query_of(client, feedback.task_id) if feedback.task_id else rewrite(feedback.text or "")
-    lesson = FeedbackExample(id=feedback_id_for(text), text=text, principal=client.principal, at=time.time())
-    await client.register(learn={name: lesson})
-    return json_response({"capability": name, **lesson.model_dump()})
+    example = FeedbackExample(id=feedback_id_for(text), text=text, principal=client.principal, at=time.time())
+    await client.register(learn={name: example})
+    return json_response({"capability": name, **example.model_dump()})
 
 
 @routes.get("")
-async def list_feedback(request: Request, capability: str | None = None) -> Response:
-    lessons = [each for each in _lessons(client_of(request)) if capability in (None, each["capability"])]
-    return json_response({"feedback": sorted(lessons, key=lambda each: -each["at"])})
+async def list_feedback(client: Client, capability: str | None = None) -> Response:
+    examples = [each for each in _examples(client) if capability in (None, each["capability"])]
+    return json_response({"feedback": sorted(examples, key=lambda each: -each["at"])})
 
 
 @routes.delete("/{feedback_id}")
-async def undo_feedback(request: Request, feedback_id: str) -> Response:
-    client = client_of(request)
+async def undo_feedback(client: Client, feedback_id: str) -> Response:
     await client.catalog.catch_up()  # it may have been given through another replica a moment ago
-    lesson = next((each for each in _lessons(client) if each["id"] == feedback_id), None)
-    if lesson is None:
+    example = next((each for each in _examples(client) if each["id"] == feedback_id), None)
+    if example is None:
         raise NotFound(f'There is no feedback "{feedback_id}".')
     await client.register(forget=[feedback_id])
-    return json_response(lesson)
+    return json_response(example)
 
 
 async def _query_of(client: MeshClient, task_id: str) -> str:
@@ -67,10 +64,10 @@ async def _query_of(client: MeshClient, task_id: str) -> str:
     raise InvalidInput(f'Task {task_id} has no words that the router has read; give "text" instead.', field="task_id")
 
 
-def _lessons(client: MeshClient) -> list[dict[str, Any]]:
+def _examples(client: MeshClient) -> list[dict[str, Any]]:
     return [
-        {"capability": name, **lesson.model_dump()}
+        {"capability": name, **example.model_dump()}
         for name, entry in client.catalog.entries.items()
         if entry.learned and may_give_feedback(client.access, client.caller, entry)
-        for lesson in entry.learned
+        for example in entry.learned
     ]

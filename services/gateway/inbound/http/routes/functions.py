@@ -1,11 +1,10 @@
 """HTTP routes for function calling."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
-from agent_reach.gateway.inbound.http.requests import client_of, read_model
-from agent_reach.shared.contracts import limits
+from agent_reach.gateway.inbound.http.requests import Client, body
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.outcome import Status
@@ -28,8 +27,7 @@ class Execution(Strict):
 
 
 @routes.post("/tools")
-async def offer_tools(request: Request) -> Response:
-    client, wanted = client_of(request), await read_model(request, FunctionSearch, limits.TASK_BYTES)
+async def offer_tools(client: Client, wanted: Annotated[FunctionSearch, body(FunctionSearch)]) -> Response:
     ranking = await client.search(Search(text=wanted.text, limit=wanted.limit, tags=wanted.tags))
     tools = [
         definition(each.model_copy(update={"parameters": capability.parameters}), wanted.format)
@@ -40,8 +38,7 @@ async def offer_tools(request: Request) -> Response:
 
 
 @routes.post("/tools/call")
-async def execute_tool_call(request: Request) -> Response:
-    client, execution = client_of(request), await read_model(request, Execution, limits.TASK_BYTES)
+async def execute_tool_call(client: Client, execution: Annotated[Execution, body(Execution)]) -> Response:
     call = ToolCall.read(execution.call)
     # Most names can be read backwards. Only one that ends in a hash has to be looked for.
     names = client.catalog.entries if "--" in call.name else ()

@@ -3,14 +3,14 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
-from agent_reach.gateway.inbound.http.requests import client_of, read_body, wired
+from agent_reach.gateway.inbound.http.requests import Client, body, requires, wired
 from agent_reach.gateway.knowledge.capability import capability_for
 from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.knowledge.index import Index
 from agent_reach.gateway.mesh_client import MeshClient
-from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import Conflict, NotFound
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE, Documents, Removal, capability_name
@@ -19,14 +19,13 @@ from agent_reach.shared.service.http_responses import json_response
 routes = APIRouter(prefix="/v1/knowledge")
 
 Knowledge = Annotated[Collections, wired(Collections)]
+GivenDocuments = Annotated[Documents, body(Documents, limits.DOCUMENT_BYTES)]
+GivenIds = Annotated[Removal, body(Removal, limits.DOCUMENT_BYTES)]
 
 
-@routes.put("/{collection}")
-async def put_documents(request: Request, collection: str, collections: Knowledge) -> Response:
-    client, name = client_of(request), capability_name(collection)
-    client.access.require(client.caller, "register")
-    body = await read_body(request, limits.DOCUMENT_BYTES)
-    given = await asyncio.to_thread(lambda: wire.validate(Documents, wire.parse_json(body)))
+@routes.put("/{collection}", dependencies=[requires("register")])
+async def put_documents(client: Client, collection: str, given: GivenDocuments, collections: Knowledge) -> Response:
+    name = capability_name(collection)
     await _claim(client, collection)
     await collections.put(collection, given.documents)
     counts = await _describe(client, collections, collection, given.summary)
@@ -34,23 +33,21 @@ async def put_documents(request: Request, collection: str, collections: Knowledg
 
 
 @routes.get("")
-async def list_collections(request: Request, collections: Knowledge) -> Response:
-    client = client_of(request)
+async def list_collections(client: Client, collections: Knowledge) -> Response:
     names = [each.name.removeprefix(NAMESPACE) for each in client.capabilities() if _is_collection(each)]
     listed = [_counts(name, await collections.index(name)) for name in names]
     return json_response({"collections": listed})
 
 
 @routes.get("/{collection}")
-async def list_documents(request: Request, collection: str, collections: Knowledge) -> Response:
-    documents = sorted((await _existing(client_of(request), collections, collection)).documents.items())
+async def list_documents(client: Client, collection: str, collections: Knowledge) -> Response:
+    documents = sorted((await _existing(client, collections, collection)).documents.items())
     listed = [{"id": name, "title": each.title, "passages": len(each.passages)} for name, each in documents]
     return json_response({"documents": listed})
 
 
 @routes.delete("/{collection}")
-async def delete_collection(request: Request, collection: str, collections: Knowledge) -> Response:
-    client = client_of(request)
+async def delete_collection(client: Client, collection: str, collections: Knowledge) -> Response:
     ids = list((await _existing(client, collections, collection)).documents)
     await _claim(client, collection)
     await collections.remove(collection, ids)
@@ -60,12 +57,9 @@ async def delete_collection(request: Request, collection: str, collections: Know
 
 
 @routes.post("/{collection}/removals")
-async def remove_documents(request: Request, collection: str, collections: Knowledge) -> Response:
+async def remove_documents(client: Client, collection: str, given: GivenIds, collections: Knowledge) -> Response:
     """All or none. Ids are in the body, since they are often paths."""
-    client = client_of(request)
-    ids = list(
-        dict.fromkeys(wire.validate(Removal, wire.parse_json(await read_body(request, limits.DOCUMENT_BYTES))).ids)
-    )
+    ids = list(dict.fromkeys(given.ids))
     documents = (await _existing(client, collections, collection)).documents
     await _claim(client, collection)
     if absent := next((each for each in ids if each not in documents), None):

@@ -3,9 +3,9 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 
-from agent_reach.gateway.inbound.http.requests import client_of, wired
+from agent_reach.gateway.inbound.http.requests import Client, requires, wired
 from agent_reach.shared.bus.tail import last_records
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.ledger.audit import Auditor
@@ -15,10 +15,8 @@ from agent_reach.shared.service.http_responses import json_response
 routes = APIRouter(prefix="/v1")
 
 
-@routes.get("/approvals")
-async def list_approvals(request: Request, auditor: Annotated[Auditor, wired(Auditor)]) -> Response:
-    client = client_of(request)
-    client.access.require(client.caller, "approve")
+@routes.get("/approvals", dependencies=[requires("approve")])
+async def list_approvals(client: Client, auditor: Annotated[Auditor, wired(Auditor)]) -> Response:
     entries = await asyncio.gather(*map(client.ledger.get, await auditor.awaiting_approval()))
     waiting = [entry for entry in entries if entry and client.control.could_approve(entry, client.caller)]
     shown = {"task_id", "capability", "arguments", "expires_in_s"}
@@ -26,9 +24,7 @@ async def list_approvals(request: Request, auditor: Annotated[Auditor, wired(Aud
     return json_response({"approvals": listed})
 
 
-@routes.get("/audit")
-async def list_audit_events(request: Request, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
-    client = client_of(request)
-    client.access.require(client.caller, "operate")
+@routes.get("/audit", dependencies=[requires("operate")])
+async def list_audit_events(client: Client, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
     records = await last_records(client.bus, client.publisher.topics.audit, limit)
     return json_response({"events": [wire.load_json(record.value or b"null") for record in reversed(records)]})

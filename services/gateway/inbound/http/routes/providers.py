@@ -5,26 +5,32 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from agent_reach.gateway.inbound.http.requests import client_of, read_model, wired_in
+from agent_reach.gateway.inbound.http.requests import Client, body, wired_in
 from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.messages import Reply
-from agent_reach.shared.contracts.messages.providers import Claim, Claimed, Delegation, Heartbeat
+from agent_reach.shared.contracts.messages.providers import (
+    Claim,
+    Claimed,
+    Delegated,
+    Delegation,
+    Heartbeat,
+    HeartbeatReply,
+)
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1/providers")
 
 
-async def _callers_api(request: Request) -> ProviderApi:
-    return wired_in(request, ProviderApi).acting_as(client_of(request).caller)
+async def _callers_api(request: Request, client: Client) -> ProviderApi:
+    return wired_in(request, ProviderApi).acting_as(client.caller)
 
 
 Api = Annotated[ProviderApi, Depends(_callers_api)]
 
 
-@routes.post("/claim")
-async def claim(request: Request, api: Api) -> Response:
-    asked = await read_model(request, Claim, limits.KB)
+@routes.post("/claim", response_model=Claimed)
+async def claim(request: Request, asked: Annotated[Claim, body(Claim, limits.KB)], api: Api) -> Response:
     until = time.monotonic() + asked.wait_s
     claimed = await api.claim(asked)
     while not (claimed.jobs or claimed.waiting) and (left_s := until - time.monotonic()) > 0:
@@ -36,18 +42,17 @@ async def claim(request: Request, api: Api) -> Response:
     return json_response(claimed)
 
 
-@routes.post("/heartbeat")
-async def heartbeat(request: Request, api: Api) -> Response:
-    return json_response(await api.heartbeat(await read_model(request, Heartbeat, limits.RECORD_BYTES)))
+@routes.post("/heartbeat", response_model=HeartbeatReply)
+async def heartbeat(beat: Annotated[Heartbeat, body(Heartbeat, limits.RECORD_BYTES)], api: Api) -> Response:
+    return json_response(await api.heartbeat(beat))
 
 
 @routes.post("/complete")
-async def complete(request: Request, api: Api) -> Response:
-    await api.complete(await read_model(request, Reply, limits.RESULT_BYTES))
+async def complete(reply: Annotated[Reply, body(Reply, limits.RESULT_BYTES)], api: Api) -> Response:
+    await api.complete(reply)
     return json_response({})
 
 
-@routes.post("/delegate")
-async def delegate(request: Request, api: Api) -> Response:
-    delegation = await read_model(request, Delegation, limits.TASK_BYTES + limits.KB)
-    return json_response(await api.delegate(delegation))
+@routes.post("/delegate", response_model=Delegated)
+async def delegate(asked: Annotated[Delegation, body(Delegation, limits.TASK_BYTES + limits.KB)], api: Api) -> Response:
+    return json_response(await api.delegate(asked))
