@@ -1,6 +1,7 @@
 """Work that outlives the call that started it, and waiting out an outage."""
 
 import asyncio
+import contextlib
 import random
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -45,6 +46,12 @@ class Background:
             log.warning("work_abandoned", reason=str(error))
         elif error:
             log.error("work_failed", exc_info=error)
+
+
+async def wait_for_event(event: asyncio.Event, at_most_s: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(at_most_s):
+            await event.wait()
 
 
 async def retry_while_unavailable(work: Callable[[], Awaitable[T]], *, until: float | None = None) -> T:

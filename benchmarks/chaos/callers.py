@@ -17,21 +17,21 @@ from benchmarks.chaos.tool import READ, WRITE
 WAITING_S = 4
 
 #: Gives a way into the mesh for a number in [0, 1).
-Doors = Callable[[float], Transport]
+Transports = Callable[[float], Transport]
 
 
 @dataclass(frozen=True)
-class Errand:
+class PlannedTask:
     task: Task
-    door: float
+    transport: float
     after_s: float = 0
     cancel_after_s: float | None = None
-    cancel_door: float = 0
+    cancel_transport: float = 0
 
 
-def errands(seed: str, timeout_s: float) -> Iterator[list[Errand]]:
+def planned_tasks(seed: str, timeout_s: float) -> Iterator[list[PlannedTask]]:
     """Endless operations, each as the tasks that ask for it."""
-    dice = random.Random(f"errands {seed}")
+    dice = random.Random(f"tasks {seed}")
     for number in itertools.count():
         operation, write = f"op-{seed}-{number}", dice.random() < 0.6
         keyed = write and dice.random() < 0.25
@@ -47,47 +47,47 @@ def errands(seed: str, timeout_s: float) -> Iterator[list[Errand]]:
         )
         starts = [0, *(dice.choice([0, dice.uniform(0, 4)]) for _ in range(dice.randint(1, 2) if keyed else 0))]
         yield [
-            Errand(
+            PlannedTask(
                 task.model_copy(update={"task_id": f"{operation}-{repeat}"}),
-                door=dice.random(),
+                transport=dice.random(),
                 after_s=after_s,
                 cancel_after_s=dice.choice([0, dice.uniform(0, 1)]) if dice.random() < 0.06 else None,
-                cancel_door=dice.random(),
+                cancel_transport=dice.random(),
             )
             for repeat, after_s in enumerate(starts)
         ]
 
 
 async def drive(
-    load: Iterator[list[Errand]], doors: Doors, seen: Observed, rate: float, enough: Callable[[], bool]
+    load: Iterator[list[PlannedTask]], transports: Transports, seen: Observed, rate: float, enough: Callable[[], bool]
 ) -> None:
     """Send `rate` tasks a second until `enough()`. Returns when every caller has."""
     clock = asyncio.get_running_loop().time
     due, room = clock(), asyncio.Semaphore(int(rate * WAITING_S))
     async with asyncio.TaskGroup() as callers:
         while not enough():
-            for errand in next(load):
+            for planned in next(load):
                 await room.acquire()
-                callers.create_task(_call(errand, doors, seen)).add_done_callback(lambda _: room.release())
+                callers.create_task(_call(planned, transports, seen)).add_done_callback(lambda _: room.release())
                 due = max(due, clock() - 1) + 1 / rate
             await asyncio.sleep(due - clock())
 
 
-async def _call(errand: Errand, doors: Doors, seen: Observed) -> None:
-    task = errand.task
+async def _call(planned: PlannedTask, transports: Transports, seen: Observed) -> None:
+    task = planned.task
     assert task.task_id and task.arguments and task.timeout_s
     seen.sent.append(Sent(task.task_id, task.arguments["operation"], write=task.capability == WRITE))
-    await asyncio.sleep(errand.after_s)
-    door = doors(errand.door)
+    await asyncio.sleep(planned.after_s)
+    transport = transports(planned.transport)
     try:
-        if errand.cancel_after_s is None:
+        if planned.cancel_after_s is None:
             # The SDK waits for as long as the mesh says "pending", which without a sweeper is for ever.
-            seen.told.append((task.task_id, await asyncio.wait_for(door.run(task), 2 * task.timeout_s + 3)))
+            seen.told.append((task.task_id, await asyncio.wait_for(transport.run(task), 2 * task.timeout_s + 3)))
             return
-        task_id = await door.submit(task)
+        task_id = await transport.submit(task)
         seen.acknowledged.add(task.task_id)
-        await asyncio.sleep(errand.cancel_after_s)
+        await asyncio.sleep(planned.cancel_after_s)
         with contextlib.suppress(ReachError):  # a cancellation that fails leaves the task to end by itself
-            seen.told.append((task.task_id, await doors(errand.cancel_door).act(task_id, "cancel")))
+            seen.told.append((task.task_id, await transports(planned.cancel_transport).act(task_id, "cancel")))
     except (ReachError, TimeoutError) as error:
         seen.errors[type(error).__name__] += 1

@@ -40,7 +40,7 @@ class Notice:
 @dataclass
 class Observed:
     sent: list[Sent] = field(default_factory=list)
-    acknowledged: set[str] = field(default_factory=set)  # by a door, or by being on `tasks`
+    acknowledged: set[str] = field(default_factory=set)  # by a transport, or by being on `tasks`
     told: list[tuple[str, Outcome]] = field(default_factory=list)  # to callers, by the id that they asked about
     errors: Counter[str] = field(default_factory=Counter)  # raised to callers
     notices: list[Notice] = field(default_factory=list)

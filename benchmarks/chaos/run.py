@@ -23,7 +23,7 @@ from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.state.store import Store
-from benchmarks.chaos.callers import drive, errands
+from benchmarks.chaos.callers import drive, planned_tasks
 from benchmarks.chaos.checker import Held, Notice, Observed, check
 from benchmarks.chaos.faults import Saboteur, schedule
 from benchmarks.chaos.fleet import Fleet
@@ -87,7 +87,7 @@ async def run_phase(
         kafka = await enter(KafkaTransport.open(brokers, topics.prefix, KafkaSettings()))
         await kafka.register(capabilities=capabilities)
 
-        def doors(number: float) -> Transport:
+        def transports(number: float) -> Transport:
             gateways = [HttpTransport(session, each.url) for each in fleet.ready("gateway", "up")]
             ways: list[Transport] = [kafka, *gateways]
             return ways[int(number * len(ways))]
@@ -99,7 +99,7 @@ async def run_phase(
             def enough() -> bool:
                 return breaking.done() and len(seen.sent) >= phase.tasks
 
-            await drive(errands(seed, phase.timeout_s), doors, seen, phase.tasks / phase.span_s, enough)
+            await drive(planned_tasks(seed, phase.timeout_s), transports, seen, phase.tasks / phase.span_s, enough)
 
         seen.unrecovered += await _until_none(partial(_unrecovered, fleet, cluster, kafka, session), RECOVERY_S)
         await _until_none(partial(_collect, seen, cluster, ledger, topics), phase.patience_s)
@@ -119,20 +119,22 @@ async def _unrecovered(fleet: Fleet, cluster: Cluster, kafka: Transport, session
     for service, topic in GROUPS.values():
         if (members := await cluster.members(service, topic)) != len(fleet.ready(service, "up")):
             problems.append(f"the {service}'s group has {members} members")
-    doors = {"Kafka": kafka} | {
+    transports = {"Kafka": kafka} | {
         each.log.stem: HttpTransport(session, each.url) for each in fleet.ready("gateway", "up")
     }
 
     async def probe(name: str) -> str:
         arguments = {"operation": "probe", "delay_s": 0, "status": 200}
         try:
-            outcome = await doors[name].run(Task(task_id=new_id(), capability=READ, arguments=arguments, timeout_s=3))
+            outcome = await transports[name].run(
+                Task(task_id=new_id(), capability=READ, arguments=arguments, timeout_s=3)
+            )
         except ReachError as error:
             return f"a task through {name} raised {type(error).__name__}"
         return "" if outcome.status == Status.OK else f"a task through {name} ended as {outcome.status}"
 
     # Enough of them to meet every partition.
-    return problems + sorted(set(await asyncio.gather(*map(probe, [*doors] * 3 * PARTITIONS))) - {""})
+    return problems + sorted(set(await asyncio.gather(*map(probe, [*transports] * 3 * PARTITIONS))) - {""})
 
 
 async def _collect(seen: Observed, cluster: Cluster, ledger: Ledger, topics: Topics) -> list[str]:

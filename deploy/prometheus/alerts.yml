@@ -62,7 +62,7 @@ groups:
           sum by (capability, reason) (rate(reach_calls_turned_away_total{reason!="breaker"}[5m])) > 0.1
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "Calls to {{ $labels.capability }} get no turn: {{ $labels.reason }}."}
+        annotations: {summary: "Calls to {{ $labels.capability }} are rejected by a limit: {{ $labels.reason }}."}
       - alert: ReachProvidersBehind
         expr: |
           max by (capability) (reach_provider_backlog) > 100

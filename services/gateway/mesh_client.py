@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from agent_reach.gateway import SERVICE
 from agent_reach.shared.auth.access import Access
-from agent_reach.shared.background import Background, retry_while_unavailable
+from agent_reach.shared.background import Background, retry_while_unavailable, wait_for_event
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.publisher import Publisher
@@ -110,9 +110,7 @@ class MeshClient:
                         yield report
                 if entry.settled:
                     return
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(1):
-                        await changed.wait()
+                await wait_for_event(changed, 1)
 
     @contextlib.asynccontextmanager
     async def route_failures(self) -> AsyncIterator[AsyncIterator[RouteFailed]]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
-from agent_reach.shared.background import Background, repeat, retry_while_unavailable
+from agent_reach.shared.background import Background, repeat, retry_while_unavailable, wait_for_event
 from agent_reach.shared.bus import Bus, Record, Subscription
 from agent_reach.shared.bus.offsets import OffsetTracker
 from agent_reach.shared.contracts import limits
@@ -19,9 +19,9 @@ from agent_reach.shared.telemetry.logs import log
 COMMIT_EVERY_S = 0.25
 JOIN_S = 60
 # Records that start together take each step together, and the next service gets none of them until the last step. So a
-# backlog is started this many at a time, each lot once the process has caught up.
-COHORT = 64
-LULL_S = 0.001
+# backlog is started this many at a time, each batch once the process has caught up.
+BATCH_RECORDS = 64
+IDLE_CHECK_S = 0.001
 LAG_EVERY_S = 5
 WINDOW_BYTES = 32 * limits.MB
 # The whole group stands still while one member drains, so slow work is not waited for. It goes on, and the ledger
@@ -115,18 +115,16 @@ class Consumer:
     async def _fetch(self) -> None:
         if not self._free:
             self._room.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0.5):
-                    await self._room.wait()
-        records = await self._subscription.fetch(min(self._free, COHORT))
+            await wait_for_event(self._room, 0.5)
+        records = await self._subscription.fetch(min(self._free, BATCH_RECORDS))
         for record in records:
             progress = self._progress[record.partition]
             progress.start(record.offset)
             self._in_flight += 1
             self._in_flight_bytes += len(record.value or b"")
             self._running.spawn(self._work(record, progress))
-        if len(records) == COHORT:
-            await _lull()
+        if len(records) == BATCH_RECORDS:
+            await _wait_until_idle()
 
     async def _work(self, record: Record, progress: OffsetTracker) -> None:
         inherited = record.appended_at <= self._assigned_at
@@ -193,10 +191,10 @@ class Consumer:
                 progress.committed = offset
 
 
-async def _lull() -> None:
+async def _wait_until_idle() -> None:
     """Wait, though not for long, until the event loop has little else to do."""
     give_up = time.monotonic() + 0.05
     while (began := time.monotonic()) < give_up:
-        await asyncio.sleep(LULL_S)
-        if time.monotonic() - began < 2 * LULL_S:
+        await asyncio.sleep(IDLE_CHECK_S)
+        if time.monotonic() - began < 2 * IDLE_CHECK_S:
             return

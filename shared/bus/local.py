@@ -1,11 +1,11 @@
 """The in-process bus. Every topic has one partition, so one member of a group works and the others stand by."""
 
 import asyncio
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_reach.shared.background import wait_for_event
 from agent_reach.shared.bus import Member, Reader, Record, Subscription
 from agent_reach.shared.bus.local_logs import DiskLog, Log, MemoryLog, open_database
 from agent_reach.shared.contracts import limits
@@ -39,9 +39,7 @@ class _Partition:
         self._changed.clear()
 
     async def wait(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(FETCH_WAIT_S):
-                await self._changed.wait()
+        await wait_for_event(self._changed, FETCH_WAIT_S)
 
 
 class _Reader:

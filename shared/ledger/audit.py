@@ -1,4 +1,4 @@
-"""The audit trail: denials, approvals, writes and catalog changes, and a notice of each call that awaits approval."""
+"""The audit log: denials, approvals, writes and catalog changes, and a notice of each call that awaits approval."""
 
 import time
 from typing import Any
@@ -21,7 +21,7 @@ return redis.call('EXPIREAT', KEYS[1], math.ceil(tonumber(last)) + 60)
 
 
 def event_for(entry: Entry) -> AuditEvent | None:
-    """What the outcome of a task, or its wait for approval, adds to the trail."""
+    """What the outcome of a task, or its wait for approval, adds to the audit log."""
     if entry.called and entry.access == "read":
         return None
     outcome = wire.decode(Outcome, entry.outcome_json)

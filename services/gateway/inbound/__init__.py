@@ -1,1 +1,1 @@
-"""The doors through which callers enter, as a plain client of the mesh."""
+"""The protocols by which callers reach the mesh: HTTP, MCP and A2A. Each is a thin layer over `MeshClient`."""

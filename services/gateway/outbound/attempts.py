@@ -74,7 +74,7 @@ class Attempts:
                     return
                 finally:
                     limit = None
-            # Past the deadline a sweeper has spoken for the task.
+            # Past the deadline a sweeper has settled the task.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(begun.deadline + 1 - time.time()):
                     await retry_while_unavailable(lambda: report(begun, done))

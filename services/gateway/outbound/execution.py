@@ -255,11 +255,11 @@ class CallExecution:
             took_s = time.time() - began
             health = health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
             told = self._limiter.release(permit, health)
-            self._executor.called[job.name] = job, health == "well"
+            self._executor.called[job.name] = job, health == "healthy"
             result = "cut_short" if answer is None else "ok" if isinstance(answer, RawResult) else answer.code
             metrics.ATTEMPTS.labels(job.name, result).inc()
             metrics.ATTEMPT_SECONDS.labels(job.name).observe(took_s)
-        if health == "unwell":
+        if health == "unhealthy":
             await asyncio.shield(told)  # whoever hears of this failure finds the breaker aware of it
         answer = answer or Failure(Code.DEADLINE, f"{job.name} gave no answer in {took_s:.1f} s.", transient=True)
         self.sent |= isinstance(answer, RawResult) or answer.sent
@@ -267,7 +267,7 @@ class CallExecution:
 
     async def _answered(self, job: Job, raw: RawResult, finished: Step) -> Answered:
         if job is not self._first:
-            metrics.STAND_INS.labels(self._first.name, "fallback").inc()
+            metrics.SUBSTITUTES.labels(self._first.name, "fallback").inc()
         elif last_good.is_kept(job):
             with contextlib.suppress(Unavailable):
                 await self._executor.last_good.keep(job, raw)
@@ -281,16 +281,16 @@ class CallExecution:
             return None
         with contextlib.suppress(Unavailable):
             if kept := await self._executor.last_good.recall(job):
-                metrics.STAND_INS.labels(job.name, "stale").inc()
+                metrics.SUBSTITUTES.labels(job.name, "stale").inc()
                 return Answered(job, kept[0], "stale", [step(SERVICE, "served_stale", age_s=round(kept[1], 1))])
         return None
 
 
 def _health_if_cut_short(job: Job, began: float, end_by: float) -> Health:
-    """A tool that hangs is unwell. But a caller that cancels or is impatient must not open the breaker for all."""
+    """A tool that hangs is unhealthy. But a caller that cancels or is impatient must not open the breaker for all."""
     usual_s = min(job.rules.read_timeout_s, job.capability.timeout_s or DEFAULT_TIMEOUT_S)
     ran_out = time.time() >= end_by - 0.05
-    return "unwell" if ran_out and end_by - began >= usual_s / 2 else "unknown"
+    return "unhealthy" if ran_out and end_by - began >= usual_s / 2 else "unknown"
 
 
 def _ms_since(began: float) -> float:

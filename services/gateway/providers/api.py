@@ -12,6 +12,7 @@ from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.gateway.providers.dispatch import traceparent_of
 from agent_reach.gateway.providers.lineage import child_id_for, child_principal, child_task, refusal_of
 from agent_reach.gateway.providers.queue import ProviderQueue
+from agent_reach.shared.background import wait_for_event
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.catalog.view import Catalog
@@ -71,9 +72,7 @@ class ProviderApi:
                     and not (await self.queue.take(capability, 0, sleeper=notifications.replica_id))[1]
                 ):
                     # Looked at again now and then: a signal is lost if it finds us reconnecting.
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(2):
-                            await woken.wait()
+                    await wait_for_event(woken, 2)
 
     async def claim(self, claim: Claim) -> Claimed:
         """The calls that wait now. For one that is not idempotent, this records the intent."""

@@ -101,7 +101,7 @@ class Handler(RequestHandler):
         return message.task_id
 
     async def _last(self, task_id: str) -> task_chain.ChainedTask:
-        return (await self._chains.turns_of(task_id))[-1]
+        return (await self._chains.chain_of(task_id))[-1]
 
     async def _events(self, task_id: str, last: task_chain.ChainedTask) -> AsyncGenerator[Event]:
         """The task as it is, then each change. It stays open through an approval, which comes from someone else."""

@@ -19,7 +19,7 @@ from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.contracts.task import Task
 
-MAX_TURNS = 20
+MAX_MESSAGES = 20
 
 
 class NotAsking(Conflict):
@@ -40,15 +40,15 @@ class TaskChains:
     client: MeshClient
     contexts: ContextStore
 
-    async def turns_of(self, task_id: str) -> list[ChainedTask]:
+    async def chain_of(self, task_id: str) -> list[ChainedTask]:
         """Raises `NotFound` unless the caller may see an A2A task of this id."""
-        turns = [await self._turn(task_id)]
-        while turns[-1].outcome.status == Status.NEEDS_INPUT:
+        chain = [await self._chained_task(task_id)]
+        while chain[-1].outcome.status == Status.NEEDS_INPUT:
             try:
-                turns.append(await self._turn(f"{task_id}.{len(turns)}"))
+                chain.append(await self._chained_task(f"{task_id}.{len(chain)}"))
             except NotFound:
                 break
-        return turns
+        return chain
 
     async def begin(self, message_id: str, context_id: str, fields: dict[str, Any]) -> str:
         """Returns the task's id, which is the same whenever this caller sends this message."""
@@ -60,24 +60,24 @@ class TaskChains:
         return task_id
 
     async def reply(self, task_id: str, message_id: str, context_id: str, fields: dict[str, Any]) -> None:
-        turns = await self._own_turns(task_id)
-        last = turns[-1]
+        chain = await self._own_chain(task_id)
+        last = chain[-1]
         if context_id not in ("", last.context_id):
             raise InvalidInput(f"Task {task_id} belongs to another contextId.")
         # A repeat is submitted again, as the same task: the replica that admitted it may have died before it published.
-        number = next((at for at, turn in enumerate(turns) if turn.message == _digest(message_id)), len(turns))
-        if number == 0 or number < len(turns) - 1:
+        number = next((at for at, each in enumerate(chain) if each.message == _digest(message_id)), len(chain))
+        if number == 0 or number < len(chain) - 1:
             return
-        asked = turns[number - 1]
+        asked = chain[number - 1]
         if asked.outcome.status != Status.NEEDS_INPUT:
             raise NotAsking(
                 f"Task {task_id} is {last.outcome.status} and waits for no message; send it without a taskId."
             )
-        if number >= MAX_TURNS:
-            raise InvalidInput(f"A task takes at most {MAX_TURNS} messages; start another.")
+        if number >= MAX_MESSAGES:
+            raise InvalidInput(f"A task takes at most {MAX_MESSAGES} messages; start another.")
         capability = self.client.catalog.get(asked.outcome.capability or "")
         is_newest = await self.contexts.is_newest(self.client.principal, last.context_id, asked.outcome.task_id)
-        latest = last.latest if number < len(turns) else is_newest
+        latest = last.latest if number < len(chain) else is_newest
         fields = asked.options | following(asked.outcome, capability, fields, latest=latest)
         try:
             await self.client.submit(
@@ -88,24 +88,24 @@ class TaskChains:
 
     async def cancel(self, task_id: str) -> Outcome:
         """The outcome afterwards, which is not `cancelled` if the task had ended."""
-        turns = await self.turns_of(task_id)
-        last_id = turns[-1].outcome.task_id
-        if turns[-1].outcome.status == Status.NEEDS_INPUT:
+        chain = await self.chain_of(task_id)
+        last_id = chain[-1].outcome.task_id
+        if chain[-1].outcome.status == Status.NEEDS_INPUT:
             # For the ledger it has ended, so the cancellation is a task of its own, which is never published.
-            await self._own_turns(task_id)
-            last_id = f"{task_id}.{len(turns)}"
+            await self._own_chain(task_id)
+            last_id = f"{task_id}.{len(chain)}"
             with contextlib.suppress(Conflict):  # a reply came first, and is what gets cancelled
-                await self._admit(last_id, "", turns[-1].context_id, {"text": "(cancelled)"})
+                await self._admit(last_id, "", chain[-1].context_id, {"text": "(cancelled)"})
         return await self.client.act(last_id, "cancel")
 
-    async def _own_turns(self, task_id: str) -> list[ChainedTask]:
+    async def _own_chain(self, task_id: str) -> list[ChainedTask]:
         """An operator can see another's task, but must not add to it under their own name."""
-        turns = await self.turns_of(task_id)
+        chain = await self.chain_of(task_id)
         if await self.client.own_entry(task_id) is None:
             raise NotAsking(f"Task {task_id} can be answered only by whoever sent it.")
-        return turns
+        return chain
 
-    async def _turn(self, task_id: str) -> ChainedTask:
+    async def _chained_task(self, task_id: str) -> ChainedTask:
         first = (await self.client.trace(task_id))[0]
         if first.get("door") != "a2a":
             raise NotFound(f"Task {task_id} was not sent over A2A.")

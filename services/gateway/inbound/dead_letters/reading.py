@@ -49,9 +49,9 @@ class Filters:
 
 def identity(letter: DeadLetter) -> str:
     """Equal for the copies of one letter."""
-    # A record that is delivered again gets a letter with a later time, so its bytes stand in for that.
-    mark = letter.at if letter.original is None else hashlib.sha256(letter.original).hexdigest()
-    parts = [letter.principal, letter.service, letter.task_id, letter.origin, mark]
+    # A record that is delivered again gets a letter with a later time, so its bytes are used instead.
+    stamp = letter.at if letter.original is None else hashlib.sha256(letter.original).hexdigest()
+    parts = [letter.principal, letter.service, letter.task_id, letter.origin, stamp]
     return hashlib.sha256(wire.dump_json(parts)).hexdigest()[:32]
 
 

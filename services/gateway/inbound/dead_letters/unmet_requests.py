@@ -7,7 +7,7 @@ from typing import Any
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.text.rewriting import keywords, rewrite
 
-#: The Dice coefficient of two requests' keywords from which they count as one wish.
+#: The Dice coefficient of two requests' keywords from which they ask for the same thing.
 ALIKE = 0.5
 EXAMPLES = 5
 

@@ -23,7 +23,7 @@ _SHARED_S = 30
 _SHARED_FAILURES = (Code.UPSTREAM_ERROR, Code.UPSTREAM_AUTH, Code.TOO_LARGE)
 
 # A task never follows one that was given less time, which would use up part of its own and then give up.
-_JOIN = Script("""
+_JOIN_OR_LEAD = Script("""
 local task, timeout, at, ended, kept = unpack(ARGV)
 local leader = redis.call('HMGET', KEYS[1], 'task', 'timeout', 'at')
 if leader[1] == task then return {} end
@@ -35,8 +35,8 @@ redis.call('HSET', KEYS[1], 'task', task, 'timeout', timeout, 'at', at, 'followe
 redis.call('EXPIRE', KEYS[1], kept)
 return {}
 """)
-# Whether anybody may be waiting for this task's result.
-_LAND = Script("""
+# Answers whether anybody may be waiting for this task's result.
+_END_LEAD = Script("""
 local leader, followed = unpack(redis.call('HMGET', KEYS[1], 'task', 'followed'))
 if leader ~= ARGV[1] then return 1 end
 redis.call('DEL', KEYS[1])
@@ -80,14 +80,16 @@ class ReadCache:
         """Make the job's own result known, before its task is settled."""
         call = job.call
         result = CachedRead(raw, capability, source, call.admitted_at, call.task_id)
-        if _is_shared(job) and await self.store.run(_LAND, [self._key("flight", job)], call.task_id):
+        if _is_shared(job) and await self.store.run(_END_LEAD, [self._key("flight", job)], call.task_id):
             await self._save(self._key("shared", job, call.task_id), result, _SHARED_S)
         await self._cache(job, result)
 
     async def _follow(self, job: Job) -> CachedRead | Refusal | None:
         call, key, ended = job.call, self._key("flight", job), ""
         kept_s = int(call.timeout_s) + 1
-        while led := await self.store.run(_JOIN, [key], call.task_id, call.timeout_s, time.time(), ended, kept_s):
+        while led := await self.store.run(
+            _JOIN_OR_LEAD, [key], call.task_id, call.timeout_s, time.time(), ended, kept_s
+        ):
             ended = led[0].decode()
             if await self.writes.by_principal_since(call, float(led[1])):
                 return None

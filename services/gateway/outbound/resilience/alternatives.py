@@ -12,7 +12,7 @@ from agent_reach.shared.contracts.outcome import Candidate
 from agent_reach.shared.contracts.principal import Principal
 
 SHOWN = 3
-#: The cosine from which two cards are taken to describe the same job.
+#: The cosine from which two search texts are taken to describe the same job.
 ALIKE = 0.7
 _KEPT = 50
 _ROWS_AT_ONCE = 2000

@@ -14,5 +14,5 @@ def refusal_for(failure: Failure, *, idempotent: bool) -> Refusal:
 
 def health_shown_by(answer: RawResult | Failure) -> Health:
     if isinstance(answer, RawResult) or answer.blame == "caller":
-        return "well"
-    return "unwell" if answer.blame == "tool" else "unknown"
+        return "healthy"
+    return "unhealthy" if answer.blame == "tool" else "unknown"

@@ -1,4 +1,4 @@
-"""Which capabilities may stand in for one that fails."""
+"""Which capabilities may be called in place of one that fails."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any

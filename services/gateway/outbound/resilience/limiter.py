@@ -16,7 +16,7 @@ from typing import Literal
 from agent_reach.gateway.outbound import metrics
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.resilience import limiter_scripts
-from agent_reach.shared.background import Background
+from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code
@@ -34,9 +34,9 @@ WAITING_AT_ONCE = 40_000
 #: One capability's running calls, and its waiting ones, may each take this much of the consumer's window.
 QUEUE_BYTES = 8 * limits.MB
 
-Health = Literal["well", "unwell", "unknown"]
+Health = Literal["healthy", "unhealthy", "unknown"]
 
-_OBSTACLES = {
+_WAIT_REASONS = {
     "rate": "is at its rate limit",
     "concurrency": "is running as many calls as it may",
     "connection": "has no free connection",
@@ -87,15 +87,15 @@ class Limiter:
         return Wait(queue.reason) if queue.waiting else await self._acquire(queue, job)
 
     async def wait(self, job: Job, first: Wait, *, until: float) -> Permit | Failure:
-        """Join the queue. A call that plainly would not get its permit by `until` is turned away at once."""
+        """Join the queue. A call that plainly would not get its permit by `until` is rejected at once."""
         queue, rules, began = self._queues[job.name], job.rules, time.time()
         queue.reason = first.reason
         if len(queue.waiting) >= rules.queue or self._waiting >= WAITING_AT_ONCE or queue.waiting_bytes > QUEUE_BYTES:
-            return _turned_away(job, "queue")
+            return _rate_limited(job, "queue")
         if first.reason == "rate" and rules.rate_per_s:
             ahead_s = (len(queue.waiting) - _burst(job)) / rules.rate_per_s if queue.waiting else first.pause_s
             if began + ahead_s > until:
-                return _turned_away(job, "rate")
+                return _rate_limited(job, "rate")
         place: asyncio.Future[Permit | Failure] = asyncio.get_running_loop().create_future()
         queue.waiting[place] = job
         self._count(queue, job, 1)
@@ -112,7 +112,7 @@ class Limiter:
             queue.waiting.pop(place, None)
             self._count(queue, job, -1)
             metrics.WAIT_SECONDS.labels(first.reason).observe(time.time() - began)
-        return place.result() if place.done() else _turned_away(job, queue.reason)
+        return place.result() if place.done() else _rate_limited(job, queue.reason)
 
     def release(self, permit: Permit, health: Health) -> asyncio.Task[None]:
         """Release a permit, and tell the breaker what it showed of the tool. Nobody needs to wait for this."""
@@ -154,9 +154,7 @@ class Limiter:
                 at_once = 1 if wait else min(at_once * 2, 64)
                 if wait:
                     queue.reason = wait.reason
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(min(wait.pause_s, 1)):
-                            await queue.freed.wait()
+                    await wait_for_event(queue.freed, min(wait.pause_s, 1))
         finally:
             queue.moving = False
 
@@ -178,9 +176,9 @@ class Limiter:
             queue.occupy(job, 1)
             queue.tickets.add(ticket)
             return Permit(job, ticket, int(number))
-        if reason in _OBSTACLES:
+        if reason in _WAIT_REASONS:
             return Wait(reason, pause_s or POLL_S)
-        metrics.TURNED_AWAY.labels(job.name, "breaker").inc()
+        metrics.REJECTED.labels(job.name, "breaker").inc()
         if reason == "open":
             _show_open(job.name, pause_s)
         state = "keeps failing" if reason == "open" else "is recovering and takes only some calls"
@@ -214,9 +212,9 @@ def _burst(job: Job) -> int:
     return job.rules.burst or max(1, int(job.rules.rate_per_s))
 
 
-def _turned_away(job: Job, reason: str) -> Failure:
-    metrics.TURNED_AWAY.labels(job.name, reason).inc()
-    message = f"{job.name} {_OBSTACLES[reason]}, and no turn would come in time, so it was not called."
+def _rate_limited(job: Job, reason: str) -> Failure:
+    metrics.REJECTED.labels(job.name, reason).inc()
+    message = f"{job.name} {_WAIT_REASONS[reason]}, and the call could not start in time, so it was not made."
     return Failure.unsent(Code.RATE_LIMITED, message, transient=True)
 
 

@@ -1,7 +1,7 @@
 """The limits that replicas share, in Lua. Times are milliseconds on Redis's clock, so replicas need not agree.
 
 KEYS are a capability's leases (a sorted set, by expiry), its pace (when the rate limit will have caught up) and its
-breaker. A lease is also the record that a turn was given or is not yet handed back, which makes resending safe.
+breaker. A lease is also the record that a permit was given and not yet released, which makes resending safe.
 
     closed -> open -> recovering -> closed     `epoch` rises as it opens, so that calls from before say nothing
                 ^---------/                    about the recovery.
@@ -66,17 +66,17 @@ local ticket, its_epoch, health = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local threshold, open_ms, first_percent = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
 if redis.call('ZREM', leases, ticket) == 0 or its_epoch ~= epoch or threshold == 0 then return '' end
 local change = ''
-if health == 'well' and percent > 0 then
+if health == 'healthy' and percent > 0 then
   percent = percent + 10
   if percent >= 100 then percent, change = 0, 'closed' end
   redis.call('HSET', breaker, 'percent', whole(percent))
-elseif health == 'well' and field(6) > 0 then
+elseif health == 'healthy' and field(6) > 0 then
   redis.call('HSET', breaker, 'failures', '0')
-elseif health == 'unwell' and (percent > 0 or field(6) + 1 >= threshold) then
+elseif health == 'unhealthy' and (percent > 0 or field(6) + 1 >= threshold) then
   redis.call('HSET', breaker, 'epoch', whole(epoch + 1), 'open_until', text(now + open_ms), 'percent', first_percent,
              'credit', '0', 'admitted_at', '0', 'failures', '0')
   change = 'opened'
-elseif health == 'unwell' then
+elseif health == 'unhealthy' then
   redis.call('HINCRBY', breaker, 'failures', 1)
 else
   return ''

@@ -27,7 +27,7 @@ class Quotas:
             key = f"{self.store.prefix}quota:{scope}:{principal}"
             arguments = (job.call.task_id, quota.calls, quota.per_s * 1000)
             if pause_ms := int(await self.store.run(limiter_scripts.SPEND, [key], *arguments)):
-                metrics.TURNED_AWAY.labels(job.name, "quota").inc()
+                metrics.REJECTED.labels(job.name, "quota").inc()
                 calls = "calls" if scope == "*" else f"calls to {scope}"
                 message = f"{principal} has used its quota of {quota.calls} {calls} in {quota.per_s:g} s."
                 message += f" Try again in {math.ceil(pause_ms / 1000)} s."

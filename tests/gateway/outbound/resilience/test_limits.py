@@ -82,18 +82,18 @@ async def test_recovery_admits_a_fifth_ramps_up_with_success_and_ends_with_a_fai
         ]
 
     failing, *from_before = await admitted(10)
-    await limiter.release(failing, "unwell")
-    await asyncio.gather(*(limiter.release(each, "well") for each in from_before))
+    await limiter.release(failing, "unhealthy")
+    await asyncio.gather(*(limiter.release(each, "healthy") for each in from_before))
     await eventually(lambda: admitted(1))
 
     turns = await admitted(50)
     assert len(turns) == 10
-    await asyncio.gather(*(limiter.release(each, "well") for each in turns[:3]))
+    await asyncio.gather(*(limiter.release(each, "healthy") for each in turns[:3]))
     assert len(await admitted(50)) == 25
-    await limiter.release(turns[3], "unwell")
+    await limiter.release(turns[3], "unhealthy")
     assert await admitted(50) == []
     await eventually(lambda: admitted(1))
-    await asyncio.gather(*(limiter.release(each, "well") for each in await admitted(50)))
+    await asyncio.gather(*(limiter.release(each, "healthy") for each in await admitted(50)))
     assert len(await admitted(50)) == 50
 
 
@@ -228,7 +228,7 @@ async def test_a_script_that_is_resent_counts_once_and_every_key_expires(either)
 
     taken = [await store.run(limiter_scripts.ACQUIRE, keys, "ticket", 5000, 1, 1000, 1) for _ in range(2)]
     assert await store.call("PTTL", keys[0]) > 0
-    changes = [await store.run(limiter_scripts.RELEASE, keys, "ticket", 0, "unwell", 2, 1000, 20) for _ in range(2)]
+    changes = [await store.run(limiter_scripts.RELEASE, keys, "ticket", 0, "unhealthy", 2, 1000, 20) for _ in range(2)]
 
     assert (taken, changes) == ([[b"go", b"0"]] * 2, [b""] * 2)
     assert all([await store.call("PTTL", key) > 0 for key in keys[1:]])

@@ -3,6 +3,7 @@
 import aiohttp
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from agent_reach.gateway.outbound.security.egress import Egress, EgressRefused
 from agent_reach.gateway.outbound.security.egress_session import guarded_session, refusal_in
@@ -106,3 +107,21 @@ async def test_tools_and_token_urls_outside_the_list_are_not_called(tool, monkey
 
         assert (list(map(ending, outcomes)), outside.requests(barred)) == (["ok", "forbidden", "upstream_auth"], [])
         assert all("gateway.egress.allow" in each.error.message for each in outcomes[1:])
+
+
+async def test_a_put_is_not_sent_again_when_its_kept_connection_drops():
+    """This rests on a private attribute of aiohttp, and fails if that moves."""
+    methods = []
+
+    async def answer(request):
+        methods.append(request.method)
+        if request.method == "PUT":
+            request.transport.abort()
+        return web.Response()
+
+    async with RawTestServer(answer) as server, guarded_session(guard(authenticated=False)) as session:
+        await (await session.get(server.make_url("/"))).read()
+        with pytest.raises(aiohttp.ClientConnectionError):
+            await session.put(server.make_url("/"))
+
+    assert methods == ["GET", "PUT"]

@@ -4,7 +4,7 @@ import { card, empty, heading, live, muted, pagedTable, taskLink, when } from ".
 
 const REFRESH_MS = 30_000;
 
-function wish({ capability, examples }) {
+function request({ capability, examples }) {
   const others = examples.filter((each, place) => (capability ? each.text !== capability : place > 0));
   const title = capability ? [h("strong.mono", {}, capability), muted(" by name")] : h("strong", {}, examples[0].text);
   return [title, others.map((each) => h("div.muted", {}, each.text, each.count > 1 && ` ×${each.count}`))];
@@ -13,7 +13,7 @@ function wish({ capability, examples }) {
 export function unmet({ signal }) {
   const rows = pagedTable({
     "#Asked": (each) => h("strong", {}, each.count),
-    Request: wish,
+    Request: request,
     Latest: (each) => taskLink(each.last_task_id, when(each.last_at)),
     "#Routing": ({ capability, examples }) =>
       !capability && h("a.button", { href: href("try", null, { text: examples[0].text }) }, "See ranking"),

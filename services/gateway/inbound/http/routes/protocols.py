@@ -15,7 +15,7 @@ routes = APIRouter()
 Answer = Callable[[Request, bytes], Awaitable[ASGIApp]]
 
 
-class _Late:
+class _LazyRoute:
     """Reads the body within our limit, and hands the request to a function of a module in `inbound`."""
 
     def __init__(self, module: str, function: str) -> None:
@@ -42,6 +42,6 @@ class _Late:
             return self._answer
 
 
-routes.add_route("/mcp", _Late("mcp.http", "answer"), methods=["POST"])  # type: ignore[arg-type]
-routes.add_route("/a2a", _Late("a2a.http", "answer"), methods=["POST"])  # type: ignore[arg-type]
-routes.add_route("/.well-known/agent-card.json", _Late("a2a.http", "card"), methods=["GET"])  # type: ignore[arg-type]
+routes.add_route("/mcp", _LazyRoute("mcp.http", "answer"), methods=["POST"])  # type: ignore[arg-type]
+routes.add_route("/a2a", _LazyRoute("a2a.http", "answer"), methods=["POST"])  # type: ignore[arg-type]
+routes.add_route("/.well-known/agent-card.json", _LazyRoute("a2a.http", "card"), methods=["GET"])  # type: ignore[arg-type]
