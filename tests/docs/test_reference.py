@@ -45,7 +45,7 @@ def test_the_openapi_description_is_valid_and_has_every_body():
         for name, function in vars(module).items()
         if name in operations
         and inspect.isfunction(function)
-        and re.search(r"read_(model|body)\(", inspect.getsource(function))
+        and re.search(r"JsonBody|read_body\(", f"{inspect.signature(function)} {inspect.getsource(function)}")
     ]
 
     assert len(reading) > 10 and [name for name in reading if "requestBody" not in operations[name]] == []
