@@ -20,9 +20,10 @@ from urllib.parse import parse_qs, unquote
 import httpx
 
 from agent_reach.gateway.outbound.connectors.http.request import build_request
-from agent_reach.registry.importers.openapi import import_openapi
+from agent_reach.registry.importers.openapi import load
 from agent_reach.registry.importers.openapi.description import Description, Operation
 from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.parsing.files import read_text
 
 TEXTS = ["a/b 茶&c=%41?#", "abc", "12345", "a" * 40, "AB", "a", "1" * 18, "#aabbcc", "aabbcc", "10.0.0.1"]
@@ -152,7 +153,8 @@ def main(folder: Path) -> int:
         for path in sorted(each for each in folder.iterdir() if each.suffix in (".json", ".yaml", ".yml")):
             document = read_text(path)
             started = time.process_time()
-            imported = import_openapi(document, namespace="api", base_url=f"http://127.0.0.1:{server.server_port}")
+            source = Source(type="openapi", namespace="api", base_url=f"http://127.0.0.1:{server.server_port}")
+            imported = load(source, document)
             cpu_s = time.process_time() - started
             description = Description(document)
             skipped = dict(imported.skipped)

@@ -48,7 +48,7 @@ class Background:
             log.error("work_failed", exc_info=error)
 
 
-async def wait_for_event(event: asyncio.Event, at_most_s: float) -> None:
+async def wait_for_event(event: asyncio.Event, at_most_s: float | None) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(at_most_s):
             await event.wait()

@@ -22,10 +22,9 @@ from agent_reach.gateway.outbound.execution import Executor
 from agent_reach.gateway.outbound.handlers import CallHandler
 from agent_reach.gateway.outbound.health_probes import HealthProber
 from agent_reach.gateway.outbound.reporting import Reporter
-from agent_reach.gateway.outbound.resilience.alternatives import Alternatives
-from agent_reach.gateway.outbound.resilience.limiter import RENEW_EVERY_S, WAITING_AT_ONCE, Limiter
-from agent_reach.gateway.outbound.resilience.quotas import Quotas
-from agent_reach.gateway.outbound.security.approval import Approvals
+from agent_reach.gateway.outbound.resilience.fallback import Alternatives
+from agent_reach.gateway.outbound.resilience.limiter import RENEW_EVERY_S, WAITING_AT_ONCE, Limiter, Quotas
+from agent_reach.gateway.outbound.security.permissions import Approvals
 from agent_reach.gateway.outbound.source_fetching import SourceFetcher
 from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher

@@ -16,11 +16,8 @@ from agent_reach.gateway.outbound.cache.last_good import LastGoodResults
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.gateway.outbound.resilience import fallback
-from agent_reach.gateway.outbound.resilience.failures import health_shown_by
-from agent_reach.gateway.outbound.resilience.limiter import Health, Limiter, Permit, Wait
-from agent_reach.gateway.outbound.resilience.quotas import Quotas
+from agent_reach.gateway.outbound.resilience.limiter import Health, Limiter, Permit, Quotas, Wait
 from agent_reach.gateway.outbound.resilience.retry import RetryBudget, pause_before_retry
-from agent_reach.gateway.outbound.trace import note
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.catalog.availability import Availability, has_fallback_or_stale
@@ -75,7 +72,6 @@ class CallExecution:
     def __init__(self, executor: Executor, job: Job, deadline: float) -> None:
         self._executor, self._limiter, self._availability = executor, executor.limiter, executor.availability
         self._first, self._deadline = job, deadline
-        self._note = partial(note, executor.ledger, job.call.task_id)
         self._ahead: deque[tuple[Job, str | None]] = deque([(job, None)])
         allowed = partial(executor.access.allows, job.call.caller)
         for entry in fallback.chain(job.capability, executor.catalog.entries, allowed):
@@ -153,6 +149,11 @@ class CallExecution:
         also = "".join(f" Its fallback {each.job.name} failed too ({each.failure.code})." for each in others)
         return Failed(first.job, replace(first.failure, message=first.failure.message + also))
 
+    async def _note(self, event: str, **fields: object) -> None:
+        """Add a step to the trace at once, so that it is there however the task ends."""
+        with contextlib.suppress(Unavailable):  # a call does not fail for want of its trace
+            await self._executor.ledger.note(self._first.call.task_id, step(SERVICE, event, **fields))
+
     def _absent(self, job: Job) -> Failure | None:
         """A call gets this far if something could answer in its place, or if it was disabled after routing."""
         availability = self._availability
@@ -217,9 +218,8 @@ class CallExecution:
             answer = await self._attempt(permit, send)
             facts = {"capability": job.name, "attempt": retries + 1, "ms": _ms_since(began)}
             if isinstance(answer, RawResult):
-                return await self._answered(
-                    job, answer, step(SERVICE, "call_finished", **facts, bytes=len(answer.body))
-                )
+                finished = step(SERVICE, "call_finished", **facts, bytes=len(answer.body))
+                return await self._answered(job, answer, finished)
             await self._note("attempt_failed", **facts, code=answer.code, sent=answer.sent, reason=answer.message[:200])
             left_s = self._start_by - time.time()
             pause_s = pause_before_retry(
@@ -253,7 +253,7 @@ class CallExecution:
                     answer = await send()
         finally:
             took_s = time.time() - began
-            health = health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
+            health = _health_shown_by(answer) if answer else _health_if_cut_short(job, began, self._end_by)
             told = self._limiter.release(permit, health)
             self._executor.called[job.name] = job, health == "healthy"
             result = "cut_short" if answer is None else "ok" if isinstance(answer, RawResult) else answer.code
@@ -284,6 +284,12 @@ class CallExecution:
                 metrics.SUBSTITUTES.labels(job.name, "stale").inc()
                 return Answered(job, kept[0], "stale", [step(SERVICE, "served_stale", age_s=round(kept[1], 1))])
         return None
+
+
+def _health_shown_by(answer: RawResult | Failure) -> Health:
+    if isinstance(answer, RawResult) or answer.blame == "caller":
+        return "healthy"
+    return "unhealthy" if answer.blame == "tool" else "unknown"
 
 
 def _health_if_cut_short(job: Job, began: float, end_by: float) -> Health:

@@ -12,10 +12,8 @@ from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
 from agent_reach.gateway.outbound.cache.read_cache import ReadCache
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.execution import CallExecution, Executor
-from agent_reach.gateway.outbound.reporting import Reporter
-from agent_reach.gateway.outbound.resilience.failures import refusal_for
-from agent_reach.gateway.outbound.security.approval import Approvals
-from agent_reach.gateway.outbound.security.permissions import violated_constraint
+from agent_reach.gateway.outbound.reporting import Reporter, refusal_for
+from agent_reach.gateway.outbound.security.permissions import Approvals, violated_constraint
 from agent_reach.gateway.providers.dispatch import Dispatcher
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.bus import Record

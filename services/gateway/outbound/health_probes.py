@@ -94,11 +94,9 @@ class HealthProber:
         changes = {name: each.change for name, each in self._targets.members.get(probe.target, {}).items()}
         kept_s = FAILURES_IN_A_ROW * max(rules.probe_every_s, TICK_S) + limit_s
         code = failure.code if failure else ""
-        if state := await self._health.record(
-            probe.target, result, at=probe.at, code=code, changes=changes, kept_s=kept_s
-        ):
+        state = await self._health.record(probe.target, result, at=probe.at, code=code, changes=changes, kept_s=kept_s)
+        if state:
             facts = {"state": state, "capability": entry.capability.name, "capabilities": len(changes)}
-            (log.info if state == "healthy" else log.warning)(
-                "health_changed", **facts, reason=failure and failure.message
-            )
+            report = log.info if state == "healthy" else log.warning
+            report("health_changed", **facts, reason=failure and failure.message)
             await self._refresh()

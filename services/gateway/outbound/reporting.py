@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
 from agent_reach.gateway.outbound.cache.read_cache import CachedRead, ReadCache
-from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
 from agent_reach.gateway.outbound.execution import Answered, CallExecution, Failed
-from agent_reach.gateway.outbound.resilience.alternatives import Alternatives
-from agent_reach.gateway.outbound.resilience.failures import refusal_for
+from agent_reach.gateway.outbound.resilience.fallback import Alternatives
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.view import Catalog
-from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.messages import Call, Reply, Result
 from agent_reach.shared.contracts.outcome import Code, Refusal, Source
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.entry import BeginResult
-from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.ledger.settling import Settler, may_have_run
 from agent_reach.shared.state.results import ResultStore, new_handle
 
 #: Leaves room for base64 and the call itself in a record that travels inline.
@@ -78,7 +77,7 @@ class Reporter:
         if isinstance(reply.result, str):
             raw = RawResult(reply.result.encode(), "text/plain; charset=utf-8")
         else:
-            raw = RawResult(wire.dump_json(reply.result), "application/json")
+            raw = RawResult.json(reply.result)
         if listed:
             await self.cache.offer(Job.of(call, listed, self.defaults), raw, call.capability, "live")
         await self._send_to_adapter(call, reply.version, raw, steps, "live")
@@ -103,6 +102,12 @@ class Reporter:
             call=call, version=version, more=more, body=body, content_type=raw.content_type, source=source, steps=steps
         )
         await self.publisher.send(self.publisher.topics.results, call.task_id, result, wait_s=call.timeout_s)
+
+
+def refusal_for(failure: Failure, *, idempotent: bool) -> Refusal:
+    if failure.sent and not failure.conclusive and not idempotent:
+        return may_have_run(failure.message)
+    return Refusal.of(failure.code, failure.message, retryable=failure.transient)
 
 
 def _settled(refusal: Refusal) -> Step:

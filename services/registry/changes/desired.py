@@ -43,9 +43,8 @@ def imported_from(source: Import, document: str) -> DesiredCapabilities:
         if not stated.pop("skip", False):
             capabilities.append(overrides.with_fields(capability, stated))
     unused = overrides.unused(source, [each.name for each in imported.capabilities])
-    return DesiredCapabilities(
-        capabilities, {}, skipped + unused, source, whole=bool(imported.capabilities or not skipped)
-    )
+    whole = bool(imported.capabilities or not skipped)
+    return DesiredCapabilities(capabilities, {}, skipped + unused, source, whole)
 
 
 def source_of(entries: Iterable[CatalogEntry]) -> Import | None:

@@ -22,7 +22,7 @@ def operation_of(name: str, source: Source) -> str:
     return name.removeprefix(f"{source.namespace}.")
 
 
-def share_of(name: str, source: Source) -> dict[str, Override]:
+def carried_by(name: str, source: Source) -> dict[str, Override]:
     """The overrides that an entry carries, so that the whole source can be put together from its entries."""
     own = operation_of(name, source)
     return {key: each for key, each in (source.overrides or {}).items() if key == own or is_pattern(key) or each.skip}
@@ -60,7 +60,7 @@ def with_fields(capability: Capability, fields: Mapping[str, Any]) -> Capability
 
 
 def edits_after(old: CatalogEntry, new: Capability) -> dict[str, Any]:
-    """`CatalogEntry.edited`, once `new` has been put over an imported entry. A field that is set back is let go."""
+    """`CatalogEntry.edited`, once `new` has been put over an imported entry. Fields that are set back leave it."""
     imported, now = old.capability.as_json() | old.edited, new.as_json()
     fields = {field for field in imported.keys() | now.keys() if imported.get(field) != now.get(field)}
     return {field: imported.get(field) for field in sorted(fields | _TOGETHER if fields & _TOGETHER else fields)}

@@ -93,7 +93,7 @@ def _imported(capability: Capability, source: Import, old: CatalogEntry | None, 
     # A file is trusted for what it lists, and not for what was done to the name before.
     if old and _namespace(old) == source.namespace and (old.origin or not by.origin):
         capability, edited = overrides.with_edits(capability, old, overrides.stated_for(name, source))
-    fields = dict(source) | {"document": None, "overrides": overrides.share_of(name, source)}
+    fields = dict(source) | {"document": None, "overrides": overrides.carried_by(name, source)}
     kept = Source.model_validate(fields, context=STORED)
     provenance = Provenance(source=kept, fetched=source.document is None, by=by.caller)
     return _successor(old, by, capability=capability, origin=by.origin, imported=provenance, edited=edited)

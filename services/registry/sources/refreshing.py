@@ -120,10 +120,10 @@ class Refresher:
 
 
 def _report(tracked: _Tracked, receipt: Receipt) -> None:
-    namespace, logged_skips = tracked.source.namespace, {(each.operation, each.reason) for each in receipt.skipped}
+    namespace, skips = tracked.source.namespace, {(each.operation, each.reason) for each in receipt.skipped}
     if receipt.added or receipt.changed or receipt.removed:
         counts = {"added": len(receipt.added), "changed": len(receipt.changed), "removed": len(receipt.removed)}
         log.info("source_imported", source=namespace, **counts)
-    for operation, reason in sorted(logged_skips - tracked.logged_skips):
+    for operation, reason in sorted(skips - tracked.logged_skips):
         log.warning("operation_skipped", source=namespace, operation=operation, reason=reason)
-    tracked.logged_skips = logged_skips
+    tracked.logged_skips = skips

@@ -38,11 +38,9 @@ class Reloader:
         await self._requests.register(files=declared, disable=disable, patience_s=PATIENCE_S)
         self._loaded = {path: stamp for each in files.values() for path, stamp in each.stamps.items()}
         self._refresher.follow(
-            [
-                (origin, source, declared[origin].sources[source.namespace])
-                for origin, each in files.items()
-                for source in each.sources
-            ]
+            (origin, source, declared[origin].sources[source.namespace])
+            for origin, each in files.items()
+            for source in each.sources
         )
 
     async def poll(self) -> None:

@@ -15,7 +15,7 @@ class A2aEndpoint(WebEndpoint):
     skill: str | None = Field(default=None, description="Sent as `skillId` in the message's metadata.")
 
     plugin = Plugin(
-        connector="agent_reach.gateway.outbound.connectors.a2a.connector:A2aConnector",
+        connector="agent_reach.gateway.outbound.connectors.a2a:A2aConnector",
         importer=Importer(
             source_type="a2a",
             load="agent_reach.registry.importers.a2a:load",

@@ -35,9 +35,8 @@ class WriteLog:
     async def began(self, call: Call, deadline: float) -> None:
         """Before anything is sent. Unless `ended` follows, the write counts as under way until after its deadline."""
         if call.session:
-            await self.store.run(
-                _MARK, [self._key(call, call.session)], call.task_id, deadline + LANDS_LATE_S, _KEPT_S, "first"
-            )
+            over_at = deadline + LANDS_LATE_S
+            await self.store.run(_MARK, [self._key(call, call.session)], call.task_id, over_at, _KEPT_S, "first")
 
     async def ended(self, call: Call) -> None:
         """Before the caller hears how."""
@@ -49,9 +48,8 @@ class WriteLog:
         return bool(call.session and await self.store.call("ZCOUNT", self._key(call, call.session), at, "+inf"))
 
     async def by_principal_since(self, call: Call, at: float) -> bool:
-        return float(await self.store.call("GET", self._key(call, "")) or 0) >= at or await self.by_session_since(
-            call, at
-        )
+        ended_at = float(await self.store.call("GET", self._key(call, "")) or 0)
+        return ended_at >= at or await self.by_session_since(call, at)
 
     def _key(self, call: Call, session: str) -> str:
         return session_key(self.store, "writes", call.principal, session)

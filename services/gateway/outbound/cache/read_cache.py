@@ -1,17 +1,17 @@
 """Answering a read without a call of its own: from its session's cache, or from the same read under way."""
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import time
 from dataclasses import dataclass, replace
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.outbound.cache import invalidation
-from agent_reach.gateway.outbound.cache.invalidation import WriteLog
+from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
-from agent_reach.gateway.outbound.trace import note
 from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.notifications import Notifications
@@ -110,9 +110,9 @@ class ReadCache:
             entry = await self.ledger.watch(task_id, self.notifications.watcher, principal=job.call.principal)
             if entry is None or entry.settled:
                 return None
-            await note(
-                self.ledger, job.call.task_id, "waited", capability=job.name, reason="the same read is under way"
-            )
+            waited = step(SERVICE, "waited", capability=job.name, reason="the same read is under way")
+            with contextlib.suppress(Unavailable):
+                await self.ledger.note(job.call.task_id, waited)
             return wire.decode(Outcome, await signals.get())
 
     async def _cache(self, job: Job, result: CachedRead) -> None:
@@ -139,7 +139,7 @@ class ReadCache:
 
 
 def _is_reusable(job: Job) -> bool:
-    return not invalidation.may_write(job.capability) and job.endpoint.plugin.cacheable
+    return not may_write(job.capability) and job.endpoint.plugin.cacheable
 
 
 def _is_cached(job: Job) -> bool:

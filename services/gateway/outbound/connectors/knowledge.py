@@ -14,13 +14,13 @@ from agent_reach.shared.state.results import PASSAGES
 
 class KnowledgeConnector(Connector[KnowledgeEndpoint]):
     def prepare(self, job: Job[KnowledgeEndpoint]) -> Send:
-        endpoint, query = job.endpoint, job.call.arguments.get("query")
+        query = job.call.arguments.get("query")
         # The name decides the collection, so that a grant of one capability can never read another's documents.
         if not job.name.startswith(NAMESPACE):
             raise InvalidInput(f"{job.name} searches knowledge, so it must be named {NAMESPACE}COLLECTION.")
         if not isinstance(query, str):
             raise InvalidInput(f'{job.name} needs the text "query".')
-        return partial(self._search, job.name.removeprefix(NAMESPACE), query, endpoint)
+        return partial(self._search, job.name.removeprefix(NAMESPACE), query, job.endpoint)
 
     async def _search(self, collection: str, query: str, endpoint: KnowledgeEndpoint) -> RawResult | Failure:
         try:

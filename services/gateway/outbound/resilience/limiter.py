@@ -1,7 +1,7 @@
-"""The rate limiter, concurrency cap and circuit breaker of each capability, shared by all replicas.
+"""The limits that all replicas share: quotas, and each capability's rate limit, concurrency cap and circuit breaker.
 
-A call needs a `Permit` from all three. Calls that must wait join their capability's own queue, and only its head asks
-Redis. So a long queue costs little, and nothing to any other capability.
+A call needs a `Permit` from the last three. Calls that must wait join their capability's own queue, and only its head
+asks Redis. So a long queue costs little, and nothing to any other capability.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import itertools
 import math
 import time
 from collections import OrderedDict, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,6 +21,7 @@ from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.policy import Quota
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry.logs import log
@@ -221,3 +223,28 @@ def _rate_limited(job: Job, reason: str) -> Failure:
 def _show_open(capability: str, for_s: float) -> None:
     until = time.monotonic() + for_s
     metrics.BREAKER_OPEN.labels(capability).set_function(lambda: time.monotonic() < until)
+
+
+@dataclass(frozen=True)
+class Quotas:
+    """How many calls a principal may make in a period."""
+
+    store: Store
+    by_principal: Mapping[str, Quota]  # over all capabilities
+
+    async def charge(self, job: Job) -> Failure | None:
+        """Count the task, once however often it is asked. Without quotas this costs nothing."""
+        principal, overall = job.call.principal, self.by_principal
+        quotas: dict[str, Quota | None] = {job.name: job.rules.quota, "*": overall.get(principal) or overall.get("*")}
+        for scope, quota in quotas.items():
+            if quota is None:
+                continue
+            key = f"{self.store.prefix}quota:{scope}:{principal}"
+            arguments = (job.call.task_id, quota.calls, quota.per_s * 1000)
+            if pause_ms := int(await self.store.run(limiter_scripts.SPEND, [key], *arguments)):
+                metrics.REJECTED.labels(job.name, "quota").inc()
+                calls = "calls" if scope == "*" else f"calls to {scope}"
+                message = f"{principal} has used its quota of {quota.calls} {calls} in {quota.per_s:g} s."
+                message += f" Try again in {math.ceil(pause_ms / 1000)} s."
+                return Failure.unsent(Code.RATE_LIMITED, message, transient=True, blame="caller")
+        return None

@@ -10,12 +10,6 @@ from urllib.parse import unquote_plus, urlsplit
 import json5
 from pydantic import BaseModel, ConfigDict, Field
 
-from agent_reach.registry.importers.mcp.secrets import (
-    looks_random,
-    names_a_secret,
-    variable_holds_secret,
-    word_holds_secret,
-)
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import Credential
 from agent_reach.shared.contracts.endpoints.command import process_host
@@ -29,6 +23,17 @@ CONFIG_CHARS = 256 * limits.KB
 _VARIABLE = re.compile(r"\$\{([^{}]+)\}")
 #: A variable with nothing of a secret around it, as in `--token=${TOKEN}` or `Authorization: Bearer ${TOKEN}`.
 _LABELLED_VARIABLE = re.compile(r"(--[\w-]+=|[A-Z_]+=|(Authorization|X-[\w-]+): ?)?(Bearer )?\$\{[^{}]+\}")
+
+# These tell which values may be secrets. In doubt, one is.
+_SECRET_NAME = re.compile(
+    r"key|token|secret|passw|passphrase|pwd|credential|auth|cookie|bearer|(?<![a-z])(pass|pat|pin|sig|dsn)(?![a-z])",
+    re.IGNORECASE,
+)
+_ASSIGNED_NAME = re.compile(r"(?<![\w-])([\w-]++)[\"']?\s*+[=:](?!//)")
+_RUN = re.compile(r"[A-Za-z0-9_+=-]{16,}")
+_PLAIN_SETTING = re.compile(r"-?\d{1,5}|[A-Za-z][a-z]{0,11}|[A-Z]{1,8}|[a-z]{2}[_-][A-Z]{2}(\.[\w-]+)?|[A-Z][a-z]+/\w+")
+_PATH = re.compile(r"[/~]|\.\.?(/|$)|[A-Za-z]:[\\/]")
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -145,30 +150,30 @@ class _Conversion:
         self._host = process_host(program)
         command = [program]
         for number, (before, word) in enumerate(zip(["", *words], words, strict=False), 1):
-            after_flag = before.startswith("-") and "=" not in before and names_a_secret(before)
+            after_flag = before.startswith("-") and "=" not in before and _names_a_secret(before)
             word = self._expanded(word)
-            is_secret = (after_flag and not word.startswith("-")) or word_holds_secret(_VARIABLE.sub("", word))
+            is_secret = (after_flag and not word.startswith("-")) or _word_holds_secret(_VARIABLE.sub("", word))
             command.append(self._text(word, f"arg{number}", f"argument {number}", is_secret=is_secret))
         env = {}
         for name, given in server.env.items():
             if given is not None:
                 value = str(given).lower() if isinstance(given, bool) else self._expanded(given)
-                is_secret = variable_holds_secret(name, _VARIABLE.sub("", value))
+                is_secret = _variable_holds_secret(name, _VARIABLE.sub("", value))
                 env[name] = self._text(value, name, f"env.{name}", is_secret=is_secret)
         return {"command": command, "env": env or None}
 
     def _remote(self, url: str, headers: dict[str, str]) -> dict[str, Any]:
         parts = urlsplit(url.strip())
-        if "@" in parts.netloc or looks_random(parts.path) or _VARIABLE.search(parts.netloc + parts.path):
+        if "@" in parts.netloc or _looks_random(parts.path) or _VARIABLE.search(parts.netloc + parts.path):
             raise ValueError("its URL holds a variable or what may be a secret, outside the query")
         self._host = f"{parts.scheme}://{parts.netloc}"
         credentials, query = [], []
         for pair in filter(None, parts.query.split("&")):
             name, _, value = map(unquote_plus, pair.partition("="))
-            if value and (names_a_secret(name) or word_holds_secret(value) or _VARIABLE.search(value)):
+            if value and (_names_a_secret(name) or _word_holds_secret(value) or _VARIABLE.search(value)):
                 secret = self._secret_for(value, name, f"the URL's {name}")
                 credentials.append(Credential(kind="api_key", to="query", name=name, secret=secret))
-            elif looks_random(name):
+            elif _looks_random(name):
                 raise ValueError("its URL's query holds what may be a secret, without a name")
             else:
                 query.append(pair)
@@ -205,3 +210,32 @@ class _Conversion:
         while self.secrets.setdefault(needed.name, needed) != needed and not found:
             needed = NeededSecret(f"{needed.name}_", f"{needed.env}_", needed.host, needed.found_in)
         return needed.name
+
+
+def _names_a_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def _looks_random(text: str) -> bool:
+    """Whether it holds a long run that mixes letters with digits or keeps changing case, as tokens do."""
+    return any(
+        len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", run)) >= 3 or len(re.findall("[a-z][A-Z]", run)) >= 4
+        for run in _RUN.findall(text)
+    )
+
+
+def _word_holds_secret(word: str) -> bool:
+    has_user = "://" in word and "@" in word.partition("://")[2]
+    return has_user or _looks_random(word) or any(map(_names_a_secret, _ASSIGNED_NAME.findall(word)))
+
+
+def _variable_holds_secret(name: str, value: str) -> bool:
+    """Plain settings must stay plain: a secret whose value is `true` would be redacted from every result."""
+    if value.lower() in ("", "true", "false", "0", "1"):
+        return False
+    if _PATH.match(value) and re.search("(file|path|dir|credentials)$", name, re.IGNORECASE):
+        return False
+    if _names_a_secret(name) or _word_holds_secret(value):
+        return True
+    is_plain_url = _URL.match(value) and not urlsplit(value).query
+    return not (is_plain_url or _PATH.match(value) or _PLAIN_SETTING.fullmatch(value))

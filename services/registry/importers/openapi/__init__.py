@@ -1,6 +1,5 @@
 """Swagger 2.0 and OpenAPI 3 descriptions as capabilities."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from agent_reach.registry.importers.openapi.arguments import Arguments
@@ -13,51 +12,36 @@ from agent_reach.registry.importers.openapi.description import (
     as_text,
     as_texts,
 )
-from agent_reach.registry.importers.openapi.names import LONGEST_NAMESPACE, is_valid, names_of
+from agent_reach.registry.importers.openapi.names import names_of
 from agent_reach.registry.importers.openapi.schemas import Schemas
 from agent_reach.registry.importers.openapi.servers import check_base_url, joined, own_server
 from agent_reach.registry.importers.openapi.summaries import summaries_of
-from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.endpoints.base import Credential
+from agent_reach.registry.importers.operations import Imported, capability_from, check_namespace
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.sources import Source
-from agent_reach.shared.contracts.wire import validate
-
-__all__ = ["Imported", "import_openapi"]
 
 _LONGEST_DESCRIPTION = 20_000
 
 
-@dataclass(frozen=True)
-class Imported:
-    capabilities: list[Capability]
-    skipped: list[tuple[str, str]]  # the operation, as "GET /pets", and the reason
-
-
 def load(source: Source, document: str) -> Imported:
-    return import_openapi(
-        document, namespace=source.namespace, base_url=source.base_url, location=source.url, auth=source.auth
-    )
+    """Make a capability of each operation. The source's `base_url` replaces the description's server, path and all.
 
-
-def import_openapi(
-    document: str, *, namespace: str, base_url: str | None, location: str | None = None, auth: Credential | None = None
-) -> Imported:
-    """Make a capability of each operation. `base_url` replaces the description's server, path and all.
-
-    A relative server is taken from `location`, the description's own URL.
-
-    Reads nothing but its arguments. Raises `InvalidInput`, naming one of them, if nothing can be imported.
+    A relative server is taken from the source's `url`, which is the description's own.
+    Reads nothing but its arguments. Raises `InvalidInput`, naming a field, if nothing can be imported.
     """
-    _check_options(namespace, base_url)
+    check_namespace(source.namespace)
+    if source.base_url is not None:
+        try:
+            check_base_url(source.base_url)
+        except ValueError as error:
+            raise InvalidInput(f"base_url: {error}.", field="base_url") from error
     description = Description(document)
     found = list(description.operations())
     if not found:
         raise InvalidInput('The description has no operations under "paths".', field="document")
     operations = [each for each in found if isinstance(each, Operation)]
     skipped = [each for each in found if not isinstance(each, Operation)]
-    servers = [base_url or own_server(operation, location) for operation in operations]
+    servers = [source.base_url or own_server(operation, source.url) for operation in operations]
     if operations and not any(servers):
         base_path = as_text(description.root.get("basePath")).strip("/")
         example = joined("http://127.0.0.1:8080", f"/{base_path}" if base_path else "")
@@ -66,7 +50,7 @@ def import_openapi(
 
     schemas = Schemas(description)
     drafts = []
-    titles = zip(names_of(operations, namespace), summaries_of(operations), strict=True)
+    titles = zip(names_of(operations, source.namespace), summaries_of(operations), strict=True)
     for operation, server, (name, summary) in zip(operations, servers, titles, strict=True):
         try:
             if server is None:
@@ -80,25 +64,11 @@ def import_openapi(
     for operation, draft in drafts:
         try:
             draft["parameters"] = schemas.within_limit(draft["parameters"], room_bytes)
-            draft["endpoint"]["auth"] = auth
-            capability = validate(Capability, draft | {"result_schema": result_schema(operation, schemas)})
-            if len(capability.model_dump_json(exclude_none=True).encode()) > limits.CAPABILITY_BYTES:
-                raise InvalidInput(f"its definition is larger than {limits.CAPABILITY_BYTES // limits.MB} MB")
-            capabilities.append(capability)
+            draft["endpoint"]["auth"] = source.auth
+            capabilities.append(capability_from(draft | {"result_schema": result_schema(operation, schemas)}))
         except InvalidInput as error:
             skipped.append((operation.label, str(error)))
     return Imported(capabilities, skipped)
-
-
-def _check_options(namespace: str, base_url: str | None) -> None:
-    if not is_valid(namespace) or len(namespace) > LONGEST_NAMESPACE:
-        message = f"A namespace is 1 to {LONGEST_NAMESPACE} of the characters A-Z a-z 0-9 _ . and -."
-        raise InvalidInput(message, field="namespace")
-    if base_url is not None:
-        try:
-            check_base_url(base_url)
-        except ValueError as error:
-            raise InvalidInput(f"base_url: {error}.", field="base_url") from error
 
 
 def _draft(operation: Operation, schemas: Schemas, server: str) -> dict[str, Any]:

@@ -5,12 +5,19 @@ from typing import Any, get_args
 from urllib.parse import parse_qsl
 
 from agent_reach.registry.importers.openapi.bodies import RequestBody, request_body
-from agent_reach.registry.importers.openapi.description import Node, Operation, as_flag, as_list, as_node, as_text
+from agent_reach.registry.importers.openapi.description import (
+    Node,
+    Operation,
+    as_flag,
+    as_list,
+    as_node,
+    as_text,
+    as_texts,
+)
 from agent_reach.registry.importers.openapi.fields import Fields, fields_of
 from agent_reach.registry.importers.openapi.keywords import annotations
 from agent_reach.registry.importers.openapi.schemas import Schemas
-from agent_reach.registry.importers.openapi.security import security_of
-from agent_reach.shared.contracts.endpoints.base import HEADER_NAME, TRANSPORT_HEADERS
+from agent_reach.shared.contracts.endpoints.base import HEADER_NAME, TRANSPORT_HEADERS, Credential
 from agent_reach.shared.contracts.endpoints.http import Body, Placement, Style, encoding_of
 from agent_reach.shared.contracts.schemas import Schema
 
@@ -26,6 +33,7 @@ _FILE: Schema = {
     "anyOf": [{"required": ["text"]}, {"required": ["base64"]}],
 }
 _FILE_HELP = 'A file: its text, or an object with "text" or "base64" and optionally "filename" and "media_type".'
+_AUTH_KINDS = {"bearer": "bearer", "basic": "basic", "oauth2": "oauth2", "openidconnect": "openid"}
 
 
 class Arguments:
@@ -34,7 +42,7 @@ class Arguments:
     def __init__(self, operation: Operation, schemas: Schemas) -> None:
         self._api, self._schemas = operation.api, schemas
         parameters, dangling = _parameters_of(operation)
-        self.security = security_of(operation, parameters)
+        self.security = _security_of(operation, parameters)
         self.schema: Schema = {"type": "object", "properties": {}, "additionalProperties": False}
         self.placements: dict[str, Placement] = {}
         self.notes = [f"The parameter {each} is missing from the API's description." for each in dangling]
@@ -232,3 +240,34 @@ def _template(path: str, parameters: list[Node]) -> tuple[str, list[Node]]:
 
 def _file_schema(schema: Schema) -> Schema:
     return _FILE | {"description": f"{schema.get('description', '')} {_FILE_HELP}".strip()}
+
+
+def _security_of(operation: Operation, parameters: list[Node]) -> list[list[Credential]]:
+    """Alternatives, each a list of credentials that go together. An empty one means that none is needed."""
+    root = operation.api.root
+    schemes = as_node(root.get("securityDefinitions")) | as_node(as_node(root.get("components")).get("securitySchemes"))
+    alternatives = [
+        [_credential(name, operation.api.resolve(schemes.get(name)) or {}, scopes) for name, scopes in each.items()]
+        for each in map(as_node, as_list(operation.node.get("security", root.get("security"))))
+    ]
+    if any(alternatives):
+        return alternatives
+    if any(each["in"] == "header" and each["name"].lower() == "authorization" for each in parameters):
+        return [[Credential(scheme="Authorization", kind="api_key", to="header", name="Authorization")]]
+    return []
+
+
+def _credential(name: str, scheme: Node, scopes: Any) -> Credential:
+    kind = as_text(scheme.get("type")).lower()
+    location = as_text(scheme.get("in")).lower()
+    if kind == "apikey" and location in ("header", "query", "cookie") and as_text(scheme.get("name")):
+        found = {"kind": "api_key", "to": location, "name": as_text(scheme["name"])}
+    else:
+        flows = as_node(scheme.get("flows"))
+        token_urls = (
+            as_node(each).get("tokenUrl") for each in (flows.get("clientCredentials"), *flows.values(), scheme)
+        )
+        found = {"kind": _AUTH_KINDS.get(as_text(scheme.get("scheme")).lower() if kind == "http" else kind, "other")}
+        if token_url := next(filter(None, map(as_text, token_urls)), None):
+            found["token_url"] = token_url
+    return Credential.model_validate({"scheme": name, "scopes": as_texts(scopes) or None, **found})

@@ -7,18 +7,14 @@ from collections import Counter
 from agent_reach.registry.importers.openapi.description import Operation
 from agent_reach.shared.contracts.capability import NAME_PATTERN
 
+_NAME = re.compile(NAME_PATTERN)
 _LONGEST = 128
 _DIGEST = 8
-LONGEST_NAMESPACE = 100
-
-
-def is_valid(name: str) -> bool:
-    return re.fullmatch(NAME_PATTERN, name) is not None
 
 
 def names_of(operations: list[Operation], namespace: str) -> list[str]:
     ids = Counter(operation.id for operation in operations)
-    own = {each for each, count in ids.items() if each and count == 1 and is_valid(f"{namespace}.{each}")}
+    own = {each for each, count in ids.items() if each and count == 1 and _NAME.fullmatch(f"{namespace}.{each}")}
     stems = [each.id if each.id in own else _stem(each, shared=ids[each.id] > 1) for each in operations]
     uses = Counter(stems)
     taken = {f"{namespace}.{each}" for each in own}

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agent_reach.gateway.outbound.connectors.command.command_line import command_line
+from agent_reach.gateway.outbound.connectors.command.connector import command_line
 from agent_reach.shared.contracts.endpoints.command import CommandEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.wire import validate

@@ -4,8 +4,7 @@ import graphql
 import pytest
 from aiohttp import web
 
-from agent_reach.registry.importers.graphql import load
-from agent_reach.registry.importers.graphql.selection import MOST_FIELDS
+from agent_reach.registry.importers.graphql import MOST_FIELDS, load
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import InvalidInput

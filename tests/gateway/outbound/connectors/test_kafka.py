@@ -14,7 +14,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from agent_reach.gateway import triggers
 from agent_reach.gateway.inbound.dead_letters import reading
 from agent_reach.gateway.main import build_inbound
-from agent_reach.gateway.outbound.resilience.failures import refusal_for
+from agent_reach.gateway.outbound.reporting import refusal_for
 from agent_reach.gateway.triggers.checkpoint import Checkpoint
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.service.runtime import Runtime

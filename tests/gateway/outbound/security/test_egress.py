@@ -5,8 +5,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from agent_reach.gateway.outbound.security.egress import Egress, EgressRefused
-from agent_reach.gateway.outbound.security.egress_session import guarded_session, refusal_in
+from agent_reach.gateway.outbound.security.egress import Egress, EgressRefused, guarded_session, refusal_in
 from agent_reach.shared.settings.egress import EgressSettings
 from tests.gateway.rig import Rig, ending
 from tests.support.tool import Tool

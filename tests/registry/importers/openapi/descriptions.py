@@ -3,10 +3,15 @@
 import json
 
 from agent_reach.gateway.outbound.connectors.http.request import build_request
-from agent_reach.registry.importers.openapi import import_openapi
+from agent_reach.registry.importers.openapi import load
+from agent_reach.shared.contracts.sources import Source
 
 BASE_URL = "http://127.0.0.1:9000"
 STRING = {"type": "string"}
+
+
+def import_openapi(document, **fields):
+    return load(Source.model_construct(type="openapi", **fields), document)
 
 
 def imported(paths, *, version="3.0.3", schemas=None, base_url=BASE_URL, **rest):

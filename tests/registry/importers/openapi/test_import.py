@@ -2,9 +2,16 @@ import json
 
 import pytest
 
-from agent_reach.registry.importers.openapi import import_openapi
 from agent_reach.shared.contracts.errors import InvalidInput
-from tests.registry.importers.openapi.descriptions import BASE_URL, STRING, body, capability, imported, ref
+from tests.registry.importers.openapi.descriptions import (
+    BASE_URL,
+    STRING,
+    body,
+    capability,
+    import_openapi,
+    imported,
+    ref,
+)
 
 
 def names(ids):

@@ -1,9 +1,8 @@
 import pytest
 
-from agent_reach.registry.importers.openapi import import_openapi
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.wire import dump_json, parse_json
-from tests.registry.importers.openapi.descriptions import BASE_URL, STRING, body, capability, ref
+from tests.registry.importers.openapi.descriptions import BASE_URL, STRING, body, capability, import_openapi, ref
 
 SCHEMAS = {"Colour": {"type": "string", "enum": ["red"]}, "Loop": ref("Loop"), "Self": {"allOf": [ref("Self")]}}
 

@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
@@ -15,7 +15,8 @@ from typing import cast
 from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, ConnectorError, Failure, Job
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.endpoints.command import SECRET_REFERENCE, process_host
+from agent_reach.shared.contracts.endpoints.command import SECRET_REFERENCE, CommandEndpoint, process_host
+from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint
 from agent_reach.shared.contracts.outcome import Code
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -39,15 +40,13 @@ def with_secrets(text: str, program: str, job: Job, secrets: Secrets) -> str:
     return SECRET_REFERENCE.sub(lambda found: secrets.reveal(found[1], url=host, registrant=registrant), text)
 
 
-def launch_for(
-    job: Job, argv: Sequence[str], env: Mapping[str, str] | None, cwd: str | None, secrets: Secrets
-) -> Launch:
+def launch_for(job: Job[CommandEndpoint | McpEndpoint], argv: Sequence[str], secrets: Secrets) -> Launch:
     """The only way to a `Launch`. Raises `SecretUnusable`, or `ConnectorError` unless a file declares the job."""
     if not job.entry.origin:
         message = f"{job.name} would start a process, so only the operator's own catalog files may declare it."
         raise ConnectorError(Failure.unsent(Code.FORBIDDEN, message))
-    values = {name: with_secrets(value, argv[0], job, secrets) for name, value in (env or {}).items()}
-    return Launch(tuple(argv), tuple(sorted(values.items())), Path(job.entry.origin).parent / (cwd or ""))
+    values = {name: with_secrets(value, argv[0], job, secrets) for name, value in (job.endpoint.env or {}).items()}
+    return Launch(tuple(argv), tuple(sorted(values.items())), Path(job.entry.origin).parent / (job.endpoint.cwd or ""))
 
 
 def locate(launch: Launch, name: str) -> Path:

@@ -1,1 +1,1 @@
-"""HTTP endpoints, and the sender that the other HTTP-based connectors share."""
+"""Calling plain HTTP endpoints."""

@@ -210,12 +210,10 @@ def _file(value: Any) -> _Part:
     media_type = value.get("media_type")
     if media_type and (CONTROL_CHARACTER.search(media_type) or not media_type.isascii()):
         raise ValueError('has a "media_type" that is not valid')
+    if "text" in value:
+        return value.get("filename"), value["text"].encode(), media_type
     try:
-        content = (
-            value["text"].encode()
-            if "text" in value
-            else base64.b64decode("".join(value["base64"].split()).encode(), validate=True)
-        )
+        content = base64.b64decode("".join(value["base64"].split()).encode(), validate=True)
     except binascii.Error as error:
         raise ValueError('has a "base64" that is not valid base64') from error
     return value.get("filename"), content, media_type

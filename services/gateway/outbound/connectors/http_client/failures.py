@@ -8,7 +8,7 @@ import aiohttp
 import httpx
 
 from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, Blame, Failure
-from agent_reach.gateway.outbound.security.egress_session import refusal_in
+from agent_reach.gateway.outbound.security.egress import refusal_in
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.text.prompt_block import one_line
@@ -52,11 +52,10 @@ def status_failure(response: httpx.Response, body: bytes, name: str, *, now: flo
     blame: Blame = "tool" if response.is_server_error else "neither"
     if response.is_client_error and status not in _CODES:
         blame = "caller"
+    message = f"{name} answered HTTP {status}" + (f": {said.rstrip('.')}." if said else ".")
     return Failure(
         _CODES.get(status, Code.UPSTREAM_ERROR),
-        " ".join(
-            filter(None, [f"{name} answered HTTP {status}" + (f": {said.rstrip('.')}." if said else "."), advice])
-        ),
+        f"{message} {advice}" if advice else message,
         conclusive=response.is_client_error,
         transient=status in TRANSIENT_STATUSES,
         blame=blame,

@@ -13,8 +13,7 @@ from httpx_aiohttp import AiohttpTransport
 from agent_reach.gateway.outbound.connectors.http_client.credentials import Credentials
 from agent_reach.gateway.outbound.connectors.http_client.failures import status_failure, transport_failure
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
-from agent_reach.gateway.outbound.security.egress import Egress
-from agent_reach.gateway.outbound.security.egress_session import guarded_session
+from agent_reach.gateway.outbound.security.egress import Egress, guarded_session
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.outcome import Code
@@ -31,7 +30,7 @@ class Sender:
     def __init__(self, egress: Egress, secrets: Secrets) -> None:
         self._egress = egress
         self._secrets = secrets
-        self._credentials = Credentials(secrets, self._fetch)
+        self._credentials = Credentials(secrets, self._exchange)
         self._transports: dict[int, AiohttpTransport] = {}
 
     def prepare(self, job: Job, request: httpx.Request, read: Reader | None = None) -> Send:
@@ -84,10 +83,7 @@ class Sender:
         for transport in self._transports.values():
             await transport.aclose()
 
-    async def _fetch(self, job: Job, request: httpx.Request) -> RawResult | Failure:
-        return await self._exchange(job, request, partial(self.read, job))
-
-    async def _exchange(self, job: Job, request: httpx.Request, read: Reader) -> RawResult | Failure:
+    async def _exchange(self, job: Job, request: httpx.Request, read: Reader | None = None) -> RawResult | Failure:
         rules = job.rules
         if rules.keepalive_s not in self._transports:
             # httpx's own pool costs 60 times the CPU at 200 concurrent calls, so aiohttp carries the requests.
@@ -101,7 +97,7 @@ class Sender:
                     request.headers[tracing.HEADER] = parent
                 response = await self._transports[rules.keepalive_s].handle_async_request(request)
                 async with contextlib.aclosing(response):
-                    return await read(response)
+                    return await (read(response) if read else self.read(job, response))
         except (httpx.RequestError, aiohttp.ClientError) as error:
             return transport_failure(error, job.name, rules)
 

@@ -21,7 +21,7 @@ from agent_reach.gateway.outbound.connectors.mcp.http import HttpDispatcher
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
 from agent_reach.gateway.outbound.connectors.mcp.session import Connection
 from agent_reach.gateway.outbound.security.secrets import Secrets
-from agent_reach.shared.background import Background
+from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.outcome import Code
 
@@ -56,7 +56,7 @@ async def over_stdio(launch: Launch, processes: Processes, secrets: Secrets, job
             session = await _enter(stack, read_stream=pipes.incoming, write_stream=pipes.outgoing)
             with contextlib.suppress(ConnectionClosedError):
                 await _negotiate(negotiate, session, job, secrets, START_S)
-                yield Connection(session, pipes.lost, pipes.describe_end, pipes.overflowed)
+                yield Connection(session, pipes.lost, pipes.describe_end, pipes.overflowed.is_set)
                 return
     message = f"The server of {job.name} did not start: it {pipes.describe_end()}"
     raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True, blame="tool"))
@@ -103,7 +103,7 @@ class _Pipes:
 
     def __init__(self, child: Child, secrets: Secrets) -> None:
         self._child, self._secrets = child, secrets
-        self._overflowed = False
+        self.overflowed = asyncio.Event()
         self.lost = asyncio.Event()
         received, self.incoming = anyio.create_memory_object_stream[SessionMessage]()
         self.outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
@@ -111,20 +111,15 @@ class _Pipes:
         self._background.spawn(self._read(received))
         self._background.spawn(self._write(to_send))
 
-    def overflowed(self) -> bool:
-        return self._overflowed
-
     def describe_end(self) -> str:
-        if self._overflowed:
+        if self.overflowed.is_set():
             return f"was stopped for a message over the limit of {limits.RESULT_BYTES // limits.MB} MB."
         return self._child.describe_exit(self._secrets) if self._child.ended.is_set() else "was stopped."
 
     async def close(self) -> None:
         self._child.end_input()
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(EXIT_S):
-                    await self._child.ended.wait()
+            await wait_for_event(self._child.ended, EXIT_S)
         finally:
             await self._background.cancel()
 
@@ -135,7 +130,7 @@ class _Pipes:
                     if message := parse_message(line):  # many servers also log to stdout
                         await received.send(SessionMessage(message))
             except ValueError:
-                self._overflowed = True
+                self.overflowed.set()
             finally:
                 self.lost.set()
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Fa
 from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of
-from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, ManagedSession, in_use
+from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, ManagedSession
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint, endpoint_of
 from agent_reach.shared.contracts.outcome import Code
@@ -65,19 +65,18 @@ class McpConnector(Connector[McpEndpoint]):
         if (current := managed.connection) and current.may_expire:
             await self._ping(current, job)
         connection = await managed.open(job)
-        async with self._using(connection, job, counts_as_use=False):
+        with self._using(connection, job, counts_as_use=False):
             return await connection.tools()
 
     async def _ping(self, connection: Connection, job: Job) -> None:
         """If the server has forgotten the session, this marks it as lost."""
-        with contextlib.suppress(ConnectorError):
-            async with self._using(connection, job, counts_as_use=False):
-                await connection.session.send_ping()
+        with contextlib.suppress(ConnectorError), self._using(connection, job, counts_as_use=False):
+            await connection.session.send_ping()
 
     async def _call(self, job: Job[McpEndpoint]) -> RawResult | Failure:
         connection = await self._ready(job)
         call = partial(connection.session.call_tool, job.endpoint.tool, job.call.arguments)
-        async with self._using(connection, job):
+        with self._using(connection, job):
             result = await call(allow_input_required=True)
             # With a state but no question, the server only wants to be asked again to go on.
             while isinstance(result, types.InputRequiredResult) and not result.input_requests:
@@ -103,7 +102,7 @@ class McpConnector(Connector[McpEndpoint]):
                     await self._ping(current, job)
                 connection = await managed.open(job)
                 if on_http and not connection.listed:
-                    async with self._using(connection, job):
+                    with self._using(connection, job):
                         await connection.tools()
                 return connection
         except TimeoutError:
@@ -112,12 +111,12 @@ class McpConnector(Connector[McpEndpoint]):
         except ConnectorError as error:
             raise ConnectorError(replace(error.failure, sent=False)) from error
 
-    @contextlib.asynccontextmanager
-    async def _using(self, connection: Connection, job: Job, *, counts_as_use: bool = True) -> AsyncIterator[None]:
+    @contextlib.contextmanager
+    def _using(self, connection: Connection, job: Job, *, counts_as_use: bool = True) -> Iterator[None]:
         """Makes requests on the job's behalf, and turns the SDK's exceptions into `ConnectorError`."""
         token = current_job.set(job)
         try:
-            async with in_use(connection, counts_as_use=counts_as_use):
+            with connection.in_use(counts_as_use=counts_as_use):
                 yield
         except ConnectionClosedError as error:
             message = f"{job.name} gave no answer: its server {connection.describe_end()}"
@@ -136,10 +135,9 @@ class McpConnector(Connector[McpEndpoint]):
             current_job.reset(token)
 
     def _launch(self, job: Job[McpEndpoint]) -> Launch:
-        endpoint = job.endpoint
-        program, *words = endpoint.command or []
+        program, *words = job.endpoint.command or []
         argv = [program, *(with_secrets(word, program, job, self.secrets) for word in words)]
-        return launch_for(job, argv, endpoint.env, endpoint.cwd, self.secrets)
+        return launch_for(job, argv, self.secrets)
 
     def _session(self, job: Job[McpEndpoint]) -> ManagedSession:
         """Tools of one server share it. A secret that changes leads to a new process, and the old one becomes idle."""

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from mcp.shared.exceptions import MCPError
 
 from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
-from agent_reach.shared.background import Background
+from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.telemetry.logs import log
@@ -36,6 +36,20 @@ class Connection:
     unanswered: bool = False  # a request was given up on, and none has been answered since
     used_at: float = field(default_factory=time.monotonic)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @contextlib.contextmanager
+    def in_use(self, *, counts_as_use: bool) -> Iterator[None]:
+        self.users += 1
+        try:
+            yield
+            self.unanswered = False
+        except asyncio.CancelledError:
+            self.unanswered = True
+            raise
+        finally:
+            self.users -= 1
+            self.used_at = time.monotonic() if counts_as_use else self.used_at
+            self.changed.set()
 
     async def tools(self) -> list[dict[str, Any]]:
         """From the list, the session also learns which arguments go in headers."""
@@ -128,9 +142,7 @@ class ManagedSession:
                     if not await _responds(connection, job.rules.read_timeout_s):
                         return "stopped answering."
                     continue
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(None if connection.users else left_s):
-                        await connection.changed.wait()
+                await wait_for_event(connection.changed, None if connection.users else left_s)
         finally:
             lost.cancel()
         return connection.describe_end()
@@ -140,21 +152,6 @@ class ManagedSession:
             self._pause_s = min(self._pause_s * 2, LONGEST_PAUSE_S) or FIRST_PAUSE_S
             self._not_before, self._fault = time.monotonic() + self._pause_s, fault
             log.warning("mcp_server_down", capability=job.name, reason=fault, pause_s=self._pause_s)
-
-
-@contextlib.asynccontextmanager
-async def in_use(connection: Connection, *, counts_as_use: bool = True) -> AsyncIterator[None]:
-    connection.users += 1
-    try:
-        yield
-        connection.unanswered = False
-    except asyncio.CancelledError:
-        connection.unanswered = True
-        raise
-    finally:
-        connection.users -= 1
-        connection.used_at = time.monotonic() if counts_as_use else connection.used_at
-        connection.changed.set()
 
 
 async def _responds(connection: Connection, within_s: float) -> bool:

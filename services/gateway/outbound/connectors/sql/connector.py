@@ -26,20 +26,7 @@ class SqlConnector(Connector[SqlEndpoint]):
         self._sqlite = Sqlite()
         self._postgres: Postgres | None = None
 
-    def prepare(self, job: Job[SqlEndpoint]) -> Send | Failure:
-        return self._prepare(job, run=True)
-
-    async def probe(self, job: Job[SqlEndpoint]) -> RawResult | Failure:
-        """The database only compiles the statement."""
-        send = self._prepare(job, run=False)
-        return send if isinstance(send, Failure) else await send()
-
-    async def close(self) -> None:
-        self._sqlite.close()
-        if self._postgres:
-            self._postgres.close()
-
-    def _prepare(self, job: Job[SqlEndpoint], *, run: bool) -> Send | Failure:
+    def prepare(self, job: Job[SqlEndpoint], *, run: bool = True) -> Send | Failure:
         endpoint = job.endpoint
         place = locate(endpoint.database)
         text, names = numbered(endpoint.query, "?" if isinstance(place, Path) else "$")
@@ -59,6 +46,16 @@ class SqlConnector(Connector[SqlEndpoint]):
         reveal = partial(self.secrets.reveal, url=place.origin, registrant=job.entry.registrant)
         password = reveal(endpoint.secret) if endpoint.secret else ""
         return partial(self._postgres.run, place, password, statement, job.rules.connect_timeout_s)
+
+    async def probe(self, job: Job[SqlEndpoint]) -> RawResult | Failure:
+        """The database only compiles the statement."""
+        send = self.prepare(job, run=False)
+        return send if isinstance(send, Failure) else await send()
+
+    async def close(self) -> None:
+        self._sqlite.close()
+        if self._postgres:
+            self._postgres.close()
 
 
 def _values(job: Job, names: list[str]) -> dict[str, Any]:

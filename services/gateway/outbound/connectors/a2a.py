@@ -3,26 +3,43 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx
 from a2a.client.transports.base import ClientTransport
 from a2a.client.transports.jsonrpc import JsonRpcTransport
 from a2a.client.transports.rest import RestTransport
+from a2a.helpers.proto_helpers import get_message_text, new_data_part, new_text_part
 from a2a.types import a2a_pb2 as pb
-from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, PROTOCOL_VERSION_1_0, VERSION_HEADER
-from a2a.utils.errors import A2AError, TaskNotFoundError
-from google.protobuf.json_format import ParseError
+from a2a.utils import errors
+from a2a.utils.constants import (
+    AGENT_CARD_WELL_KNOWN_PATH,
+    INTERRUPTED_TASK_STATES,
+    PROTOCOL_VERSION_1_0,
+    TERMINAL_TASK_STATES,
+    VERSION_HEADER,
+)
+from google.protobuf.json_format import MessageToDict, ParseError
 
-from agent_reach.gateway.outbound.connectors.a2a.messages import answer_of, failure_of, is_under_way, request_for
+from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender, read_body
-from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult, Send, or_failure
+from agent_reach.gateway.outbound.connectors.interface import (
+    ConnectorError,
+    Failure,
+    Job,
+    RawResult,
+    Send,
+    or_failure,
+    quoted,
+)
+from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint
+from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.telemetry.logs import log
@@ -33,6 +50,14 @@ FIRST_POLL_S, LONGEST_POLL_S = 0.05, 2
 #: How long an agent has to name its task and take the cancellation, after our call has ended.
 CANCEL_S = 10
 _VERSION = {VERSION_HEADER: PROTOCOL_VERSION_1_0}
+_BAD_ARGUMENTS = (errors.InvalidParamsError, errors.ContentTypeNotSupportedError, errors.TaskNotFoundError)
+_NOT_RUN = (
+    errors.InvalidRequestError,
+    errors.MethodNotFoundError,
+    errors.UnsupportedOperationError,
+    errors.VersionNotSupportedError,
+    errors.ExtensionSupportRequiredError,
+)
 
 
 class A2aConnector(Connector[A2aEndpoint]):
@@ -41,7 +66,7 @@ class A2aConnector(Connector[A2aEndpoint]):
         self._background = Background()
 
     def prepare(self, job: Job[A2aEndpoint]) -> Send:
-        request = request_for(job.endpoint, job.call.arguments, message_id=job.downstream_key)
+        request = _request_for(job.endpoint, job.call.arguments, message_id=job.downstream_key)
         return lambda: self._call(job, request)
 
     async def describe(self, source: Source, job: Job) -> RawResult | Failure:
@@ -55,7 +80,7 @@ class A2aConnector(Connector[A2aEndpoint]):
         """Asks for a task that does not exist. The card is public, so reading it would not test the credentials."""
 
         async def ask() -> None:
-            with contextlib.suppress(TaskNotFoundError):
+            with contextlib.suppress(errors.TaskNotFoundError):
                 await self._agent(job).get_task(pb.GetTaskRequest(id=str(uuid.uuid4()), tenant=job.endpoint.tenant))
 
         return await self._step(job, ask())
@@ -73,7 +98,7 @@ class A2aConnector(Connector[A2aEndpoint]):
             if isinstance(response, Failure):
                 return response
             if not response.HasField("task"):
-                return answer_of(response.message, job.name, self.secrets)
+                return _answer_of(response.message, job.name, self.secrets)
             task = await self._wait(job, agent, response.task)
         except asyncio.CancelledError:
             self._background.spawn(self._cancel(job, agent, sending))
@@ -81,12 +106,12 @@ class A2aConnector(Connector[A2aEndpoint]):
         if isinstance(task, Failure):
             self._background.spawn(self._cancel(job, agent, sending))
             return task
-        return answer_of(task, job.name, self.secrets)
+        return _answer_of(task, job.name, self.secrets)
 
     async def _wait(self, job: Job[A2aEndpoint], agent: ClientTransport, task: pb.Task) -> pb.Task | Failure:
         ask = pb.GetTaskRequest(id=task.id, tenant=job.endpoint.tenant, history_length=0)
         pause_s = FIRST_POLL_S
-        while is_under_way(task):
+        while _is_under_way(task):
             await asyncio.sleep(pause_s)
             pause_s = min(pause_s * 1.5, LONGEST_POLL_S)
             latest = await self._step(job, agent.get_task(ask))
@@ -105,7 +130,7 @@ class A2aConnector(Connector[A2aEndpoint]):
         try:
             async with asyncio.timeout(CANCEL_S):
                 response = await sending
-                if isinstance(response, Failure) or not response.HasField("task") or not is_under_way(response.task):
+                if isinstance(response, Failure) or not response.HasField("task") or not _is_under_way(response.task):
                     return
                 request = pb.CancelTaskRequest(id=response.task.id, tenant=job.endpoint.tenant)
                 if not isinstance(await self._step(job, agent.cancel_task(request)), Failure):
@@ -117,8 +142,8 @@ class A2aConnector(Connector[A2aEndpoint]):
     async def _step(self, job: Job, request: Awaitable[T]) -> T | Failure:
         try:
             return await or_failure(request)
-        except A2AError as error:
-            return failure_of(error, job.name, self.secrets)
+        except errors.A2AError as error:
+            return _failure_of(error, job.name, self.secrets)
         except (ParseError, ValueError, TypeError):
             return Failure(Code.UPSTREAM_ERROR, f"{job.name} sent a reply that is not valid A2A.")
 
@@ -152,3 +177,79 @@ class _SenderTransport(httpx.AsyncBaseTransport):
             message = f"{self._job.name} sent a reply over the limit of {limits.RESULT_BYTES // limits.MB} MB."
             raise ConnectorError(Failure(Code.TOO_LARGE, message, blame="caller"))
         return httpx.Response(status, content=answer.body)
+
+
+def _request_for(endpoint: A2aEndpoint, arguments: Mapping[str, Any], *, message_id: str) -> pb.SendMessageRequest:
+    """Raises `InvalidInput`."""
+    text, data, task_id = (arguments.get(name) for name in ("message", "data", "task_id"))
+    if unknown := sorted(arguments.keys() - {"message", "data", "task_id"}):
+        raise InvalidInput(f'An agent takes "message", "data" and "task_id", but not "{unknown[0]}".')
+    if not isinstance(text or "", str) or not isinstance(task_id or "", str) or (not text and data is None):
+        raise InvalidInput('An agent needs "message" or "data", and "message" and "task_id" are text.')
+    _check_numbers(data)
+    parts = [*([new_text_part(text)] if text else []), *([] if data is None else [new_data_part(data)])]
+    message = pb.Message(message_id=message_id, role=pb.ROLE_USER, parts=parts, task_id=task_id)
+    if endpoint.skill:
+        message.metadata["skillId"] = endpoint.skill
+    # A blocking send would not name the task until it was over, too late to cancel it.
+    configuration = pb.SendMessageConfiguration(return_immediately=True, history_length=0)
+    return pb.SendMessageRequest(tenant=endpoint.tenant, message=message, configuration=configuration)
+
+
+def _is_under_way(task: pb.Task) -> bool:
+    return task.status.state not in TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
+
+
+def _answer_of(reply: pb.Task | pb.Message, name: str, secrets: Secrets) -> RawResult | Failure:
+    if isinstance(reply, pb.Message):
+        if not reply.parts:
+            return Failure(Code.UPSTREAM_ERROR, f"{name} answered with neither a task nor a message.")
+        return _result([list(reply.parts)])
+    state = reply.status.state
+    if state == pb.TASK_STATE_COMPLETED:
+        return _result([list(each.parts) for each in reply.artifacts] or [list(reply.status.message.parts)])
+    said = quoted(get_message_text(reply.status.message), secrets)
+    if state == pb.TASK_STATE_INPUT_REQUIRED:
+        message = f'{name} waits for an answer, to be sent with "task_id": "{reply.id[:200]}"{said}'
+        return Failure(Code.MISSING_ARGUMENT, message, conclusive=True, blame="caller")
+    if state == pb.TASK_STATE_AUTH_REQUIRED:
+        message = f'{name} waits to be authorised, under "task_id": "{reply.id[:200]}"{said}'
+        return Failure(Code.UPSTREAM_AUTH, message, conclusive=True, blame="caller")
+    if state == pb.TASK_STATE_REJECTED:
+        return Failure(Code.UPSTREAM_ERROR, f"{name} declined the task{said}", conclusive=True, blame="caller")
+    # Neither of the last two states says how much had been done by then.
+    if state == pb.TASK_STATE_CANCELED:
+        return Failure(Code.UPSTREAM_ERROR, f"{name} had its task cancelled by someone else{said}", blame="neither")
+    return Failure(Code.UPSTREAM_ERROR, f"{name} failed{said}")
+
+
+def _failure_of(error: errors.A2AError, name: str, secrets: Secrets) -> Failure:
+    message = f"{name} answered with an error{quoted(str(error), secrets)}"
+    if isinstance(error, _BAD_ARGUMENTS):
+        return Failure(Code.INVALID_ARGUMENT, message, conclusive=True, blame="caller")
+    if isinstance(error, _NOT_RUN):
+        return Failure(Code.UPSTREAM_ERROR, message, conclusive=True, blame="neither")
+    return Failure(Code.UPSTREAM_ERROR, message)
+
+
+def _result(artifacts: list[list[pb.Part]]) -> RawResult:
+    if all(part.HasField("text") for parts in artifacts for part in parts):
+        # The parts of one artifact are often the chunks in which it was streamed.
+        text = "\n\n".join("".join(part.text for part in parts) for parts in artifacts)
+        return RawResult(text.encode(), "text/plain; charset=utf-8")
+    values = [_value(part) for parts in artifacts for part in parts]
+    return RawResult.json(values[0] if len(values) == 1 else values)
+
+
+def _value(part: pb.Part) -> Any:
+    if part.HasField("text"):
+        return part.text
+    return with_integers(MessageToDict(part.data)) if part.HasField("data") else MessageToDict(part)
+
+
+def _check_numbers(value: Any) -> None:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _check_numbers(each)
+    elif isinstance(value, int) and abs(value) > EXACT_INTEGERS:
+        raise InvalidInput('A2A would round an integer above 2^53 in "data"; send it as text.')

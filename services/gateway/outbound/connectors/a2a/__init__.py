@@ -1,1 +1,0 @@
-"""Calling A2A agents."""
