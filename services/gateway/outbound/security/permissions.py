@@ -51,12 +51,12 @@ def _unbounded(schema: Any, value: Any) -> list[str | int]:
         inner = [(name, each, value[name]) for name, each in schema.get("properties", {}).items() if name in value]
     elif isinstance(value, list):
         inner = [(number, schema.get("items"), each) for number, each in enumerate(value)]
-    for step, rule, held in inner:
+    for key, rule, held in inner:
         bounded = isinstance(rule, dict) and "type" not in rule and not rule.keys().isdisjoint(_BOUNDS)
         if bounded and type(held) not in (int, float):
-            return [step]
+            return [key]
         if deeper := _unbounded(rule, held):
-            return [step, *deeper]
+            return [key, *deeper]
     return next(filter(None, (_unbounded(each, value) for each in schema.get("allOf", []))), [])
 
 
