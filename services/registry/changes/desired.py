@@ -1,10 +1,13 @@
 """The capabilities that a registration asks for, whatever the catalog holds."""
 
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent_reach.registry.importers.operations import Imported
+from agent_reach.shared.contracts.errors import InvalidInput, ReachError
+from agent_reach.shared.telemetry.logs import log
 from agent_reach.registry.changes import overrides
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
@@ -32,10 +35,7 @@ def listed_in(registration: Registration) -> DesiredCapabilities:
 
 def imported_from(source: Import, document: str) -> DesiredCapabilities:
     """Raises `InvalidInput` if the description or an override cannot be used."""
-    importer, endpoint_type = installed().importer_for(source.type)
-    with installed().loading(endpoint_type):
-        load = pkgutil.resolve_name(importer.load)
-    imported = load(source, document)
+    imported = _run_importer(source, document)
     skipped = [Skipped(operation=each, reason=reason) for each, reason in imported.skipped]
     capabilities = []
     for capability in imported.capabilities:
@@ -45,6 +45,20 @@ def imported_from(source: Import, document: str) -> DesiredCapabilities:
     unused = overrides.unused(source, [each.name for each in imported.capabilities])
     whole = bool(imported.capabilities or not skipped)
     return DesiredCapabilities(capabilities, {}, skipped + unused, source, whole)
+
+
+def _run_importer(source: Import, document: str) -> Imported:
+    importer, endpoint_type = installed().importer_for(source.type)
+    with installed().loading(endpoint_type):
+        load: Callable[[Import, str], Imported] = pkgutil.resolve_name(importer.load)
+    try:
+        return load(source, document)
+    except ReachError:
+        raise
+    except Exception as error:  # it would fail again at each redelivery, and the registrant would never be answered
+        log.exception("importer_failed", source=source.namespace)
+        culprit = f'The importer "{source.type}" of {installed().packages[endpoint_type]}'
+        raise InvalidInput(f"{culprit} raised {type(error).__name__} on this description.", field="document") from error
 
 
 def source_of(entries: Iterable[CatalogEntry]) -> Import | None:

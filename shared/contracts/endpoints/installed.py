@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, cast, get_args
 from pydantic import Field, GetJsonSchemaHandler, GetPydanticSchema, TypeAdapter, ValidationInfo, create_model
 from pydantic_core import core_schema
 
-from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Importer
+from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Importer, ProviderEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.wire import STORED
 
@@ -67,8 +67,7 @@ class Plugins:
 
     @functools.cached_property
     def endpoints(self) -> TypeAdapter[BaseEndpoint]:
-        models = sorted(self.models.values(), key=lambda model: model.plugin.order)
-        return TypeAdapter(cast(Any, Annotated[functools.reduce(operator.or_, models), Field(discriminator="type")]))
+        return _one_of(sorted(self.models.values(), key=lambda model: model.plugin.order))
 
     @functools.cached_property
     def source_types(self) -> TypeAdapter[str]:
@@ -110,9 +109,13 @@ def _load(entry: EntryPoint, package: str) -> type[BaseEndpoint]:
         return model
     if not model.plugin.connector:
         raise TypeError(f'{entry.value} must declare plugin = Plugin(connector="module:Class")')
-    model.model_json_schema()  # if this fails, so would the schema of every capability
+    _one_of([ProviderEndpoint, model]).json_schema()  # if this fails, so would every capability's validation or schema
     # Stored with each endpoint, so that a process without the plug-in can name the package.
     return create_model(model.__name__, __base__=model, __doc__=model.__doc__, provided_by=(str, package))
+
+
+def _one_of(models: list[type[BaseEndpoint]]) -> TypeAdapter[BaseEndpoint]:
+    return TypeAdapter(cast(Any, Annotated[functools.reduce(operator.or_, models), Field(discriminator="type")]))
 
 
 def _endpoint(value: Any, info: ValidationInfo) -> BaseEndpoint:

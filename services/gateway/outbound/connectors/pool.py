@@ -95,7 +95,8 @@ class Connectors:
             return Failure(Code.DEADLINE, f"{job.name} gave no answer in {job.call.timeout_s:g} s.")
         except httpx.InvalidURL as error:
             answer = Failure.unsent(Code.UNREACHABLE, f"The URL of {job.name} cannot be used: {error}.")
-        except ReachError:
+        except ReachError as error:
+            error.args = (self.secrets.redact_text(str(error)),)
             raise
         except Exception as error:
             return self._crashed(job, error)

@@ -20,6 +20,7 @@ from tests.gateway.outbound.connectors.direct import attempt, connectors_of, job
 RIG = SimpleNamespace(runtime=SimpleNamespace(settings=Settings()))
 SOUND = """
 from typing import Literal
+from pydantic import field_validator
 from agent_reach.plugins import *
 
 class Echo(Connector):
@@ -32,6 +33,9 @@ class Model(BaseEndpoint):
     type: Literal["NAME"]
     word: str = "hello"
     plugin = Plugin(connector=f"{__name__}:Echo", importer=Importer(source_type="NAME", load="absent:load", help=""))
+"""
+TRIMS_EVERY_FIELD = """
+    trim = field_validator("*", mode="before")(lambda text: text.strip())
 """
 
 
@@ -87,8 +91,9 @@ def test_a_misspelt_type_or_field_is_refused_with_the_choices(install):
         (SOUND.replace('Literal["NAME"]', 'Literal["other"]'), 'must declare type: Literal["bad"]'),
         (SOUND.replace('connector=f"{__name__}:Echo", ', ""), "must declare plugin"),
         (SOUND.replace('source_type="NAME"', 'source_type="openapi"'), 'has the source type "openapi"'),
+        (SOUND + TRIMS_EVERY_FIELD, "discriminator"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 async def test_a_broken_plugin_is_named_and_the_others_work(install, code, cause):
     install("bad-one", "bad", code)
@@ -143,3 +148,28 @@ async def test_a_stored_entry_of_a_missing_plugin_is_kept_whole_and_names_its_pa
     assert "needs the package reach-ldap" in refusal(Capability, entry.capability.as_json())
     with pytest.raises(InvalidInput, match='The type "ldap" needs a plug-in'):
         imported_from(entry.imported.source, "")
+
+
+def test_an_importer_that_raises_refuses_the_import_and_names_its_plugin(install):
+    code = SOUND.replace('"absent:load"', 'f"{__name__}:load"') + "def load(source, document):\n    return {}['title']"
+    install("odd-one", "odd", code)
+
+    with pytest.raises(InvalidInput, match='The importer "odd" of odd-one raised KeyError') as refused:
+        imported_from(Import(type="odd", namespace="a", document=""), "")
+    assert refused.value.field == "document"
+
+
+async def test_a_secret_is_redacted_from_an_error_that_describe_raises(install):
+    describe = """
+    async def describe(self, source, job):
+        from agent_reach import InvalidInput
+        raise InvalidInput("The server said: open-sesame is no key.", field="url")
+
+class Model"""
+    install("odd-one", "odd", SOUND.replace("\nclass Model", describe))
+
+    async with connectors_of(RIG) as connectors:
+        connectors.secrets.remember("key", "open-sesame")
+        with pytest.raises(InvalidInput, match=r"said: \[redacted\] is no key") as refused:
+            await connectors.describe(Import(type="odd", namespace="a", document=""), job_for(RIG, capability("odd")))
+    assert refused.value.field == "url"

@@ -92,6 +92,16 @@ async def test_a_probe_calls_no_operation(rig, shop, service):
     assert (await probe(rig, moved)).code == "forbidden"
 
 
+@pytest.mark.parametrize(("status", "passes"), [(403, True), (405, True), (503, False)])
+async def test_a_probe_fails_on_an_outage_and_not_on_a_refusal(rig, shop, tool, status, passes):
+    async def refuse(_request):
+        return web.Response(status=status)
+
+    endpoint = shop["Add"]["endpoint"] | {"url": tool.capability(refuse)["endpoint"]["url"], "auth": None}
+
+    assert (await probe(rig, shop["Add"] | {"endpoint": endpoint}) is None) == passes
+
+
 async def test_an_import_passes_the_egress_guard_and_takes_no_credential_to_another_host(rig, tool, elsewhere):
     async def types(_request):
         return web.Response(text=TYPES)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MOST_DOCUMENTS = 200
 #: SOAP 1.1 sends every fault as 500, and SOAP 1.2 the sender's as 400.
 _FAULT_STATUSES = (400, 500)
-_OUTAGE_STATUSES = (403, 502, 503, 504)
+_OUTAGE_STATUSES = (502, 503, 504)
 _NO_ZEEP = Failure.unsent(Code.UNREACHABLE, NO_ZEEP)
 
 
