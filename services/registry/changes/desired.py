@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_reach.registry.importers.operations import Imported
-from agent_reach.shared.contracts.errors import InvalidInput, ReachError
-from agent_reach.shared.telemetry.logs import log
 from agent_reach.registry.changes import overrides
+from agent_reach.registry.importers.operations import Imported
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
 from agent_reach.shared.contracts.endpoints.installed import installed
+from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.messages import CatalogEntry, Registration, Skipped
 from agent_reach.shared.contracts.sources import Import
+from agent_reach.shared.telemetry.logs import log
 
 
 @dataclass(frozen=True)
