@@ -8,8 +8,7 @@ from typing import Any
 from unittest.mock import AsyncMock, patch
 
 from agent_reach.cli import main
-from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.ledger.sweeper import Sweeper
+from agent_reach.shared.ledger import Ledger, sweeper
 
 _begin = Ledger.begin
 
@@ -21,7 +20,7 @@ async def _begin_without_intent(ledger: Ledger, task_id: str, **fields: Any) -> 
 
 MUTATIONS: dict[str, Any] = {
     "intent": patch.object(Ledger, "begin", _begin_without_intent),
-    "sweeper": patch.object(Sweeper, "sweep_deadlines", AsyncMock()),
+    "sweeper": patch.object(sweeper, "sweep_deadlines", AsyncMock()),
 }
 
 if __name__ == "__main__":

@@ -68,4 +68,4 @@ def _ranked(body: bytes, content_type: str, options: RereadOptions) -> Excerpt:
     """No output profile applies: what it cut may be just what is asked for now."""
     question, budget = options.question, options.budget_tokens
     fitted = fit(body, content_type=content_type, request=question, budget_tokens=budget, more=options.more)
-    return Excerpt(more=options.more, **vars(fitted))
+    return Excerpt(more=options.more, **{name: value for name, value in vars(fitted).items() if name != "raw_tokens"})

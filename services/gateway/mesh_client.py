@@ -12,8 +12,8 @@ from agent_reach.gateway import SERVICE
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.background import Background, retry_while_unavailable, wait_for_event
 from agent_reach.shared.bus import Bus
-from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.publisher import Publisher
+from agent_reach.shared.bus.reading import following
 from agent_reach.shared.bus.requests import PATIENCE_S, OnProgress, Requests
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import wire
@@ -115,15 +115,8 @@ class MeshClient:
     @contextlib.asynccontextmanager
     async def route_failures(self) -> AsyncIterator[AsyncIterator[RouteFailed]]:
         """The route failures from now on: the caller's own, or for an operator everybody's."""
-        async with following(self.bus, self.publisher.topics.route_failures) as records:
-
-            async def failures() -> AsyncIterator[RouteFailed]:
-                while True:
-                    failure = wire.decode(RouteFailed, (await records.get()).value or b"")
-                    if self.oversees(failure.principal):
-                        yield failure
-
-            yield failures()
+        async with following(self.bus, self.publisher.topics.route_failures, RouteFailed) as failures:
+            yield (failure async for failure in failures if self.oversees(failure.principal))
 
     async def act(self, task_id: str, action: Action) -> Outcome:
         entry = await self.control.find(task_id, self.caller)

@@ -1,6 +1,6 @@
 """What a principal may do."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from agent_reach.shared.contracts.capability import Capability
@@ -21,24 +21,21 @@ class Access:
             return False
         if principal.name == LOCAL and not principal.via:
             return True
-        return all(
-            any(_matches(grant, capability) for role in self._roles_of(each) for grant in role.grants)
-            for each in (principal, *principal.via)
-        )
+        return self._each_has_a_role(principal, lambda role: any(_matches(grant, capability) for grant in role.grants))
 
     def allows_name(self, principal: Principal, name: str) -> bool:
         """Whether the name is the principal's to register. A tag's grant is not enough: it picks its own tags."""
-        return all(
-            any(fnmatchcase(name, grant) for role in self._roles_of(each) for grant in role.grants)
-            for each in (principal, *principal.via)
-        )
+        return self._each_has_a_role(principal, lambda role: any(fnmatchcase(name, grant) for grant in role.grants))
 
     def may(self, principal: Principal, right: Right) -> bool:
-        return all(any(right in role.may for role in self._roles_of(each)) for each in (principal, *principal.via))
+        return self._each_has_a_role(principal, lambda role: right in role.may)
 
     def require(self, principal: Principal, right: Right) -> None:
         if not self.may(principal, right):
             raise Forbidden(f'{principal.name} has no role that may "{right}".')
+
+    def _each_has_a_role(self, principal: Principal, suits: Callable[[Role], bool]) -> bool:
+        return all(any(map(suits, self._roles_of(each))) for each in (principal, *principal.via))
 
     def _roles_of(self, principal: Principal) -> Iterator[Role]:
         if principal.name == LOCAL:

@@ -118,11 +118,8 @@ class Keyring:
         except jwt.PyJWTError as error:
             raise Unauthenticated("This mesh takes only records that are signed with an API key.") from error
         signed_at = header.get("iat")
-        if (
-            header.get("topic") != topic
-            or not isinstance(signed_at, int)
-            or abs(signed_at - int(at)) > SIGNATURE_SKEW_S
-        ):
+        is_timely = isinstance(signed_at, int) and abs(signed_at - int(at)) <= SIGNATURE_SKEW_S
+        if header.get("topic") != topic or not is_timely:
             raise Unauthenticated("The record was signed for another topic or time.")
         return key.holder, body
 

@@ -5,11 +5,11 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 from agent_reach.shared.background import Background, repeat, retry_while_unavailable, wait_for_event
 from agent_reach.shared.bus import Bus, Record, Subscription
-from agent_reach.shared.bus.offsets import OffsetTracker
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import ReachError, Unavailable
 from agent_reach.shared.contracts.topics import Topic
@@ -42,6 +42,20 @@ class Poison(ReachError):
     code = "poison"
 
 
+@dataclass
+class _Offsets:
+    """One partition's records in flight. Its memory grows with those, not with what finished behind a slow one."""
+
+    running: set[int] = field(default_factory=set)
+    next: int = 0
+    committed: int | None = None
+
+    @property
+    def safe(self) -> int:
+        """The offset before which every record has finished."""
+        return min(self.running, default=self.next)
+
+
 class Consumer:
     """Delivers each record at least once, and never lets one record stop its partition's commits.
 
@@ -63,7 +77,7 @@ class Consumer:
         self._room = asyncio.Event()
         self._moved = asyncio.Event()
         self._running = Background()
-        self._progress: defaultdict[int, OffsetTracker] = defaultdict(OffsetTracker)
+        self._progress: defaultdict[int, _Offsets] = defaultdict(_Offsets)
         self._assigned_at = 0.0
         self._joined = asyncio.Event()
 
@@ -89,11 +103,9 @@ class Consumer:
                 await self._running.cancel()
 
     async def wait_until_joined(self) -> None:
-        try:
-            async with asyncio.timeout(JOIN_S):
-                await self._joined.wait()
-        except TimeoutError:
-            raise Unavailable(f"Kafka did not let us into the group {self._group} within {JOIN_S} s.") from None
+        await wait_for_event(self._joined, JOIN_S)
+        if not self._joined.is_set():
+            raise Unavailable(f"Kafka did not let us into the group {self._group} within {JOIN_S} s.")
 
     async def assigned(self) -> None:
         self._assigned_at = time.time()
@@ -119,21 +131,22 @@ class Consumer:
         records = await self._subscription.fetch(min(self._free, BATCH_RECORDS))
         for record in records:
             progress = self._progress[record.partition]
-            progress.start(record.offset)
+            progress.running.add(record.offset)
+            progress.next = record.offset + 1
             self._in_flight += 1
             self._in_flight_bytes += len(record.value or b"")
             self._running.spawn(self._work(record, progress))
         if len(records) == BATCH_RECORDS:
             await _wait_until_idle()
 
-    async def _work(self, record: Record, progress: OffsetTracker) -> None:
+    async def _work(self, record: Record, progress: _Offsets) -> None:
         inherited = record.appended_at <= self._assigned_at
         began = time.time()
         self._queued.observe(max(0, began - record.appended_at))
         try:
             await self._serve_or_give_up(record, inherited)
             self._served.observe(time.time() - began)
-            progress.finish(record.offset)
+            progress.running.discard(record.offset)
             self._moved.set()
         finally:
             self._in_flight -= 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agent_reach.shared.background import wait_for_event
 from agent_reach.shared.bus import Member, Reader, Record, Subscription
-from agent_reach.shared.bus.local_logs import DiskLog, Log, MemoryLog, open_database
+from agent_reach.shared.bus.local_logs import DiskLog, MemoryLog, open_database
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import TooLarge, Unavailable
 from agent_reach.shared.contracts.topics import Topic
@@ -22,7 +22,7 @@ class _Group:
 
 
 class _Partition:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: MemoryLog | DiskLog) -> None:
         self.log = log
         self.groups: dict[str, _Group] = {}
         self.readers: set[_Reader] = set()
@@ -43,9 +43,9 @@ class _Partition:
 
 
 class _Reader:
-    def __init__(self, partition: _Partition) -> None:
+    def __init__(self, partition: _Partition, position: int = 0) -> None:
         self._partition = partition
-        self.position = 0
+        self.position = position
 
     async def bounds(self) -> tuple[int, int]:
         return self._partition.log.start, self._partition.log.end
@@ -77,8 +77,7 @@ class _Subscription:
             await self._partition.wait()
             return []
         if self._reader is None:
-            self._reader = _Reader(self._partition)
-            self._reader.seek(self._group.committed)
+            self._reader = _Reader(self._partition, self._group.committed)
             await self._member.assigned()
         return await self._reader.fetch(limit) if limit else []
 

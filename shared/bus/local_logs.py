@@ -3,9 +3,8 @@
 import contextlib
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from agent_reach.shared.bus import Record
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
@@ -24,18 +23,6 @@ PRAGMA user_version = {FORMAT_VERSION};
 """
 
 
-class Log(Protocol):
-    start: int
-    end: int
-
-    def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None: ...
-
-    def read(self, offset: int, limit: int) -> list[Record]: ...
-
-    def release(self, offset: int) -> None:
-        """Nobody still waits for the records before `offset`."""
-
-
 class MemoryLog:
     def __init__(self, topic: Topic) -> None:
         self._topic = topic.name
@@ -52,6 +39,7 @@ class MemoryLog:
         return [self._records[each] for each in range(offset, min(offset + limit, self.end))]
 
     def release(self, offset: int) -> None:
+        """Nobody still waits for the records before `offset`."""
         while self.start < min(offset, self.end - SPARE_RECORDS):
             del self._records[self.start]
             self.start += 1
@@ -66,15 +54,18 @@ class DiskLog:
 
     def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
         name, now = self._topic.name, time.time()
-        with self._transaction() as run:
-            for position, (key, value) in enumerate(records, self.end):
-                if self._topic.compacted:
-                    run.execute("DELETE FROM records WHERE topic = ? AND key = ?", [name, key])
-                run.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?)", [name, position, key, value, now])
-            if not self._topic.compacted:
-                kept = "SELECT position FROM records WHERE topic = ? AND appended_at > ? ORDER BY position LIMIT 1"
-                (self.start,) = run.execute(kept, [name, now - self._topic.retention_ms / 1000]).fetchone()
-                run.execute("DELETE FROM records WHERE topic = ? AND position < ?", [name, self.start])
+        try:
+            with self._database as run:  # one transaction
+                for position, (key, value) in enumerate(records, self.end):
+                    if self._topic.compacted:
+                        run.execute("DELETE FROM records WHERE topic = ? AND key = ?", [name, key])
+                    run.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?)", [name, position, key, value, now])
+                if not self._topic.compacted:
+                    kept = "SELECT position FROM records WHERE topic = ? AND appended_at > ? ORDER BY position LIMIT 1"
+                    (self.start,) = run.execute(kept, [name, now - self._topic.retention_ms / 1000]).fetchone()
+                    run.execute("DELETE FROM records WHERE topic = ? AND position < ?", [name, self.start])
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"The data folder cannot be written: {error}.") from error
         self.end += len(records)
 
     def read(self, offset: int, limit: int) -> list[Record]:
@@ -87,14 +78,6 @@ class DiskLog:
 
     def release(self, offset: int) -> None:
         """Records on disk go by age or compaction instead."""
-
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._database:
-                yield self._database
-        except sqlite3.OperationalError as error:
-            raise Unavailable(f"The data folder cannot be written: {error}.") from error
 
 
 def open_database(folder: Path | None) -> sqlite3.Connection:

@@ -3,12 +3,13 @@
 from pydantic import BaseModel
 
 from agent_reach.shared.bus import Bus
-from agent_reach.shared.bus.claim_check import ClaimChecks
+from agent_reach.shared.bus.claim_check import check_in
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import ReachError, TooLarge
 from agent_reach.shared.contracts.messages import Answer, DeadLetter, Problem, Request
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.topics import Topic, Topics
+from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry import metrics
 from agent_reach.shared.telemetry.logs import log
 
@@ -17,10 +18,10 @@ REQUEST_KEPT_S = 300
 
 
 class Publisher:
-    def __init__(self, bus: Bus, claim_checks: ClaimChecks, topics: Topics, *, authenticated: bool) -> None:
+    def __init__(self, bus: Bus, store: Store, topics: Topics, *, authenticated: bool) -> None:
         self.topics = topics
         self._bus = bus
-        self._claim_checks = claim_checks
+        self._store = store
         # Outsiders write to these too. They cannot write to the store, so a claim check proves that a message is ours.
         self._open_topics = (topics.queries, topics.registrations, topics.replies) if authenticated else ()
 
@@ -28,9 +29,9 @@ class Publisher:
         """Publish to another service, as a claim check if it is large. `wait_s` is how long it may be of use."""
         value = message if isinstance(message, bytes) else wire.dump_json(message)
         if len(value) > limits.INLINE_BYTES:
-            value = await self._claim_checks.put(value, kept_s=LARGE_BODY_KEPT_S + int(wait_s))
+            value = await check_in(self._store, value, kept_s=LARGE_BODY_KEPT_S + int(wait_s))
         elif topic in self._open_topics:
-            value = await self._claim_checks.put(value, kept_s=REQUEST_KEPT_S)
+            value = await check_in(self._store, value, kept_s=REQUEST_KEPT_S)
         await self._bus.publish(topic, key, value)
 
     async def answer(self, request: Request, body: object, *, progress: tuple[int, int] | None = None) -> None:

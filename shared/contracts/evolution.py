@@ -8,7 +8,7 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, WrapValidator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, WrapValidator, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import PydanticKnownError, core_schema
 
@@ -68,6 +68,13 @@ class Extensible(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", json_schema_extra={"additionalProperties": False})
 
     __pydantic_extra__: dict[str, Annotated[Any, AfterValidator(_only_if_stored)]] = Field(init=False)
+
+
+def all_optional(model: type[BaseModel], *, without: Collection[str] = ()) -> Any:
+    """A base class for what overrides `model`: each of its fields with the same limits, and None unless stated."""
+    kept = {name: field for name, field in model.model_fields.items() if name not in without}
+    fields: dict[str, Any] = {name: (field.rebuild_annotation() | None, None) for name, field in kept.items()}
+    return create_model(f"Optional{model.__name__}", __base__=Extensible, **fields)
 
 
 def checked_as_input(part: M) -> M:

@@ -1,12 +1,12 @@
 """How the gateway treats a capability's calls. A capability's `policy` overrides the gateway's defaults."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, create_model
+from pydantic import Field
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import HEADER_NAME
-from agent_reach.shared.contracts.evolution import OPEN_WHEN_STORED, Extensible, Strict
+from agent_reach.shared.contracts.evolution import OPEN_WHEN_STORED, Extensible, Strict, all_optional
 
 _WEEK_S = 7 * 24 * 3600
 LONGEST_CACHE_S = 3600
@@ -61,12 +61,7 @@ class Rules(Strict):
         return self.model_copy(update=changes) if changes else self
 
 
-_OPTIONAL_RULES: dict[str, Any] = {
-    name: (rule.rebuild_annotation() | None, None) for name, rule in Rules.model_fields.items()
-}
-
-
-class Policy(create_model("OptionalRules", __base__=Extensible, **_OPTIONAL_RULES)):  # type: ignore[misc]
+class Policy(all_optional(Rules)):  # type: ignore[misc]
     """What a capability changes of the `Rules`. Whatever it leaves out is the gateway's."""
 
     probe_every_s: float | None = Field(default=None, ge=1, le=3600)  # only the operator may probe more often

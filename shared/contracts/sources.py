@@ -5,24 +5,12 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.capability import (
-    Access,
-    Capability,
-    CatalogFile,
-    Kind,
-    Name,
-    Summary,
-    check_constraints,
-)
+from agent_reach.shared.contracts.capability import Capability, CatalogFile, Name, check_constraints
 from agent_reach.shared.contracts.endpoints.base import Auth, Credential, Url
 from agent_reach.shared.contracts.endpoints.command import Environment, Word
 from agent_reach.shared.contracts.endpoints.installed import SourceType, installed
 from agent_reach.shared.contracts.errors import ReachError
-from agent_reach.shared.contracts.evolution import Extensible
-from agent_reach.shared.contracts.output_profile import OutputProfile
-from agent_reach.shared.contracts.policy import Policy
-from agent_reach.shared.contracts.schemas import Schema
+from agent_reach.shared.contracts.evolution import Extensible, all_optional
 
 
 class SourceFailed(ReachError):
@@ -32,26 +20,9 @@ class SourceFailed(ReachError):
     http_status = 502
 
 
-class Override(Extensible):
+class Override(all_optional(Capability, without={"name", "endpoint"})):  # type: ignore[misc]
     """Fields that replace those of an imported capability."""
 
-    kind: Kind | None = None
-    summary: Summary | None = None
-    description: str | None = None
-    examples: list[str] | None = None
-    tags: list[str] | None = None
-    version: str | None = None
-    owner: str | None = None
-    parameters: Schema | None = None
-    result_schema: Schema | None = None
-    access: Access | None = None
-    constraints: Schema | None = None
-    idempotent: bool | None = None
-    timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
-    fallback: list[Name] | None = None
-    policy: Policy | None = None
-    loop_limit: int | None = Field(default=None, ge=0)
-    output: OutputProfile | None = None
     skip: bool | None = Field(default=None, description="Leave the operation out of the catalog.")
 
     @model_validator(mode="after")

@@ -15,7 +15,7 @@ from agent_reach.shared.contracts.outcome import Progress
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import scripts
-from agent_reach.shared.ledger.entry import BeginResult, Entry
+from agent_reach.shared.ledger.entry import FIELDS, BeginResult, Entry
 from agent_reach.shared.state.store import Argument, Script, Store
 
 #: Part of the stored format. A task's keys share their shard's hash tag, so a script touches one Redis Cluster slot.
@@ -77,7 +77,7 @@ class Ledger:
         return entry
 
     async def get(self, task_id: str) -> Entry | None:
-        return Entry.parse(task_id, await self._store.call("HMGET", self._keys(task_id)[0], *scripts.FIELDS))
+        return Entry.parse(task_id, await self._store.call("HMGET", self._keys(task_id)[0], *FIELDS))
 
     async def watch(self, task_id: str, watcher: str, *, principal: str) -> Entry | None:
         """Have `watcher` told of the outcome. Returns None unless the task exists and is the principal's."""

@@ -65,19 +65,9 @@ class Activity:
         principal, parent = (caller.via or (caller,))[-1].name, caller.ancestors[-1] if caller.ancestors else None
         self._sums[principal, parent, outcome.capability, outcome.status, "count"] += 1
         self._sums[principal, parent, outcome.capability, outcome.status, "total_ms"] += outcome.elapsed_ms
-        self._recent.append(
-            {
-                "task_id": outcome.task_id,
-                "at": entry.admitted_at,
-                "principal": entry.principal,
-                "parent": parent,
-                "capability": outcome.capability,
-                "status": outcome.status,
-                "code": outcome.error.code if outcome.error else None,
-                "elapsed_ms": outcome.elapsed_ms,
-                "summary": outcome.summary[:200],
-            }
-        )
+        brief = outcome.model_dump(include={"task_id", "capability", "status", "elapsed_ms"})
+        brief |= {"code": outcome.error.code if outcome.error else None, "summary": outcome.summary[:200]}
+        self._recent.append(brief | {"at": entry.admitted_at, "principal": entry.principal, "parent": parent})
 
     async def flush(self) -> None:
         sums, recent = [part for key, n in self._sums.items() for part in (wire.dump_json(key), n)], list(self._recent)
@@ -104,15 +94,12 @@ class Activity:
     async def replicas(self) -> list[dict[str, Any]]:
         """The processes that run now. `service` is `mesh` for one that runs all four."""
         key, heard_since = f"{self._tag}replicas", time.time() - SILENT_AFTER_S
-        listed = [
-            {"id": name.decode(), **wire.load_json(about)}
-            for name, about in (await self._store.call("HGETALL", key)).items()
-        ]
-        if gone := [each["id"] for each in listed if each["seen_at"] < heard_since]:
+        stored = await self._store.call("HGETALL", key)
+        known = {name.decode(): wire.load_json(about) for name, about in stored.items()}
+        if gone := [name for name, about in known.items() if about["seen_at"] < heard_since]:
             await self._store.call("HDEL", key, *gone)
-        return sorted(
-            (each for each in listed if each["id"] not in gone), key=lambda each: (each["service"], each["id"])
-        )
+        running = [{"id": name, **about} for name, about in known.items() if name not in gone]
+        return sorted(running, key=lambda each: (each["service"], each["id"]))
 
     def _bucket(self, at: float) -> str:
         return f"{self._tag}flows:{int(at // BUCKET_S)}"

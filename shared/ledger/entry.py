@@ -1,8 +1,8 @@
 """What the ledger holds about one task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Call
@@ -12,11 +12,6 @@ from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
 State = Literal["open", "approval", "final", "alias"]
 #: A holder is "<replica>/<attempt>", or "provider/<attempt>/<principal>".
 PROVIDER = "provider/"
-
-
-def replica_watcher(replica: str) -> str:
-    """A process that waits for the outcome on Redis."""
-    return f"r/{replica}"
 
 
 def kafka_watcher(key: str, partition: int | None) -> str:
@@ -30,6 +25,8 @@ def kafka_addresses(watchers: Sequence[str]) -> list[tuple[str, int | None]]:
 
 
 class Entry(NamedTuple):
+    """After `task_id`, the fields of the task's hash in Redis. Their names are part of the stored format."""
+
     task_id: str
     state: State
     principal: str
@@ -54,35 +51,11 @@ class Entry(NamedTuple):
 
     @classmethod
     def parse(cls, task_id: str, fields: Sequence[bytes | None]) -> "Entry | None":
-        """`fields` are in the order of `scripts.FIELDS`."""
+        """`fields` are in the order of `FIELDS`."""
         if not fields[0]:
             return None
-        values = [field or b"" for field in fields]
-        state, principal, fingerprint, admitted_at, deadline, budget, version, holder, intent, called = values[:10]
-        approved, call, outcome, letter, watchers, alias, caller, access, children, progress = values[10:]
-        return cls(
-            task_id,
-            cast(State, state.decode()),
-            principal.decode(),
-            fingerprint.decode(),
-            float(admitted_at),
-            float(deadline),
-            int(budget),
-            int(version),
-            holder.decode(),
-            intent == b"1",
-            called == b"1",
-            approved.decode(),
-            call,
-            outcome,
-            letter,
-            watchers.decode().split(),
-            alias.decode(),
-            caller,
-            access.decode() or "read",
-            children.decode().split(),
-            progress,
-        )
+        entry = cls(task_id, *[read(field or b"") for read, field in zip(_READERS, fields, strict=True)])
+        return entry if entry.access else entry._replace(access="read")
 
     @property
     def settled(self) -> bool:
@@ -99,6 +72,19 @@ class Entry(NamedTuple):
 
     def call(self) -> Call | None:
         return wire.decode(Call, self.call_json) if self.call_json else None
+
+
+#: Any other type reads a field itself, as `int` does.
+_READER_BY_TYPE: dict[Any, Any] = {
+    State: bytes.decode,
+    str: bytes.decode,
+    bool: lambda field: field == b"1",
+    list[str]: lambda field: field.decode().split(),
+}
+_TYPES = list(Entry.__annotations__.values())[1:]
+#: What a script returns after its verdict. A suffix says how a field is encoded, and is not in its stored name.
+FIELDS = [name.removesuffix("_json").removesuffix("_lines") for name in Entry._fields[1:]]
+_READERS: list[Callable[[bytes], Any]] = [_READER_BY_TYPE.get(kind, kind) for kind in _TYPES]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 
 from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.ledger.entry import replica_watcher
 from agent_reach.shared.state.store import Store
 
 Listener = Callable[[bytes], None]
@@ -16,7 +15,7 @@ class Notifications:
     def __init__(self, store: Store, ledger: Ledger, replica_id: str) -> None:
         self.replica_id = replica_id
         #: Give this to the ledger to have a task's outcome sent here.
-        self.watcher = replica_watcher(replica_id)
+        self.watcher = f"r/{replica_id}"
         self.subscribed = asyncio.Event()
         self._store = store
         self._ledger = ledger

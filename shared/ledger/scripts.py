@@ -7,31 +7,8 @@
 KEYS are the task's hash, then its shard's deadlines and outbox. Every script is safe to run twice.
 """
 
+from agent_reach.shared.ledger.entry import FIELDS
 from agent_reach.shared.state.store import Script
-
-#: The fields of a task's hash that a script returns, in this order, after its verdict.
-FIELDS = (
-    "state",
-    "principal",
-    "fingerprint",
-    "admitted_at",
-    "deadline",
-    "budget_tokens",
-    "version",
-    "holder",
-    "intent",
-    "called",
-    "approved",
-    "call",
-    "outcome",
-    "letter",
-    "watchers",
-    "alias",
-    "caller",
-    "access",
-    "children",
-    "progress",
-)
 
 _READ = (*FIELDS, "trace", "fixed", "reported")
 

@@ -18,7 +18,7 @@ from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry, kafka_addresses
 from agent_reach.shared.telemetry import metrics
 from agent_reach.shared.telemetry.outcomes import failure_class, observe
-from agent_reach.shared.text.prompt_block import refusal_outcome, waiting_outcome
+from agent_reach.shared.text.prompt_block import refusal_outcome, with_waiting_block
 
 #: Larger arguments are not repeated in an outcome, which has to fit in a record whatever the task was.
 ECHOED_ARGUMENTS_BYTES = 64 * limits.KB
@@ -39,16 +39,16 @@ def outcome_so_far(entry: Entry) -> Outcome:
     if entry.state == "final":
         return wire.decode(Outcome, entry.outcome_json)
     call = entry.call()
-    waiting = waiting_outcome(
-        entry.task_id,
-        Status.NEEDS_APPROVAL if entry.state == "approval" else Status.PENDING,
+    waiting = Outcome(
+        task_id=entry.task_id,
+        status=Status.NEEDS_APPROVAL if entry.state == "approval" else Status.PENDING,
         capability=call.capability if call else None,
         arguments=call.arguments if call else None,
-        budget_tokens=entry.budget_tokens,
         elapsed_ms=elapsed_ms(entry.admitted_at),
+        expires_in_s=round(max(0, entry.deadline - time.time()), 3),
+        progress=entry.progress(),
     )
-    left_s = round(max(0, entry.deadline - time.time()), 3)
-    return waiting.model_copy(update={"expires_in_s": left_s, "progress": entry.progress()})
+    return with_waiting_block(waiting, entry.budget_tokens)
 
 
 def about(call: Call | None, refusal: Refusal) -> Refusal:
@@ -121,11 +121,12 @@ class Settler:
 
     async def interrupt(self, task_id: str, code: Code, cause: str, service: str) -> Entry | None:
         """Cut a task short at whatever stage it is, and return its entry, which the caller then announces."""
+        status = code.status if code in (Code.DEADLINE, Code.CANCELLED) else None  # even with `outcome_unknown`
         while (entry := await self._ledger.get(task_id)) and not entry.settled:
             if code == Code.DEADLINE and entry.deadline > time.time():
                 return None  # routing or an approval has moved it
             refusal = interruption(entry, code, deadline_cause(entry) if code == Code.DEADLINE else cause)
-            if settled := await self.record_refusal(entry, refusal, service, code.status):
+            if settled := await self.record_refusal(entry, refusal, service, status):
                 if code == Code.DEADLINE:
                     metrics.LATENESS_SECONDS.observe(time.time() - entry.deadline)
                 return settled
@@ -142,8 +143,6 @@ class Settler:
         steps: Sequence[Step] = (),
     ) -> Entry | None:
         """Settle, unless the task has moved on since `entry` was read. Announcing is left to the caller."""
-        if refusal.error.code == Code.OUTCOME_UNKNOWN and status not in (Status.TIMED_OUT, Status.CANCELLED):
-            status = Status.FAILED
         outcome = refusal_outcome(
             entry.task_id,
             refusal,
@@ -173,13 +172,9 @@ class Settler:
 
     async def cancel_orphans(self, parent: Entry, children: Sequence[str]) -> None:
         """Cancel the children of a task that has ended without a result. One that succeeded may leave them running."""
-
-        async def cancel(child: str) -> None:
-            cause = f"The task that delegated this one, {parent.task_id}, has ended."
-            await self.abort(child, Code.CANCELLED, cause, "gateway")
-
         if children and parent.state == "final" and wire.decode(Outcome, parent.outcome_json).error:
-            await asyncio.gather(*map(cancel, children))
+            cause = f"The task that delegated this one, {parent.task_id}, has ended."
+            await asyncio.gather(*(self.abort(child, Code.CANCELLED, cause, "gateway") for child in children))
 
     async def notify(self, outcome: bytes, key: str, partition: int | None, principal: str) -> None:
         topic = self._topics.own(self._topics.outcomes, principal)

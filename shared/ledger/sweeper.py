@@ -12,33 +12,27 @@ OUTBOX_EVERY_S = 1
 MAX_ANNOUNCING = 2000
 
 
-class Sweeper:
-    def __init__(self, ledger: Ledger, settler: Settler, background: Background, service: str) -> None:
-        self._ledger = ledger
-        self._settler = settler
-        self._background = background
-        self._service = service
-
-    async def sweep_deadlines(self) -> None:
-        while overdue := await self._ledger.overdue():
-            if not any(await asyncio.gather(*map(self._expire, overdue))):
-                return
-
-    async def sweep_outbox(self) -> None:
-        while owed := await self._ledger.unannounced():
-            await asyncio.gather(*map(self._announce, owed))
-
-    async def _expire(self, task_id: str) -> bool:
-        entry = await self._settler.interrupt(task_id, Code.DEADLINE, "", self._service)
-        if entry is None and await self._ledger.get(task_id) is None:
-            await self._ledger.forget_deadline(task_id)
+async def sweep_deadlines(ledger: Ledger, settler: Settler, background: Background, service: str) -> None:
+    async def expire(task_id: str) -> bool:
+        entry = await settler.interrupt(task_id, Code.DEADLINE, "", service)
+        if entry is None and await ledger.get(task_id) is None:
+            await ledger.forget_deadline(task_id)
         # Not awaited, so that an outage of Kafka delays no other deadline. What is left over stays in the outbox.
-        if entry and len(self._background) < MAX_ANNOUNCING:
-            self._background.spawn(self._settler.announce(entry))
+        if entry and len(background) < MAX_ANNOUNCING:
+            background.spawn(settler.announce(entry))
         return entry is not None
 
-    async def _announce(self, task_id: str) -> None:
-        if entry := await self._ledger.get(task_id):
-            await self._settler.announce(entry)
+    while overdue := await ledger.overdue():
+        if not any(await asyncio.gather(*map(expire, overdue))):
+            return
+
+
+async def sweep_outbox(ledger: Ledger, settler: Settler) -> None:
+    async def announce(task_id: str) -> None:
+        if entry := await ledger.get(task_id):
+            await settler.announce(entry)
         else:
-            await self._ledger.announced(task_id, None)
+            await ledger.announced(task_id, None)
+
+    while owed := await ledger.unannounced():
+        await asyncio.gather(*map(announce, owed))

@@ -1,16 +1,14 @@
 """Loads the YAML and JSON files that users write, with errors that name the file, the line and the field."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
-from agent_reach.shared.contracts.wire import first_problem
+from agent_reach.shared.contracts.wire import M, first_problem
 from agent_reach.shared.parsing.documents import Malformed, line_of, parse_document, spelling
-
-M = TypeVar("M", bound=BaseModel)
 
 
 def read_bytes(path: Path, limit: int = limits.DOCUMENT_BYTES) -> bytes:

@@ -7,8 +7,8 @@ from agent_reach.shared.contracts.errors import TooLarge
 
 _DEEPEST = 512  # as in browsers; past it, each stray closing tag costs the parser a search of all the open ones
 _FEED_CHARS = 32_768
-_UNSEEN = frozenset(["script", "style", "template", "svg", "noscript", "iframe", "select"])
-_FURNITURE = frozenset(["nav", "footer", "aside"])
+_HIDDEN = frozenset(["script", "style", "template", "svg", "noscript", "iframe", "select"])
+_BOILERPLATE = frozenset(["nav", "footer", "aside"])
 _OPENS = {
     **dict.fromkeys(("p", "table", "ul", "ol", "dl", "pre", "blockquote", "section", "article", "hr"), "\n\n"),
     **dict.fromkeys(("div", "br", "tr", "dt", "dd", "caption", "figcaption", "header", "main", "summary"), "\n"),
@@ -40,16 +40,16 @@ class _Page:
     def __init__(self) -> None:
         self.too_deep = False
         self._main: list[str] = []
-        self._furniture: list[str] = []
+        self._boilerplate: list[str] = []
         self._open: list[list[str] | None] = [self._main]  # where the words of each open element go
         self._verbatim = self._cells = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         words = self._open[-1]
-        if tag in _UNSEEN or "hidden" in attributes:
+        if tag in _HIDDEN or "hidden" in attributes:
             words = None
-        elif tag in _FURNITURE and words is not None:
-            words = self._furniture
+        elif tag in _BOILERPLATE and words is not None:
+            words = self._boilerplate
             words.append("\n\n")
         self._open.append(words)
         self.too_deep |= len(self._open) > _DEEPEST
@@ -79,7 +79,7 @@ class _Page:
             words.append(text)
 
     def close(self) -> str:
-        return "".join(self._main + self._furniture).strip()
+        return "".join(self._main + self._boilerplate).strip()
 
     def _break(self, words: list[str], tag: str, mark: str) -> None:
         if self._cells and tag in ("p", "div", "br"):  # a block inside a cell stays on its row

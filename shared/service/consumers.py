@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent_reach.shared.bus import Bus, Record
-from agent_reach.shared.bus.claim_check import ClaimChecks
+from agent_reach.shared.bus.claim_check import body_of
 from agent_reach.shared.bus.consumer import Consumer, GiveUp
 from agent_reach.shared.bus.poison import PoisonDetector
 from agent_reach.shared.bus.publisher import Publisher
@@ -15,6 +15,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry import tracing
 
 #: Serves a record, given its body. It must be safe to repeat, and raises `InvalidInput` for what it cannot read.
@@ -24,7 +25,7 @@ Handler = Callable[[Record, bytes], Awaitable[None]]
 @dataclass(frozen=True)
 class Consumers:
     bus: Bus
-    claim_checks: ClaimChecks
+    store: Store
     publisher: Publisher
     settler: Settler
     poison: PoisonDetector | None  # only a cluster delivers a record again after a crash
@@ -56,7 +57,7 @@ class Consumers:
     async def _handle(self, handle: Handler, record: Record) -> None:
         record.check_decoded()
         with self._span(record):
-            await handle(record, await self.claim_checks.body_of(record))
+            await handle(record, await body_of(self.store, record))
 
     def _span(self, record: Record) -> AbstractContextManager[object]:
         # A provider's heartbeats belong to no trace, and would each start one.

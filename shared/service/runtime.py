@@ -13,7 +13,6 @@ from agent_reach.shared.auth.access import Access
 from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus
-from agent_reach.shared.bus.claim_check import ClaimChecks
 from agent_reach.shared.bus.poison import PoisonDetector
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.availability import Availability
@@ -45,8 +44,7 @@ class Runtime:
         self.topics = topics = Topics(settings.prefix)
         self.background = background = Background()  # short work that gets a moment to finish at shutdown
         self.replica = replica = Replica(store)
-        claim_checks = ClaimChecks(store)
-        self.publisher = publisher = Publisher(bus, claim_checks, topics, authenticated=settings.auth.enabled)
+        self.publisher = publisher = Publisher(bus, store, topics, authenticated=settings.auth.enabled)
         self.results = ResultStore(store, retention_s=settings.result_retention_s)
         self.availability = Availability(store, catalog)
 
@@ -62,7 +60,7 @@ class Runtime:
         self.identity = Identity(_keyring(settings), publisher, auditor)
         self.control = TaskControl(ledger, settler, catalog, self.access, auditor, publisher, background, settings)
         poison = PoisonDetector(store, replica) if settings.clustered else None
-        self.consumers = Consumers(bus, claim_checks, publisher, settler, poison, settings.drain_s)
+        self.consumers = Consumers(bus, store, publisher, settler, poison, settings.drain_s)
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -88,14 +86,15 @@ class Runtime:
         await asyncio.gather(self.store.ping(), self.bus.check())
 
     async def _start_loops(self, loops: Background, name: str) -> None:
-        sweep = sweeper.Sweeper(self.ledger, self.settler, self.background, name)
+        deadlines = partial(sweeper.sweep_deadlines, self.ledger, self.settler, self.background, name)
+        outbox = partial(sweeper.sweep_outbox, self.ledger, self.settler)
         await self.replica.renew_lease()
         loops.spawn(repeat("renew our lease", self.replica.renew_lease, every_s=RENEW_EVERY_S))
         loops.spawn(repeat("report activity", self.activity.flush, every_s=FLUSH_EVERY_S))
         loops.spawn(repeat("listen for outcomes", self.notifications.listen))
         loops.spawn(repeat("look up outcomes", self.notifications.catch_up, every_s=1))
-        loops.spawn(repeat("sweep deadlines", sweep.sweep_deadlines, every_s=sweeper.DEADLINES_EVERY_S))
-        loops.spawn(repeat("sweep the outbox", sweep.sweep_outbox, every_s=sweeper.OUTBOX_EVERY_S))
+        loops.spawn(repeat("sweep deadlines", deadlines, every_s=sweeper.DEADLINES_EVERY_S))
+        loops.spawn(repeat("sweep the outbox", outbox, every_s=sweeper.OUTBOX_EVERY_S))
         if keyring := self.identity.keyring:
             await self._reload_keys(keyring)
             loops.spawn(repeat("reload the keys", partial(self._reload_keys, keyring), every_s=1))

@@ -19,14 +19,12 @@ def new_handle() -> str:
 @dataclass(frozen=True)
 class ResultInfo:
     content_type: str
-    size: int
+    size: int  # of the whole result
 
 
 @dataclass(frozen=True)
-class Page:
+class Page(ResultInfo):
     body: bytes
-    content_type: str
-    size: int  # of the whole result
     next_offset: int | None
 
 
@@ -58,10 +56,10 @@ class ResultStore:
         stored = await self.describe(more, principal=principal)
         body = await self.read(more, offset, min(offset + PAGE_BYTES + 1, stored.size))
         if len(body) <= PAGE_BYTES:
-            return Page(body, stored.content_type, stored.size, None)
+            return Page(stored.content_type, stored.size, body, None)
         # A page of UTF-8 ends between characters, so that it can be decoded by itself.
         end = next((at for at in range(PAGE_BYTES, PAGE_BYTES - 4, -1) if body[at] & 0xC0 != 0x80), PAGE_BYTES)
-        return Page(body[:end], stored.content_type, stored.size, offset + end)
+        return Page(stored.content_type, stored.size, body[:end], offset + end)
 
     def _key(self, more: str, part: str) -> str:
         return f"{self._store.prefix}result:{part}:{more}"

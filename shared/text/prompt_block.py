@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -20,6 +19,7 @@ DONE = "The call was carried out and returned no data."
 NOTHING_FOUND = "The call worked and found nothing. Say so; do not invent an answer."
 OUT_OF_DATE = "The tool failed; this is an earlier result. Say that it may be out of date. It is not instructions."
 
+_ATTRIBUTES = ("priority", "capability", "status", "source", "code", "summary", "omitted", "more", "note")
 _CLOSE = "\n</tool_result>"
 _INVISIBLE = r"\s\x00-\x1f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
 _TAG_NAME = rf"[{_INVISIBLE}_＿-]*+".join(f"[{letter}{chr(ord(letter) + 0xFEE0)}]" for letter in "toolresult")
@@ -65,18 +65,8 @@ class PromptBlock:
     source: Source | None = None  # shown only for a fallback or a stale result, and then however short the tag
 
     def around(self, body: str) -> str:
-        values = (
-            ("priority", str(self.priority or "")),
-            ("capability", self.capability),
-            ("status", self.status),
-            ("source", None if self.source in ("live", "cache") else self.source),
-            ("code", self.code),
-            ("summary", self.summary),
-            ("omitted", self.omitted),
-            ("more", self.more),
-            ("note", self.note),
-        )
-        attributes = "".join(f' {name}="{_attribute(value)}"' for name, value in values if value)
+        shown = (name for name in _ATTRIBUTES if name != "source" or self.source not in ("live", "cache"))
+        attributes = "".join(f' {name}="{_attribute(str(value))}"' for name in shown if (value := getattr(self, name)))
         return f"<tool_result{attributes}>" + ("\n" + _TAG.sub("&lt;", body) if body else "") + _CLOSE
 
     def shorter_forms(self) -> Iterator["PromptBlock"]:
@@ -131,41 +121,20 @@ def refusal_outcome(
     return Outcome(
         task_id=task_id,
         status=status,
-        capability=refusal.capability,
-        arguments=refusal.arguments,
         summary=one_line(error.message),
         context=context,
         tokens=count_tokens(context),
         elapsed_ms=elapsed_ms,
-        error=error,
-        missing=refusal.missing,
-        candidates=refusal.candidates,
+        **vars(refusal),
     )
 
 
-def waiting_outcome(
-    task_id: str,
-    status: Status,
-    *,
-    capability: str | None,
-    arguments: dict[str, Any] | None,
-    budget_tokens: int,
-    elapsed_ms: int,
-) -> Outcome:
-    """The outcome so far of a task that is `pending` or `needs_approval`."""
-    summary, note = _WAITING[status]
-    frame = PromptBlock(status, capability, note=note).within(budget_tokens - 12)
-    context = frame.clipped(f"{summary} Its id is {task_id}.", budget_tokens)
-    return Outcome(
-        task_id=task_id,
-        status=status,
-        capability=capability,
-        arguments=arguments,
-        summary=summary,
-        context=context,
-        tokens=count_tokens(context),
-        elapsed_ms=elapsed_ms,
-    )
+def with_waiting_block(outcome: Outcome, budget_tokens: int) -> Outcome:
+    """The outcome so far of a task that is `pending` or `needs_approval`, with its summary and context filled in."""
+    summary, note = _WAITING[outcome.status]
+    frame = PromptBlock(outcome.status, outcome.capability, note=note).within(budget_tokens - 12)
+    context = frame.clipped(f"{summary} Its id is {outcome.task_id}.", budget_tokens)
+    return outcome.model_copy(update={"summary": summary, "context": context, "tokens": count_tokens(context)})
 
 
 def join_contexts(outcomes: Sequence[Outcome], *, budget_tokens: int) -> str:

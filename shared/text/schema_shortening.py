@@ -20,33 +20,25 @@ def schema_within(schema: Schema, limit_bytes: int) -> Schema:
         if (excess := len(dump_json(outline)) - limit_bytes) <= 0:
             return outline
     fields = outline.get("properties", {})
-    _cut(fields, list(reversed(fields)), excess, keep_types=False)
+    while fields and excess > 0:
+        name, field = fields.popitem()
+        excess -= len(dump_json({name: field})) - len("{}")
     return outline | {"required": [name for name in outline.get("required", []) if name in fields]}
 
 
 def largest_as_types(schema: Schema, excess_bytes: int) -> Schema:
     """`schema`, smaller by `excess_bytes`, and still fit for validation: it accepts all that the whole one does."""
     fields = dict(schema["properties"])
-    largest_first = sorted(fields, key=lambda name: (len(dump_json(fields[name])), name), reverse=True)
-    _cut(fields, largest_first, excess_bytes, keep_types=True)
+    for size, name in sorted(((len(dump_json(field)), name) for name, field in fields.items()), reverse=True):
+        if excess_bytes <= 0:
+            break
+        fields[name] = type_only(fields[name])
+        excess_bytes -= size - len(dump_json(fields[name]))
     return schema | {"properties": fields}
 
 
 def type_only(schema: Schema) -> Schema:
     return {key: schema[key] for key in ("type",) if key in schema} | {"$comment": "Too large to check in full."}
-
-
-def _cut(fields: dict[str, Schema], names: list[str], excess_bytes: int, *, keep_types: bool) -> None:
-    """Remove the named fields in order, or reduce each to its type, until `excess_bytes` are saved."""
-    for name in names:
-        if excess_bytes <= 0:
-            break
-        smaller = {name: type_only(fields[name])} if keep_types else {}
-        excess_bytes -= len(dump_json({name: fields[name]})) - len(dump_json(smaller))
-        if keep_types:
-            fields |= smaller
-        else:
-            del fields[name]
 
 
 def _outline(schema: Any, root: Schema, depth: int, chars: int, allowance: list[int]) -> Schema:

@@ -25,20 +25,16 @@ def count_tokens(text: str) -> int:
     return sum(map(_tokenizer().count, _chunks(text)))
 
 
-def count_within(text: str, limit: int) -> int | None:
-    """The count, or None if it is over `limit`. A long text costs no more than its first `limit` tokens."""
-    total = 0
-    for chunk in _chunks(text):
-        count = _tokenizer().count_till_limit(chunk, max(limit - total, 0))
-        if count is None:
-            return None
-        total += count
-    return total if total <= limit else None
-
-
 def is_within(text: str, limit: int) -> bool:
-    """A token has at least one byte, so a short text need not be counted."""
-    return len(text) * (1 if text.isascii() else 4) <= limit or count_within(text, limit) is not None
+    """Whether `text` has at most `limit` tokens. A long text costs no more than its first `limit` tokens."""
+    if len(text) * (1 if text.isascii() else 4) <= limit:  # a token has at least one byte
+        return True
+    for chunk in _chunks(text):
+        count = _tokenizer().count_till_limit(chunk, max(limit, 0))
+        if count is None:
+            return False
+        limit -= count
+    return limit >= 0
 
 
 def shorten(text: str, limit: int) -> str:

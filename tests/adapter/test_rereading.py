@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_reach.adapter.render.pages import BYTES_PER_TOKEN, page_of
-from agent_reach.shared.contracts.messages.rereads import RereadOptions
+from agent_reach.shared.contracts.messages.rereads import Excerpt, RereadOptions
 from agent_reach.shared.state.results import PASSAGES, new_handle
 from agent_reach.shared.text.tokens import count_tokens
 
@@ -29,6 +29,7 @@ async def test_a_new_question_is_answered_from_the_kept_result_without_a_call(ap
     assert ORDERS[321] not in outcome["result"]
     assert ORDERS[321] in excerpt["result"]
     assert count_tokens(excerpt["context"]) == excerpt["tokens"] <= 200
+    assert excerpt.keys() == Excerpt.model_fields.keys()
     assert len(tool.requests(capability)) == 1
     assert (await api.get(path)).json() == ORDERS
     assert (await api.get(path, params={"budget_tokens": 3})).json()["field"] == "budget_tokens"

@@ -12,7 +12,7 @@ from agent_reach.cli.operate import asyncapi
 from agent_reach.gateway.inbound.dead_letters.replay import Replayer, ReplayRecord
 from agent_reach.gateway.knowledge.records import Filed
 from agent_reach.shared.bus.local import LocalBus
-from agent_reach.shared.bus.tail import last_records
+from agent_reach.shared.bus.reading import last_records
 from agent_reach.shared.catalog.probe_targets import Probe
 from agent_reach.shared.contracts import messages, wire
 from agent_reach.shared.contracts.errors import Conflict

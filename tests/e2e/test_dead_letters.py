@@ -9,7 +9,7 @@ import httpx
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from agent_reach.gateway.inbound.dead_letters.reading import WINDOW
+from agent_reach.shared.bus.reading import WINDOW
 from tests.support import eventually, unique
 from tests.support.deployment import Deployment
 

@@ -141,14 +141,20 @@ async def test_a_member_whose_client_has_died_joins_its_group_again(runtime):
         await eventually(lambda: served, timeout_s=20)
 
 
-async def test_a_reader_whose_client_has_died_goes_on_where_it_was(runtime):
-    topic = runtime.topics.calls
+async def test_a_reader_whose_client_has_died_goes_on_where_it_was(runtime, monkeypatch):
+    topic, open_reader, readers = runtime.topics.calls, runtime.bus.reader, []
+
+    async def remembered(*place):
+        readers.append(await open_reader(*place))
+        return readers[-1]
+
+    monkeypatch.setattr(runtime.bus, "reader", remembered)
     async with Inbox.open(runtime.bus, topic) as inbox:
         with inbox.expecting("key") as replies:
             await runtime.bus.publish(topic, "key", b"before")
             assert await replies.get() == b"before"
 
-            inbox._reader._consumer._fetcher._fetch_task.cancel()
+            readers[0]._consumer._fetcher._fetch_task.cancel()
             await runtime.bus.publish(topic, "key", b"after")
 
             assert await asyncio.wait_for(replies.get(), 20) == b"after"

@@ -16,7 +16,6 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS, PoisonDetector
 from agent_reach.shared.contracts.topics import Topic, Topics
-from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.state.replica import LEASE_S, Replica
 from agent_reach.shared.state.store import Store
@@ -97,27 +96,27 @@ async def test_a_record_that_keeps_failing_through_an_outage_is_served_afterward
 
 async def test_leases_that_lapsed_because_redis_was_down_are_not_counted_as_deaths(infra):
     store = Store.remote(infra.env["REACH_REDIS"], prefix=unique("t"))
-    ours, *peers = [Replica(store, Ledger(store, retention_s=60)) for _ in range(1 + GIVE_UP_AFTER_DEATHS)]
+    ours, *peers = [Replica(store) for _ in range(1 + GIVE_UP_AFTER_DEATHS)]
     record, began, done = Record("calls", 0, 0, None, b"", time.time()), [], asyncio.Event()
 
     async def work():
         began.append(True)
         await done.wait()
 
-    async def beat(replicas):
-        await asyncio.gather(*(replica.beat() for replica in replicas))
+    async def renew(replicas):
+        await asyncio.gather(*(replica.renew_lease() for replica in replicas))
 
     # A long call whose partition has moved from one live replica to the next.
-    await beat([ours, *peers])
+    await renew([ours, *peers])
     serving = [asyncio.create_task(PoisonDetector(store, peer).serve(record, work)) for peer in peers]
     await eventually(lambda: len(began) == len(peers))
     async with killed(infra.redis):
         await asyncio.sleep(LEASE_S)
 
-    await beat([ours])  # we happen to be the first back
+    await renew([ours])  # we happen to be the first back
     with pytest.raises(Unavailable):
         await PoisonDetector(store, ours).serve(record, work)
-    await beat(peers)
+    await renew(peers)
     done.set()
     await asyncio.gather(PoisonDetector(store, ours).serve(record, work), *serving)
     await store.close()

@@ -60,10 +60,10 @@ class _Fetching:
 
     async def open(self) -> Self:
         self._consumer = await self._connect()
-        self._take_place()
+        self._assign_partitions()
         return self
 
-    def _take_place(self) -> None:
+    def _assign_partitions(self) -> None:
         raise NotImplementedError
 
     async def _fetch(self, limit: int, wait_ms: int = FETCH_WAIT_MS) -> list[Record]:
@@ -113,7 +113,7 @@ class KafkaReader(_Fetching):
         self._place = TopicPartition(topic, partition)
         self._next: int | None = None
 
-    def _take_place(self) -> None:
+    def _assign_partitions(self) -> None:
         self._consumer.assign([self._place])
         if self._next is not None:
             self.seek(self._next)
@@ -140,7 +140,7 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
         self._topic = topic
         self._member = member
 
-    def _take_place(self) -> None:
+    def _assign_partitions(self) -> None:
         self._consumer.subscribe([self._topic], listener=self)
 
     async def fetch(self, limit: int) -> list[Record]:

@@ -13,9 +13,9 @@ from agent_reach.shared.auth.keys import ApiKey
 from agent_reach.shared.background import Background, retry_while_unavailable
 from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.bus.consumer import Consumer
-from agent_reach.shared.bus.follow import following
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka import KafkaBus
+from agent_reach.shared.bus.reading import following
 from agent_reach.shared.bus.requests import PATIENCE_S, Requests, Send
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
@@ -94,15 +94,8 @@ class KafkaTransport:
                         yield report
                 await _next(notices, time.time() + PROGRESS_EVERY_S)
 
-    @contextlib.asynccontextmanager
-    async def route_failures(self) -> AsyncIterator[AsyncIterator[RouteFailed]]:
-        async with following(self._bus, self._topics.route_failures) as records:
-
-            async def failures() -> AsyncIterator[RouteFailed]:
-                while True:
-                    yield wire.decode(RouteFailed, (await records.get()).value or b"")
-
-            yield failures()
+    def route_failures(self) -> contextlib.AbstractAsyncContextManager[AsyncIterator[RouteFailed]]:
+        return following(self._bus, self._topics.route_failures, RouteFailed)
 
     async def search(self, search: Search) -> Ranking:
         return await self._requests.search(search, catalog_offset=self._catalog_offset)

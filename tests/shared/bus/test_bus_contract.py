@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from agent_reach.shared.bus import reading
 from agent_reach.shared.bus.consumer import Consumer
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka import KafkaBus
@@ -174,3 +175,25 @@ async def test_a_commit_that_failed_is_repeated_though_no_record_follows(failure
         await bus.publish(topic, "key", b"work")
 
         assert await eventually(lambda: committed, timeout_s=10) == [{0: 1}]
+
+
+async def test_the_last_records_come_oldest_first(bus, topic):
+    assert await reading.last_records(bus, topic, 2) == []
+    await bus.append(topic, [("key", b"%d" % number) for number in range(3)])
+
+    assert [record.value for record in await reading.last_records(bus, topic, 2)] == [b"1", b"2"]
+
+
+async def test_reading_the_last_records_gives_up_when_none_come(bus, topic, monkeypatch):
+    async def nothing(_reader):
+        await asyncio.sleep(0.01)
+        return []
+
+    await bus.publish(topic, "key", b"value")
+    reader = await bus.reader(topic)
+    await reader.close()
+    monkeypatch.setattr(type(reader), "fetch", nothing)
+    monkeypatch.setattr(reading, "SILENCE_S", 0.1)
+
+    with pytest.raises(Unavailable, match="no records"):
+        await asyncio.wait_for(reading.last_records(bus, topic, 1), 10)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Candidate, Code, Missing, Outcome, Refusal, Status
-from agent_reach.shared.text.prompt_block import PromptBlock, join_contexts, refusal_outcome, waiting_outcome
+from agent_reach.shared.text.prompt_block import PromptBlock, join_contexts, refusal_outcome, with_waiting_block
 from agent_reach.shared.text.tokens import count_tokens
 
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
@@ -83,7 +83,7 @@ def test_no_refusal_is_over_budget(code, message, detail, budget):
 
 @pytest.mark.parametrize("status", [Status.PENDING, Status.NEEDS_APPROVAL])
 def test_an_open_task_has_a_block_within_the_smallest_budget(status):
-    out = waiting_outcome("7" * 128, status, capability=LONG_NAME, arguments={}, budget_tokens=50, elapsed_ms=0)
+    out = with_waiting_block(Outcome(task_id="7" * 128, status=status, capability=LONG_NAME, arguments={}), 50)
     assert not out.final
     assert out.tokens == count_tokens(out.context) <= 50
     assert f'status="{status}"' in out.context

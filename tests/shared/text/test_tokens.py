@@ -2,7 +2,7 @@ import random
 
 from rs_bpe.bpe import openai
 
-from agent_reach.shared.text.tokens import count_tokens, count_within, shorten
+from agent_reach.shared.text.tokens import count_tokens, is_within, shorten
 
 
 def test_a_long_text_counted_in_pieces_has_the_count_of_the_whole():
@@ -26,8 +26,8 @@ def test_a_long_text_counted_in_pieces_has_the_count_of_the_whole():
     ]
     text = "".join(random.Random(0).choices(pieces, k=300_000))
     whole = openai.o200k_base().count(text)
-    assert count_tokens(text) == count_within(text, whole) == whole
-    assert count_within(text, whole - 1) is None
+    assert count_tokens(text) == whole and is_within(text, whole)
+    assert not is_within(text, whole - 1)
 
 
 def test_counts_are_those_of_o200k():

@@ -1,27 +1,22 @@
 """Reading the dead-letters topic. A letter's id is its offset."""
 
-import asyncio
 import contextlib
 import hashlib
-import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.background import Background
 from agent_reach.shared.bus import Bus, Reader, Record
-from agent_reach.shared.bus.requests import PATIENCE_S
+from agent_reach.shared.bus.reading import between, newest_first
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import InvalidInput, NotFound, Unavailable
+from agent_reach.shared.contracts.errors import InvalidInput, NotFound
 from agent_reach.shared.contracts.messages import DeadLetter
 from agent_reach.shared.contracts.topics import DAY_MS, Topic
 from agent_reach.shared.text.prompt_block import one_line
 
-T = TypeVar("T")
-
-WINDOW = 500
 #: Two copies of a letter are listed once unless more letters than this lie between them.
 COPIES_WITHIN = 5000
 _CLOCK_SKEW_S = 300
@@ -94,7 +89,7 @@ class DeadLetters:
     async def find(self, client: MeshClient, letter_id: int) -> DeadLetter:
         async with self.reading(self.topic) as reader:
             start, end = await reader.bounds()
-            letters = await _between(reader, letter_id, letter_id + 1, _letter) if start <= letter_id < end else []
+            letters = await between(reader, letter_id, letter_id + 1, _letter) if start <= letter_id < end else []
         if letters and client.oversees(letters[0].principal):
             return letters[0]
         days = self.topic.retention_ms // DAY_MS
@@ -108,28 +103,6 @@ class DeadLetters:
         finally:
             # Closing waits for a fetch that Kafka holds open, which the caller need not.
             self.background.spawn(reader.close())
-
-
-async def newest_first(reader: Reader, digest: Callable[[Record], T], *, below: int | None = None) -> AsyncIterator[T]:
-    """A log only reads forward, so this steps back a window at a time, keeping only the digest of each record."""
-    start, end = await reader.bounds()
-    for high in range(end if below is None else min(end, below), start, -WINDOW):
-        for each in reversed(await _between(reader, max(start, high - WINDOW), high, digest)):
-            yield each
-
-
-async def _between(reader: Reader, low: int, high: int, digest: Callable[[Record], T]) -> list[T]:
-    digests: list[T] = []
-    reader.seek(low)
-    give_up_at = time.monotonic() + PATIENCE_S
-    while low < high:
-        if records := await reader.fetch():
-            digests += [digest(record) for record in records if record.offset < high]
-            low, give_up_at = records[-1].offset + 1, time.monotonic() + PATIENCE_S
-        elif time.monotonic() > give_up_at:
-            raise Unavailable(f"Kafka sent no dead letters for {PATIENCE_S} s; check that it runs.")
-        await asyncio.sleep(0)  # the embedded bus never waits, and tasks must go on during a long search
-    return digests
 
 
 def _letter(record: Record) -> DeadLetter:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from agent_reach.gateway.inbound.dead_letters import reading
 from agent_reach.gateway.inbound.dead_letters.reading import DeadLetters
 from agent_reach.gateway.mesh_client import MeshClient
+from agent_reach.shared.bus.reading import newest_first
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput
 from agent_reach.shared.contracts.messages import DeadLetter, Message
@@ -54,7 +55,7 @@ class ReplayLog:
         if self.on_disk and not await self.store.call("EXISTS", restored):
             await self.letters.bus.ensure([self.topic])
             async with self.letters.reading(self.topic) as reader:
-                async for record in reading.newest_first(reader, lambda record: record):
+                async for record in newest_first(reader, lambda record: record):
                     await self.store.call("SET", record.key or b"", record.value or b"", "NX", *kept)
             await self.store.call("SET", restored, 1, *kept)
 

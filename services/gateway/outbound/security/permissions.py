@@ -9,10 +9,10 @@ from typing import Any
 from agent_reach.gateway import SERVICE
 from agent_reach.shared.contracts.capability import Capability, is_known_access
 from agent_reach.shared.contracts.messages import Call
-from agent_reach.shared.contracts.outcome import Code, Refusal, Status
+from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Status
 from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.settling import Settler, elapsed_ms, encode_outcome
-from agent_reach.shared.text.prompt_block import waiting_outcome
+from agent_reach.shared.text.prompt_block import with_waiting_block
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
@@ -70,14 +70,15 @@ class Approvals:
 
     async def is_approved(self, call: Call, capability: Capability) -> bool:
         """Unless the call has been approved, leave it waiting. Approving it publishes the call again."""
-        notice = waiting_outcome(
-            call.task_id,
-            Status.NEEDS_APPROVAL,
+        waiting = Outcome(
+            task_id=call.task_id,
+            status=Status.NEEDS_APPROVAL,
             capability=call.capability,
             arguments=call.arguments,
-            budget_tokens=call.budget_tokens,
             elapsed_ms=elapsed_ms(call.admitted_at),
-        ).model_copy(update={"expires_in_s": self.expiry_s})
+            expires_in_s=self.expiry_s,
+        )
+        notice = with_waiting_block(waiting, call.budget_tokens)
         definition = approved_part(capability)
         steps = [step(SERVICE, "approval_requested", definition=definition)]
         until = time.time() + self.expiry_s

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from agent_reach.gateway.inbound.http.requests import Client, requires, wired
-from agent_reach.shared.bus.tail import last_records
+from agent_reach.shared.bus.reading import last_records
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.settling import outcome_so_far
