@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_reach.gateway import SERVICE, triggers
-from agent_reach.gateway.inbound.a2a.contexts import ContextStore
 from agent_reach.gateway.inbound.dead_letters.reading import DeadLetters
-from agent_reach.gateway.inbound.dead_letters.replay import Replayer, ReplayLog
+from agent_reach.gateway.inbound.dead_letters.replay import Replayer
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
 from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.mesh_client import MeshClient
@@ -63,45 +62,36 @@ async def running(runtime: Runtime) -> AsyncIterator[Gateway]:
         stack.push_async_callback(collections.close)
         if any(name.startswith(NAMESPACE) for name in runtime.catalog.entries):
             collections.start_loading()
-        queue = ProviderQueue(runtime.store, runtime.ledger.channel_prefix)
         answers = await stack.enter_async_context(Inbox.open(runtime.bus, topics.answers))
-        gateway = build_inbound(runtime, Requests(runtime.publisher.send, answers, topics), queue, collections)
-        await _start_outbound(runtime, gateway.providers, queue, collections, stack)
+        gateway = build_inbound(runtime, Requests(runtime.publisher.send, answers, topics), collections)
+        await _start_outbound(runtime, gateway.providers, collections, stack)
         await stack.enter_async_context(triggers.running(settings, gateway.client, runtime.store))
         yield gateway
 
 
-def build_inbound(runtime: Runtime, requests: Requests, queue: ProviderQueue, collections: Collections) -> Gateway:
-    settings, topics, store, bus, catalog = (
-        runtime.settings,
-        runtime.topics,
-        runtime.store,
-        runtime.bus,
-        runtime.catalog,
-    )
+def build_inbound(runtime: Runtime, requests: Requests, collections: Collections) -> Gateway:
+    settings, topics, store, bus = runtime.settings, runtime.topics, runtime.store, runtime.bus
     ledger, settler, auditor, publisher = runtime.ledger, runtime.settler, runtime.auditor, runtime.publisher
     access, control, results, background = runtime.access, runtime.control, runtime.results, runtime.background
-    availability, notifications = runtime.availability, runtime.notifications
+    catalog, availability, notifications = runtime.catalog, runtime.availability, runtime.notifications
 
     client = MeshClient(
         catalog, access, ledger, settler, control, notifications, results, bus, publisher, requests, background
     )
-    providers = ProviderApi(client, queue, catalog, availability, notifications, ledger, settler, auditor, publisher)
-    mcp_calls, a2a_contexts = McpCallLog(store, settings.doors), ContextStore(store, settings.routing.session_idle_s)
+    providers = ProviderApi(client, ProviderQueue(store, ledger.channel_prefix), availability, ledger, auditor)
+    mcp_calls = McpCallLog(store, settings.doors)
     letters = DeadLetters(bus, topics.dead_letters, background)
-    replayer = Replayer(letters, ReplayLog(store, letters, topics.replays, not settings.clustered), runtime.replica)
-    wired = (
-        *(settings, availability, auditor, runtime.identity, runtime.activity, runtime.session_log),
-        *(providers, collections, mcp_calls, a2a_contexts, letters, replayer),
-    )
+    replayer = Replayer(letters, runtime.replica, store, topics.replays, on_disk=not settings.clustered)
+    shared = (settings, store, availability, auditor, runtime.identity, runtime.activity, runtime.session_log)
+    wired = (*shared, providers, collections, mcp_calls, letters, replayer)
     return Gateway(client, providers, mcp_calls, {type(each): each for each in wired})
 
 
 async def _start_outbound(
-    runtime: Runtime, api: ProviderApi, queue: ProviderQueue, collections: Collections, stack: contextlib.AsyncExitStack
+    runtime: Runtime, api: ProviderApi, collections: Collections, stack: contextlib.AsyncExitStack
 ) -> None:
     settings, topics, store, catalog = runtime.settings, runtime.topics, runtime.store, runtime.catalog
-    ledger, settler, auditor, publisher = runtime.ledger, runtime.settler, runtime.auditor, runtime.publisher
+    ledger, settler, publisher = runtime.ledger, runtime.settler, runtime.publisher
     access, availability, defaults = runtime.access, runtime.availability, settings.gateway
     enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
 
@@ -109,13 +99,11 @@ async def _start_outbound(
     for close in (connectors.close, limiter.close, loops.cancel):
         stack.push_async_callback(close)
     last_good, writes = LastGoodResults(store), WriteLog(store)
-    cache, alternatives = (
-        ReadCache(store, writes, ledger, runtime.notifications),
-        Alternatives(catalog, access, availability),
-    )
+    cache = ReadCache(store, writes, ledger, runtime.notifications)
+    alternatives = Alternatives(catalog, access, availability)
     executor = Executor(catalog, access, availability, defaults, connectors, quotas, limiter, last_good, ledger)
     reporter = Reporter(catalog, defaults, cache, writes, alternatives, runtime.results, ledger, settler, publisher)
-    dispatcher = Dispatcher(queue, availability, ledger, settler, publisher, runtime.background)
+    dispatcher = Dispatcher(api.queue, availability, ledger, settler, publisher, runtime.background)
     calls = CallHandler(
         catalog,
         access,
@@ -131,7 +119,7 @@ async def _start_outbound(
         ledger,
         settler,
     )
-    providers = ProviderHandler(runtime.identity, api, reporter.provided, queue, ledger, settler, auditor, publisher)
+    providers = ProviderHandler(runtime.identity, api, reporter.provided, settler, publisher)
     loops.spawn(repeat("look after providers' calls", dispatcher.sweep, every_s=SWEEP_EVERY_S))
     loops.spawn(repeat("renew the leases of running calls", limiter.renew, every_s=RENEW_EVERY_S))
     await enter(consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up))

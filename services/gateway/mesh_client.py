@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -29,7 +29,7 @@ from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.ledger.settling import Settler, outcome_so_far
 from agent_reach.shared.service.task_control import TaskControl
-from agent_reach.shared.state.results import Page, ResultStore
+from agent_reach.shared.state.results import ResultStore
 
 #: How long after its deadline a task is sure to have an outcome.
 GRACE_S = 1
@@ -74,8 +74,8 @@ class MeshClient:
 
         `on_admitted` is given what `submit` would return.
         """
-        task_id = task.task_id or new_id()
-        with self._signals(task_id) as signals:
+        task_id, signals = task.task_id or new_id(), asyncio.Queue[bytes]()
+        with self.notifications.listening(task_id, signals.put_nowait):
             entry = await self._admit(task_id, task, watcher=self.notifications.watcher)
             if on_admitted:
                 on_admitted(entry.task_id)
@@ -85,8 +85,8 @@ class MeshClient:
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
         """Like `run`, for a task that exists. With `final`, it also waits through an approval."""
-        watcher = "" if wait_s == 0 else self.notifications.watcher
-        with self._signals(task_id) as signals:
+        watcher, signals = "" if wait_s == 0 else self.notifications.watcher, asyncio.Queue[bytes]()
+        with self.notifications.listening(task_id, signals.put_nowait):
             entry = await self.control.find(task_id, self.caller, watcher=watcher)
             if entry.task_id == task_id:
                 return await self._wait(entry, signals, wait_s, final=final)
@@ -125,9 +125,6 @@ class MeshClient:
     async def trace(self, task_id: str) -> list[Step]:
         entry = await self.control.find(task_id, self.caller)
         return await self.ledger.trace(entry.task_id)
-
-    async def read_more(self, more: str, *, offset: int = 0) -> Page:
-        return await self.results.page(more, offset, principal=self.principal)
 
     async def reread(self, options: RereadOptions) -> Excerpt:
         """Have the adapter fit a kept result to a question or a page. No tool is called."""
@@ -186,8 +183,8 @@ class MeshClient:
         entry = await self.record(task_id, task, watcher=watcher, **links)
         # A repeat is published too: the gateway that admitted it first may have died before it could.
         if entry.state == "open" and not entry.call_json:
-            sealed = {"task_id": entry.task_id, "admitted": True, "catalog_offset": self.catalog.shown}
-            body = task.model_copy(update=sealed).model_dump_json(exclude_none=True).encode()
+            stamps = {"task_id": entry.task_id, "admitted": True, "catalog_offset": self.catalog.shown}
+            body = task.model_copy(update=stamps).model_dump_json(exclude_none=True).encode()
             send = partial(
                 self.publisher.send, self.publisher.topics.tasks, entry.task_id, body, wait_s=entry.deadline - now
             )
@@ -195,17 +192,9 @@ class MeshClient:
             self.background.spawn(retry_while_unavailable(send, until=entry.deadline))
         return entry
 
-    @contextlib.contextmanager
-    def _signals(self, task_id: str) -> Iterator[asyncio.Queue[bytes]]:
-        signals: asyncio.Queue[bytes] = asyncio.Queue()
-        with self.notifications.listening(task_id, signals.put_nowait):
-            yield signals
-
     async def _wait(self, entry: Entry, signals: asyncio.Queue[bytes], wait_s: float | None, *, final: bool) -> Outcome:
         leave_at = float("inf") if wait_s is None else time.time() + wait_s
-        while entry.state == "open" or (final and entry.state == "approval"):
-            if time.time() >= leave_at:
-                break
+        while (entry.state == "open" or (final and entry.state == "approval")) and time.time() < leave_at:
             # A deadline can move, so it is read again before we give up on it.
             pause_s = max(0.1, min(leave_at, entry.deadline + GRACE_S) - time.time())
             try:
@@ -214,10 +203,10 @@ class MeshClient:
                 if outcome.final or not final:
                     return outcome
             except TimeoutError:
-                entry = await self._reread(entry)
+                entry = await self._find_again(entry)
         return outcome_so_far(entry)
 
-    async def _reread(self, entry: Entry) -> Entry:
+    async def _find_again(self, entry: Entry) -> Entry:
         try:
             return await self.control.find(entry.task_id, self.caller)
         except Unavailable as error:

@@ -4,9 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agent_reach.mesh import Mesh
+    from agent_reach.mesh import Mesh, TaskHandle
     from agent_reach.sdk.context import TaskContext
-    from agent_reach.sdk.handle import TaskHandle
     from agent_reach.sdk.registry import Registry
     from agent_reach.sdk.transport import NoOutcome
     from agent_reach.shared.contracts.capability import Capability
@@ -47,7 +46,7 @@ __all__ = [
 ]
 
 # Searched in this order, and on first use, so that `reach --help` imports none of them.
-_HOMES = (
+_MODULES = (
     "shared.contracts.errors",
     "shared.contracts.outcome",
     "sdk.transport",
@@ -59,7 +58,7 @@ _HOMES = (
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for home in _HOMES:
-            if found := getattr(importlib.import_module(f"{__name__}.{home}"), name, None):
+        for module in _MODULES:
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

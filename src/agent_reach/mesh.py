@@ -10,7 +10,6 @@ from typing import Any, Self, TypedDict, Unpack
 
 from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
-from agent_reach.sdk.handle import TaskHandle
 from agent_reach.sdk.registry import Registry
 from agent_reach.sdk.transport import ProviderTransport, Transport
 from agent_reach.shared.background import retry_while_unavailable
@@ -19,7 +18,7 @@ from agent_reach.shared.contracts.capability import Capability, CatalogFile
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge
 from agent_reach.shared.contracts.messages import RouteFailed
 from agent_reach.shared.contracts.messages.providers import Delegation
-from agent_reach.shared.contracts.outcome import Outcome, Ranking, Status
+from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Search, Task, new_id
 
 StrPath = str | os.PathLike[str]
@@ -44,6 +43,40 @@ class Subtask(TaskOptions, total=False):
 Otherwise = str | Callable[[Outcome], Awaitable[Outcome]]
 Connection = tuple[Transport, ProviderTransport]
 Opener = Callable[[contextlib.AsyncExitStack], Awaitable[Connection]]
+
+
+class TaskHandle:
+    """A task that outlives the call that submitted it."""
+
+    def __init__(self, transport: Transport, task_id: str, refusal: Outcome | None = None) -> None:
+        self._refusal = refusal  # of a delegated task that was never admitted
+        self._transport = transport
+        self.id = task_id
+
+    def __repr__(self) -> str:
+        return f"TaskHandle({self.id!r})"
+
+    async def outcome(self, *, wait_s: float | None = None, final: bool = False) -> Outcome:
+        """Wait until the task is final or needs approval; with `final`, through the approval too.
+
+        After `wait_s` it returns the outcome so far. Raises `NotFound` for a task that is unknown or has expired.
+        """
+        return self._refusal or await self._transport.outcome(self.id, wait_s=wait_s, final=final)
+
+    def progress(self) -> AsyncIterator[Progress]:
+        """What the provider reports while it works. It ends when the task does."""
+        return self._transport.progress(self.id)
+
+    async def cancel(self) -> Outcome:
+        """A queued task never starts and a running call is aborted. A task that has ended keeps its outcome."""
+        return self._refusal or await self._transport.act(self.id, "cancel")
+
+    async def approve(self) -> Outcome:
+        """Let a call that waits for approval run. Raises `Conflict` if it does not wait."""
+        return await self._transport.act(self.id, "approve")
+
+    async def reject(self) -> Outcome:
+        return await self._transport.act(self.id, "reject")
 
 
 class Mesh:

@@ -33,7 +33,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    for home in ("gateway.outbound.connectors.base", "registry.importers.operations") if name in __all__ else ():
-        if found := getattr(importlib.import_module(f"agent_reach.{home}"), name, None):
+    for module in ("gateway.outbound.connectors.base", "registry.importers.operations") if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"agent_reach.{module}"), name, None):
             return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

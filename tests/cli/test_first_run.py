@@ -30,7 +30,7 @@ async def test_the_demo_shows_four_statuses_ignores_a_cluster_and_leaves_nothing
 
 
 def test_the_demo_fails_if_a_task_ends_otherwise_than_it_says(monkeypatch):
-    monkeypatch.setattr(demo, "SCENES", [demo.SCENES[0], demo.SCENES[-1]._replace(status="ok")])
+    monkeypatch.setattr(demo, "EXAMPLES", [demo.EXAMPLES[0], demo.EXAMPLES[-1]._replace(status="ok")])
 
     ran = CliRunner().invoke(demo.demo, ["--json"])
 

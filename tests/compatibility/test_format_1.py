@@ -10,7 +10,7 @@ import pytest
 from agent_reach import InvalidInput, Mesh, host
 from agent_reach.cli.operate import asyncapi
 from agent_reach.gateway.inbound.dead_letters.replay import Replayer, ReplayRecord
-from agent_reach.gateway.knowledge.records import Filed
+from agent_reach.gateway.knowledge.records import DocumentRecord
 from agent_reach.shared.bus.local import LocalBus
 from agent_reach.shared.bus.reading import last_records
 from agent_reach.shared.catalog.probe_targets import Probe
@@ -40,7 +40,7 @@ MODELS = {
     "claims": ProviderRequest,
     "dead-letters": messages.DeadLetter,
     "descriptions": messages.Describe,
-    "knowledge": Filed,
+    "knowledge": DocumentRecord,
     "outcomes": Outcome,
     "probes": Probe,
     "queries": messages.Query,

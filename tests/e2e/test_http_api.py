@@ -1,11 +1,16 @@
 """The HTTP contract, with no SDK in between."""
 
+import asyncio
 import json
 
+import httpx
 import pytest
 from aiohttp import web
 
-from agent_reach import Mesh, ReachError
+from agent_reach import Mesh, ReachError, host
+from agent_reach.gateway.inbound.http.app import build_api
+from agent_reach.gateway.mesh_client import MeshClient
+from agent_reach.shared.settings import Settings
 from tests.support import unique
 
 
@@ -157,3 +162,18 @@ async def test_a_json_server_that_is_no_gateway_is_named_as_the_cause(tool):
     async with Mesh.connect(other["endpoint"]["url"]) as mesh:
         with pytest.raises(ReachError, match="not as a gateway does"):
             await mesh.search("anything")
+
+
+async def test_an_import_that_fails_unforeseen_ends_its_progress_with_a_problem(monkeypatch):
+    async def register(*_, **__):
+        raise KeyError("a secret")
+
+    async with host.start(Settings(), ["gateway"]) as node:
+        monkeypatch.setattr(MeshClient, "register", register)
+        transport = httpx.ASGITransport(build_api(node.gateway.client, node.gateway.wired))
+        source = {"type": "openapi", "document": "{}", "namespace": "shop"}
+        async with asyncio.timeout(5), httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as api:
+            response = await api.post("/v1/imports", json=source, headers={"accept": "application/x-ndjson"})
+
+    assert "The import failed" in str(response.json()["problem"])
+    assert "a secret" not in response.text

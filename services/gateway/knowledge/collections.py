@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from agent_reach.gateway.knowledge.index import Index
-from agent_reach.gateway.knowledge.records import Filed, key_of
+from agent_reach.gateway.knowledge.records import DocumentRecord
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Reader, Record
 from agent_reach.shared.contracts import wire
@@ -61,11 +61,11 @@ class Collections:
     async def put(self, collection: str, documents: Sequence[Document]) -> None:
         """Returns once they are searchable. Nothing is written until all have been embedded."""
         await self._wait_for(0)
-        filed = await asyncio.to_thread(lambda: [*map(Filed.of, documents)])
-        await self._write([(key_of(collection, each.id), await each.encoded(self._embedder)) for each in filed])
+        records = await asyncio.to_thread(lambda: [*map(DocumentRecord.of, documents)])
+        await self._write([(f"{collection}/{each.id}", await each.encoded(self._embedder)) for each in records])
 
     async def remove(self, collection: str, ids: Sequence[str]) -> None:
-        await self._write([(key_of(collection, each), None) for each in ids])
+        await self._write([(f"{collection}/{each}", None) for each in ids])
 
     async def _write(self, records: Sequence[tuple[str, bytes | None]]) -> None:
         if records:
@@ -121,12 +121,12 @@ class Collections:
         self._offset = offset
 
 
-def _changes_in(records: list[Record]) -> dict[str, dict[str, Filed | None]]:
-    changes: dict[str, dict[str, Filed | None]] = defaultdict(dict)
+def _changes_in(records: list[Record]) -> dict[str, dict[str, DocumentRecord | None]]:
+    changes: dict[str, dict[str, DocumentRecord | None]] = defaultdict(dict)
     for record in records:
         collection, _, document = (record.key or b"").decode(errors="replace").partition("/")
         try:
-            changes[collection][document] = wire.decode(Filed, record.value) if record.value else None
+            changes[collection][document] = wire.decode(DocumentRecord, record.value) if record.value else None
         except InvalidInput as error:
             log.error("knowledge_record_unreadable", collection=collection, offset=record.offset, reason=str(error))
     return changes

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agent_reach.gateway.knowledge.ranking import RECALLED, Hit, KeywordIndex, default_min_score
-from agent_reach.gateway.knowledge.records import Filed, Passage
+from agent_reach.gateway.knowledge.records import DocumentRecord, Passage
 from agent_reach.shared.models.embedding import Embedder
 from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.text.rewriting import rewrite
@@ -31,18 +31,18 @@ class Index:
         self._unclaimed: set[str] | None = None  # points that were in the store already, and no document has claimed
         self._keywords: asyncio.Future[KeywordIndex] | None = None
 
-    async def apply(self, changes: Mapping[str, Filed | None]) -> None:
+    async def apply(self, changes: Mapping[str, DocumentRecord | None]) -> None:
         """None removes a document. A search sees each document whole, in its old form or its new."""
         if self._unclaimed is None:
             self._unclaimed = await self._vectors.points(self._name)
         added, points, rows = {}, [], []
-        for name, filed in changes.items():
-            if filed:
-                added[name] = IndexedDocument(filed.title, await asyncio.to_thread(filed.passages))
+        for name, record in changes.items():
+            if record:
+                added[name] = IndexedDocument(record.title, await asyncio.to_thread(record.passages))
                 own = [passage.point for passage in added[name].passages]
                 if not self._unclaimed.issuperset(own) and added[name] != self.documents.get(name):
                     points += own
-                    rows.append(await filed.vectors_by(self._embedder, added[name].passages))
+                    rows.append(await record.vectors_by(self._embedder, added[name].passages))
         if rows:
             await self._vectors.add(self._name, points, np.concatenate(rows))
         new = {passage.point for each in added.values() for passage in each.passages}
@@ -69,5 +69,5 @@ class Index:
         recall, [vector] = keywords.recall(query, RECALLED + limit), await self._embedder.embed([query])
         cosines = await self._vectors.cosines(self._name, vector, nearest=RECALLED + limit, also=recall.points)
         hits = await asyncio.to_thread(keywords.rank, recall, cosines, self._embedder.model)
-        floor = default_min_score(len(keywords)) if min_score is None else min_score
+        floor = default_min_score(len(keywords.passages)) if min_score is None else min_score
         return [hit for hit in hits[:limit] if hit.score >= floor]

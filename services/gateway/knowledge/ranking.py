@@ -45,23 +45,20 @@ class KeywordIndex:
     """An immutable keyword index of a collection."""
 
     def __init__(self, passages: Sequence[Passage]) -> None:
-        self._passages = passages
+        self.passages = passages
         self._rows = {passage.point: row for row, passage in enumerate(passages)}
         self._bm25 = BM25([passage.terms for passage in passages])
 
-    def __len__(self) -> int:
-        return len(self._passages)
-
     def recall(self, query: str, count: int) -> Recall:
         # A word that no passage has counts against all of them. Most such pairs of characters are no word.
-        rarest = math.log1p((len(self) - 0.5) / 1.5)
+        rarest = math.log1p((len(self.passages) - 0.5) / 1.5)
         weights = {
             term: self._bm25.idf(term) or rarest * (0.5 if len(term) == 2 and _CJK.match(term) else 1)
             for term in keywords(query) or terms(query)
         }
         total = sum(weights.values()) or 1
         scores = self._bm25.scores(weights) / np.float32(total)
-        points = [self._passages[row].point for row in top(scores, count) if scores[row] > 0]
+        points = [self.passages[row].point for row in top(scores, count) if scores[row] > 0]
         return Recall({term: each / total for term, each in weights.items()}, scores, points)
 
     def rank(self, recall: Recall, cosines: Mapping[str, float], model: str) -> list[Hit]:
@@ -75,7 +72,7 @@ class KeywordIndex:
 
         hits = []
         for point in (cosines.keys() | recall.points) & self._rows.keys():
-            passage = self._passages[row := self._rows[point]]
+            passage = self.passages[row := self._rows[point]]
             topic = terms(passage.topic)
             sentences = split_sentences(passage.text, wrapped=True) if recall.scores[row] else []
             in_one_sentence = max((covered(topic + terms(each)) for each in sentences), default=0)
@@ -84,6 +81,6 @@ class KeywordIndex:
             hits.append((-score, passage.document, row))
         distinct: dict[tuple[str, str], Hit] = {}
         for negated, document, row in sorted(hits):
-            passage = self._passages[row]
+            passage = self.passages[row]
             distinct.setdefault((passage.topic, passage.text), Hit(document, passage.text, round(min(-negated, 1), 3)))
         return list(distinct.values())

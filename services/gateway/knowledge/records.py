@@ -36,8 +36,8 @@ class Passage:
         return tuple(map(sys.intern, terms(self.content)))
 
 
-class Filed(Message):
-    """Keyed by `key_of`. A record with no value removes the document."""
+class DocumentRecord(Message):
+    """Keyed by `collection/id`. A record with no value removes the document."""
 
     id: str
     title: str
@@ -46,7 +46,7 @@ class Filed(Message):
     vectors: Binary = b""  # float16, a row for each chunk; left out if the record would be too large
 
     @classmethod
-    def of(cls, document: Document) -> "Filed":
+    def of(cls, document: Document) -> "DocumentRecord":
         return cls(id=document.id, title=" ".join((document.title or "").split()), chunks=chunks_of(document.text))
 
     def passages(self) -> list[Passage]:
@@ -69,7 +69,3 @@ class Filed(Message):
         vectors = (await self.vectors_by(embedder, self.passages())).astype("<f2").tobytes()
         full = wire.dump_json(self.model_copy(update={"model": embedder.model, "vectors": vectors}))
         return full if len(full) <= limits.RECORD_BYTES else bare
-
-
-def key_of(collection: str, document: str) -> str:
-    return f"{collection}/{document}"

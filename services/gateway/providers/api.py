@@ -13,31 +13,17 @@ from agent_reach.gateway.providers.dispatch import traceparent_of
 from agent_reach.gateway.providers.lineage import child_id_for, child_principal, child_task, refusal_of
 from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.background import wait_for_event
-from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.availability import Availability
-from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.errors import Forbidden
-from agent_reach.shared.contracts.messages import Reply
-from agent_reach.shared.contracts.messages.providers import (
-    Claim,
-    Claimed,
-    ClaimedCall,
-    Delegated,
-    Delegation,
-    Heartbeat,
-    HeartbeatReply,
-    Running,
-)
+from agent_reach.shared.contracts.messages import Reply, providers
 from agent_reach.shared.contracts.outcome import Code, Refusal
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import PROVIDER, Entry
-from agent_reach.shared.ledger.notifications import Notifications
-from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.text.prompt_block import refusal_outcome
 
@@ -50,13 +36,9 @@ _REPORTS_PER_VERSION = 1_000_000
 class ProviderApi:
     client: MeshClient  # says who the provider is, and submits the tasks that it delegates
     queue: ProviderQueue
-    catalog: Catalog
     availability: Availability
-    notifications: Notifications
     ledger: Ledger
-    settler: Settler
     auditor: Auditor
-    publisher: Publisher
 
     def acting_as(self, caller: Principal) -> Self:
         return dataclasses.replace(self, client=self.client.acting_as(caller))
@@ -64,20 +46,17 @@ class ProviderApi:
     async def wait_for_work(self, capability: str, wait_s: float) -> None:
         """Return once a call waits, or after `wait_s`. It takes nothing, so it is safe to cancel."""
         self._check_provides(capability)
-        woken, notifications = asyncio.Event(), self.notifications
+        woken, notifications, replica = asyncio.Event(), self.client.notifications, self.client.notifications.replica_id
         with notifications.listening(f"work/{capability}", lambda _: woken.set()), contextlib.suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
-                while (
-                    not woken.is_set()
-                    and not (await self.queue.take(capability, 0, sleeper=notifications.replica_id))[1]
-                ):
+                while not woken.is_set() and not (await self.queue.take(capability, 0, waiter=replica))[1]:
                     # Looked at again now and then: a signal is lost if it finds us reconnecting.
                     await wait_for_event(woken, 2)
 
-    async def claim(self, claim: Claim) -> Claimed:
+    async def claim(self, claim: providers.Claim) -> providers.Claimed:
         """The calls that wait now. For one that is not idempotent, this records the intent."""
         if not self._check_provides(claim.capability):
-            return Claimed(jobs=[], waiting=False)
+            return providers.Claimed(jobs=[], waiting=False)
         task_ids, left = await self.queue.take(claim.capability, claim.limit)
         starts, size = [], 0
         for task_id, entry in zip(task_ids, await asyncio.gather(*map(self.ledger.get, task_ids)), strict=True):
@@ -88,9 +67,9 @@ class ProviderApi:
             else:
                 size += len(entry.call_json) if entry else 0
                 starts.append(self._start(task_id, entry, claim))
-        return Claimed(jobs=[job for job in await asyncio.gather(*starts) if job], waiting=left > 0)
+        return providers.Claimed(jobs=[job for job in await asyncio.gather(*starts) if job], waiting=left > 0)
 
-    async def heartbeat(self, beat: Heartbeat) -> HeartbeatReply:
+    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply:
         availability = self.availability
         for name in beat.capabilities:
             self._check_provides(name)
@@ -101,7 +80,7 @@ class ProviderApi:
         entries = [entry for entry in await asyncio.gather(*map(self._still_running, beat.running)) if entry]
         await self.queue.renew([entry.task_id for entry in entries])
         waiting = await self.queue.depths()
-        return HeartbeatReply(
+        return providers.HeartbeatReply(
             expires_in_s={entry.task_id: entry.deadline - time.time() for entry in entries},
             waiting=[name for name in beat.capabilities if name in waiting],
         )
@@ -109,9 +88,9 @@ class ProviderApi:
     async def complete(self, reply: Reply) -> None:
         """Safe to repeat. A reply to a task that has ended, or that another provider has now, is dropped."""
         if await self.held(reply.task_id, reply.version):
-            await self.publisher.send(self.publisher.topics.replies, reply.task_id, reply)
+            await self.client.publisher.send(self.client.publisher.topics.replies, reply.task_id, reply)
 
-    async def delegate(self, delegation: Delegation) -> Delegated:
+    async def delegate(self, delegation: providers.Delegation) -> providers.Delegated:
         """Admit a child of a task that this provider runs. Safe to repeat if the task has an id."""
         child_id = child_id_for(delegation.parent, delegation.task.task_id or new_id())
         ended = Refusal.of(Code.CANCELLED, f"The task that would delegate this one, {delegation.parent}, has ended.")
@@ -137,8 +116,8 @@ class ProviderApi:
             task_id = await client.submit(task.model_copy(update={"task_id": child_id}), parent=parent.task_id)
         # The parent may have been cancelled just before there was a child to find.
         if parent := await self.ledger.get(parent.task_id):
-            await self.settler.cancel_orphans(parent, [child_id])
-        return Delegated(task_id=task_id)
+            await self.client.settler.cancel_orphans(parent, [child_id])
+        return providers.Delegated(task_id=task_id)
 
     async def held(self, task_id: str, version: int) -> Entry | None:
         """The task, if it is still open under a claim that this principal made as `version`."""
@@ -150,15 +129,15 @@ class ProviderApi:
     def _check_provides(self, capability: str) -> bool:
         """Whether the catalog has the capability yet. Raises `Forbidden` if it is not this principal's to serve."""
         access, caller = self.client.access, self.client.caller
-        entry = self.catalog.entries.get(capability)
+        entry = self.client.catalog.entries.get(capability)
         if entry is None:
             access.require(caller, "register")  # a provider takes its lease first, to be routable once it registers
         elif entry.registrant != caller.name and not access.may(caller, "operate"):
             raise Forbidden(f"Only the principal that registered {capability} may provide it.")
         return entry is not None and isinstance(entry.capability.endpoint, ProviderEndpoint)
 
-    async def _start(self, task_id: str, entry: Entry | None, claim: Claim) -> ClaimedCall | None:
-        call, capability = entry.call() if entry else None, self.catalog.get(claim.capability)
+    async def _start(self, task_id: str, entry: Entry | None, claim: providers.Claim) -> providers.ClaimedCall | None:
+        call, capability = entry.call() if entry else None, self.client.catalog.get(claim.capability)
         if entry and call and capability:
             begun = await self.ledger.begin(
                 task_id,
@@ -169,15 +148,15 @@ class ProviderApi:
                 steps=[step("provider", "call_started", capability=call.capability, provider=claim.provider)],
             )
             if begun.verdict == "ok":
-                shown = call.model_dump(include=set(ClaimedCall.model_fields))
+                shown = call.model_dump(include=set(providers.ClaimedCall.model_fields))
                 parent = await traceparent_of(self.ledger, task_id)
-                return ClaimedCall(
+                return providers.ClaimedCall(
                     **shown, traceparent=parent, version=begun.version, expires_in_s=begun.deadline - time.time()
                 )
         await self.queue.release(task_id)
         return None
 
-    async def _still_running(self, running: Running) -> Entry | None:
+    async def _still_running(self, running: providers.Running) -> Entry | None:
         entry = await self.held(running.task_id, running.version)
         if entry is None or not running.progress or (call := entry.call()) is None:
             return entry
@@ -192,6 +171,6 @@ class ProviderApi:
         return entry
 
 
-def _refused(task_id: str, delegation: Delegation, refusal: Refusal) -> Delegated:
+def _refused(task_id: str, delegation: providers.Delegation, refusal: Refusal) -> providers.Delegated:
     outcome = refusal_outcome(task_id, refusal, budget_tokens=delegation.task.budget_tokens, elapsed_ms=0)
-    return Delegated(task_id=task_id, refusal=outcome)
+    return providers.Delegated(task_id=task_id, refusal=outcome)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.gateway.providers.dispatch import traceparent_of
-from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.claim_check import is_claim_check
@@ -17,8 +16,6 @@ from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, ReachError
 from agent_reach.shared.contracts.messages import Reply
 from agent_reach.shared.contracts.messages.providers import ProviderRequest
-from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.service.consumers import fail_task_of
 from agent_reach.shared.telemetry import tracing
@@ -29,10 +26,7 @@ class ProviderHandler:
     identity: Identity
     api: ProviderApi
     report: Callable[[Reply], Awaitable[bool]]  # False if the reply came too late to count
-    queue: ProviderQueue
-    ledger: Ledger
     settler: Settler
-    auditor: Auditor
     publisher: Publisher
 
     async def on_request(self, record: Record, body: bytes) -> None:
@@ -53,7 +47,7 @@ class ProviderHandler:
                 raise InvalidInput('A provider\'s request needs "claim", "heartbeat" or "delegation".')
         except ReachError as error:
             if isinstance(error, Forbidden):
-                await self.auditor.refused(error, record.topic, request.caller.name)
+                await self.api.auditor.refused(error, record.topic, request.caller.name)
             answer = error
         await self.publisher.answer(request, answer)
 
@@ -65,13 +59,13 @@ class ProviderHandler:
                 return
         else:
             reply = wire.decode(Reply, body)
-        with tracing.span("reply", "internal", parent=await traceparent_of(self.ledger, reply.task_id)):
+        with tracing.span("reply", "internal", parent=await traceparent_of(self.api.ledger, reply.task_id)):
             if await self.report(reply):
-                await self.queue.release(reply.task_id)
+                await self.api.queue.release(reply.task_id)
 
     async def give_up(self, record: Record, error: ReachError) -> None:
         """A record's key proves nothing, so one that is unreadable or unsigned must not end the task that it names."""
         if isinstance(error, Poison):
             await fail_task_of(self.settler, SERVICE, record, error)
         elif isinstance(error, Forbidden) and record.topic == self.publisher.topics.replies.name:
-            await self.auditor.refused(error, record.topic)
+            await self.api.auditor.refused(error, record.topic)

@@ -14,7 +14,7 @@ from agent_reach.shared.state.store import Script, Store
 _KEPT_S = limits.MAX_TIMEOUT_S + 3600
 
 _ENQUEUE = Script(f"""
-local queue, claims, names, sleepers = unpack(KEYS)
+local queue, claims, names, waiters = unpack(KEYS)
 local id, name, now, channels, lost = unpack(ARGV)
 local lease = redis.call('ZSCORE', claims, id)
 if lost == '1' then
@@ -25,17 +25,17 @@ redis.call('ZADD', queue, 'NX', lost == '1' and 0 or now, id)
 redis.call('SADD', names, name)
 redis.call('EXPIRE', queue, {_KEPT_S})
 redis.call('EXPIRE', names, {_KEPT_S})
-for _, replica in ipairs(redis.call('SMEMBERS', sleepers)) do
+for _, replica in ipairs(redis.call('SMEMBERS', waiters)) do
   redis.call('PUBLISH', channels .. replica, 'work/' .. name .. ' ')
 end
-redis.call('DEL', sleepers)
+redis.call('DEL', waiters)
 return 1
 """)
 
 # If this is resent, the calls that the first run took come back when their leases lapse.
 _TAKE = Script(f"""
-local queue, claims, names, sleepers = unpack(KEYS)
-local name, limit, lease, sleeper = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+local queue, claims, names, waiters = unpack(KEYS)
+local name, limit, lease, waiter = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local ids = limit > 0 and redis.call('ZRANGE', queue, 0, limit - 1) or {{}}
 for _, id in ipairs(ids) do
   redis.call('ZREM', queue, id)
@@ -44,9 +44,9 @@ end
 redis.call('EXPIRE', claims, {_KEPT_S})
 local left = redis.call('ZCARD', queue)
 if left == 0 then redis.call('SREM', names, name) end
-if left == 0 and #ids == 0 and sleeper ~= '' then
-  redis.call('SADD', sleepers, sleeper)
-  redis.call('EXPIRE', sleepers, {2 * MAX_WAIT_S})
+if left == 0 and #ids == 0 and waiter ~= '' then
+  redis.call('SADD', waiters, waiter)
+  redis.call('EXPIRE', waiters, {2 * MAX_WAIT_S})
 end
 return {{left, ids}}
 """)
@@ -64,10 +64,10 @@ class ProviderQueue:
         arguments = (task_id, capability, time.time(), self._channels, int(lost))
         return bool(await self._store.run(_ENQUEUE, self._keys(capability), *arguments))
 
-    async def take(self, capability: str, limit: int, *, sleeper: str = "") -> tuple[list[str], int]:
-        """The oldest tasks, now claimed, and how many are left. If none waits, `sleeper` is told of the next."""
+    async def take(self, capability: str, limit: int, *, waiter: str = "") -> tuple[list[str], int]:
+        """The oldest tasks, now claimed, and how many are left. If none waits, `waiter` is told of the next."""
         lease = time.time() + CLAIM_LEASE_S
-        left, ids = await self._store.run(_TAKE, self._keys(capability), capability, limit, lease, sleeper)
+        left, ids = await self._store.run(_TAKE, self._keys(capability), capability, limit, lease, waiter)
         return [each.decode() for each in ids], left
 
     async def renew(self, task_ids: Sequence[str], *, for_s: float = CLAIM_LEASE_S) -> None:

@@ -28,8 +28,8 @@ async def running(settings: Settings, client: MeshClient, store: Store) -> Async
     triggers, loops = settings.triggers, Background()
     uses = Counter(trigger.name for trigger in triggers)
     for trigger in triggers:
-        if objection := "is defined twice" if uses[trigger.name] > 1 else _objection(trigger, settings, client.access):
-            raise InvalidInput(f'The trigger "{trigger.name}" {objection}.', field="triggers")
+        if problem := "is defined twice" if uses[trigger.name] > 1 else _problem(trigger, settings, client.access):
+            raise InvalidInput(f'The trigger "{trigger.name}" {problem}.', field="triggers")
     for trigger in triggers:
         await Checkpoint(store, trigger).read()  # whatever comes once the gateway is ready counts
     for trigger in triggers:
@@ -41,7 +41,7 @@ async def running(settings: Settings, client: MeshClient, store: Store) -> Async
         await loops.cancel()
 
 
-def _objection(trigger: Trigger, settings: Settings, access: Access) -> str | None:
+def _problem(trigger: Trigger, settings: Settings, access: Access) -> str | None:
     if settings.auth.enabled and not trigger.principal:
         return 'needs a "principal" and "roles", since authentication is on'
     if unknown := set(trigger.roles) - access.roles.keys():

@@ -103,7 +103,7 @@ async def run_until_signal(settings: Settings, services: Collection[str], on_rea
 def _listen(settings: Settings, services: Collection[str]) -> socket.socket:
     port = min(DEFAULT_PORTS[name] for name in services) if settings.port is None else settings.port
     if "gateway" in services and not settings.auth.enabled:
-        from agent_reach.gateway.inbound.http.local_only import is_loopback
+        from agent_reach.gateway.inbound.http.authentication import is_loopback
 
         if not is_loopback(settings.host):
             raise InvalidInput(f"Without authentication the gateway binds loopback only, and {settings.host} is not.")

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_reach.sdk.transport import GRACE_S, HEARTBEAT_TIMEOUT_S, NoOutcome, follow
 from agent_reach.shared.auth.keys import ApiKey
-from agent_reach.shared.background import Background, retry_while_unavailable
+from agent_reach.shared.background import Background, retry_while_unavailable, wait_for_event
 from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.bus.consumer import Consumer
 from agent_reach.shared.bus.inbox import Inbox
@@ -72,9 +72,8 @@ class KafkaTransport:
         with self._outcomes.expecting(task_id) as notices:
             await self._publish(task, deadline)
             # Most tasks end long before this. For the rest, ask whether the mesh is there, and for the real deadline.
-            outcome = await _next(notices, deadline - timeout_s / 2)
-            if outcome is None:
-                outcome = await self._notice_or_status(task_id, notices, deadline)
+            early = await _next(notices, deadline - timeout_s / 2)
+            outcome = early or await self._notice_or_status(task_id, notices, deadline)
             return _unless_conflict(await follow(outcome, partial(self._update, notices), None, final=False))
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
@@ -118,9 +117,7 @@ class KafkaTransport:
         return Consumer(self._topics.group("provider", topic), wake, window=500).running(self._bus, topic, drain_s=0)
 
     async def wait_for_work(self, capability: str, wait_s: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(wait_s):
-                await self._work[capability].wait()
+        await wait_for_event(self._work[capability], wait_s)
         self._work[capability].clear()
 
     async def claim(self, claim: providers.Claim) -> providers.Claimed:

@@ -14,7 +14,7 @@ from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.registry import Function, Registry
 from agent_reach.sdk.transport import ProviderTransport, Transport
-from agent_reach.shared.background import Background, repeat, retry_while_unavailable
+from agent_reach.shared.background import Background, repeat, retry_while_unavailable, wait_for_event
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge, Unavailable
 from agent_reach.shared.contracts.messages import Reply
@@ -168,9 +168,7 @@ class Provider:
 
     async def _beat_when_due(self) -> None:
         await asyncio.sleep(REPORT_EVERY_S)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(HEARTBEAT_EVERY_S):
-                await self._beat_now.wait()
+        await wait_for_event(self._beat_now, HEARTBEAT_EVERY_S)
         self._beat_now.clear()
         await self._beat()
 

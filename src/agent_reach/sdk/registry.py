@@ -55,34 +55,30 @@ class Registry:
         and `summary` to the first line of that. At most `concurrency` calls run at once in each provider. A
         parameter of the type `TaskContext` is no argument: it receives the task that is being served.
         """
-
-        def declare(function: F) -> F:
-            hints = get_type_hints(function, include_extras=True)
-            wanting_context = [name for name, hint in hints.items() if hint is TaskContext and name != "return"]
-            arguments = _arguments_model(function, hints)
-            description = fields.get("description") or inspect.getdoc(function) or ""
-            defaults = {
-                "name": getattr(function, "__name__", ""),
-                "kind": "agent",
-                "summary": description.strip().partition("\n")[0],
-                "description": description,
-                "parameters": _schema(arguments),
-                "endpoint": {"type": "provider"},
-            }
-            declared = defaults | {name: value for name, value in fields.items() if value is not None}
-            if not declared["summary"]:
-                raise InvalidInput(
-                    f"{declared['name']} needs a summary or a docstring to be found by.", field="summary"
-                )
-            if concurrency < 1:
-                raise InvalidInput("concurrency must be at least 1.", field="concurrency")
-            capability = wire.validate(Capability, declared)
-            if capability.name in self._functions:
-                raise InvalidInput(f'"{capability.name}" is registered twice.', field="name")
-            self._functions[capability.name] = Function(capability, function, arguments, wanting_context, concurrency)
-            return function
-
-        return declare if function is None else declare(function)
+        if function is None:
+            return lambda function: self.register(function, concurrency=concurrency, **fields)
+        hints = get_type_hints(function, include_extras=True)
+        wanting_context = [name for name, hint in hints.items() if hint is TaskContext and name != "return"]
+        arguments = _arguments_model(function, hints)
+        description = fields.get("description") or inspect.getdoc(function) or ""
+        defaults = {
+            "name": getattr(function, "__name__", ""),
+            "kind": "agent",
+            "summary": description.strip().partition("\n")[0],
+            "description": description,
+            "parameters": _schema(arguments),
+            "endpoint": {"type": "provider"},
+        }
+        declared = defaults | {name: value for name, value in fields.items() if value is not None}
+        if not declared["summary"]:
+            raise InvalidInput(f"{declared['name']} needs a summary or a docstring to be found by.", field="summary")
+        if concurrency < 1:
+            raise InvalidInput("concurrency must be at least 1.", field="concurrency")
+        capability = wire.validate(Capability, declared)
+        if capability.name in self._functions:
+            raise InvalidInput(f'"{capability.name}" is registered twice.', field="name")
+        self._functions[capability.name] = Function(capability, function, arguments, wanting_context, concurrency)
+        return function
 
 
 def _arguments_model(function: Callable[..., Any], hints: dict[str, Any]) -> type[BaseModel]:

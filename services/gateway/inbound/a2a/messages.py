@@ -55,7 +55,7 @@ def fields_of(request: a2a.SendMessageRequest) -> dict[str, Any]:
     return fields | {"text": "\n".join(texts) or None, "arguments": with_integers(arguments)}
 
 
-def following(asked: Outcome, capability: Capability | None, fields: dict[str, Any], *, latest: bool) -> dict[str, Any]:
+def for_reply(asked: Outcome, capability: Capability | None, fields: dict[str, Any], *, latest: bool) -> dict[str, Any]:
     """`fields` of a reply, completed with what the task that `asked` for it had settled: `capability`, if any.
 
     The router reads words such as "Paris" or "the second" as a reply to its session's `latest` question. So they are

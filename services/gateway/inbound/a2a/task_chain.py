@@ -11,13 +11,13 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from agent_reach.gateway.inbound.a2a.contexts import ContextStore
-from agent_reach.gateway.inbound.a2a.messages import following
+from agent_reach.gateway.inbound.a2a.messages import for_reply
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.state.store import Store
 
 MAX_MESSAGES = 20
 
@@ -38,7 +38,8 @@ class ChainedTask:
 @dataclass(frozen=True)
 class TaskChains:
     client: MeshClient
-    contexts: ContextStore
+    store: Store
+    context_idle_s: int
 
     async def chain_of(self, task_id: str) -> list[ChainedTask]:
         """Raises `NotFound` unless the caller may see an A2A task of this id."""
@@ -76,13 +77,12 @@ class TaskChains:
         if number >= MAX_MESSAGES:
             raise InvalidInput(f"A task takes at most {MAX_MESSAGES} messages; start another.")
         capability = self.client.catalog.get(asked.outcome.capability or "")
-        is_newest = await self.contexts.is_newest(self.client.principal, last.context_id, asked.outcome.task_id)
-        latest = last.latest if number < len(chain) else is_newest
-        fields = asked.options | following(asked.outcome, capability, fields, latest=latest)
+        newest = await self.store.call("GET", self._newest_key(last.context_id))
+        latest = last.latest if number < len(chain) else newest == asked.outcome.task_id.encode()
+        fields = asked.options | for_reply(asked.outcome, capability, fields, latest=latest)
         try:
-            await self.client.submit(
-                await self._admit(f"{task_id}.{number}", message_id, last.context_id, fields, latest=latest)
-            )
+            task = await self._admit(f"{task_id}.{number}", message_id, last.context_id, fields, latest=latest)
+            await self.client.submit(task)
         except Conflict as error:
             raise NotAsking(f"Task {task_id} has already had another answer.") from error
 
@@ -118,18 +118,14 @@ class TaskChains:
         now = time.time()
         task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
         options = task.model_dump(include={"tags", "timeout_s", "budget_tokens"}, exclude_defaults=True)
-        entry = await self.client.record(
-            task_id,
-            task,
-            door="a2a",
-            message=_digest(message_id),
-            context_id=context_id,
-            options=options,
-            latest=latest,
-        )
+        labels: dict[str, Any] = {"message": _digest(message_id), "context_id": context_id, "options": options}
+        entry = await self.client.record(task_id, task, door="a2a", latest=latest, **labels)
         if entry.admitted_at >= now and task.session:
-            await self.contexts.set_newest(self.client.principal, context_id, task_id)
+            await self.store.call("SET", self._newest_key(context_id), task_id, "EX", self.context_idle_s)
         return task
+
+    def _newest_key(self, context_id: str) -> str:
+        return f"{self.store.prefix}a2a:newest:{_digest(self.client.principal, context_id)}"
 
 
 def _digest(*parts: str) -> str:

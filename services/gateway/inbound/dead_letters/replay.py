@@ -31,20 +31,56 @@ class ReplayRecord(Message):
 
 
 @dataclass(frozen=True)
-class ReplayLog:
-    """Kept in Redis. The embedded one does not outlive its process, so there the records go to a topic on disk too."""
+class Replayer:
+    """Its records are in Redis. The embedded one does not outlive its process, so there they go to `topic` too."""
 
-    store: Store
     letters: DeadLetters
+    replica: Replica
+    store: Store
     topic: Topic
     on_disk: bool
 
-    async def get(self, principal: str, key: str) -> ReplayRecord | None:
+    async def replay(self, client: MeshClient, letter_id: int) -> str:
+        """The id of the task that replays a letter: that of an earlier replay, unless that ended before any call.
+
+        Raises `Conflict` if the letter holds no task, or one that may have run.
+        """
+        letter = await self.letters.find(client, letter_id)
+        if letter.caller and letter.principal != client.principal:
+            client = client.acting_as(letter.caller)  # an operator's replay lends the task no rights
+        task = letter.task or await _task_in_record(client, letter_id, letter)
+        key = task.idempotency_key or f"replay-{reading.identity(letter)}"
+        # A record from before the letter is about an earlier use of the key.
+        if (earlier := await self._latest(client.principal, key)) and earlier.at > letter.at:
+            entry = await client.own_entry(earlier.task_id)
+            if entry and (entry.called or not entry.settled):
+                return entry.task_id
+            if entry is None and not await self._never_ran(client, earlier):
+                cause = (
+                    f"it was replayed as task {earlier.task_id}, which may have run and whose outcome is no longer kept"
+                )
+                raise _refusal(letter_id, cause)
+        task_id = new_id()
+        record = ReplayRecord(task_id=task_id, at=time.time(), replica=self.replica.id)
+        await self._remember(client.principal, key, record)
+        links = {"task_id": task_id, "idempotency_key": key, "replay_of": task.task_id or letter.task_id}
+        cleared = {"admitted": False, "reply_partition": None, "catalog_offset": 0}
+        return await client.submit(task.model_copy(update=links | cleared))
+
+    async def _never_ran(self, client: MeshClient, earlier: ReplayRecord) -> bool:
+        """Whether a replay that the ledger does not hold is known to have called nothing."""
+        # While its gateway lives, the ledger is the one that it wrote to, and would still hold a task that it admitted.
+        if time.time() < earlier.at + _ADMITTED_WITHIN_S and await self.replica.is_alive(earlier.replica):
+            return True
+        letters = await self.letters.page(client, reading.Filters(task_id=earlier.task_id, since=earlier.at), limit=1)
+        return bool(letters and letters[0]["replay_of"])  # only the letter of a task that found no route holds the task
+
+    async def _latest(self, principal: str, key: str) -> ReplayRecord | None:
         await self._restore()
         value = await self.store.call("GET", self._name(principal, key))
         return wire.decode(ReplayRecord, value) if value else None
 
-    async def put(self, principal: str, key: str, record: ReplayRecord) -> None:
+    async def _remember(self, principal: str, key: str, record: ReplayRecord) -> None:
         name, value = self._name(principal, key), wire.dump_json(record)
         if self.on_disk:
             await self.letters.bus.append(self.topic, [(name, value)])
@@ -61,49 +97,6 @@ class ReplayLog:
 
     def _name(self, principal: str, key: str) -> str:
         return f"{self.store.prefix}replay:{wire.dump_json([principal, key]).decode()}"
-
-
-@dataclass(frozen=True)
-class Replayer:
-    letters: DeadLetters
-    log: ReplayLog
-    replica: Replica
-
-    async def replay(self, client: MeshClient, letter_id: int) -> str:
-        """The id of the task that replays a letter: that of an earlier replay, unless that ended before any call.
-
-        Raises `Conflict` if the letter holds no task, or one that may have run.
-        """
-        letter = await self.letters.find(client, letter_id)
-        if letter.caller and letter.principal != client.principal:
-            client = client.acting_as(letter.caller)  # an operator's replay lends the task no rights
-        task = letter.task or await _task_in_record(client, letter_id, letter)
-        key = task.idempotency_key or f"replay-{reading.identity(letter)}"
-        # A record from before the letter is about an earlier use of the key.
-        if (earlier := await self.log.get(client.principal, key)) and earlier.at > letter.at:
-            entry = await client.own_entry(earlier.task_id)
-            if entry and (entry.called or not entry.settled):
-                return entry.task_id
-            if entry is None and not await self._never_ran(client, earlier):
-                cause = (
-                    f"it was replayed as task {earlier.task_id}, which may have run and whose outcome is no longer kept"
-                )
-                raise _refusal(letter_id, cause)
-        task_id = new_id()
-        await self.log.put(
-            client.principal, key, ReplayRecord(task_id=task_id, at=time.time(), replica=self.replica.id)
-        )
-        links = {"task_id": task_id, "idempotency_key": key, "replay_of": task.task_id or letter.task_id}
-        cleared = {"admitted": False, "reply_partition": None, "catalog_offset": 0}
-        return await client.submit(task.model_copy(update=links | cleared))
-
-    async def _never_ran(self, client: MeshClient, earlier: ReplayRecord) -> bool:
-        """Whether a replay that the ledger does not hold is known to have called nothing."""
-        # While its gateway lives, the ledger is the one that it wrote to, and would still hold a task that it admitted.
-        if time.time() < earlier.at + _ADMITTED_WITHIN_S and await self.replica.is_alive(earlier.replica):
-            return True
-        letters = await self.letters.page(client, reading.Filters(task_id=earlier.task_id, since=earlier.at), limit=1)
-        return bool(letters and letters[0]["replay_of"])  # only the letter of a task that found no route holds the task
 
 
 async def _task_in_record(client: MeshClient, letter_id: int, letter: DeadLetter) -> Task:

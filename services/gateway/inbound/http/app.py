@@ -39,7 +39,7 @@ def build_api(client: MeshClient, wired: Mapping[type, Any]) -> ASGIApp:
     """`wired` holds, by class, the objects that routes ask for."""
     app = routed_app()
     app.state.wired = wired
-    return Authentication(app, client, wired[Identity].keyring, wired[Settings].auth.oidc, wired[Auditor])
+    return Authentication(app, client, wired[Identity], wired[Settings].auth.oidc, wired[Auditor])
 
 
 def routed_app() -> FastAPI:

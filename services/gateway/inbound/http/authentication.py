@@ -1,21 +1,18 @@
 """Finds out who sent each request, or refuses it."""
 
-from typing import TYPE_CHECKING
+import ipaddress
+from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_reach.gateway.inbound.console import FILES, file_response
-from agent_reach.gateway.inbound.http.local_only import foreign_header
 from agent_reach.gateway.mesh_client import MeshClient
+from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.contracts.errors import Forbidden, ReachError, Unauthenticated
-from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.service.http_responses import problem_for
 from agent_reach.shared.settings.auth import OidcSettings
-
-if TYPE_CHECKING:
-    from agent_reach.shared.auth.keys import Keyring
 
 #: Past this much unfinished work refusals go unaudited, so that strangers cannot fill our memory.
 MAX_BACKLOG = 1000
@@ -30,9 +27,9 @@ class Authentication:
     """Puts the caller's `MeshClient` in `scope["mesh_client"]`, and removes the credential from the request."""
 
     def __init__(
-        self, app: ASGIApp, client: MeshClient, keyring: "Keyring | None", oidc: OidcSettings | None, auditor: Auditor
+        self, app: ASGIApp, client: MeshClient, identity: Identity, oidc: OidcSettings | None, auditor: Auditor
     ) -> None:
-        self._app, self._client, self._keyring, self._auditor = app, client, keyring, auditor
+        self._app, self._client, self._keyring, self._auditor = app, client, identity.keyring, auditor
         self._oidc = None
         if oidc:
             from agent_reach.gateway.inbound.http.oidc import Oidc
@@ -55,18 +52,35 @@ class Authentication:
 
     async def _client_for(self, headers: Headers) -> MeshClient:
         if self._keyring is None:
-            if header := foreign_header(headers.get("host", ""), headers.get("origin")):
+            if header := _foreign_header(headers.get("host", ""), headers.get("origin")):
                 message = (
                     f"Without authentication only local callers are served, and the {header} header names another."
                 )
                 raise Forbidden(message, field=header)
             return self._client
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
+        if scheme.lower() != "bearer" or not (token := token.strip()):
             raise Unauthenticated("Send an API key or an access token as `Authorization: Bearer ...`.")
-        caller: Principal
-        if self._oidc and not token.strip().startswith("reach_"):
-            caller = await self._oidc.holder_of(token.strip())
-        else:
-            caller = self._keyring.holder_of(token.strip())
-        return self._client.acting_as(caller)
+        if self._oidc and not token.startswith("reach_"):
+            return self._client.acting_as(await self._oidc.holder_of(token))
+        return self._client.acting_as(self._keyring.holder_of(token))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _foreign_header(host: str, origin: str | None) -> str | None:
+    """The header that shows a request to come from another site, by DNS rebinding or from its page.
+
+    It keeps web pages away from a mesh that trusts whoever can reach its loopback port.
+    """
+    try:
+        if not is_loopback(urlsplit(f"//{host}").hostname or ""):
+            return "Host"
+    except ValueError:
+        return "Host"
+    return None if origin in (None, f"http://{host}") else "Origin"

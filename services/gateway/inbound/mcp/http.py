@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.gateway.inbound.http.requests import client_of, wired_in
-from agent_reach.gateway.inbound.mcp import cancelling
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
 from agent_reach.gateway.inbound.mcp.server import server_for
 from agent_reach.shared.contracts import wire
@@ -25,12 +24,10 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
     sent: Any = None
     with contextlib.suppress(InvalidInput):  # the library words the error as JSON-RPC
         sent = wire.parse_json(body)
-    is_initialize = False
     match sent:
-        case {"method": "initialize"}:
-            is_initialize = True
         case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as request_id}} if mcp_session:
-            await cancelling.cancel(client, calls, mcp_session, request_id)
+            await calls.cancel(client, mcp_session, request_id)
+    is_initialize = isinstance(sent, dict) and sent.get("method") == "initialize"
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         async def with_session_id(message: Message) -> None:

@@ -11,9 +11,8 @@ from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolRequestParams, CallToolResult, ListToolsResult
 
-from agent_reach.gateway.inbound.mcp import cancelling, results, tools
+from agent_reach.gateway.inbound.mcp import results, tools
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
-from agent_reach.gateway.inbound.mcp.deduplication import once
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import NotFound, ReachError, TooLarge
@@ -89,7 +88,7 @@ class Handlers:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
         task = wire.validate(Task, fields | {"source": "mcp"})
-        outcome, repeated = await once(self._client, self._calls, task, partial(self._run, context))
+        outcome, repeated = await self._calls.run_once(self._client, task, partial(self._run, context))
         return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
 
     async def _find(self, find: tools.Find) -> CallToolResult:
@@ -117,9 +116,7 @@ class Handlers:
         def on_admitted(task_id: str) -> None:
             admitted.set_result(task_id)
             if self._mcp_session and task_id == task.task_id:
-                client.background.spawn(
-                    cancelling.track(client, self._calls, self._mcp_session, context.request_id, task)
-                )
+                client.background.spawn(self._calls.track(client, self._mcp_session, context.request_id, task))
 
         # Shielded, so that a task is never left half admitted, with nobody to cancel it.
         running = asyncio.create_task(client.run(task, wait_s=wait_s, on_admitted=on_admitted))

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from agent_reach.cli.terminal import print_json
+from agent_reach.cli.terminal import json_option, output
 from agent_reach.shared.contracts import limits
 
 _HANDLE = "q7Zx0Kf3Vb9LmT2cWy5RdA"  # costs what a real `more` handle does
@@ -56,8 +56,8 @@ class Trial:
     help="The token budget of each case.",
 )
 @click.option("--misses", is_flag=True, help="List the cases whose answer was lost.")
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def context(directory: Path, budget: int, misses: bool, as_json: bool) -> None:
+@json_option
+def context(directory: Path, budget: int, misses: bool) -> None:
     """Measure how often the answer survives the token budget.
 
     Runs every cases.jsonl under DIR with no output profile. A line is {id, result (a file), request, must_keep}, or
@@ -72,10 +72,7 @@ def context(directory: Path, budget: int, misses: bool, as_json: bool) -> None:
     for trial in trials:
         groups[trial.case.group].append(trial)
     report = {name: _figures(group, budget) for name, group in groups.items()}
-    if as_json:
-        print_json({"budget_tokens": budget, "sets": report})
-    else:
-        click.echo("\n".join(_table(report, budget, misses=misses)))
+    output({"budget_tokens": budget, "sets": report}, *_table(report, budget, misses=misses))
 
 
 def json_lines(path: Path) -> Iterator[dict[str, Any]]:

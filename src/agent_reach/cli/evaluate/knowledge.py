@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agent_reach.cli.evaluate.context import json_lines, percent
-from agent_reach.cli.terminal import line, print_json, table, working
+from agent_reach.cli.terminal import json_option, line, output, table, working
 
 if TYPE_CHECKING:
     from agent_reach.shared.settings import Settings
@@ -28,8 +28,8 @@ _HEADINGS = {
 @click.option("--config", type=click.Path(path_type=Path), help="A settings file, for its embedding model.")
 @click.option("--min-score", type=click.FloatRange(0, 1), help="The threshold.  [default: by the collection's size]")
 @click.option("--misses", is_flag=True, help="List the questions whose document did not come first.")
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def knowledge(directory: Path, config: Path | None, min_score: float | None, misses: bool, as_json: bool) -> None:
+@json_option
+def knowledge(directory: Path, config: Path | None, min_score: float | None, misses: bool) -> None:
     """Measure how often a question finds its document.
 
     Indexes each paragraphs.jsonl under DIR, whose lines are {id, title, text}, and asks the cases.jsonl beside it. A
@@ -45,14 +45,9 @@ def knowledge(directory: Path, config: Path | None, min_score: float | None, mis
     settings = read_settings(config, qdrant=None, data=None)
     names = [each.relative_to(directory).as_posix() if each != directory else each.resolve().name for each in folders]
     report = {name: asyncio.run(_figures(each, settings, min_score)) for name, each in zip(names, folders, strict=True)}
-    if as_json:
-        print_json({"sets": report})
-        return
     rows = [[name, *("-" if each[key] is None else each[key] for key in _HEADINGS)] for name, each in report.items()]
-    click.echo(table(rows, ["", *_HEADINGS.values()]))
-    for name, figures in report.items() if misses else ():
-        for question in figures["misses"]:
-            click.echo(line(f"missed in {name}: {question}"))
+    missed = [line(f"missed in {name}: {question}") for name, each in report.items() for question in each["misses"]]
+    output({"sets": report}, table(rows, ["", *_HEADINGS.values()]), *(missed if misses else ()))
 
 
 def _cases(path: Path, ids: set[str]) -> list[tuple[str, str | None, list[str]]]:
@@ -73,7 +68,7 @@ def _cases(path: Path, ids: set[str]) -> list[tuple[str, str | None, list[str]]]
 async def _figures(folder: Path, settings: "Settings", min_score: float | None) -> dict[str, Any]:
     from agent_reach.cli.catalog.document_files import documents_in
     from agent_reach.gateway.knowledge.index import Index
-    from agent_reach.gateway.knowledge.records import Filed
+    from agent_reach.gateway.knowledge.records import DocumentRecord
     from agent_reach.shared.models.embedding import load_embedder
     from agent_reach.shared.models.vector_store import VectorStore
 
@@ -84,7 +79,7 @@ async def _figures(folder: Path, settings: "Settings", min_score: float | None) 
     index, found = Index("evaluation", embedder, vectors), []
     with working(folder.name) as advance:
         for start in range(0, len(documents), 50):
-            await index.apply({each.id: Filed.of(each) for each in documents[start : start + 50]})
+            await index.apply({each.id: DocumentRecord.of(each) for each in documents[start : start + 50]})
             advance(start, len(documents) + len(cases))
         for question, _, _ in cases:
             found.append(await index.search(question, limit=5, min_score=min_score))

@@ -12,15 +12,7 @@ import click
 
 from agent_reach.cli.client import Gateway, with_gateway
 from agent_reach.cli.run.services import SERVICES, config_option
-from agent_reach.cli.terminal import (
-    json_option,
-    local_time,
-    output,
-    say,
-    table,
-    to_json,
-    to_yaml,
-)
+from agent_reach.cli.terminal import json_option, local_time, output, say, table, to_json, to_yaml
 from agent_reach.shared.contracts.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
@@ -115,9 +107,8 @@ async def approvals(gateway: Gateway) -> None:
     """List the calls that wait for your approval."""
     waiting = (await gateway.request("GET", "/v1/approvals"))["approvals"]
     rows = [(e["task_id"], e["principal"], e["capability"], to_json(e["arguments"], indent=None)) for e in waiting]
-    output(
-        waiting, table(rows, ("TASK", "CALLER", "CAPABILITY", "ARGUMENTS")) if rows else "Nothing waits for approval."
-    )
+    headings = ("TASK", "CALLER", "CAPABILITY", "ARGUMENTS")
+    output(waiting, table(rows, headings) if rows else "Nothing waits for approval.")
 
 
 @click.command()

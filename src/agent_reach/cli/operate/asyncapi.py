@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agent_reach.gateway.knowledge.records import Filed
+from agent_reach.gateway.knowledge.records import DocumentRecord
 from agent_reach.shared.catalog.probe_targets import Probe
 from agent_reach.shared.contracts import messages
 from agent_reach.shared.contracts.evolution import OPEN_SETS, published_schemas
@@ -43,7 +43,7 @@ INTERNAL: dict[str, type[BaseModel]] = {
 
 def describe() -> dict[str, Any]:
     topics = Topics(read_settings().prefix)
-    carried = {name: model for name, (model, _) in PUBLIC.items()} | INTERNAL | {"knowledge": Filed}
+    carried = {name: model for name, (model, _) in PUBLIC.items()} | INTERNAL | {"knowledge": DocumentRecord}
     received = [model for model, action in PUBLIC.values() if action == "receive"]
     sent = [model for model in carried.values() if model not in received]
     references, schemas = published_schemas(received=received, sent=sent)

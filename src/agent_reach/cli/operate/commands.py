@@ -1,4 +1,4 @@
-"""`reach doctor`, `reach topics` and `reach status`. They ask Kafka and Redis, so they work while the mesh is down."""
+"""`reach doctor`, `topics`, `status` and `spec`. None of them asks a gateway, so they work while the mesh is down."""
 
 import dataclasses
 import sys
@@ -8,7 +8,7 @@ import click
 
 from agent_reach.cli.exits import Exit
 from agent_reach.cli.run.services import config_option
-from agent_reach.cli.terminal import json_option, line, local_time, output, say, table
+from agent_reach.cli.terminal import json_option, line, local_time, output, say, table, to_json
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
@@ -71,3 +71,18 @@ def status(config: Path | None) -> None:
     rows = [(e["service"], e["id"], e["host"], local_time(e["started_at"])) for e in replicas]
     say(table(rows, ("SERVICE", "REPLICA", "HOST", "STARTED")) if rows else "No service runs.")
     say("\n" + table([dataclasses.astuple(each) for each in groups], ("GROUP", "MEMBERS", "LAG")))
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["openapi", "asyncapi"]))
+def spec(kind: str) -> None:
+    """Print the description of the HTTP API, or of the Kafka topics."""
+    if kind == "openapi":
+        from agent_reach.gateway.inbound.http.app import routed_app
+        from agent_reach.gateway.inbound.http.openapi import describe as describe_http
+
+        click.echo(to_json(describe_http(routed_app()), indent=1))
+    else:
+        from agent_reach.cli.operate.asyncapi import describe
+
+        click.echo(to_json(describe(), indent=1))

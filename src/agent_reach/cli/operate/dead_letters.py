@@ -10,16 +10,7 @@ import click
 from agent_reach.cli.client import Gateway, listing_group, with_gateway
 from agent_reach.cli.exits import Exit, exit_for_error
 from agent_reach.cli.outcomes import awaiting, exit_for_outcome, status_word
-from agent_reach.cli.terminal import (
-    dim,
-    inert,
-    line,
-    local_time,
-    output,
-    say,
-    table,
-    to_json,
-)
+from agent_reach.cli.terminal import dim, inert, line, local_time, output, say, table, to_json
 from agent_reach.shared.contracts.errors import ReachError, Unavailable
 
 _PATH = "/v1/dead-letters"

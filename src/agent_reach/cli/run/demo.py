@@ -15,28 +15,28 @@ if TYPE_CHECKING:
 BUDGET_TOKENS = 150
 
 
-class Scene(NamedTuple):
+class Example(NamedTuple):
     title: str
     text: str
     status: str
     capability: str | None
 
 
-SCENES = (
-    Scene(
+EXAMPLES = (
+    Example(
         "Words find the tool, and its bulky result is shrunk",
         "what is the status and delivery date of order AB123456?",
         "ok",
         "shop.get_order",
     ),
-    Scene(
+    Example(
         "A missing argument is asked for, not invented",
         "what is the status of my order?",
         "needs_input",
         "shop.get_order",
     ),
-    Scene("A Python agent is reached the same way", "how long should I brew green tea?", "ok", "tea.advisor"),
-    Scene("When nothing fits, the answer comes at once", "book me a flight to Tokyo", "no_route", None),
+    Example("A Python agent is reached the same way", "how long should I brew green tea?", "ok", "tea.advisor"),
+    Example("When nothing fits, the answer comes at once", "book me a flight to Tokyo", "no_route", None),
 )
 _NEXT = (
     ("reach up", "start a mesh, and then in another terminal:"),
@@ -51,18 +51,17 @@ def demo() -> None:
     """See the mesh at work, with nothing to set up."""
     import asyncio
 
-    outcomes = asyncio.run(_play())
+    outcomes = asyncio.run(_run_examples())
     output({"outcomes": [outcome.model_dump(mode="json") for outcome in outcomes]})
-    for scene, outcome in zip(SCENES, outcomes, strict=True):
-        if (outcome.status, outcome.capability) != (scene.status, scene.capability):
-            raise ReachError(
-                f'The demo went wrong: "{scene.text}" should end as {scene.status} ({scene.capability or "no tool"}), '
-                f"and ended as {outcome.status} ({outcome.capability or 'no tool'})."
-            )
-    say(f"\nAll {len(SCENES)} tasks ended as expected. Next:\n{table(_NEXT, indent=2)}")
+    for example, outcome in zip(EXAMPLES, outcomes, strict=True):
+        if (outcome.status, outcome.capability) != (example.status, example.capability):
+            expected = f"{example.status} ({example.capability or 'no tool'})"
+            actual = f"{outcome.status} ({outcome.capability or 'no tool'})"
+            raise ReachError(f'The demo went wrong: "{example.text}" should end as {expected}, and ended as {actual}.')
+    say(f"\nAll {len(EXAMPLES)} tasks ended as expected. Next:\n{table(_NEXT, indent=2)}")
 
 
-async def _play() -> list["Outcome"]:
+async def _run_examples() -> list["Outcome"]:
     say(click.style("Agent-Reach demo", bold=True))
     say(dim("Starting a mesh in this process. The first run downloads a small embedding model."))
 
@@ -82,14 +81,14 @@ async def _play() -> list["Outcome"]:
         async with Provider(node.gateway.providers, agents, None).running(client, drain_s=0):
             say(f"\nImported {count(len(imported), 'operation')} from {url}, and registered a Python agent:")
             say(table([(each.name, each.summary) for each in client.capabilities()], indent=2))
-            for number, scene in enumerate(SCENES, 1):
-                outcomes.append(await client.run(Task(text=scene.text, budget_tokens=BUDGET_TOKENS)))
-                _show(number, scene, outcomes[-1])
+            for number, example in enumerate(EXAMPLES, 1):
+                outcomes.append(await client.run(Task(text=example.text, budget_tokens=BUDGET_TOKENS)))
+                _show(number, example, outcomes[-1])
     return outcomes
 
 
-def _show(number: int, scene: Scene, outcome: "Outcome") -> None:
-    say(click.style(f"\n{number}. {scene.title}", bold=True), click.style(f'   > "{scene.text}"', fg="cyan"))
+def _show(number: int, example: Example, outcome: "Outcome") -> None:
+    say(click.style(f"\n{number}. {example.title}", bold=True), click.style(f'   > "{example.text}"', fg="cyan"))
     say(textwrap.indent("\n".join(describe(outcome)), "   "))
     if outcome.truncated:
         say("   " + dim(f"The shop sent {outcome.raw_tokens:,} tokens; a model would read {outcome.tokens:,}."))

@@ -55,7 +55,7 @@ async def replica(rig, **trigger):
     settings = rig.runtime.settings.model_copy(update={"triggers": [Trigger(**trigger)]})
     async with (
         Runtime.open(settings, "gateway") as runtime,
-        triggers.running(settings, build_inbound(runtime, rig.client.requests, None, None).client, runtime.store),
+        triggers.running(settings, build_inbound(runtime, rig.client.requests, None).client, runtime.store),
     ):
         yield
 

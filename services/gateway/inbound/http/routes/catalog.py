@@ -115,16 +115,17 @@ async def _import_with_progress(client: MeshClient, load: Import, dry_run: bool)
     """Lines of `{"done", "total"}`, then the usual answer or `{"problem"}`."""
     lines: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
 
+    def report(done: int, total: int) -> None:
+        lines.put_nowait({"done": done, "total": total})
+
     async def run() -> None:
         try:
-            receipt = await client.register(
-                load=load,
-                dry_run=dry_run,
-                on_progress=lambda done, total: lines.put_nowait({"done": done, "total": total}),
-            )
-            lines.put_nowait(_imported(receipt))
+            lines.put_nowait(_imported(await client.register(load=load, dry_run=dry_run, on_progress=report)))
         except ReachError as error:
             lines.put_nowait({"problem": Problem.of(error)})
+        except Exception:
+            lines.put_nowait({"problem": Problem.of(ReachError("The import failed; the gateway's log says why."))})
+            raise
 
     client.background.spawn(run())
     while "done" in (line := await lines.get()):

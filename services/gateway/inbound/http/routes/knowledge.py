@@ -26,7 +26,7 @@ GivenIds = Annotated[Removal, body(Removal, limits.DOCUMENT_BYTES)]
 @routes.put("/{collection}", dependencies=[requires("register")])
 async def put_documents(client: Client, collection: str, given: GivenDocuments, collections: Knowledge) -> Response:
     name = capability_name(collection)
-    await _claim(client, collection)
+    await _check_may_change(client, collection)
     await collections.put(collection, given.documents)
     counts = await _describe(client, collections, collection, given.summary)
     return json_response({"capability": name, "added": len(given.documents), **counts})
@@ -49,7 +49,7 @@ async def list_documents(client: Client, collection: str, collections: Knowledge
 @routes.delete("/{collection}")
 async def delete_collection(client: Client, collection: str, collections: Knowledge) -> Response:
     ids = list((await _existing(client, collections, collection)).documents)
-    await _claim(client, collection)
+    await _check_may_change(client, collection)
     await collections.remove(collection, ids)
     if not _is_from_file(client, collection):
         await client.register(remove=[capability_name(collection)])
@@ -61,7 +61,7 @@ async def remove_documents(client: Client, collection: str, given: GivenIds, col
     """All or none. Ids are in the body, since they are often paths."""
     ids = list(dict.fromkeys(given.ids))
     documents = (await _existing(client, collections, collection)).documents
-    await _claim(client, collection)
+    await _check_may_change(client, collection)
     if absent := next((each for each in ids if each not in documents), None):
         raise NotFound(f'{collection} has no document "{absent}".', field="ids")
     await collections.remove(collection, ids)
@@ -91,7 +91,7 @@ async def _existing(client: MeshClient, collections: Collections, collection: st
     return await collections.index(collection)
 
 
-async def _claim(client: MeshClient, collection: str) -> None:
+async def _check_may_change(client: MeshClient, collection: str) -> None:
     """Register the capability as it stands, so that the registry judges the caller's right before anything changes."""
     await client.catalog.catch_up()
     current = client.catalog.get(capability_name(collection))

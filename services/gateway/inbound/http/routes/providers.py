@@ -8,15 +8,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from agent_reach.gateway.inbound.http.requests import Client, body, wired_in
 from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.messages import Reply
-from agent_reach.shared.contracts.messages.providers import (
-    Claim,
-    Claimed,
-    Delegated,
-    Delegation,
-    Heartbeat,
-    HeartbeatReply,
-)
+from agent_reach.shared.contracts.messages import Reply, providers
+from agent_reach.shared.contracts.messages.providers import Claim, Delegation, Heartbeat
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1/providers")
@@ -29,7 +22,7 @@ async def _callers_api(request: Request, client: Client) -> ProviderApi:
 Api = Annotated[ProviderApi, Depends(_callers_api)]
 
 
-@routes.post("/claim", response_model=Claimed)
+@routes.post("/claim", response_model=providers.Claimed)
 async def claim(request: Request, asked: Annotated[Claim, body(Claim, limits.KB)], api: Api) -> Response:
     until = time.monotonic() + asked.wait_s
     claimed = await api.claim(asked)
@@ -37,12 +30,12 @@ async def claim(request: Request, asked: Annotated[Claim, body(Claim, limits.KB)
         await api.wait_for_work(asked.capability, left_s)
         # A call that is given to a provider that has died meanwhile could never be given to another.
         if await request.is_disconnected():
-            return json_response(Claimed(jobs=[], waiting=False))
+            return json_response(providers.Claimed(jobs=[], waiting=False))
         claimed = await api.claim(asked)
     return json_response(claimed)
 
 
-@routes.post("/heartbeat", response_model=HeartbeatReply)
+@routes.post("/heartbeat", response_model=providers.HeartbeatReply)
 async def heartbeat(beat: Annotated[Heartbeat, body(Heartbeat, limits.RECORD_BYTES)], api: Api) -> Response:
     return json_response(await api.heartbeat(beat))
 
@@ -53,6 +46,6 @@ async def complete(reply: Annotated[Reply, body(Reply, limits.RESULT_BYTES)], ap
     return json_response({})
 
 
-@routes.post("/delegate", response_model=Delegated)
+@routes.post("/delegate", response_model=providers.Delegated)
 async def delegate(asked: Annotated[Delegation, body(Delegation, limits.TASK_BYTES + limits.KB)], api: Api) -> Response:
     return json_response(await api.delegate(asked))

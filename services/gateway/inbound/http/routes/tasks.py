@@ -1,13 +1,15 @@
-"""HTTP routes for tasks."""
+"""HTTP routes for tasks, the results behind their `more`, and the sessions that they belong to."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from agent_reach.gateway.inbound.http.requests import Client, body
-from agent_reach.shared.contracts import limits
+from agent_reach.gateway.inbound.http.requests import Client, body, wired
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.contracts.outcome import Outcome, Ranking, Status
-from agent_reach.shared.contracts.task import Search, Task
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Search, Task
+from agent_reach.shared.ledger.session_usage import SessionLog, SessionUsage
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1")
@@ -44,3 +46,34 @@ async def act_on_task(client: Client, task_id: str, action: Literal["approve", "
 @routes.post("/search", response_model=Ranking)
 async def search(client: Client, wanted: Annotated[Search, body(Search)]) -> Response:
     return json_response(await client.search(wanted))
+
+
+@routes.get("/results/{more}")
+async def get_result(
+    client: Client,
+    more: str,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    question: str | None = None,
+    budget_tokens: int | None = None,
+) -> Response:
+    if question is not None or budget_tokens is not None:
+        budget = DEFAULT_BUDGET_TOKENS if budget_tokens is None else budget_tokens
+        options = {"more": more, "question": (question or "").strip(), "budget_tokens": budget, "offset": offset}
+        return json_response(await client.reread(wire.validate(RereadOptions, options)))
+    page = await client.results.page(more, offset, principal=client.principal)
+    printable = page.content_type and page.content_type.isascii() and page.content_type.isprintable()
+    headers = {
+        "content-type": page.content_type if printable else "application/octet-stream",
+        # A tool's HTML must not run as a page of ours.
+        "content-security-policy": "sandbox; default-src 'none'",
+        "x-content-type-options": "nosniff",
+        "reach-total-bytes": str(page.size),
+    }
+    if page.next_offset is not None:
+        headers["link"] = f'</v1/results/{more}?offset={page.next_offset}>; rel="next"'
+    return Response(page.body, headers=headers)
+
+
+@routes.get("/sessions/{session:path}", response_model=SessionUsage)
+async def get_session(client: Client, session: str, log: Annotated[SessionLog, wired(SessionLog)]) -> Response:
+    return json_response(await log.usage(principal=client.principal, session=session))
