@@ -3,14 +3,12 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-import jsonschema_rs
-
 from agent_reach.router.arguments.mentions import UNSPACED, Mention, Mentions, apart_from, outermost
+from agent_reach.router.arguments.patterns import is_distinctive, matcher
 from agent_reach.router.arguments.validation import FORMAT_EXAMPLES
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.schemas import Schema
@@ -76,8 +74,7 @@ class _Slot:
         """Whether its values can be told from ordinary words by their looks alone."""
         if "enum" in self.schema or self.format:
             return True
-        ordinary = ("a", "is", "the", "what", "order", "status", "Please", "查", "查询")
-        return "pattern" in self.schema and not any(map(_matcher(self.schema["pattern"], None), ordinary))
+        return "pattern" in self.schema and is_distinctive(self.schema["pattern"])
 
     @property
     def numeric(self) -> bool:
@@ -205,7 +202,7 @@ def _options(slot: _Slot, mentions: Mentions) -> list[Mention]:
     if slot.numeric:
         return [each for each in mentions.numbers if slot.schema["type"] == "number" or isinstance(each.value, int)]
     if slot.shaped:
-        fits = _matcher(slot.schema.get("pattern"), slot.format)
+        fits = matcher(slot.schema.get("pattern"), slot.format)
         found = outermost([each for each in mentions.phrases() if fits(each.value)])
         return [each for each in found if slot.format != "uri" or "://" in each.value]
     if slot.schema.get("type") == "boolean":
@@ -223,22 +220,6 @@ def _enum_mentions(value: Any, mentions: Mentions) -> list[Mention]:
     found = [Mention(*place, value) for form in forms for place in mentions.places(form, exact=exact)]
     # A word such as "in" or "a" is in most sentences, whatever they ask for.
     return [each for each in found if value not in STOP_WORDS or _assigned(each, mentions)]
-
-
-@lru_cache(maxsize=512)
-def _matcher(pattern: str | None, format: str | None) -> Callable[[str], bool]:
-    """Tests a whole phrase in the validator's own dialect: in linear time, or briefly where the pattern backtracks."""
-    schema: Schema = {"format": format} if format else {}
-    if pattern is not None:
-        # A pattern may fix only a part, as `^cus_` does; it then accepts a single word and no more.
-        schema["anyOf"] = [{"pattern": f"^(?:{pattern})$"}]
-        if pattern.startswith("^") != pattern.endswith("$"):
-            schema["anyOf"].append({"allOf": [{"pattern": "^[!-~]+$"}, {"pattern": pattern}]})
-    options = jsonschema_rs.FancyRegexOptions(backtrack_limit=200)
-    try:
-        return jsonschema_rs.validator_for(schema, validate_formats=True, pattern_options=options).is_valid
-    except ValueError:
-        return lambda _: False
 
 
 def _labelled(slot: _Slot, options: list[Mention], mentions: Mentions, *, short: bool) -> list[Mention]:
