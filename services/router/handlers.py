@@ -82,6 +82,7 @@ class TaskHandler:
                 arguments=verdict.arguments,
                 text=decision.text,
                 session=task.session,
+                timezone=task.timezone,
                 idempotency_key=task.idempotency_key,
                 budget_tokens=entry.budget_tokens,
                 admitted_at=entry.admitted_at,

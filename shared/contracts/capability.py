@@ -9,6 +9,7 @@ import jsonschema_rs
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.effects import says_it_writes
 from agent_reach.shared.contracts.endpoints.installed import Endpoint
 from agent_reach.shared.contracts.evolution import OPEN_WHEN_STORED, Extensible, Strict
 from agent_reach.shared.contracts.output_profile import OutputProfile
@@ -38,6 +39,9 @@ class Capability(Extensible):
     parameters: Schema = {"type": "object"}
     result_schema: Schema | None = Field(default=None, description="What a result looks like. It is not enforced.")
     access: Access = "read"
+    presumed_write: bool | None = Field(
+        default=None, description="Set where no `access` was declared, and the name or summary says that it writes."
+    )
     constraints: Schema | None = None
     idempotent: bool | None = Field(default=None, description="Unless stated, true where the endpoint only reads.")
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
@@ -46,6 +50,11 @@ class Capability(Extensible):
     loop_limit: int | None = Field(default=None, ge=0, description="Repeats of one call in a session; 0 allows any.")
     output: OutputProfile = OutputProfile()
     endpoint: Endpoint
+
+    @property
+    def writes(self) -> bool:
+        """Whether words must not reach it as they reach a read. Permissions go by `access` alone."""
+        return self.access != "read" or bool(self.presumed_write)
 
     @cached_property
     def validator(self) -> jsonschema_rs.Validator:
@@ -70,6 +79,10 @@ class Capability(Extensible):
             what = self.endpoint.plugin.writes_with or f"an endpoint of type {self.endpoint.type} may write, so it"
             raise ValueError(f'{what} must state its "access": read, conditional_write or full')
         check_constraints(self.access, self.constraints)
+        # Recorded, because a capability is always written with its `access`, declared or not.
+        undeclared = self.model_fields_set.isdisjoint(("access", "presumed_write")) and not self.endpoint.only_reads
+        if undeclared and says_it_writes(self.name, self.summary):
+            object.__setattr__(self, "presumed_write", True)
         if self.idempotent is None:
             object.__setattr__(self, "idempotent", self.endpoint.only_reads)
         return self

@@ -20,7 +20,7 @@ class SourceFailed(ReachError):
     http_status = 502
 
 
-class Override(all_optional(Capability, without={"name", "endpoint"})):  # type: ignore[misc]
+class Override(all_optional(Capability, without={"name", "endpoint", "presumed_write"})):  # type: ignore[misc]
     """Fields that replace those of an imported capability."""
 
     skip: bool | None = Field(default=None, description="Leave the operation out of the catalog.")

@@ -4,9 +4,10 @@ import hashlib
 import json
 import uuid
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 import pydantic_core
-from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.evolution import Extensible
@@ -18,6 +19,17 @@ ID_PATTERN = r"^[A-Za-z0-9_-][A-Za-z0-9_.:-]{0,127}$"
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 Budget = Annotated[int, Field(ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)]
+
+
+def _zone_exists(timezone: str) -> str:
+    try:
+        ZoneInfo(timezone)
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f'"{timezone[:64]}" is not a time zone like Asia/Shanghai') from None
+    return timezone
+
+
+Timezone = Annotated[str, AfterValidator(_zone_exists)]
 
 
 def new_id() -> str:
@@ -35,6 +47,7 @@ class Task(Extensible):
     tags: list[Label] = Field(default=[], max_length=100)
     session: Label | None = None
     source: Label | None = Field(default=None, description="Which platform or channel the task comes from.")
+    timezone: Timezone | None = Field(default=None, description='The IANA time zone in which "tomorrow" is worked out.')
     idempotency_key: Label | None = None
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
     budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
@@ -70,6 +83,7 @@ class Task(Extensible):
     def fingerprint(self) -> str:
         """Equal for tasks that ask for the same thing, however long they wait or much they read."""
         payload = [self.text, self.capability, self.arguments or {}, sorted(self.tags)]
+        payload += [self.timezone] if self.text and self.timezone else []
         return hashlib.sha256(json.dumps(payload, sort_keys=True).encode()).hexdigest()[:32]
 
 

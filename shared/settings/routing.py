@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr, StringConstraints, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from agent_reach.shared.contracts.evolution import Strict
+from agent_reach.shared.contracts.task import Timezone
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -82,6 +83,7 @@ class RoutingSettings(Strict):
     )
     rules: list[Rule] = []
     default_capability: str | None = Field(default=None, description="Takes the requests that nothing matches.")
+    timezone: Timezone | None = Field(default=None, description="For a task that names none; else the machine's.")
 
     llm: LlmSettings | None = None
     larger_llm: LlmSettings | None = Field(default=None, description="Asked when `llm` fails or picks nothing.")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
@@ -12,7 +11,7 @@ from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.kafka import TopicName
 from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.principal import LOCAL
-from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Timezone
 
 #: `${time}`, `${key}`, `${value}` or `${value.order.id}`.
 PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
@@ -48,7 +47,7 @@ class TaskTemplate(Strict):
 class Trigger(Strict):
     name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
     cron: str | None = Field(default=None, description="Five fields, or six with seconds first.")
-    timezone: str = "UTC"
+    timezone: Timezone = "UTC"
     topic: TopicName | None = None
     task: TaskTemplate
     principal: Label | None = Field(default=None, description="Whose tasks they are. Needed with authentication.")
@@ -67,15 +66,6 @@ class Trigger(Strict):
             except (CronSimError, StopIteration) as error:
                 raise ValueError(f'not a schedule like "0 9 * * MON-FRI": {str(error) or "it never ticks"}') from error
         return cron
-
-    @field_validator("timezone")
-    @classmethod
-    def _zone_exists(cls, timezone: str) -> str:
-        try:
-            ZoneInfo(timezone)
-        except (LookupError, ValueError, OSError):
-            raise ValueError(f'"{timezone}" is not a time zone like Asia/Shanghai') from None
-        return timezone
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -28,6 +28,7 @@ class TaskOptions(TypedDict, total=False):
     tags: Sequence[str]
     session: str | None
     source: str | None
+    timezone: str | None
     idempotency_key: str | None
     timeout_s: float | None
     budget_tokens: int

@@ -34,6 +34,7 @@ def child_task(task: Task, child: Principal, parent: Call, *, left_s: float) -> 
     inherited = {
         "timeout_s": min(task.timeout_s or limits.MAX_TIMEOUT_S, max(left_s - MARGIN_S, left_s / 2, 0.001)),
         "session": scoped(task.session) or (parent.session if same_principal else scoped(parent.session)),
+        "timezone": task.timezone or parent.timezone,
         "idempotency_key": scoped(task.idempotency_key),
     }
     return task.model_copy(update=inherited)

@@ -33,7 +33,7 @@ def stated_for(name: str, source: Source) -> dict[str, Any]:
     own, fields = operation_of(name, source), dict[str, Any]()
     for key, override in sorted((source.overrides or {}).items(), key=lambda item: not is_pattern(item[0])):
         if key == own or (is_pattern(key) and fnmatchcase(own, key)):
-            fields |= {"constraints": None} if override.access else {}
+            fields |= {"constraints": None, "presumed_write": None} if override.access else {}
             fields |= override.model_dump(mode="json", by_alias=True, exclude_none=True)
     return fields
 

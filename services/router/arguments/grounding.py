@@ -49,7 +49,7 @@ def grounded(capability: Capability, proposed: dict[str, Any], sources: Sequence
                 and is_grounded(key, each, flattened(fields.get(key), root))
                 for key, each in value.items()
             )
-        if "const" in schema or (capability.access == "read" and (isinstance(value, bool) or "enum" in schema)):
+        if "const" in schema or (not capability.writes and (isinstance(value, bool) or "enum" in schema)):
             return True
         return _is_mentioned(split_name(name) if isinstance(value, bool) else value, mentions)
 

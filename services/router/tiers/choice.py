@@ -50,7 +50,7 @@ class Choice:
 
 
 def clear_unless_it_writes(capability: Capability) -> Reason:
-    return "clear_match" if capability.access == "read" else "writes"
+    return "writes" if capability.writes else "clear_match"
 
 
 def led_by(capability: Capability, why: str, matches: Sequence[Match] = ()) -> list[Match]:

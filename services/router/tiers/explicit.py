@@ -63,7 +63,7 @@ def by_rule(request: RoutingRequest) -> Choice | None:
 async def by_default(request: RoutingRequest, unmatched: Choice) -> Choice | None:
     """The default capability, if it only reads and the task has all that a call of it needs."""
     default = await request.definition(request.settings.default_capability)
-    if not default or default.access != "read" or not request.tags_allow(default):
+    if not default or default.writes or not request.tags_allow(default):
         return None
     arguments = await read_arguments(default, request.text, request.given, text_is_input=True)
     if check_arguments(default, arguments):

@@ -90,7 +90,7 @@ class LlmTier:
 
     async def missing_arguments(self, context: LlmContext, choice: Choice) -> dict[str, Any]:
         """What the LLM reads for a call that lacks arguments, if it may be asked and has not been yet."""
-        allowed = choice.best.access == "read" or self._settings.llm_may_write
+        allowed = not choice.best.writes or self._settings.llm_may_write
         if not allowed or choice.tier in ("rule", "llm") or not context.request:
             return {}
         pick = await self.choose(context, [choice.best])

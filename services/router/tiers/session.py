@@ -68,7 +68,7 @@ async def as_reply(request: RoutingRequest, waiting: SessionTurn | None, alone: 
 async def as_repeat(request: RoutingRequest, session: Session, alone: Choice) -> Choice | None:
     """The capability that the same request reached before, if it only reads and no feedback says otherwise."""
     earlier = await request.definition(session.chosen_for(request.task))
-    if not earlier or earlier.access != "read" or alone.tier == "feedback":
+    if not earlier or earlier.writes or alone.tier == "feedback":
         return None
     plan = led_by(earlier, "chosen for the same request earlier in the session", alone.matches)
     return replace(alone, tier="session", reason="clear_match", matches=plan)
@@ -99,7 +99,7 @@ async def _missing_arguments(request: RoutingRequest, waiting: SessionTurn, alon
     if not capability or not (reply := _arguments_in(request.text, capability, waiting.arguments, request.given)):
         return None
     new_request = alone.shortlist and alone.shortlist.relevance >= LIKELY and alone.best.name != capability.name
-    if not reply.sure and (new_request or capability.access != "read"):
+    if not reply.sure and (new_request or capability.writes):
         return None
     plan = led_by(capability, "completes an earlier task")
     choice = Choice("rule" if alone.tier == "rule" else "session", "clear_match", plan)
@@ -181,7 +181,7 @@ def _candidate_in(text: str, candidates: Sequence[Capability | None], proposed: 
     meant = [each for each in offered if any(mentions.places(each.name)) and _says_only(reply, each.name)]
     if not meant and set(keywords(reply)) - _FILLER_WORDS:
         meant = [each for each in offered if _says_only(reply, f"{each.name} {each.summary}")]
-        return meant[0] if len(meant) == 1 and meant[0].access == "read" else None
+        return meant[0] if len(meant) == 1 and not meant[0].writes else None
     return max(meant, key=lambda each: len(each.name), default=None)  # "orders.get" is within "orders.get.v2"
 
 

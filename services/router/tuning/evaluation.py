@@ -93,7 +93,8 @@ def read_set(folder: Path) -> tuple[list[Capability], list[LabelledRequest]]:
         # A function definition as model APIs have it will do: nothing is called, so it needs no endpoint.
         name = _valid_name(row["name"]) if isinstance(row.get("name"), str) else row.get("name")
         summary = str(row.get("description") or "").strip()[:1000] or name
-        capability = validate(Capability, {"summary": summary, "endpoint": {"type": "provider"}} | row | {"name": name})
+        defaults = {"summary": summary, "access": "read", "endpoint": {"type": "provider"}}
+        capability = validate(Capability, defaults | row | {"name": name})
         if capability.name in names:
             raise InvalidInput(f'"{capability.name}" is defined twice')
         names.add(capability.name)

@@ -32,6 +32,7 @@ class Call(Message):
     arguments: dict[str, Any]
     text: str = ""
     session: str | None = None
+    timezone: str | None = None
     idempotency_key: str | None = None
     budget_tokens: int
     admitted_at: float
@@ -40,7 +41,7 @@ class Call(Message):
 
     def as_task(self) -> Task:
         """A task that would lead to this call again."""
-        shared = {"capability", "arguments", "session", "idempotency_key", "budget_tokens", "timeout_s"}
+        shared = {"capability", "arguments", "session", "timezone", "idempotency_key", "budget_tokens", "timeout_s"}
         return Task(text=self.text or None, **self.model_dump(include=shared))
 
 

@@ -27,7 +27,7 @@ _STATES = {
     Status.TIMED_OUT: a2a.TaskState.TASK_STATE_FAILED,
     Status.CANCELLED: a2a.TaskState.TASK_STATE_CANCELED,
 }
-_OPTIONS = ("capability", "tags", "timeout_s", "budget_tokens")
+_OPTIONS = ("capability", "tags", "timezone", "timeout_s", "budget_tokens")
 #: Protobuf parsers stop at 100 nested messages, and the envelope takes some.
 _DEPTH = 80
 
@@ -79,7 +79,7 @@ def for_reply(asked: Outcome, capability: Capability | None, fields: dict[str, A
 
 def _wants_any_word(asked: Outcome, capability: Capability) -> bool:
     """Whether a read lacks just one string, which has no shape by which it could be found in a sentence."""
-    if len(asked.missing) != 1 or capability.access != "read":
+    if len(asked.missing) != 1 or capability.writes:
         return False
     schema = parameters_of(capability.parameters).get(asked.missing[0].name, {})
     return schema.get("type") == "string" and schema.keys().isdisjoint(("pattern", "enum", "format"))

@@ -80,7 +80,7 @@ def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens
 def _line(capability: Capability, schema_bytes: int) -> tuple[str, bool]:
     """The line, and whether it holds the whole schema."""
     fields: dict[str, Any] = {"name": capability.name, "summary": one_line(capability.summary)}
-    if capability.access != "read":
+    if capability.writes:
         fields["effect"] = "writes, after a person's approval" if capability.access == "full" else "writes"
     if schema_bytes:
         fields["parameters"] = schema_within(capability.parameters, schema_bytes)

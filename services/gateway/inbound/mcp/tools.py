@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.evolution import Strict
-from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Timezone
 from agent_reach.shared.text.function_calling import function_name
 
 INSTRUCTIONS = (
@@ -50,6 +50,7 @@ class Ask(_TaskArguments):
     """Say what you need, and the capability that clearly fits is called. If none does, you get candidates."""
 
     text: Text
+    timezone: Timezone | None = Field(default=None, description="The user's, such as Asia/Shanghai")
 
 
 class ReadMore(_Arguments):
@@ -92,5 +93,5 @@ def pinned_tool(capability: Capability) -> Tool:
         name=function_name(capability.name),
         description=capability.summary,
         input_schema={"type": "object"} | capability.parameters,
-        annotations=ToolAnnotations(read_only_hint=capability.access == "read", idempotent_hint=capability.idempotent),
+        annotations=ToolAnnotations(read_only_hint=not capability.writes, idempotent_hint=capability.idempotent),
     )

@@ -18,6 +18,7 @@ _TASK_OPTIONS = (
     click.Option(["--tag", "tags"], multiple=True, metavar="TAG", help="Consider only capabilities with this tag."),
     click.Option(["--session"], metavar="ID", help="The conversation that the task belongs to."),
     click.Option(["--source"], metavar="NAME", help="The platform or channel that the task comes from."),
+    click.Option(["--timezone"], metavar="ZONE", help='Where "tomorrow" is worked out, such as Asia/Shanghai.'),
     click.Option(["--idempotency-key"], metavar="KEY", help="One key within 24 hours gives one task."),
     click.Option(
         ["--timeout", "timeout_s"],
