@@ -10,8 +10,10 @@ import argparse
 import base64
 import contextlib
 import hashlib
+import itertools
 import json
 import os
+import random
 import shutil
 import signal
 import socket
@@ -70,9 +72,15 @@ def fetch_jars() -> Path:
 
 
 def free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [sock.getsockname()[1] for sock in held]
+    """Below the range from which the system gives ports to connections, one of which could take a port first."""
+    free = filter(_is_free, random.SystemRandom().sample(range(15_000, 32_768), 1000))
+    return list(itertools.islice(free, count))
+
+
+def _is_free(port: int) -> bool:
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 def _run(failure: str, command: Sequence[str]) -> None:
