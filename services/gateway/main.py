@@ -9,7 +9,6 @@ from agent_reach.gateway import SERVICE, triggers
 from agent_reach.gateway.inbound.dead_letters.reading import DeadLetters
 from agent_reach.gateway.inbound.dead_letters.replay import Replayer
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
-from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.gateway.outbound import health_probes
 from agent_reach.gateway.outbound.attempts import Attempts
@@ -37,6 +36,7 @@ from agent_reach.shared.bus.requests import Requests
 from agent_reach.shared.catalog.probe_targets import Targets
 from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
+from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.state.descriptions import DescriptionStore
 
@@ -58,8 +58,7 @@ class Gateway:
 async def running(runtime: Runtime) -> AsyncIterator[Gateway]:
     settings, topics = runtime.settings, runtime.topics
     async with contextlib.AsyncExitStack() as stack:
-        collections = Collections(settings, runtime.bus, runtime.store, topics.knowledge)
-        stack.push_async_callback(collections.close)
+        collections = runtime.collections
         if any(name.startswith(NAMESPACE) for name in runtime.catalog.entries):
             collections.start_loading()
         answers = await stack.enter_async_context(Inbox.open(runtime.bus, topics.answers))

@@ -21,7 +21,7 @@ def for_service(topics: Topics, service: str, user: str, *, create_topics: bool)
     asked = [t.probes, t.descriptions]
     reads, writes = {
         "registry": ([t.registrations, t.answers], [t.catalog, t.registrations, t.answers, *asked]),
-        "router": ([t.tasks, t.queries], [t.calls, t.answers]),
+        "router": ([t.tasks, t.queries, documents], [t.calls, t.answers]),
         "gateway": (
             [t.calls, t.replies, t.claims, t.answers, t.dead_letters, t.audit, t.route_failures, *asked, documents],
             [t.tasks, t.calls, t.results, t.queries, t.registrations, t.replies, t.answers, t.rereads, documents],

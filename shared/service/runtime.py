@@ -6,7 +6,7 @@ Only a service's `main.py` sees the whole `Runtime`. It passes each handler the 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from agent_reach.shared.auth.access import Access
@@ -36,6 +36,7 @@ from agent_reach.shared.telemetry.logs import log
 
 if TYPE_CHECKING:
     from agent_reach.shared.auth.keys import Keyring
+    from agent_reach.shared.knowledge.collections import Collections
 
 
 class Runtime:
@@ -62,6 +63,13 @@ class Runtime:
         poison = PoisonDetector(store, replica) if settings.clustered else None
         self.consumers = Consumers(bus, store, publisher, settler, poison, settings.drain_s)
 
+    @cached_property
+    def collections(self) -> "Collections":
+        """For the router and the gateway. The other services do not even import it."""
+        from agent_reach.shared.knowledge.collections import Collections
+
+        return Collections(self.settings, self.bus, self.store, self.topics.knowledge)
+
     @classmethod
     @contextlib.asynccontextmanager
     async def open(cls, settings: Settings, name: str) -> AsyncIterator["Runtime"]:
@@ -75,6 +83,7 @@ class Runtime:
             view = Catalog.open(bus, topics.catalog, outlined=name in ("router", "adapter"))
             runtime = cls(settings, bus, store, await stack.enter_async_context(view), name)
             loops = Background()
+            stack.push_async_callback(runtime._close_collections)
             stack.push_async_callback(runtime.background.cancel)
             stack.push_async_callback(runtime.background.wait, min(2, settings.drain_s))
             stack.push_async_callback(loops.cancel)
@@ -84,6 +93,10 @@ class Runtime:
     async def check(self) -> None:
         """Raise `Unavailable` unless Kafka and Redis answer."""
         await asyncio.gather(self.store.ping(), self.bus.check())
+
+    async def _close_collections(self) -> None:
+        if "collections" in vars(self):
+            await self.collections.close()
 
     async def _start_loops(self, loops: Background, name: str) -> None:
         deadlines = partial(sweeper.sweep_deadlines, self.ledger, self.settler, self.background, name)

@@ -10,7 +10,6 @@ import pytest
 from agent_reach import InvalidInput, Mesh, host
 from agent_reach.cli.operate import asyncapi
 from agent_reach.gateway.inbound.dead_letters.replay import Replayer, ReplayRecord
-from agent_reach.gateway.knowledge.records import DocumentRecord
 from agent_reach.shared.bus.local import LocalBus
 from agent_reach.shared.bus.reading import last_records
 from agent_reach.shared.catalog.probe_targets import Probe
@@ -22,6 +21,7 @@ from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.principal import OPERATOR
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.topics import Topics
+from agent_reach.shared.knowledge.records import DocumentRecord
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.settling import outcome_so_far
 from agent_reach.shared.settings import Settings

@@ -11,7 +11,7 @@ from agent_reach.cli.catalog import knowledge
 from agent_reach.cli.evaluate import knowledge as eval_knowledge
 from agent_reach.gateway.inbound.http.app import build_api
 from agent_reach.gateway.inbound.http.routes.knowledge import routes
-from agent_reach.gateway.knowledge.collections import Collections
+from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings import Settings
 from tests.support import unique

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_reach.cli.catalog.document_files import documents_in
-from agent_reach.gateway.knowledge.chunking import PASSAGE_BYTES, chunks_of
 from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.knowledge.chunking import PASSAGE_BYTES, chunks_of
 
 PAGE = "# 退款\n\n退款在五个工作日内到账。"
 

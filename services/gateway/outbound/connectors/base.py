@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 
 import httpx
 
-from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress
@@ -14,6 +13,7 @@ from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.settings import Settings
 
 E = TypeVar("E", bound=BaseEndpoint)

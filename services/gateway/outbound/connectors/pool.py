@@ -11,7 +11,6 @@ from typing import Any
 
 import httpx
 
-from agent_reach.gateway.knowledge.collections import Collections
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send, T, or_failure
@@ -22,6 +21,7 @@ from agent_reach.shared.contracts.endpoints.installed import PluginUnusable, ins
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.telemetry.logs import log
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agent_reach.gateway.knowledge.records import DocumentRecord
 from agent_reach.shared.catalog.probe_targets import Probe
 from agent_reach.shared.contracts import messages
 from agent_reach.shared.contracts.evolution import OPEN_SETS, published_schemas
@@ -14,6 +13,7 @@ from agent_reach.shared.contracts.messages.rereads import Reread
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.topics import Topic, Topics
+from agent_reach.shared.knowledge.records import DocumentRecord
 from agent_reach.shared.settings import read_settings
 
 #: The topics that callers and providers use, with what the mesh does on each. The rest are between our services.

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Response
 
 from agent_reach.gateway.inbound.http.requests import Client, body, requires, wired
-from agent_reach.gateway.knowledge.capability import capability_for
-from agent_reach.gateway.knowledge.collections import Collections
-from agent_reach.gateway.knowledge.index import Index
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import Conflict, NotFound
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE, Documents, Removal, capability_name
+from agent_reach.shared.knowledge.capability import capability_for
+from agent_reach.shared.knowledge.collections import Collections
+from agent_reach.shared.knowledge.index import Index
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1/knowledge")

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from agent_reach.gateway.knowledge.records import Passage
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
+from agent_reach.shared.knowledge.records import Passage
 from agent_reach.shared.text.keywords import CJK, split_name, terms
 from agent_reach.shared.text.rewriting import is_stop
 

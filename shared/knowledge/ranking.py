@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from agent_reach.gateway.knowledge.records import Passage
+from agent_reach.shared.knowledge.records import Passage
 from agent_reach.shared.settings.routing import DEFAULT_MODEL
 from agent_reach.shared.text.keywords import BM25, CJK, terms, top
 from agent_reach.shared.text.rewriting import keywords

@@ -5,14 +5,14 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 
-from agent_reach.gateway.knowledge.index import Index
-from agent_reach.gateway.knowledge.records import DocumentRecord
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Reader, Record
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavailable
 from agent_reach.shared.contracts.messages.knowledge import Document
 from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.knowledge.index import Index
+from agent_reach.shared.knowledge.records import DocumentRecord
 from agent_reach.shared.models.embedding import Embedder, load_embedder
 from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.settings import Settings

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from agent_reach.gateway.knowledge.chunking import Chunk, chunks_of
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import TooLarge
 from agent_reach.shared.contracts.messages import Message
 from agent_reach.shared.contracts.messages.knowledge import Document
 from agent_reach.shared.contracts.wire import Binary
+from agent_reach.shared.knowledge.chunking import Chunk, chunks_of
 from agent_reach.shared.models.embedding import Embedder, Vectors
 from agent_reach.shared.text.keywords import terms
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent_reach.gateway.knowledge.ranking import RECALLED, Hit, KeywordIndex, default_min_score
-from agent_reach.gateway.knowledge.records import DocumentRecord, Passage
+from agent_reach.shared.knowledge.ranking import RECALLED, Hit, KeywordIndex, default_min_score
+from agent_reach.shared.knowledge.records import DocumentRecord, Passage
 from agent_reach.shared.models.embedding import Embedder
 from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.text.rewriting import rewrite
