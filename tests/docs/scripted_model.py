@@ -19,6 +19,8 @@ def as_agent(request):
 def as_router(request):
     """Picks the first candidate, and gives the request's last word as each of its required arguments."""
     asked = json.loads(request["messages"][-1]["content"])
+    if "candidates" not in asked:  # `reach catalog draft`
+        return {"content": json.dumps({"summary": asked["summary"], "examples": [asked["summary"].lower()]})}
     candidate, word = asked["candidates"][0], asked["request"].split()[-1].rstrip("?")
     arguments = dict.fromkeys(candidate["parameters"]["required"], word)
     return {"content": json.dumps({"capability": candidate["name"], "arguments": arguments})}

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from agent_reach.cli.catalog.draft import draft
 from agent_reach.cli.catalog.imports import changes_in, print_changes, run_import
 from agent_reach.cli.client import Gateway, listing_group, segment, with_gateway
 from agent_reach.cli.exits import Exit, exit_for
@@ -41,6 +42,7 @@ async def search(gateway: Gateway, words: tuple[str, ...], limit: int, tags: tup
 
 
 catalog = listing_group("catalog", "List, compare, change or export capabilities.")
+catalog.add_command(draft)
 
 
 @catalog.command("list")
