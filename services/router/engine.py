@@ -7,6 +7,7 @@ from typing import Any
 from agent_reach.router.arguments.extraction import read_arguments
 from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.decision import Decision, Route
+from agent_reach.router.handoff import by_hand_off, with_briefing
 from agent_reach.router.index.ranking import Usable
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.sessions import Session
@@ -51,7 +52,7 @@ class Engine:
         llm_s = _LLM_SHARE * (deadline - now if deadline else task.timeout_s or DEFAULT_TIMEOUT_S)
         context = LlmContext(request.text, session.recent_requests if self._llm else (), now + llm_s)
         try:
-            choice = await self._choose(request, session, context)
+            choice = await with_briefing(request, session, await self._choose(request, session, context))
             text = request.text if choice.text is None else choice.text
             verdict = await self._verdict(request, choice, replace(context, request=text))
         except Unavailable as error:
@@ -64,7 +65,10 @@ class Engine:
     async def _choose(self, request: RoutingRequest, session: Session, context: LlmContext) -> Choice:
         """The tiers, in order. Whichever is first, the task may turn out to be a reply to an earlier one."""
         name = request.task.capability
-        choice = await by_name(request, name) if name else by_rule(request) or await by_similarity(request)
+        choice = await by_name(request, name) if name else by_rule(request)
+        choice = choice or await by_hand_off(request) or await by_similarity(request)
+        if choice.tier == "handoff":
+            return choice
         if reply := await as_reply(request, session.waiting, choice):
             return reply
         if choice.tier in ("name", "rule"):
@@ -95,7 +99,8 @@ class Engine:
         """Rank without calling a tool or an LLM. Raises `Unavailable` if an embedding API or Qdrant is down."""
         task = Task(text=search.text, tags=search.tags)
         request = RoutingRequest(task, principal, usable, self._settings, self.searcher, self._load)
-        choice = by_rule(request) or await by_similarity(request, search.limit)
+        choice = by_rule(request) or await by_hand_off(request, search.limit)
+        choice = choice or await by_similarity(request, search.limit)
         return Ranking(decision=DECISIONS[choice.reason], candidates=as_candidates(choice.matches))
 
     async def aclose(self) -> None:

@@ -1,22 +1,24 @@
 """A task's way through the router: admit it, decide on a call or a refusal, record that, and publish it."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from agent_reach.router.admission import SERVICE, Admission
 from agent_reach.router.arguments.masking import mask_in_text, masked
 from agent_reach.router.decision import Decision, Route
 from agent_reach.router.engine import Engine
+from agent_reach.router.handoff import after_loop, history_for, is_hand_off
 from agent_reach.router.index.ranking import Usable
-from agent_reach.router.loop_guard import LoopGuard, hand_off
+from agent_reach.router.loop_guard import LoopGuard
 from agent_reach.router.scope import Scope
 from agent_reach.router.sessions import SessionStore
 from agent_reach.router.tuning.misses import MissStore
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.view import Catalog
+from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Refusal
 from agent_reach.shared.contracts.task import Task
@@ -24,6 +26,7 @@ from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.session_usage import SessionLog
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.settings.routing import RoutingSettings
 from agent_reach.shared.telemetry import metrics
 
 
@@ -40,7 +43,7 @@ class TaskHandler:
     ledger: Ledger
     settler: Settler
     publisher: Publisher
-    loop_handoff: str | None  # the capability that takes over a session which keeps repeating a call
+    settings: RoutingSettings
 
     async def on_task(self, record: Record, body: bytes) -> None:
         task, caller = self.admission.read_task(record, body)
@@ -82,6 +85,7 @@ class TaskHandler:
                 arguments=verdict.arguments,
                 text=decision.text,
                 session=task.session,
+                history=await self._history(entry, task.session, verdict.capability),
                 timezone=task.timezone,
                 idempotency_key=task.idempotency_key,
                 budget_tokens=entry.budget_tokens,
@@ -109,6 +113,12 @@ class TaskHandler:
             if await self.sessions.add(turn, entry.caller, task.session, resumes=decision.resumes):
                 return decision
 
+    async def _history(self, entry: Entry, session: str | None, called: Capability) -> list[dict[str, Any]]:
+        if not session or not is_hand_off(called, self.settings):
+            return []
+        earlier = await self.sessions.before(entry.task_id, entry.caller, session)
+        return await history_for(called, earlier, self.scope.definition)
+
     async def _trace_step(self, decision: Decision) -> Step:
         verdict, facts = decision.verdict, decision.trace
         metrics.DECISIONS.labels(facts["tier"]).inc()
@@ -126,9 +136,10 @@ class TaskHandler:
         loop = await self.loop_guard.check(entry, session, route, text)
         if loop is None:
             return route
-        target = await self.scope.definition(self.loop_handoff)
+        target = await self.scope.definition(self.settings.loop_handoff)
         if target and target.name != route.capability.name and usable(target):
-            handed = await asyncio.to_thread(hand_off, target, loop, session, text)
+            earlier = await self.sessions.before(entry.task_id, entry.caller, session)
+            handed = await after_loop(target, loop, text, session, earlier, self.scope.definition)
             if handed and await self.loop_guard.may_hand_off(entry, session, route, text):
                 steps.append(step(SERVICE, "handed_off", loop=route.capability.name, to=target.name))
                 return handed

@@ -3,18 +3,13 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from typing import Any
 
-from agent_reach.router.arguments.extraction import extract
-from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.decision import Route
 from agent_reach.router.sessions import digest
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.entry import Entry
-from agent_reach.shared.parsing.parameters import parameters_of
 from agent_reach.shared.settings.routing import RoutingSettings
 from agent_reach.shared.state.store import Script, Store
 
@@ -82,16 +77,6 @@ class LoopGuard:
         words = text if route.capability.kind == "agent" else ""  # an agent reads them; a tool does not
         call = digest(entry.principal, session, route.capability.name, route.arguments, words)
         return f"{self._store.prefix}loop:{call}"
-
-
-def hand_off(to: Capability, loop: Refusal, session: str, text: str) -> Route | None:
-    """A call that tells `to` about the loop, through whichever of these parameters it declares."""
-    facts: dict[str, Any] = {"capability": loop.capability, "arguments": loop.arguments, "session": session}
-    facts["reason"] = loop.error.message
-    declared = parameters_of(to.parameters)
-    given = {name: value for name, value in facts.items() if name in declared}
-    arguments = extract(to, text or loop.error.message, given, text_is_input=True)
-    return None if check_arguments(to, arguments) else Route(to, arguments)
 
 
 def _result_digest(entry: Entry | None) -> str | None:

@@ -51,7 +51,7 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
             ledger,
             settler,
             publisher,
-            settings.routing.loop_handoff,
+            settings.routing,
         )
 
         await catalog.follow(partial(_index, searcher, runtime.availability))

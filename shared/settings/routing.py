@@ -93,4 +93,5 @@ class RoutingSettings(Strict):
     session_idle_s: int = Field(default=1800, ge=1, description="How long a session outlives its last task.")
     loop_limit: int = Field(default=4, ge=0, description="Runs of one call without progress; 0 allows any.")
     loop_window_s: int = Field(default=600, ge=1, description="How long a call counts towards a loop.")
+    handoff: str | None = Field(default=None, description="Takes a request for a person. By default it is looked for.")
     loop_handoff: str | None = Field(default=None, description="Called once, in place of the call that loops.")

@@ -6,7 +6,9 @@ import time
 import pytest
 
 from agent_reach.router.decision import Route
-from agent_reach.router.loop_guard import LoopGuard, hand_off, runs_without_progress
+from agent_reach.router.handoff import after_loop
+from agent_reach.router.loop_guard import LoopGuard, runs_without_progress
+from agent_reach.router.sessions import Session, SessionTurn
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import Ledger
@@ -44,9 +46,20 @@ async def test_calls_that_arrive_at_once_cannot_slip_past_the_limit(guard):
     assert (await asyncio.gather(*map(guard, "abcdefghij"))).count(None) == 4
 
 
-async def test_a_hand_off_that_cannot_be_called_is_not_made(guard):
+async def test_a_hand_off_is_told_of_the_loop_and_the_history_unless_it_needs_more(guard):
+    async def definition(_):
+        return ROUTE.capability
+
+    async def handed(to):
+        return await after_loop(to, loop, "status", "s", Session((SessionTurn(**earlier),)), definition)
+
     loop = [await guard(task_id) for task_id in "abcde"][-1]
-    assert hand_off(tool("page", "Page someone", {"team": "Whom"}), loop, "s", "status") is None
+    earlier = {"task_id": "d", "text": "is it done", "capability": "jobs.status", "arguments": {"id": 1}}
+
+    told = {"request": "status", "history": [earlier], "reason": loop.error.message, "session": "s"}
+    assert (await handed(tool("page", "Page someone"))).arguments == told
+    assert (await handed(tool("page", "Page someone", {"arguments": {}}))).arguments == {"arguments": {"id": 1}}
+    assert await handed(tool("page", "Page someone", {"team": "Whom"})) is None
 
 
 @pytest.mark.parametrize(("answers", "runs"), [("aaaa", 4), ("aaab", 1), ("abab", 3), ("a---", 4), ("----", 4)])

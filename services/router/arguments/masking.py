@@ -1,4 +1,4 @@
-"""Hides passwords and other sensitive arguments before they go into a task's trace."""
+"""Hides passwords and other sensitive arguments before they go into a task's trace, or to a hand-off."""
 
 import re
 from typing import Any
@@ -15,6 +15,13 @@ _SENSITIVE = re.compile(
     r"|card.?(number|no)|cvv|cvc|\b(ssn|pin|otp)\b|密码|口令|密钥|身份证|卡号|验证码",
     re.IGNORECASE,
 )
+# Without "is" or a colon, only a word with a digit in it is a value: "password reset" has none.
+_LABELLED = re.compile(
+    rf"(?P<label>(?:{_SENSITIVE.pattern})号?(?:\s+is\s+|\s*[:=：是为]\s*|\s*(?=[!-~]{{0,40}}\d)))"
+    r"(?:\d{3,6}(?:[ -]\d{3,6})+|[!-~]+)",
+    re.IGNORECASE,
+)
+_LONG_NUMBER = re.compile(r"(?<![0-9A-Za-z])\d(?:[ -]?\d){14,18}(?![0-9A-Za-z])")
 
 
 def masked(arguments: dict[str, Any], schema: Schema) -> tuple[dict[str, Any], list[str]]:
@@ -52,3 +59,14 @@ def mask_in_text(text: str, hidden: list[str]) -> str:
     for value in filter(None, hidden[:100]):
         text = re.sub(re.escape(value[:200]), MASK, text, flags=re.IGNORECASE)
     return text
+
+
+def mask_secrets(text: str) -> str:
+    """`text` without the values that its own words call sensitive, as in "my PIN is 4711", and without card numbers."""
+    text = _LABELLED.sub(lambda found: found["label"] + MASK, text)
+    return _LONG_NUMBER.sub(lambda found: MASK if _passes_luhn(found[0]) else found[0], text)
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(each) for each in reversed(number) if each.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10 == 0

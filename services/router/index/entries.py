@@ -1,6 +1,7 @@
 """The catalog as the similarity tier reads it: one vector and one bag of keywords for each capability."""
 
 import sys
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -49,6 +50,15 @@ class SearchIndex:
     @cached_property
     def matrix(self) -> Vectors:
         return vectors_of([each.packed for each in self.entries.values()])
+
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        return [self._row_from(name) for name in names if name in self.entries]
+
+    def in_namespace(self, namespace: str) -> list[Capability]:
+        return self.capabilities[self._row_from(namespace) : self._row_from(namespace + "\uffff")]
+
+    def _row_from(self, name: str) -> int:
+        return bisect_left(self.capabilities, name, key=lambda each: each.name)
 
     def tagged(self, tags: Sequence[str]) -> NDArray[np.bool_]:
         """Which capabilities have any of `tags`."""

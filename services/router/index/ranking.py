@@ -76,8 +76,16 @@ class Shortlist:
 class Ranker:
     """One query against every capability. The keywords are scored here; the cosines are given to `shortlist`."""
 
-    def __init__(self, index: SearchIndex, scale: CosineScale, query: str, tags: Sequence[str], usable: Usable) -> None:
-        self.index, self.scale, self.tags, self.usable = index, scale, tags, usable
+    def __init__(
+        self,
+        index: SearchIndex,
+        scale: CosineScale,
+        query: str,
+        tags: Sequence[str],
+        usable: Usable,
+        ignored: Collection[str] = (),
+    ) -> None:
+        self.index, self.scale, self.tags, self.usable, self.ignored = index, scale, tags, usable, ignored
         query_terms = dict.fromkeys(terms(query))
         self.no_chinese = not scale.reads_chinese
         self.unreadable = self.no_chinese * _cjk_share(query_terms)
@@ -105,10 +113,11 @@ class Ranker:
         self.meaning = self.scale(cosines)
         self.fits = self._blend(_MEANING_WEIGHT) * self.meaning + self.wording
         self.scores = self.fits - _REQUIRED_WEIGHT * index.log_required
-        if self.tags:
-            tagged = index.tagged(self.tags)
-            self.scores[~tagged] = -np.inf
-            size = int(tagged.sum())
+        if self.tags or self.ignored:
+            in_question = index.tagged(self.tags) if self.tags else np.ones(size, np.bool_)
+            in_question[index.rows_of(self.ignored)] = False
+            self.scores[~in_question] = -np.inf
+            size = int(in_question.sum())
         wanted = max(limit, _RIVALS)
         ranked = top(self.scores, min(wanted, size))
         rows = [row for row in ranked if usable(index.capabilities[row])]

@@ -1,7 +1,7 @@
 """The catalog, kept searchable as it changes."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from cachetools import LRUCache
@@ -62,14 +62,20 @@ class Searcher:
         """The capability that feedback has named for these very words."""
         return self.get(self._feedback.get(feedback_id_for(query))) if self._feedback else None
 
-    async def shortlist(self, query: str, *, tags: Sequence[str], usable: Usable, limit: int) -> Shortlist:
-        """The best matches for a query that is already rewritten. Raises `Unavailable`."""
-        if not self.index:
-            return Shortlist([])
+    async def vector(self, query: str) -> Vectors:
         key = query[:MAX_CHARS]
         if (vector := self._query_vectors.get(key)) is None:  # agents often search and then ask in the same words
             vector = self._query_vectors[key] = (await self._embedder.embed([query]))[0]
-        ranker = Ranker(self.index, self.scale, query, tags, usable)
+        return vector
+
+    async def shortlist(
+        self, query: str, *, tags: Sequence[str], usable: Usable, limit: int, ignored: Collection[str] = ()
+    ) -> Shortlist:
+        """The best matches for a query that is already rewritten. Raises `Unavailable`."""
+        if not self.index:
+            return Shortlist([])
+        vector = await self.vector(query)
+        ranker = Ranker(self.index, self.scale, query, tags, usable, ignored)
         if self._qdrant:
             return await self._qdrant.shortlist(ranker, vector, limit)
         # Not `@`: BLAS would spread this over threads that then spin, for a product that takes under a millisecond.

@@ -1,6 +1,6 @@
 """What every tier is given, and what it answers: which capability a task is for, how sure that is, and why."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ SCHEMA_BYTES = 2048  # of a candidate's parameters
 
 #: Gives the whole definition of a capability, of which the index may hold only an outline.
 LoadDefinition = Callable[[Capability], Awaitable[Capability]]
-Tier = Literal["name", "rule", "feedback", "session", "similarity", "llm", "default"]
+Tier = Literal["name", "rule", "handoff", "feedback", "session", "similarity", "documents", "llm", "default"]
 Reason = Literal["clear_match", "close_call", "weak_match", "writes", "no_match", "unavailable"]
 
 DECISIONS: dict[Reason, Literal["route", "ambiguous", "no_route"]] = {
@@ -70,6 +70,7 @@ class RoutingRequest:
     settings: RoutingSettings
     searcher: Searcher
     load_definition: LoadDefinition
+    ignored: Collection[str] = ()  # capabilities that similarity is to rank as if they were not there
 
     @property
     def text(self) -> str:
@@ -83,7 +84,8 @@ class RoutingRequest:
         return not self.task.tags or not set(self.task.tags).isdisjoint(capability.tags)
 
     async def shortlist(self, query: str, limit: int = MAX_CANDIDATES) -> Shortlist:
-        return await self.searcher.shortlist(query, tags=self.task.tags, usable=self.usable, limit=limit)
+        tags = self.task.tags
+        return await self.searcher.shortlist(query, tags=tags, usable=self.usable, limit=limit, ignored=self.ignored)
 
     async def definition(self, name: str | None) -> Capability | None:
         """None unless the capability exists and the caller can use it."""

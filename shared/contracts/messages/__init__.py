@@ -32,6 +32,7 @@ class Call(Message):
     arguments: dict[str, Any]
     text: str = ""
     session: str | None = None
+    history: list[dict[str, Any]] = []  # the session's earlier tasks, for a hand-off only
     timezone: str | None = None
     idempotency_key: str | None = None
     budget_tokens: int

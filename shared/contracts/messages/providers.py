@@ -40,6 +40,7 @@ class ClaimedCall(Frozen):
     idempotency_key: str | None
     expires_in_s: float
     traceparent: str | None = None
+    history: list[dict[str, Any]] = []
 
 
 class Claimed(Frozen):
