@@ -12,6 +12,7 @@ from agent_reach.router.index.ranking import Usable
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.sessions import Session
 from agent_reach.router.tiers.choice import DECISIONS, Choice, LoadDefinition, RoutingRequest, as_candidates
+from agent_reach.router.tiers.documents import DocumentTier
 from agent_reach.router.tiers.explicit import by_default, by_name, by_rule
 from agent_reach.router.tiers.llm_tier import LlmContext, LlmTier
 from agent_reach.router.tiers.session import as_repeat, as_reply
@@ -31,10 +32,17 @@ async def _already_whole(capability: Capability) -> Capability:
 
 
 class Engine:
-    def __init__(self, searcher: Searcher, settings: RoutingSettings, load: LoadDefinition = _already_whole) -> None:
+    def __init__(
+        self,
+        searcher: Searcher,
+        settings: RoutingSettings,
+        load: LoadDefinition = _already_whole,
+        documents: DocumentTier | None = None,
+    ) -> None:
         self.searcher = searcher
         self._settings = settings
         self._load = load
+        self._by_meaning = documents.choose if documents else by_similarity
         self._llm = LlmTier(settings) if settings.llm or settings.larger_llm else None
 
     async def decide(
@@ -66,8 +74,8 @@ class Engine:
         """The tiers, in order. Whichever is first, the task may turn out to be a reply to an earlier one."""
         name = request.task.capability
         choice = await by_name(request, name) if name else by_rule(request)
-        choice = choice or await by_hand_off(request) or await by_similarity(request)
-        if choice.tier == "handoff":
+        choice = choice or await by_hand_off(request) or await self._by_meaning(request)
+        if choice.tier in ("handoff", "documents"):
             return choice
         if reply := await as_reply(request, session.waiting, choice):
             return reply
@@ -100,7 +108,7 @@ class Engine:
         task = Task(text=search.text, tags=search.tags)
         request = RoutingRequest(task, principal, usable, self._settings, self.searcher, self._load)
         choice = by_rule(request) or await by_hand_off(request, search.limit)
-        choice = choice or await by_similarity(request, search.limit)
+        choice = choice or await self._by_meaning(request, search.limit)
         return Ranking(decision=DECISIONS[choice.reason], candidates=as_candidates(choice.matches))
 
     async def aclose(self) -> None:

@@ -14,10 +14,13 @@ from agent_reach.router.loop_guard import LoopGuard
 from agent_reach.router.queries import QueryHandler
 from agent_reach.router.scope import Scope
 from agent_reach.router.sessions import SessionStore
+from agent_reach.router.tiers.documents import DocumentTier
 from agent_reach.router.tuning.misses import MissStore
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts.messages import CatalogEntry
+from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
+from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.models.embedding import Embedder
 from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.service.runtime import Runtime
@@ -34,7 +37,8 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         vectors = VectorStore(settings)
         stack.push_async_callback(vectors.close)
         searcher = Searcher(embedder, QdrantVectors(vectors, embedder.model) if settings.qdrant else None)
-        engine = await enter(contextlib.aclosing(Engine(searcher, settings.routing, definitions.load)))
+        documents = DocumentTier(runtime.collections.index)
+        engine = await enter(contextlib.aclosing(Engine(searcher, settings.routing, definitions.load, documents)))
         scope = Scope(catalog, definitions, runtime.access, runtime.availability, settings.gateway)
         misses = MissStore(store, retention_s=settings.retention_s)
         admission = Admission(runtime.identity, catalog, ledger, settler, auditor, settings.retention_s)
@@ -54,7 +58,7 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
             settings.routing,
         )
 
-        await catalog.follow(partial(_index, searcher, runtime.availability))
+        await catalog.follow(partial(_index, searcher, runtime.availability, runtime.collections))
         stack.push_async_callback(loops.cancel)
         loops.spawn(repeat("look for providers", runtime.availability.refresh, every_s=1))
         await enter(consume(SERVICE, topics.queries, queries.on_query, window=64))
@@ -62,7 +66,11 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         yield
 
 
-async def _index(searcher: Searcher, availability: Availability, changes: Mapping[str, CatalogEntry | None]) -> None:
+async def _index(
+    searcher: Searcher, availability: Availability, collections: Collections, changes: Mapping[str, CatalogEntry | None]
+) -> None:
+    if any(entry and name.startswith(NAMESPACE) for name, entry in changes.items()):
+        collections.start_loading()
     upserts = [(entry.capability, entry.vector) for entry in changes.values() if entry]
     feedback = {name: entry.learned for name, entry in changes.items() if entry and entry.learned}
     await searcher.update(upserts, [name for name, entry in changes.items() if entry is None], feedback)

@@ -9,7 +9,7 @@ import numpy as np
 
 from agent_reach.shared.knowledge.ranking import RECALLED, Hit, KeywordIndex, default_min_score
 from agent_reach.shared.knowledge.records import DocumentRecord, Passage
-from agent_reach.shared.models.embedding import Embedder
+from agent_reach.shared.models.embedding import Embedder, Vectors
 from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.text.rewriting import rewrite
 
@@ -62,12 +62,19 @@ class Index:
     async def search(self, query: str, *, limit: int, min_score: float | None) -> list[Hit]:
         if not self.documents or not (query := rewrite(query)):
             return []
+        hits, passages = await self.rank(query, (await self._embedder.embed([query]))[0], limit)
+        floor = default_min_score(passages) if min_score is None else min_score
+        return [hit for hit in hits if hit.score >= floor]
+
+    async def rank(self, query: str, vector: Vectors, limit: int) -> tuple[list[Hit], int]:
+        """The best passages for a rewritten query, however poor, and the number of passages that there are."""
+        if not self.documents:
+            return [], 0
         if self._keywords is None:
             passages = [passage for each in self.documents.values() for passage in each.passages]
             self._keywords = asyncio.get_running_loop().run_in_executor(None, KeywordIndex, passages)
         keywords = await asyncio.shield(self._keywords)  # other searches wait for it too
-        recall, [vector] = keywords.recall(query, RECALLED + limit), await self._embedder.embed([query])
+        recall = keywords.recall(query, RECALLED + limit)
         cosines = await self._vectors.cosines(self._name, vector, nearest=RECALLED + limit, also=recall.points)
         hits = await asyncio.to_thread(keywords.rank, recall, cosines, self._embedder.model)
-        floor = default_min_score(len(keywords.passages)) if min_score is None else min_score
-        return [hit for hit in hits[:limit] if hit.score >= floor]
+        return hits[:limit], len(keywords.passages)

@@ -86,7 +86,7 @@ class Ranker:
         ignored: Collection[str] = (),
     ) -> None:
         self.index, self.scale, self.tags, self.usable, self.ignored = index, scale, tags, usable, ignored
-        query_terms = dict.fromkeys(terms(query))
+        query_terms, left_out = dict.fromkeys(terms(query)), set(index.rows_of(ignored))
         self.no_chinese = not scale.reads_chinese
         self.unreadable = self.no_chinese * _cjk_share(query_terms)
         self.rarity: dict[str, float] = {}  # of each keyword
@@ -99,7 +99,7 @@ class Ranker:
             rarity *= _PAIR_WEIGHT if len(term) == 2 and _is_cjk(term) else 1
             if not (stop := is_stop(term)):
                 self.rarity[term] = rarity
-                self.familiar += bool(len(rows))
+                self.familiar += len(rows) > len(left_out) or not left_out.issuperset(rows)
             if len(rows):
                 (stop_scores if stop else self.keyword_scores)[rows] += weights * (rarity / index.keywords.idf(term))
         # Among thousands of tools many mean nearly the same, and the wording has to tell them apart.
