@@ -24,6 +24,7 @@ from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import Conflict, Forbidden, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Receipt, Registration
 from agent_reach.shared.ledger.audit import Auditor
+from agent_reach.shared.telemetry.logs import log
 
 PROGRESS_EVERY_S = 0.5
 
@@ -96,6 +97,9 @@ class RegistrationHandler:
             await self.writer.write(registration, records)
             await self.store.declare(registration.files)
             await self.store.keep_answer(delivery, receipt := self._receipt(plan))
+        for capability in desired.capabilities:
+            if capability.warning and capability.name in desired.origins:  # other registrants are told themselves
+                log.warning("presumed_write", file=desired.origins[capability.name], reason=capability.warning)
         return receipt
 
     async def _check(self, registration: Registration) -> None:

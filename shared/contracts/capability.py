@@ -9,7 +9,7 @@ import jsonschema_rs
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.effects import says_it_writes
+from agent_reach.shared.contracts.effects import PRESUMPTION, REMEDY, says_it_writes
 from agent_reach.shared.contracts.endpoints.installed import Endpoint
 from agent_reach.shared.contracts.evolution import OPEN_WHEN_STORED, Extensible, Strict
 from agent_reach.shared.contracts.output_profile import OutputProfile
@@ -56,9 +56,14 @@ class Capability(Extensible):
         """Whether words must not reach it as they reach a read. Permissions go by `access` alone."""
         return self.access != "read" or bool(self.presumed_write)
 
+    @property
+    def warning(self) -> str | None:
+        """What whoever registers it should be told."""
+        return f"{self.name}: {PRESUMPTION} {REMEDY}" if self.writes and self.access == "read" else None
+
     @cached_property
     def validator(self) -> jsonschema_rs.Validator:
-        return compile_schema(self.parameters)
+        return compile_schema(self.parameters, local_times=True)
 
     @cached_property
     def constraints_validator(self) -> jsonschema_rs.Validator:

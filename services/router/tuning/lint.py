@@ -14,6 +14,7 @@ from agent_reach.router.index.searcher import FeedbackByName
 from agent_reach.router.tuning.misses import Miss
 from agent_reach.shared.catalog.search_text import vectors_of
 from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.effects import PRESUMPTION, REMEDY
 from agent_reach.shared.contracts.outcome import Frozen
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import parameters_of, required_of
@@ -43,7 +44,7 @@ _FORMAT_HINTS = ("e.g", "such as", "for example", "format", "like", "yyyy", "iso
 _CODED = frozenset(terms("id code number no sku key date time timestamp phone"))
 _SHAPES = ("pattern", "format", "enum", "const", "examples", "example", "default")
 
-Kind = Literal["confusable", "missed", "thin_summary", "no_format", "no_trigger"]
+Kind = Literal["presumed_write", "confusable", "missed", "thin_summary", "no_format", "no_trigger"]
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def lint(
 
 def _weaknesses(capability: Capability) -> Iterator[LintFinding]:
     name, prose = capability.name, f"{capability.summary} {capability.description[:2000]}"
+    if capability.writes and capability.access == "read":
+        yield LintFinding(name, "presumed_write", PRESUMPTION, REMEDY)
     if len({term for term in keywords(prose) if len(term) > 1}) < _FEW_WORDS:
         suggestion = "Say what it does, to what, and what it returns."
         yield LintFinding(name, "thin_summary", "Its summary says little.", suggestion)

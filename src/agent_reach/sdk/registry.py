@@ -1,6 +1,7 @@
 """Python functions as capabilities."""
 
 import inspect
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_type_hints, overload
@@ -78,7 +79,14 @@ class Registry:
         if capability.name in self._functions:
             raise InvalidInput(f'"{capability.name}" is registered twice.', field="name")
         self._functions[capability.name] = Function(capability, function, arguments, wanting_context, concurrency)
+        warn_about(capability)
         return function
+
+
+def warn_about(capability: Capability) -> None:
+    # A whole sentence, because a program that has not set up logging shows no fields.
+    if capability.warning:
+        logging.getLogger("agent_reach").warning("%s", capability.warning)
 
 
 def _arguments_model(function: Callable[..., Any], hints: dict[str, Any]) -> type[BaseModel]:

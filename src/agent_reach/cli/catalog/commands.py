@@ -123,6 +123,7 @@ async def _send(gateway: Gateway, files: tuple[Path, ...], *, dry_run: bool) -> 
         say(f"{'Would register' if dry_run else 'Registered'} {counted}.")
         if dry_run or answer["added"] != answer["registered"]:
             print_changes(answer)
+        say(*(f"Warning: {line(each)}" for each in answer.get("warnings", [])))
     return {**answer, "sources": {each.namespace: await run_import(gateway, each, dry_run=dry_run) for each in sources}}
 
 

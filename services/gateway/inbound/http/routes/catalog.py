@@ -29,7 +29,9 @@ async def put_capabilities(
 ) -> Response:
     capabilities = [each.as_json() for each in listed.capabilities]
     receipt = await client.register(capabilities=capabilities, disable=listed.disabled, dry_run=dry_run)
-    return json_response(receipt.model_dump(include={"registered", "added", "changed"}))
+    answer = receipt.model_dump(include={"registered", "added", "changed"})
+    warnings = [each.warning for each in listed.capabilities if each.warning]
+    return json_response(answer | {"warnings": warnings} if warnings else answer)
 
 
 @routes.get("/capabilities")
