@@ -59,7 +59,7 @@ class Admission:
         task_id = task.task_id or record.task_id or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
         if caller is None:
             entry = await self.ledger.get(task_id)
-            if entry is None or entry.fingerprint != task.fingerprint:
+            if entry is None or not entry.asks_the_same_as(task):
                 raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
             return entry if entry.state == "open" else None
         if self._is_past_retention(record):

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from agent_reach.router.arguments.coercion import coerced
 from agent_reach.router.arguments.extraction import read_arguments
 from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.decision import Decision, Route
@@ -96,10 +97,10 @@ class Engine:
         if not choice.arguments_read:
             choice = await request.with_definitions(choice, 1)
             choice = replace(choice, arguments=await _arguments(request, choice))
-        arguments = choice.arguments
+        arguments = coerced(choice.best, choice.arguments)
         refusal = check_arguments(choice.best, arguments)
         if self._llm and refusal and refusal.error.code == Code.MISSING_ARGUMENT:
-            arguments = await self._llm.missing_arguments(context, choice) | arguments
+            arguments = coerced(choice.best, await self._llm.missing_arguments(context, choice) | arguments)
             refusal = check_arguments(choice.best, arguments)
         return refusal or Route(choice.best, arguments)
 

@@ -75,7 +75,7 @@ class LoopGuard:
 
     def _key(self, entry: Entry, session: str, route: Route, text: str) -> str:
         words = text if route.capability.kind == "agent" else ""  # an agent reads them; a tool does not
-        call = digest(entry.principal, session, route.capability.name, route.arguments, words)
+        call = digest(entry.principal, session, route.capability.name, wire.with_integers(route.arguments), words)
         return f"{self._store.prefix}loop:{call}"
 
 

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pydantic_core
-from pydantic import AfterValidator, Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.evolution import Extensible
@@ -18,6 +26,7 @@ DEFAULT_BUDGET_TOKENS = 600
 ID_PATTERN = r"^[A-Za-z0-9_-][A-Za-z0-9_.:-]{0,127}$"
 Id = Annotated[str, StringConstraints(pattern=ID_PATTERN)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+Arguments = Annotated[dict[str, Any] | None, BeforeValidator(wire.from_json_text)]
 Budget = Annotated[int, Field(ge=limits.MIN_BUDGET_TOKENS, le=limits.MAX_BUDGET_TOKENS)]
 
 
@@ -43,7 +52,7 @@ class Task(Extensible):
     task_id: Id | None = None
     text: str | None = None
     capability: Label | None = None
-    arguments: dict[str, Any] | None = None
+    arguments: Arguments = None
     tags: list[Label] = Field(default=[], max_length=100)
     session: Label | None = None
     source: Label | None = Field(default=None, description="Which platform or channel the task comes from.")
@@ -80,10 +89,18 @@ class Task(Extensible):
         return self
 
     @property
-    def fingerprint(self) -> str:
+    def payload_digest(self) -> str:
         """Equal for tasks that ask for the same thing, however long they wait or much they read."""
-        payload = [self.text, self.capability, self.arguments or {}, sorted(self.tags)]
-        payload += [self.timezone] if self.text and self.timezone else []
+        zone = [self.timezone] if self.text and self.timezone else []
+        return self._digest(wire.with_integers(self.arguments or {}), *zone)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the task as it is written. Every version works it out alike, to know a task that another admitted."""
+        return self._digest(self.arguments or {})
+
+    def _digest(self, *parts: Any) -> str:
+        payload = [self.text, self.capability, *parts, sorted(self.tags)]
         return hashlib.sha256(json.dumps(payload, sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -3,7 +3,6 @@
 import base64
 import codecs
 import difflib
-from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
 import pydantic_core
@@ -20,6 +19,9 @@ STORED = {"stored": True}
 
 #: On a gateway's JSON answers, which tells them from those of a server that a URL names by mistake.
 FORMAT_HEADER = "reach-format"
+
+#: A double rounds the integers above this.
+EXACT_INTEGERS = 2**53
 
 #: Bytes in Python, standard base64 in JSON.
 Binary = Annotated[
@@ -41,6 +43,15 @@ def written(value: Any) -> str:
     return value if isinstance(value, str) else dump_json(value).decode()
 
 
+def with_integers(value: Any) -> Any:
+    """Whole numbers as integers. To JSON 5 and 5.0 are one number, so a digest of arguments starts from this."""
+    if isinstance(value, dict):
+        return {key: with_integers(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(with_integers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_INTEGERS else value
+
+
 def load_json(data: bytes) -> Any:
     """Parse JSON that we wrote."""
     return pydantic_core.from_json(data)
@@ -58,6 +69,17 @@ def parse_json(data: bytes) -> Any:
     if data.count(b"{") + data.count(b"[") > limits.NESTING and nested_too_deep(value):
         raise TooLarge(too_deep)
     return value
+
+
+def from_json_text(value: Any) -> Any:
+    """The object or list that a model wrote as JSON text, and None for an empty text. All else stays as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        parsed = parse_json(value.encode(errors="surrogatepass")) if value.strip() else None
+    except (InvalidInput, TooLarge):
+        return value
+    return value if isinstance(parsed, str) or nested_too_deep([parsed]) else parsed
 
 
 def nested_too_deep(value: Any) -> bool:
@@ -100,7 +122,7 @@ def first_problem(model: type[BaseModel], error: ValidationError, value: Any) ->
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     path = _path_in(value, problem["loc"], ends_at_absent_key=problem["type"] == "missing")
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(path[-1]), _field_names(model), n=1, cutoff=0.7)
+        close = difflib.get_close_matches(str(path[-1]), _field_names(model, path), n=1, cutoff=0.7)
         return path, "unknown field" + (f'; did you mean "{close[0]}"?' if close else "")
     if problem["type"] == "missing":
         return path, "this field is required"
@@ -121,6 +143,9 @@ def _path_in(value: Any, location: tuple[str | int, ...], *, ends_at_absent_key:
     return path
 
 
-def _field_names(model: type[BaseModel]) -> Iterable[str]:
+def _field_names(model: type[BaseModel], path: list[str | int]) -> set[str]:
+    """The names that the unknown field at `path` may stand for. Its own may well be a field's at another level."""
     schema = model.model_json_schema()
-    return {name for each in (schema, *schema.get("$defs", {}).values()) for name in each.get("properties", {})}
+    nested = schema.get("$defs", {}).values()
+    holders = [schema] if len(path) == 1 and "properties" in schema else nested
+    return {name for each in holders for name in each.get("properties", {})} - {path[-1]}

@@ -58,15 +58,15 @@ class Ledger:
         Raises `Conflict` if the id or the idempotency key belongs to a task that asks for something else.
         """
         retention_s = max(self._retention_s, KEY_RETENTION_S) if task.idempotency_key else self._retention_s
-        fingerprint, principal = task.fingerprint, caller.name
+        fingerprint, payload, principal = task.fingerprint, task.payload_digest, caller.name
         rights = wire.dump_json(caller) if caller.roles or caller.via else b""
         fields = (principal, fingerprint, at, deadline, task.budget_tokens, watcher, rights, int(bool(task.timeout_s)))
-        verdict, entry = await self._run(scripts.ADMIT, task_id, steps, *fields, retention_s=retention_s)
+        verdict, entry = await self._run(scripts.ADMIT, task_id, steps, *fields, payload, retention_s=retention_s)
         if verdict == b"conflict":
             raise Conflict(f"The id {task_id} belongs to a task that asks for something else.", field="task_id")
         if entry and task.idempotency_key and entry.state == "open" and entry.version == 0:
             holder = await self._claim_key(task.idempotency_key, entry)
-            if holder.fingerprint != fingerprint:
+            if not holder.asks_the_same_as(task):
                 raise KeyConflict(entry, task.idempotency_key)
             if holder is not entry:
                 entry = (await self._run(scripts.ALIAS, task_id, [], holder.task_id))[1]

@@ -8,6 +8,7 @@ from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Progress
 from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
+from agent_reach.shared.contracts.task import Task
 
 State = Literal["open", "approval", "final", "alias"]
 #: A holder is "<replica>/<attempt>", or "provider/<attempt>/<principal>".
@@ -48,6 +49,7 @@ class Entry(NamedTuple):
     access: str
     children: list[str]
     progress_lines: bytes
+    payload: str = ""  # `Task.payload_digest`; an earlier version stored none
 
     @classmethod
     def parse(cls, task_id: str, fields: Sequence[bytes | None]) -> "Entry | None":
@@ -56,6 +58,11 @@ class Entry(NamedTuple):
             return None
         entry = cls(task_id, *[read(field or b"") for read, field in zip(_READERS, fields, strict=True)])
         return entry if entry.access else entry._replace(access="read")
+
+    def asks_the_same_as(self, task: Task) -> bool:
+        if self.payload:
+            return self.payload == task.payload_digest
+        return self.fingerprint in (task.payload_digest, task.fingerprint)
 
     @property
     def settled(self) -> bool:

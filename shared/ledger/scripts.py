@@ -77,12 +77,14 @@ def _script(body: str) -> Script:
 
 
 ADMIT = _script("""
-local principal, fingerprint, admitted_at, deadline, budget, watcher, caller, fixed = unpack(ARGV, 6)
+local principal, fingerprint, admitted_at, deadline, budget, watcher, caller, fixed, payload = unpack(ARGV, 6)
+local same = get('payload') == payload
+if get('payload') == '' then same = get('fingerprint') == payload or get('fingerprint') == fingerprint end
 if state == '' then
   set('state', 'open', 'principal', principal, 'fingerprint', fingerprint, 'admitted_at', admitted_at,
-      'budget_tokens', budget, 'version', '0', 'caller', caller, 'fixed', fixed, 'trace', step)
+      'budget_tokens', budget, 'version', '0', 'caller', caller, 'fixed', fixed, 'payload', payload, 'trace', step)
   due(deadline)
-elseif get('principal') ~= principal or get('fingerprint') ~= fingerprint then
+elseif get('principal') ~= principal or not same then
   return answer('conflict')
 end
 if state ~= 'final' then watch(watcher) end

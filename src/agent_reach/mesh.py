@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
-from agent_reach.sdk.registry import Registry
+from agent_reach.sdk.registry import Registry, warn_about
 from agent_reach.sdk.transport import ProviderTransport, Transport
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
@@ -197,6 +197,7 @@ class Mesh:
         arguments: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
         budget_tokens: int = DEFAULT_BUDGET_TOKENS,
+        timezone: str | None = None,
     ) -> dict[str, Outcome]:
         """Give one task to every available capability that has `tag`, and return their outcomes by name."""
         names = [each.name for each in (await self.search(tag, limit=100, tags=[tag])).candidates]
@@ -205,7 +206,9 @@ class Mesh:
         if parent := self._parent:
             names = [name for name in names if name != parent.capability]
         fields = {"text": text, "arguments": arguments, "timeout_s": timeout_s, "budget_tokens": budget_tokens}
-        outcomes = await asyncio.gather(*(self._run(_task(capability=name, **fields)) for name in names))
+        outcomes = await asyncio.gather(
+            *(self._run(_task(capability=name, timezone=timezone, **fields)) for name in names)
+        )
         return dict(zip(names, outcomes, strict=True))
 
     async def submit(
@@ -236,6 +239,8 @@ class Mesh:
         """Add or replace capabilities, all or none, and return once they are routable."""
         listed = wire.validate(CatalogFile, {"capabilities": list(capabilities)})
         await self._transport.register(capabilities=[each.as_json() for each in listed.capabilities])
+        for each in listed.capabilities:
+            warn_about(each)
 
     async def serve(self, registry: Registry, *, drain_s: float = 20) -> None:
         """Provide the registry's functions until cancelled. Running calls then get `drain_s` to finish."""
@@ -282,7 +287,8 @@ class Mesh:
 
 def _task(arguments: Any = None, **fields: Any) -> Task:
     # Through JSON, so that dates and models become what a tool will get, and every transport refuses the same input.
-    encoded = wire.dump_json({"task_id": new_id(), "arguments": arguments and dict(arguments), **fields})
+    arguments = arguments if isinstance(arguments, str) else arguments and dict(arguments)
+    encoded = wire.dump_json({"task_id": new_id(), "arguments": arguments, **fields})
     if len(encoded) > limits.TASK_BYTES:
         raise TooLarge(f"The task has {len(encoded):,} bytes; the limit is {limits.TASK_BYTES:,}.")
     return wire.validate(Task, wire.parse_json(encoded))

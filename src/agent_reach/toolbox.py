@@ -17,9 +17,17 @@ from agent_reach.shared.text.function_calling import Format, ToolCall, definitio
 class Toolbox:
     """The tools of one conversation. A model can call only those that have been offered to it."""
 
-    def __init__(self, mesh: Mesh, *, session: str | None = None, budget_tokens: int = DEFAULT_BUDGET_TOKENS) -> None:
+    def __init__(
+        self,
+        mesh: Mesh,
+        *,
+        session: str | None = None,
+        timezone: str | None = None,
+        budget_tokens: int = DEFAULT_BUDGET_TOKENS,
+    ) -> None:
         self._mesh = mesh
         self._session = session
+        self._timezone = timezone
         self._budget_tokens = budget_tokens
         self._id = new_id()
         self._offered: dict[str, str] = {}
@@ -51,12 +59,14 @@ class Toolbox:
             if call.name not in self._offered:
                 raise InvalidInput(f'No tool named "{call.name}" was offered.')
             arguments = call.arguments()
+            asked = [self._id, call.id, call.name, wire.with_integers(arguments)]
             # Some servers number a turn's calls from 0, so an id alone does not name one.
-            key = hashlib.sha256(wire.dump_json([self._id, call.id, call.name, arguments])).hexdigest()
+            key = hashlib.sha256(wire.dump_json(asked)).hexdigest()
             outcome = await self._mesh.call(
                 self._offered[call.name],
                 arguments,
                 session=self._session,
+                timezone=self._timezone,
                 budget_tokens=self._budget_tokens,
                 idempotency_key=key,
             )

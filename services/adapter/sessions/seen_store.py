@@ -39,7 +39,8 @@ class SeenStore:
         call = result.call
         if not call.session or outcome.status != Status.OK or not (pieces := pieces_of(outcome)):
             return outcome
-        asked = hashlib.sha256(wire.dump_json([call.capability, sorted(call.arguments.items())])).hexdigest()[:12]
+        arguments = sorted(wire.with_integers(call.arguments).items())
+        asked = hashlib.sha256(wire.dump_json([call.capability, arguments])).hexdigest()[:12]
         digests = list({piece.digest for series in pieces for piece in series})
         key = session_key(self.store, "shown", call.principal, call.session)
         ours = f"{call.task_id} {call.capability} {asked}"

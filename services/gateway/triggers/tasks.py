@@ -22,6 +22,7 @@ def task_for(trigger: Trigger, place: str, at: float, **record: Any) -> Task:
     filled = {
         "task_id": f"trigger:{trigger.name}:{place}",
         "source": f"trigger:{trigger.name}",
+        "timezone": trigger.timezone if "timezone" in trigger.model_fields_set else None,
         "text": template.text and _in_text(template.text, facts),
         "arguments": _filled(template.arguments, facts),
     }

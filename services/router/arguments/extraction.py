@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from agent_reach.router.arguments.coercion import coerced
 from agent_reach.router.arguments.mentions import UNSPACED, Mention, Mentions, apart_from, outermost
 from agent_reach.router.arguments.patterns import is_distinctive, matcher
 from agent_reach.router.arguments.validation import FORMAT_EXAMPLES
@@ -93,6 +94,7 @@ async def read_arguments(
     capability: Capability, text: str, given: dict[str, Any], *, text_is_input: bool = False
 ) -> dict[str, Any]:
     """`extract`, without holding up the event loop."""
+    given = coerced(capability, given)
     if not text:
         return given
     if len(text) <= _INLINE_CHARS:

@@ -1,5 +1,6 @@
 """Whether a call's arguments are complete and valid, and what to ask for if not."""
 
+import difflib
 import itertools
 import json
 import re
@@ -51,7 +52,7 @@ def check_arguments(capability: Capability, arguments: dict[str, Any]) -> Refusa
     missing = [_describe(path, capability.parameters) for path in paths]
     if wrong := next((error for error, each in zip(errors, absent, strict=True) if not each), None):
         field = f'"{_short(_dotted(wrong.instance_path))}"' if wrong.instance_path else "these arguments"
-        message = f"{capability.name} cannot take {field}: {_short(wrong.message)}."
+        message = f"{capability.name} cannot take {field}: {_short(wrong.message)}{_hint(wrong, capability)}"
         return Refusal.of(
             Code.INVALID_ARGUMENT, message, capability=capability.name, arguments=arguments, missing=missing
         )
@@ -82,11 +83,28 @@ def _absent(error: ValidationError) -> list[tuple[str | int, ...]]:
     return []
 
 
-def _describe(path: Sequence[str | int], root: Schema) -> Missing:
+def _hint(error: ValidationError, capability: Capability) -> str:
+    """For an unknown argument, the nearest parameter beside it that has no value yet."""
+    if isinstance(error.kind, ValidationErrorKind.AdditionalProperties | ValidationErrorKind.UnevaluatedProperties):
+        declared = _schema_at(error.instance_path, capability.parameters).get("properties", {})
+        given = error.instance if isinstance(error.instance, dict) else {}
+        free = {name.lower(): name for name in declared if name not in given}
+        for unknown in error.kind.unexpected[:_MAX_PROBLEMS]:
+            if close := difflib.get_close_matches(unknown[:_MAX_CHARS].lower(), free, n=1):
+                return f'; did you mean "{_short(free[close[0]])}"?'
+    return "."
+
+
+def _schema_at(path: Sequence[str | int], root: Schema) -> Schema:
     schema = flattened(root, root)
     for step in path:
         inner = schema.get("items") if isinstance(step, int) else schema.get("properties", {}).get(step)
         schema = flattened(inner, root)
+    return schema
+
+
+def _describe(path: Sequence[str | int], root: Schema) -> Missing:
+    schema = _schema_at(path, root)
     description = str(schema.get("description") or _expectation(schema))
     example = _example(schema, root)
     fits = len(json.dumps(example, ensure_ascii=False)) <= _MAX_CHARS

@@ -41,6 +41,7 @@ class ClaimedCall(Frozen):
     expires_in_s: float
     traceparent: str | None = None
     history: list[dict[str, Any]] = []
+    timezone: str | None = None
 
 
 class Claimed(Frozen):

@@ -23,6 +23,7 @@ class TaskContext:
         self.traceparent = job.traceparent  #: to continue the task's OpenTelemetry trace
         self.session = job.session
         self.history = job.history  #: for a hand-off: the session's earlier tasks, oldest first
+        self.timezone = job.timezone  #: the caller's, if the task names one
         self.idempotency_key = job.idempotency_key
         #: True once nobody waits for the result. An async function is cancelled; a sync one should look here.
         self.cancelled = False

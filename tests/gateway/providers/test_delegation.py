@@ -33,6 +33,14 @@ class Team:
         for name in "abcdefg":
             agent(name)(relay)
 
+        @agent("zone")
+        async def zone(task: TaskContext, path: list[str] | None = None, away: str | None = None):
+            if away:
+                return (await task.mesh.call(self.name("a"), {"path": ["where"]}, timezone=away)).result
+            return {"timezone": task.timezone}
+
+        agent("where")(zone)
+
         @agent("hang", tags=[stem])
         async def hang(task: TaskContext, path: list[str] | None = None):
             self.started.append(task.task_id)
@@ -92,6 +100,13 @@ async def test_a_child_inherits_the_session_and_its_result_comes_back(team):
     outcome = await team.mesh.call(team.name("a"), {"path": ["b", "c"]}, session="chat-1")
 
     assert outcome.result == {"session": "chat-1"}
+
+
+async def test_a_child_inherits_the_time_zone_unless_it_names_its_own(team):
+    inherited = await team.mesh.call(team.name("a"), {"path": ["b", "zone"]}, timezone="Asia/Shanghai")
+    own = await team.mesh.call(team.name("zone"), {"away": "Europe/Oslo"}, timezone="Asia/Shanghai")
+
+    assert (inherited.result, own.result) == ({"timezone": "Asia/Shanghai"}, {"timezone": "Europe/Oslo"})
 
 
 @pytest.mark.parametrize("path", ["a", "ba", "bcdefg"], ids=["itself", "back to the first", "too deep"])

@@ -53,6 +53,12 @@ def test_only_the_latest_missed_tick_is_due_and_only_while_it_is_fresh():
     assert due(trigger, done=done, now=at("2030-01-05T10:30+08:00")) is None
 
 
+@pytest.mark.parametrize("zone", [{}, {"timezone": "Asia/Shanghai"}])
+def test_a_task_has_the_time_zone_that_its_trigger_states(zone):
+    trigger = Trigger(name="t", topic="orders", task={"text": "sales yesterday"}, **zone)
+    assert task_of(trigger, Record("orders", 0, 5, b"shop", b"{}", 1.0)).timezone == zone.get("timezone")
+
+
 def test_a_records_text_stays_data():
     arguments = {"note": "来自 ${key}: ${value.note}", "count": "${value.lines.0}", "fixed": 1}
     trigger = Trigger(name="t", topic="orders", task={"capability": "notes.add", "arguments": arguments})

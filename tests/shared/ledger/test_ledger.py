@@ -165,3 +165,43 @@ async def test_tasks_and_keys_belong_to_their_principal(open_store):
         assert await ledger.watch("a", "", principal="bob") is None
         with pytest.raises(Conflict):
             await ledger.admit("a", task, caller=Principal(name="bob"), **common)
+
+
+def admitting(store):
+    ledger, common = Ledger(store, retention_s=60), {"at": 0, "deadline": 4e9, "watcher": "", "steps": []}
+
+    async def admit(task_id, amount, **fields):
+        task = Task(text="refund", arguments={"lines": [{"amount": amount}]}, idempotency_key="k", **fields)
+        return (await ledger.admit(task_id, task, caller=Principal(name="ann"), **common)).task_id
+
+    return admit
+
+
+async def test_5_and_5_point_0_are_one_payload_and_another_time_zone_is_not(open_store):
+    async with open_store() as store:
+        admit = admitting(store)
+
+        assert [await admit("a", 5.0), await admit("a", 5), await admit("b", 5)] == ["a", "a", "a"]
+        for task_id, amount, zone in (("a", 5.5, None), ("c", 5.5, None), ("a", 5.0, "UTC"), ("d", 5.0, "UTC")):
+            with pytest.raises(Conflict):
+                await admit(task_id, amount, timezone=zone)
+
+
+@pytest.mark.parametrize(
+    ("amount", "stored"), [(5, "61dfc45e26dbe57ca4ba336f4134a376"), (5.0, "88433cccdc9bc8ca89ff2517d7c4e7e5")]
+)
+async def test_an_entry_of_the_first_release_matches_its_task(open_store, amount, stored):
+    async with open_store() as store:
+        admit = admitting(store)
+        await admit("a", amount)
+        for key in await store.call("KEYS", f"{store.prefix}*"):
+            if await store.call("TYPE", key) in (b"hash", "hash") and await store.call("HDEL", key, "payload"):
+                assert await store.call("HGET", key, "fingerprint") == stored.encode()
+                break
+        else:
+            pytest.fail("The entry was not found.")
+
+        assert [await admit("a", amount), await admit("b", amount), await admit("c", 5.0)] == ["a", "a", "a"]
+        for task_id in "ad":
+            with pytest.raises(Conflict):
+                await admit(task_id, 6)

@@ -7,11 +7,11 @@ from a2a import types as a2a
 from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
-from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
 from agent_reach.gateway.inbound.structured_outcome import structured
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code, Outcome, Status
+from agent_reach.shared.contracts.wire import EXACT_INTEGERS, from_json_text, with_integers
 from agent_reach.shared.parsing.parameters import parameters_of
 
 _STATES = {
@@ -44,7 +44,7 @@ def fields_of(request: a2a.SendMessageRequest) -> dict[str, Any]:
         elif part.HasField("data") and isinstance(data := MessageToDict(part.data), dict):
             if data.keys() <= {"capability", "arguments"}:
                 fields |= {"capability": data["capability"]} if "capability" in data else {}
-                data = data.get("arguments") or {}
+                data = from_json_text(data.get("arguments")) or {}
             if not isinstance(data, dict):
                 raise InvalidInput('"arguments" should be an object.')
             arguments |= data

@@ -111,8 +111,8 @@ async def _task_in_record(client: MeshClient, letter_id: int, letter: DeadLetter
     except InvalidInput as error:
         raise _refusal(letter_id, f"it holds no valid task ({str(error).rstrip('.')})") from error
     entry = None if letter.reason == "expired" else await client.own_entry(task.task_id or letter.task_id or "")
-    # An entry with another fingerprint has kept this task out of the ledger.
-    if entry is None or (entry.fingerprint == task.fingerprint and (entry.intent or not entry.settled)):
+    # An entry that asks for something else has kept this task out of the ledger.
+    if entry is None or (entry.asks_the_same_as(task) and (entry.intent or not entry.settled)):
         raise _refusal(letter_id, "its task may have run")
     return task
 

@@ -50,7 +50,7 @@ class McpCallLog:
 
         if task.idempotency_key or not window_s or _may_repeat(catalog.get(task.capability or "")):
             return await attempt(task.idempotency_key)
-        shared = self._key("repeat", client.principal, task.session, task.fingerprint)
+        shared = self._key("repeat", client.principal, task.session, task.payload_digest)
         key = await self._first_of(shared, new_id(), kept_s=math.ceil(catalog.timeout_for(task)) + window_s)
         outcome, repeated = await attempt(key)
         if _may_repeat(

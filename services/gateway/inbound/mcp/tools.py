@@ -3,12 +3,12 @@
 from typing import Annotated, Any
 
 from mcp.types import Tool, ToolAnnotations
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, model_validator
 
-from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.evolution import Strict
-from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Timezone
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Arguments, Budget, Label, Timezone
 from agent_reach.shared.text.function_calling import function_name
 
 INSTRUCTIONS = (
@@ -22,18 +22,23 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 class _Arguments(Strict):
     budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if value is not None or name not in cls.model_fields}
+
 
 class Find(_Arguments):
     """Find capabilities that can do something, with their argument schemas. Calls nothing."""
 
     text: Text = Field(description="What is to be done, or a capability's name")
     limit: int = Field(default=5, ge=1, le=20)
-    tags: list[Label] = Field(default=[], max_length=100)
+    tags: Annotated[list[Label], BeforeValidator(wire.from_json_text)] = Field(default=[], max_length=100)
     budget_tokens: Budget = 1500
 
 
 class _TaskArguments(_Arguments):
-    arguments: dict[str, Any] | None = None
+    arguments: Arguments = None
     session: Label | None = Field(default=None, description="The same label throughout a conversation")
     idempotency_key: Label | None = Field(default=None, description="One key runs once")
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)

@@ -40,5 +40,6 @@ class LastGoodResults:
         return RawResult(body, content_type), time.time() - kept_at
 
     def _key(self, job: Job) -> str:
-        asked = json.dumps([job.call.principal, job.name, job.entry.change, job.call.arguments], sort_keys=True)
+        arguments = wire.with_integers(job.call.arguments)
+        asked = json.dumps([job.call.principal, job.name, job.entry.change, arguments], sort_keys=True)
         return f"{self.store.prefix}last-good:{hashlib.sha256(asked.encode()).hexdigest()}"

@@ -132,9 +132,10 @@ class ReadCache:
 
     def _key(self, kind: str, job: Job, scope: str | None = None) -> str:
         call = job.call
-        asked = [call.principal, call.caller.model_dump_json(), scope, job.name, job.entry.change, call.arguments]
+        arguments = wire.with_integers(call.arguments)
+        asked = [call.principal, call.caller.model_dump_json(), scope, job.name, job.entry.change, arguments]
         if job.endpoint.plugin.reads_task_text:
-            asked += [call.text, call.session]
+            asked += [call.text, call.session, call.timezone]
         return f"{self.store.prefix}{kind}:{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()}"
 
 

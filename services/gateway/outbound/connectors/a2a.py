@@ -23,7 +23,6 @@ from a2a.utils.constants import (
 )
 from google.protobuf.json_format import MessageToDict, ParseError
 
-from agent_reach.gateway.a2a_numbers import EXACT_INTEGERS, with_integers
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender, read_body
 from agent_reach.gateway.outbound.connectors.interface import (
@@ -42,6 +41,7 @@ from agent_reach.shared.contracts.endpoints.a2a import A2aEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.contracts.wire import EXACT_INTEGERS, with_integers
 from agent_reach.shared.telemetry.logs import log
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from agent_reach.gateway.inbound.http.requests import Client, body
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.outcome import Status
-from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Search, Task
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Search, Task, Timezone
 from agent_reach.shared.service.http_responses import json_response
 from agent_reach.shared.text.function_calling import Format, ToolCall, definition, error_block, function_name
 
@@ -22,6 +22,7 @@ class FunctionSearch(Search):
 class Execution(Strict):
     call: dict[str, Any]
     session: Label | None = None
+    timezone: Timezone | None = None
     idempotency_key: Label | None = None
     budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
 
