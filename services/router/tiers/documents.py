@@ -4,6 +4,8 @@ Similarity sees only a collection's headings and commonest words, and to it "how
 """
 
 import asyncio
+import math
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +19,8 @@ from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S
 from agent_reach.shared.knowledge.index import Index
-from agent_reach.shared.knowledge.ranking import default_min_score
+from agent_reach.shared.knowledge.ranking import Hit, default_min_score
+from agent_reach.shared.text.keywords import CJK, terms
 from agent_reach.shared.text.rewriting import keywords, rewrite
 
 MAX_SEARCHED = 8  # collections, for one question
@@ -25,13 +28,15 @@ _TIME_SHARE = 0.4  # of a task's timeout: how long to wait for documents that ar
 
 #: The score that a passage needs, by the kind of question: if no tool fits it, and if one that reads clearly does.
 _NEEDED: dict[Kind, tuple[float, float]] = {"general": (0.43, 0.55), "other": (0.5, 0.75), "own": (0.52, 1.0)}
+_OVER_CHANCE = 0.12
+_is_cjk = re.compile(f"[{CJK}]").match
 
 
 @dataclass(frozen=True, slots=True)
 class _Passage:
     collection: Capability
     score: float
-    floor: float  # under this, a search of the collection does not return it
+    chance: float  # what a passage of its collection may score by chance
 
 
 @dataclass(frozen=True)
@@ -78,10 +83,8 @@ class DocumentTier:
     async def _best_passage(
         self, request: RoutingRequest, query: str, collections: Sequence[Capability]
     ) -> _Passage | None:
-        """The best that a search of its collection would return. Raises `Unavailable`."""
+        """The best that is no chance match, and that a search of its collection would return. Raises `Unavailable`."""
         subject = subject_of(query)
-        if all(len(term) == 1 for term in keywords(subject)):
-            return None  # any passage may have a lone character
         if len(collections) > MAX_SEARCHED:
             names = {each.name for each in collections}
             likeliest = await replace(request, usable=lambda each: each.name in names).shortlist(query, MAX_SEARCHED)
@@ -90,9 +93,10 @@ class DocumentTier:
         for collection in collections:
             index = await self.index_of(collection.name.removeprefix(NAMESPACE))
             hits, size = await index.rank(subject, vector, 1)
-            floor = getattr(collection.endpoint, "min_score", None)
-            floor = default_min_score(size) if floor is None else floor
-            found += [_Passage(collection, hit.score, floor) for hit in hits if hit.score >= floor]
+            chance = default_min_score(size)
+            floor = max(chance, getattr(collection.endpoint, "min_score", None) or 0)
+            if hits and hits[0].score >= floor and _singles_out(subject, _headings(index, hits[0]), size):
+                found.append(_Passage(collection, hits[0].score, chance))
         return max(found, key=lambda each: each.score, default=None)
 
 
@@ -104,6 +108,20 @@ def _collections(request: RoutingRequest) -> list[Capability]:
     ]
 
 
+def _headings(index: Index, hit: Hit) -> str:
+    document = index.documents.get(hit.id)  # it may have been removed during the search
+    return " ".join(each.topic for each in document.passages if each.text == hit.text) if document else ""
+
+
+def _singles_out(subject: str, headings: str, passages: int) -> bool:
+    """Among a thousand passages, some one has any two words. A word counts for more in a heading."""
+    found = set(keywords(subject))
+    if not (words := {term for term in found if len(term) > 1}):
+        return False
+    count = sum(1 / 3 if _is_cjk(term) else 1 for term in found)  # a word of two characters gives three terms
+    return count >= math.log10(passages) - 0.5 or not words.isdisjoint(terms(headings))
+
+
 def _relevance(tools: Choice) -> float:
     return 1.0 if tools.reason == "unavailable" else tools.shortlist.relevance if tools.shortlist else 0.0
 
@@ -111,4 +129,5 @@ def _relevance(tools: Choice) -> float:
 def _answers(passage: _Passage, kind: Kind, tools: Choice) -> bool:
     """A tool that writes is no rival: a question never asks for a write."""
     alone, against_a_tool = _NEEDED[kind]
+    alone = max(alone, passage.chance + _OVER_CHANCE)
     return passage.score >= (against_a_tool if tools.reason in ("clear_match", "unavailable") else alone)

@@ -127,6 +127,15 @@ async def test_only_the_likeliest_of_many_collections_are_searched(shop_in):
     assert await shop.called(JACKET) == "knowledge.shop" and len(shop.searched) == MAX_SEARCHED
 
 
+async def test_in_a_large_collection_one_word_is_chance_unless_it_is_in_a_heading(shop_in):
+    boilers = [Document(id=str(number), text=f"Boiler {number} burns gas.") for number in range(40)]
+    parking = Document(id="p", title="Parking", text="The garage is free, says the janitor.")
+    shop = await shop_in("en", {"site": [*boilers, parking]})
+
+    assert await shop.called("who is the janitor?") == ""
+    assert await shop.called("where is the parking?") == await shop.called("is the garage free?") == "knowledge.site"
+
+
 async def test_tools_are_routed_while_the_documents_are_down_or_loading(shop_in):
     async def down(_):
         raise Unavailable("Qdrant is down.")
