@@ -16,7 +16,8 @@ _IN_ENGLISH = re.compile(
     rf"""\b(?: (?:talk|speak|chat)\ (?:to|with)\ {_ANYONE}
       | {_PASS}\ (?:(?:me|us|this|it|the\ (?:call|chat))\ )?(?:(?:over|through|off|in\ touch)\ )?(?:to|with)\ {_ANYONE}
       | (?:want|need|like|(?:get|give|find)(?:\ me)?|reach|contact)\ (?:help\ from\ )?{_STAFF}
-      | (?:get|give)\ me\ {_ANYONE}
+      | (?:get|give)\ me\ {_ANYONE} | (?:want|need|like)\ human\ (?:help|support|assistance)
+      | is\ there\ {_ANYONE}\ (?:i\ can|to)\ (?:talk|speak|chat)\ (?:to|with)
       | ^{_KIND}(?:{_STAFF}|agent|customer\ service|human\ (?:help|support))(?=\ ?(?:please|pls|plz|now)?$)
     )\b{_ENDS}""",
     re.VERBOSE,
@@ -41,8 +42,12 @@ _IN_CHINESE = re.compile(
     re.VERBOSE,
 )
 _UNDOES_IN_CHINESE = re.compile(
-    r"(?:(?<![能可行])不(?!懂|了|行|对|好|明白|清楚|满意|到)|别|没必?[要有]|无需|无须|勿|甭|取消|拒绝|已经|刚才|刚刚|昨天|之前|上次"
+    r"(?:(?<![能可行])不(?!懂|了|行|对|好|明白|清楚|满意|到)|别|没[必要有说让叫想]|无需|无须|勿|甭|取消|拒绝|已经|刚才|刚刚|昨天|之前|上次"
     r"|为什么|为啥|什么时候|是否).{0,4}$|[不没]$"
+)
+_RETRACTED = re.compile(
+    rf"(?:(?:{_SEAT}|[,.?!。]) ?[就还是先倒]*(?:不用|不必|不要|不需要|算|免)[了啦吧]?"
+    r"|[,.?!] ?(?:actually,? )?(?:no(?:,? thanks| thank you| need)?|never ?mind|not (?:now|yet)))\W*$"
 )
 _CONDITION = re.compile(
     r"\b(?:if(?! possible| you can\b(?!['’]))|unless|otherwise|in case)\b|如果|要是|假如|否则|不然|的话|不行就"
@@ -60,7 +65,9 @@ _OFFER = re.compile(
 
 def asks_for_person(text: str) -> bool:
     """Whether a clause of `text` asks for one now: not in the negative, in the past or on a condition."""
-    for sentence in re.split(r"[.!?;。]", plain(text).lower()):
+    if _RETRACTED.search(text := plain(text).lower()):
+        return False
+    for sentence in re.split(r"[.!?;。]", text):
         if not _CONDITION.search(sentence) and any(map(_asks, map(str.strip, re.split(r"[,、:]| - ", sentence)))):
             return True
     return False

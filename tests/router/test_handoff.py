@@ -35,8 +35,10 @@ ASKING = """转人工|转人工！！|人工|人工客服|请帮我转接人工�
 |联系客服|解决不了转人工|let me talk to a human|Can I speak with a real person, please?|I want a human|agent
 |representative please|Human!|this is useless just connect me to an operator|I don't want a bot, get me a live agent
 |How do I talk to a human?|I'd like to speak to someone about my bill|put me through to customer service
-|transfer me to a human if possible"""
-NOT_ASKING = """不要转人工|别给我转人工|先不用转人工了|不想找客服|什么是人工智能|我想转人工智能专业|人工客服几点上班
+|transfer me to a human if possible
+|is there a human I can talk to?|I need human help|转人工，别的都不用"""
+NOT_ASKING = """我没说要转人工|转人工就不用了|转人工？不用|Talk to a human? No thanks
+|不要转人工|别给我转人工|先不用转人工了|不想找客服|什么是人工智能|我想转人工智能专业|人工客服几点上班
 |刚才转人工没人理|转人工率是多少|如果查不到，就转人工|人工费多少钱|我要人工湖的门票|已经跟客服说过了|客服电话是多少
 |转人工了吗|don't transfer me to a human|I do not want to talk to a human|no need to connect me to an agent
 |are you a human?|I talked to a human yesterday|if it fails, transfer me to a human|I need a human resources form
