@@ -138,6 +138,15 @@ async def test_a_signed_caller_is_served_within_its_grants(site, tool, orders):
             await vic.register(orders)
 
 
+async def test_the_router_may_read_the_documents(site):
+    headers = {"Authorization": f"Bearer {site.secured.keys['root']}"}
+    async with httpx.AsyncClient(base_url=site.deployment.url, headers=headers, timeout=60) as api:
+        await api.put("/v1/knowledge/boats", json={"documents": [{"id": "a", "text": "A kayak is rented by the day."}]})
+        outcome = (await api.post("/v1/tasks", json={"text": "can I rent a kayak?", "timeout_s": 50})).json()
+        steps = (await api.get(f"/v1/tasks/{outcome['task_id']}/trace")).json()["steps"]
+    assert "documents" in [each.get("tier") for each in steps]
+
+
 async def test_a_signed_provider_lends_its_caller_no_rights(site, tool):
     registry = Registry()
 
