@@ -15,7 +15,7 @@ from agent_reach import host
 from agent_reach.gateway.inbound.mcp.results import META_KEY
 from agent_reach.gateway.inbound.mcp.server import server_for
 from agent_reach.gateway.inbound.mcp.tools import INSTRUCTIONS
-from agent_reach.router.tuning.evaluation import read_set
+from agent_reach.router.tuning.labelled import read_set
 from agent_reach.shared.contracts.outcome import Candidate
 from agent_reach.shared.contracts.wire import dump_json
 from agent_reach.shared.settings import Settings

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from agent_reach.router.engine import Engine
 from agent_reach.router.index.searcher import Searcher
-from agent_reach.router.tuning.evaluation import attempt, read_set, report
+from agent_reach.router.tuning.evaluation import attempt, report
+from agent_reach.router.tuning.labelled import read_set
 from agent_reach.shared.catalog.search_text import feedback_id_for
 from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.models.embedding import load_embedder

@@ -15,7 +15,7 @@ import numpy as np
 from agent_reach.router.engine import Engine
 from agent_reach.router.index.confidence import Evidence
 from agent_reach.router.index.searcher import Searcher
-from agent_reach.router.tuning.evaluation import LabelledRequest, read_set
+from agent_reach.router.tuning.labelled import LabelledRequest, read_set
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 from agent_reach.shared.text.rewriting import rewrite

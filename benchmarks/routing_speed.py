@@ -15,7 +15,7 @@ from pathlib import Path
 
 from agent_reach.router.engine import Engine
 from agent_reach.router.index.searcher import Searcher
-from agent_reach.router.tuning.evaluation import read_set
+from agent_reach.router.tuning.labelled import read_set
 from agent_reach.shared.catalog.search_text import embed_capability
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.models.embedding import load_embedder

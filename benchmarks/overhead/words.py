@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agent_reach.router.tuning.evaluation import read_set
+from agent_reach.router.tuning.labelled import read_set
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings
 from benchmarks.overhead.bench import Bench, register

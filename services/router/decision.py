@@ -1,10 +1,11 @@
 """What the router decides, and how that is recorded in the trace and for the session's next task."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from agent_reach.router.sessions import TURN_BYTES, Session, SessionTurn, request_digest
-from agent_reach.router.tiers.choice import Choice
+from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Refusal, Status
@@ -24,6 +25,7 @@ class Decision:
     choice: Choice
     text: str  # the request, with that of the task which it continues
     llm_log: list[dict[str, Any]]
+    now: datetime  # from which the request's dates were counted
 
     @property
     def resumes(self) -> str | None:
@@ -35,7 +37,8 @@ class Decision:
         known = choice.reason in ("clear_match", "writes")
         intent = choice.best.name if known else "out_of_scope" if choice.reason == "no_match" else "unclear"
         plan = [
-            {"name": each.capability.name, "score": round(each.score, 3), "reason": each.why} for each in choice.matches
+            {"name": each.capability.name, "score": round(each.score, 3), "reason": each.why}
+            for each in choice.matches[:MAX_CANDIDATES]
         ]
         trace: dict[str, Any] = {"tier": choice.tier, "reason": choice.reason, "intent": intent, "plan": plan}
         if shortlist := choice.shortlist:
@@ -56,6 +59,7 @@ class Decision:
         elif verdict.error.code.status == Status.NEEDS_INPUT:
             fields["capability"] = verdict.capability
             content |= {"asks": verdict.error.code, "candidates": [each.name for each in verdict.candidates]}
+            content["leftover"] = verdict.leftover
         # A task that cannot be kept whole cannot be completed later.
         if len(wire.dump_json(content)) > TURN_BYTES:
             content = {"text": clip(self.text)}

@@ -2,22 +2,30 @@
 
 import time
 from dataclasses import replace
-from typing import Any
 
 from agent_reach.router.arguments.coercion import coerced
-from agent_reach.router.arguments.extraction import read_arguments
-from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.decision import Decision, Route
-from agent_reach.router.handoff import by_hand_off, with_briefing
+from agent_reach.router.handoff import by_hand_off, is_hand_off, with_briefing
 from agent_reach.router.index.ranking import Usable
 from agent_reach.router.index.searcher import Searcher
+from agent_reach.router.refusals import refusal_of_arguments, refusal_of_choice
 from agent_reach.router.sessions import Session
-from agent_reach.router.tiers.choice import DECISIONS, Choice, LoadDefinition, RoutingRequest, as_candidates
+from agent_reach.router.tiers.accounted import if_accounted_for
+from agent_reach.router.tiers.choice import (
+    DECISIONS,
+    MAX_CANDIDATES,
+    Choice,
+    LoadDefinition,
+    RoutingRequest,
+    as_candidates,
+)
 from agent_reach.router.tiers.documents import DocumentTier
 from agent_reach.router.tiers.explicit import by_default, by_name, by_rule
-from agent_reach.router.tiers.llm_tier import LlmContext, LlmTier
-from agent_reach.router.tiers.session import as_repeat, as_reply
+from agent_reach.router.tiers.follow_up import as_follow_up, as_repeat
+from agent_reach.router.tiers.llm_tier import CANDIDATES, LlmContext, LlmTier
+from agent_reach.router.tiers.reply import as_reply
 from agent_reach.router.tiers.similarity import by_similarity
+from agent_reach.router.tiers.write_guard import unless_only_mentioned
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code, Ranking, Refusal
@@ -59,50 +67,50 @@ class Engine:
         request = RoutingRequest(task, principal, usable, self._settings, self.searcher, self._load)
         session, now = session or Session(), time.time()
         llm_s = _LLM_SHARE * (deadline - now if deadline else task.timeout_s or DEFAULT_TIMEOUT_S)
-        context = LlmContext(request.text, session.recent_requests if self._llm else (), now + llm_s)
+        context = LlmContext(request.text, session.recent_requests if self._llm else (), now + llm_s, request.now)
         try:
             choice = await with_briefing(request, session, await self._choose(request, session, context))
             text = request.text if choice.text is None else choice.text
-            verdict = await self._verdict(request, choice, replace(context, request=text))
+            choice = await self._read(request, choice, replace(context, request=text))
+            verdict = await _verdict(request, choice)
         except Unavailable as error:
             if task.capability:
                 raise
             choice, text = Choice("similarity", "unavailable", []), request.text
             verdict = Refusal.of(Code.UNREACHABLE, str(error), retryable=True)
-        return Decision(verdict, choice, text, context.log)
+        return Decision(verdict, choice, text, context.log, request.now)
 
     async def _choose(self, request: RoutingRequest, session: Session, context: LlmContext) -> Choice:
         """The tiers, in order. Whichever is first, the task may turn out to be a reply to an earlier one."""
         name = request.task.capability
+        limit = CANDIDATES if self._llm or session.turns else MAX_CANDIDATES
         choice = await by_name(request, name) if name else by_rule(request)
-        choice = choice or await by_hand_off(request) or await self._by_meaning(request)
+        choice = choice or await by_hand_off(request) or await self._by_meaning(request, limit)
         if choice.tier in ("handoff", "documents"):
             return choice
         if reply := await as_reply(request, session.waiting, choice):
             return reply
+        if choice.matches and not (choice.text_is_input or is_hand_off(choice.best, self._settings)):
+            choice = unless_only_mentioned(choice, request.text)
         if choice.tier in ("name", "rule"):
             return choice
-        if repeat := await as_repeat(request, session, choice):
-            return repeat
+        choice = await (
+            request.with_reading(choice) if choice.reason == "clear_match" else if_accounted_for(request, choice)
+        )
+        if continued := await as_follow_up(request, session, choice) or await as_repeat(request, session, choice):
+            return continued
         if self._llm and choice.tier == "similarity":
-            choice = await self._llm.review(request, context, choice)
+            choice = await self._llm.review(request, context, choice, session.recent_capability)
         if choice.reason == "no_match":
             return await by_default(request, choice) or choice
         return choice
 
-    async def _verdict(self, request: RoutingRequest, choice: Choice, context: LlmContext) -> Route | Refusal:
-        """The call, if the choice is clear and its arguments are complete and valid."""
-        if choice.reason != "clear_match":
-            return choice.refusal or await _refusal(request, choice)
-        if not choice.arguments_read:
-            choice = await request.with_definitions(choice, 1)
-            choice = replace(choice, arguments=await _arguments(request, choice))
-        arguments = coerced(choice.best, choice.arguments)
-        refusal = check_arguments(choice.best, arguments)
-        if self._llm and refusal and refusal.error.code == Code.MISSING_ARGUMENT:
-            arguments = coerced(choice.best, await self._llm.missing_arguments(context, choice) | arguments)
-            refusal = check_arguments(choice.best, arguments)
-        return refusal or Route(choice.best, arguments)
+    async def _read(self, request: RoutingRequest, choice: Choice, context: LlmContext) -> Choice:
+        """`choice` with its arguments, if it has settled on a capability. The LLM is asked once at most."""
+        if choice.reason not in ("clear_match", "writes"):
+            return choice
+        choice = await request.with_reading(choice)
+        return await self._llm.read(context, choice) if self._llm and not context.log else choice
 
     async def search(self, search: Search, *, usable: Usable, principal: str = LOCAL) -> Ranking:
         """Rank without calling a tool or an LLM. Raises `Unavailable` if an embedding API or Qdrant is down."""
@@ -117,25 +125,9 @@ class Engine:
             await self._llm.close()
 
 
-async def _arguments(request: RoutingRequest, choice: Choice) -> dict[str, Any]:
-    # What a rule sets overrides the caller. What a model read yields to everything.
-    given = request.given | (choice.arguments if choice.tier == "rule" else {})
-    return choice.arguments | await read_arguments(choice.best, request.text, given, text_is_input=choice.text_is_input)
-
-
-async def _refusal(request: RoutingRequest, choice: Choice) -> Refusal:
-    if choice.reason == "no_match":
-        message = f"No available capability{' with these tags' if request.task.tags else ''} matches this request."
-        return Refusal.of(Code.NO_MATCH, message, candidates=as_candidates(choice.matches))
-    if choice.reason == "unavailable":
-        message = "The capability that matches this request is not available now."
-        return Refusal.of(Code.UNAVAILABLE, message, retryable=True, candidates=as_candidates(choice.matches))
-    choice = await request.with_definitions(choice)
-    name, candidates = choice.best.name, as_candidates(choice.matches, schemas=True)
-    if choice.reason == "writes":
-        message = f"{name} matches, but it changes things; call it by name if it is the one you mean."
-        arguments = await _arguments(request, choice)
-        return Refusal.of(Code.AMBIGUOUS, message, candidates=candidates, capability=name, arguments=arguments)
-    doubt = "Several capabilities fit" if choice.reason == "close_call" else "No capability clearly fits"
-    message = f"{doubt} this request; call one of the candidates by name, or say more."
-    return Refusal.of(Code.AMBIGUOUS, message, candidates=candidates)
+async def _verdict(request: RoutingRequest, choice: Choice) -> Route | Refusal:
+    """The call, if the choice is clear and its arguments are complete, valid and all that the request states."""
+    if choice.reason != "clear_match" or not choice.reading:
+        return choice.refusal or await refusal_of_choice(request, choice)
+    arguments = coerced(choice.best, choice.reading.arguments)
+    return refusal_of_arguments(choice, arguments, choice.reading.leftover) or Route(choice.best, arguments)

@@ -5,12 +5,13 @@ The caller asks for that in words or by name, or the loop guard decides it.
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from cachetools import cached
 
-from agent_reach.router.arguments.extraction import read_arguments
+from agent_reach.router.arguments.extraction import Reading, read_arguments
 from agent_reach.router.arguments.masking import mask_in_text, mask_secrets, masked
 from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.decision import Route
@@ -80,10 +81,9 @@ async def with_briefing(request: RoutingRequest, session: Session, choice: Choic
     choice = await request.with_definitions(choice, 1)
     text = request.text if choice.text is None else choice.text
     briefing = await _briefing(choice.best, text, request.task.session, session, request.definition)
-    given = choice.arguments if choice.arguments_read else choice.arguments | request.given
-    if choice.tier == "rule":
-        given |= choice.arguments
-    return replace(choice, arguments=await _arguments(choice.best, briefing, given), arguments_read=True)
+    is_settled = choice.tier in ("name", "session")
+    given = choice.reading.arguments if choice.reading and is_settled else request.given | choice.arguments
+    return replace(choice, reading=Reading(await _arguments(choice.best, briefing, given, request.now)))
 
 
 async def after_loop(
@@ -162,7 +162,9 @@ def _each(change: Callable[[str], str], value: Any) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-async def _arguments(to: Capability, briefing: Briefing, given: dict[str, Any]) -> dict[str, Any]:
+async def _arguments(
+    to: Capability, briefing: Briefing, given: dict[str, Any], now: datetime | None = None
+) -> dict[str, Any]:
     """`given`, and the facts that `to` declares parameters for. If it declares none and takes any, it gets them all."""
     declared = parameters_of(to.parameters)
     if not (declared or given) and flattened(to.parameters, to.parameters).get("additionalProperties") is not False:
@@ -177,7 +179,7 @@ async def _arguments(to: Capability, briefing: Briefing, given: dict[str, Any]) 
         value = _value(fact, briefing, schema, to.parameters, _HISTORY_BYTES_IN_URL if in_url else _HISTORY_BYTES)
         if value is not None and not any(error.instance_path for error in to.validator.iter_errors({name: value})):
             facts[name] = value
-    return await read_arguments(to, briefing.request, facts | given, text_is_input=True)
+    return (await read_arguments(to, briefing.request, facts | given, now, text_is_input=True)).arguments
 
 
 def _value(fact: str | None, briefing: Briefing, schema: Schema, root: Schema, room_bytes: int) -> Any:

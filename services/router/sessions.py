@@ -47,6 +47,7 @@ class SessionTurn(Frozen):
     resumed: bool = False  # whether it answered an earlier task
     asks: Code | None = None  # if it ended by asking for input: the error that a reply could mend
     candidates: list[str] = []
+    leftover: list[str] = []  # what it may have stated, and no argument has
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,15 @@ class Session:
         """The task that last asked for input, unless the session has moved on since."""
         last = next((turn for turn in reversed(self.turns) if turn.capability or turn.asks or turn.resumed), None)
         return last if last and last.asks else None
+
+    @property
+    def recent_turns(self) -> list[SessionTurn]:
+        """The newest first."""
+        return list(reversed(self.turns[-_SHOWN_TURNS:]))
+
+    @property
+    def recent_capability(self) -> str | None:
+        return next((turn.capability for turn in self.recent_turns if turn.capability), None)
 
     @property
     def recent_requests(self) -> list[str]:

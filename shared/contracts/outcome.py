@@ -110,6 +110,7 @@ class Refusal(Frozen):
     capability: str | None = None
     arguments: dict[str, Any] | None = None
     missing: list[Missing] = []
+    leftover: list[str] = []  # parts of the request that could be conditions, and are in no argument
     candidates: list[Candidate] = []
 
     @classmethod
@@ -134,6 +135,7 @@ class Outcome(Frozen):
     elapsed_ms: int = 0
     error: Error | None = None
     missing: list[Missing] = []
+    leftover: list[str] = []  # parts of the request that could be conditions, and are in no argument
     candidates: list[Candidate] = []
     expires_in_s: float | None = None  # while the task is open: the time left until its deadline
     progress: list[Progress] = []  # while the task is open: the latest reports

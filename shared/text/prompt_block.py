@@ -177,7 +177,7 @@ def _explained(frame: PromptBlock, refusal: Refusal, budget_tokens: int) -> str:
     message = refusal.error.message
     for detail in (2, 1, 0):
         lines = [_missing_line(each, detail) for each in refusal.missing]
-        lines += [_candidate_line(each, detail) for each in refusal.candidates]
+        lines += _reading_lines(refusal, detail) + [_candidate_line(each, detail) for each in refusal.candidates]
         block = frame.around("\n".join([message, *lines]))
         if is_within(block, budget_tokens):
             return block
@@ -186,6 +186,14 @@ def _explained(frame: PromptBlock, refusal: Refusal, budget_tokens: int) -> str:
     names = shorten("\n".join(lines), max(room * 2 // 3, min(room, 16)))
     message = shorten(message, room - count_tokens(names) - 2)
     return frame.clipped("\n".join(filter(None, [message, names])), budget_tokens)
+
+
+def _reading_lines(refusal: Refusal, detail: int) -> list[str]:
+    """What was made of a request in words. With candidates and a capability, the arguments were read from them."""
+    was_read = refusal.capability and refusal.candidates and refusal.error.code.status == Status.NEEDS_INPUT
+    parts = {"Read": refusal.arguments if was_read and detail else None, "Left over": refusal.leftover}
+    shown = {title: json.dumps(part, ensure_ascii=False, default=str) for title, part in parts.items() if part}
+    return [f"{title}: {one_line(text, 100 + 200 * detail)}" for title, text in shown.items()]
 
 
 def _missing_line(missing: Missing, detail: int) -> str:

@@ -25,6 +25,10 @@ def count_tokens(text: str) -> int:
     return sum(map(_tokenizer().count, _chunks(text)))
 
 
+def token_ids(word: str) -> list[int]:
+    return list(_tokenizer().encode(word))
+
+
 def is_within(text: str, limit: int) -> bool:
     """Whether `text` has at most `limit` tokens. A long text costs no more than its first `limit` tokens."""
     if len(text) * (1 if text.isascii() else 4) <= limit:  # a token has at least one byte

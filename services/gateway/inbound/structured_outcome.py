@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from agent_reach.shared.contracts.outcome import Outcome
+from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.text.prompt_block import parse_block
 
-_FIELDS = {"task_id", "status", "capability", "result", "truncated", "more", "source", "error", "missing", "candidates"}
+_FIELDS = {"task_id", "status", "capability", "result", "truncated", "more", "source", "error", "candidates"}
+_FOR_INPUT = {"arguments", "missing", "leftover"}
 
 
 def structured(outcome: Outcome) -> dict[str, Any]:
     """It says all that `context` does, since some clients show a model this in its place."""
     frame, _ = parse_block(outcome)
     said = {"summary": frame.summary, "omitted": frame.omitted, "note": frame.note}
-    fields = outcome.model_dump(mode="json", include=_FIELDS, exclude_defaults=True)
+    shown = _FIELDS | _FOR_INPUT if outcome.status == Status.NEEDS_INPUT else _FIELDS
+    fields = outcome.model_dump(mode="json", include=shown, exclude_defaults=True)
     return fields | {name: value for name, value in said.items() if value}

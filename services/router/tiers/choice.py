@@ -2,8 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
+from dateutil.tz import tzlocal  # type: ignore[import-untyped]
+
+from agent_reach.router.arguments.extraction import Reading, read_arguments
 from agent_reach.router.index.ranking import Match, Shortlist, Usable
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.shared.contracts.capability import Capability
@@ -18,13 +24,14 @@ SCHEMA_BYTES = 2048  # of a candidate's parameters
 #: Gives the whole definition of a capability, of which the index may hold only an outline.
 LoadDefinition = Callable[[Capability], Awaitable[Capability]]
 Tier = Literal["name", "rule", "handoff", "feedback", "session", "similarity", "documents", "llm", "default"]
-Reason = Literal["clear_match", "close_call", "weak_match", "writes", "no_match", "unavailable"]
+Reason = Literal["clear_match", "close_call", "weak_match", "writes", "not_asked", "no_match", "unavailable"]
 
 DECISIONS: dict[Reason, Literal["route", "ambiguous", "no_route"]] = {
     "clear_match": "route",
     "close_call": "ambiguous",
     "weak_match": "ambiguous",
     "writes": "ambiguous",
+    "not_asked": "ambiguous",  # it writes, and the words only speak of doing so
     "no_match": "no_route",
     "unavailable": "no_route",
 }
@@ -36,8 +43,8 @@ class Choice:
     reason: Reason
     matches: list[Match]  # best first
     shortlist: Shortlist | None = None  # what similarity found, if it was asked
-    arguments: dict[str, Any] = field(default_factory=dict)  # that the tier brings
-    arguments_read: bool = False  # the tier has loaded the definition and read the task, so `arguments` are all
+    arguments: dict[str, Any] = field(default_factory=dict)  # that a rule sets
+    reading: Reading | None = None  # once the definition is loaded and the task is read: all of the call's arguments
     text_is_input: bool = False  # the capability was not found by the text, so all of the text may be an argument
     text: str | None = None  # if the task continues an earlier one: the text of both
     resumes: str | None = None  # the id of the earlier task, if this one answers it
@@ -79,6 +86,25 @@ class RoutingRequest:
     @property
     def given(self) -> dict[str, Any]:
         return self.task.arguments or {}
+
+    @cached_property
+    def now(self) -> datetime:
+        """Where the caller is, which decides what day "tomorrow" is."""
+        zone = self.task.timezone or self.settings.timezone
+        return datetime.now(ZoneInfo(zone) if zone else tzlocal())
+
+    async def read(self, capability: Capability, *, text_is_input: bool = False) -> Reading:
+        return await read_arguments(capability, self.text, self.given, self.now, text_is_input=text_is_input)
+
+    async def with_reading(self, choice: Choice) -> Choice:
+        """`choice` with the arguments for its capability. What a rule sets overrides the caller."""
+        if choice.reading:
+            return choice
+        choice = await self.with_definitions(choice, 1)
+        given, whole = self.given | choice.arguments, choice.text_is_input
+        return replace(
+            choice, reading=await read_arguments(choice.best, self.text, given, self.now, text_is_input=whole)
+        )
 
     def tags_allow(self, capability: Capability) -> bool:
         return not self.task.tags or not set(self.task.tags).isdisjoint(capability.tags)

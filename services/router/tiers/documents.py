@@ -9,6 +9,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
+from agent_reach.router.arguments.extraction import Reading
 from agent_reach.router.index.ranking import Match
 from agent_reach.router.questions import Kind, kind_of_question, subject_of
 from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice, RoutingRequest, led_by
@@ -69,8 +70,8 @@ class DocumentTier:
         notes = {"passage_score": found.score}
         plan = led_by(found.collection, f"a passage scores {found.score:.2f}", choice.matches)
         if _answers(found, kind, tools):
-            arguments = {"query": request.text.strip()} | request.given
-            chosen = Choice("documents", "clear_match", plan, choice.shortlist, arguments, True, notes=notes)
+            reading = Reading({"query": request.text.strip()} | request.given)
+            chosen = Choice("documents", "clear_match", plan, choice.shortlist, reading=reading, notes=notes)
             return await request.with_definitions(chosen, 1)
         if tools.reason in ("clear_match", "unavailable"):
             return replace(tools, notes=notes)

@@ -2,7 +2,6 @@
 
 import difflib
 
-from agent_reach.router.arguments.extraction import read_arguments
 from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice, RoutingRequest, as_candidates, led_by
 from agent_reach.shared.contracts.errors import Unavailable
@@ -14,9 +13,10 @@ from agent_reach.shared.text.rewriting import plain, rewrite
 async def by_name(request: RoutingRequest, name: str) -> Choice:
     """The capability that the task names, or a refusal with suggestions."""
     if capability := await request.definition(name):
-        arguments = await read_arguments(capability, request.text, request.given, text_is_input=True)
-        matches = led_by(capability, "named by the task")
-        return Choice("name", "clear_match", matches, arguments=arguments, arguments_read=True)
+        reading = await request.read(capability, text_is_input=True)
+        return Choice(
+            "name", "clear_match", led_by(capability, "named by the task"), reading=reading, text_is_input=True
+        )
 
     unusable = request.searcher.get(name)
     query = rewrite(f"{split_name(name)} {unusable.summary if unusable else request.text}")
@@ -65,9 +65,9 @@ async def by_default(request: RoutingRequest, unmatched: Choice) -> Choice | Non
     default = await request.definition(request.settings.default_capability)
     if not default or default.writes or not request.tags_allow(default):
         return None
-    arguments = await read_arguments(default, request.text, request.given, text_is_input=True)
-    if check_arguments(default, arguments):
+    reading = await request.read(default, text_is_input=True)
+    if check_arguments(default, reading.arguments):
         return None
     plan = led_by(default, "the default for a request that nothing matches", unmatched.matches)
     notes = {"intent": "out_of_scope"}
-    return Choice("default", "clear_match", plan, unmatched.shortlist, arguments, arguments_read=True, notes=notes)
+    return Choice("default", "clear_match", plan, unmatched.shortlist, reading=reading, notes=notes)

@@ -1,19 +1,25 @@
 """The LLM tier: a language model that settles close calls, reads arguments and rewords requests."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
-from agent_reach.router.arguments.extraction import MAX_CHARS
+from agent_reach.router.arguments.coercion import coerced
+from agent_reach.router.arguments.extraction import MAX_CHARS, Reading, read_arguments
 from agent_reach.router.arguments.grounding import grounded
+from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.tiers.choice import Choice, RoutingRequest, clear_unless_it_writes, led_by
 from agent_reach.router.tiers.similarity import LIKELY, judge
+from agent_reach.router.tiers.write_guard import reason_not_to_call
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.models.llm import Llm, LlmFailed
-from agent_reach.shared.parsing.parameters import flattened
+from agent_reach.shared.parsing.parameters import flattened, parameters_of
 from agent_reach.shared.settings.routing import RoutingSettings
 from agent_reach.shared.text.rewriting import clip, rewrite
 from agent_reach.shared.text.schema_shortening import schema_within
@@ -24,9 +30,11 @@ _PREAMBLE = (
 )
 _CHOOSE = _PREAMBLE + (
     'Decide which of the "candidates" serves the "request"; "earlier" is what the same caller said before. Answer'
-    ' {"capability": NAME, "arguments": {...}}. NAME is the name of a candidate, or "none" if no candidate serves the'
-    ' request, or "unsure" if the request does not show which one is meant. Copy each argument exactly from the request'
-    " or from what was said earlier. Leave out any that is not there, even a required one."
+    ' {"capability": NAME, "arguments": {...}, "quotes": {...}}. NAME is the name of a candidate, or "none" if no'
+    ' candidate serves the request, or "unsure" if the request does not show which one is meant. Give an argument for'
+    ' every condition that the request states, in the form that the schema wants; "now" tells what day "tomorrow" is.'
+    " Copy identifiers exactly. Leave out any argument that was not stated, even a required one. For each value that is"
+    " not spelt as the caller spelt it, put the caller's own words for it in \"quotes\", under the argument's name."
 )
 _REWORD = _PREAMBLE + (
     'Say in one short sentence what a tool would have to do to serve the "request". Keep names, and drop everything'
@@ -34,6 +42,7 @@ _REWORD = _PREAMBLE + (
 )
 _QUERY: Schema = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 _MAX_FIELDS = 40
+CANDIDATES = 10  # a model is shown more than a caller is
 
 
 @dataclass
@@ -43,6 +52,7 @@ class LlmContext:
     request: str
     earlier: Sequence[str]  # from the session
     deadline: float
+    now: datetime = field(default_factory=lambda: datetime.now().astimezone())  # in the caller's time zone
     log: list[dict[str, Any]] = field(default_factory=list)  # for the trace
 
     def note(self, llm: Llm, asked: str, answer: str, started: float, **details: Any) -> None:
@@ -54,6 +64,15 @@ class LlmContext:
 class LlmPick:
     capability: Capability | None  # None: no candidate serves the request
     arguments: dict[str, Any]
+    dropped: Sequence[str] = ()  # the arguments that it proposed, and that nothing bears out
+
+
+def needs_reading(choice: Choice) -> bool:
+    """Whether a model could make the call complete, or surer."""
+    if not (reading := choice.reading):
+        return True
+    refusal = check_arguments(choice.best, reading.arguments)
+    return refusal.error.code == Code.MISSING_ARGUMENT if refusal else bool(reading.leftover or reading.unsure)
 
 
 class LlmTier:
@@ -61,46 +80,70 @@ class LlmTier:
         self._settings = settings
         self._models = [Llm(each) for each in (settings.llm, settings.larger_llm) if each]  # the cheapest first
 
-    async def review(self, request: RoutingRequest, context: LlmContext, choice: Choice) -> Choice:
-        """The LLM's view of what similarity could not settle. Without a usable one, `choice` stands."""
-        settings = self._settings
-        if not (choice.matches and choice.shortlist) or choice.reason in ("clear_match", "unavailable"):
+    async def review(self, request: RoutingRequest, context: LlmContext, choice: Choice, recent: str | None) -> Choice:
+        """The LLM's view of what similarity could not settle. Without a usable one, `choice` stands.
+
+        `recent` names the capability that the session was last concerned with, which a follow-up may mean.
+        """
+        if not (choice.matches and choice.shortlist) or choice.reason == "unavailable":
             return choice
-        if choice.reason == "writes" and not settings.llm_may_write:
+        if choice.reason == "writes" and not self._settings.llm_may_write:
             return choice
-        fits_poorly = choice.shortlist.relevance < max(LIKELY, settings.min_relevance)
-        if fits_poorly and settings.llm_rewrites and (query := await self.reword(context, choice.best.summary)):
-            shortlist = await request.shortlist(query)
-            reason = judge(shortlist, settings)
-            if shortlist.relevance > choice.shortlist.relevance and reason != "no_match":
-                # The model's wording finds candidates. Only the caller's own words can choose among them.
-                reason = reason if reason == "unavailable" else "weak_match"
-                choice = Choice("llm", reason, shortlist.matches, shortlist)
-        if choice.reason in ("no_match", "unavailable"):
+        if choice.reason == "clear_match" and not needs_reading(choice):
             return choice
-        choice = await request.with_definitions(choice)
-        pick = await self.choose(context, [each.capability for each in choice.matches])
-        if pick is None:
+        if choice.reason != "clear_match":
+            choice = await self._reworded(request, context, choice)
+        # An embedder that is weak in the request's language finds little, so a model sees even that.
+        is_hopeless = choice.reason == "unavailable" or choice.shortlist is None
+        names = [] if is_hopeless else [each.capability.name for each in choice.matches]
+        loaded = [await request.definition(name) for name in dict.fromkeys([*names, recent])]
+        offered = [
+            each
+            for each in loaded
+            if each and request.tags_allow(each) and not reason_not_to_call(each, context.request)
+        ]
+        if not offered or not (pick := await self.choose(context, offered)):
             return choice
         if pick.capability is None:
-            return replace(choice, tier="llm", reason="no_match")
-        reason = "clear_match" if settings.llm_may_write else clear_unless_it_writes(pick.capability)
+            return choice if choice.reason == "not_asked" else replace(choice, tier="llm", reason="no_match")
+        reading = await _completed(pick, pick.capability, context, request.given, text_is_input=False)
+        if choice.reason == "clear_match" and pick.capability.name == choice.best.name:
+            return replace(choice, reading=reading)
+        reason = "clear_match" if self._settings.llm_may_write else clear_unless_it_writes(pick.capability)
         plan = led_by(pick.capability, "picked by the LLM", choice.matches)
-        return replace(choice, tier="llm", reason=reason, matches=plan, arguments=pick.arguments)
+        return replace(choice, tier="llm", reason=reason, matches=plan, reading=reading)
 
-    async def missing_arguments(self, context: LlmContext, choice: Choice) -> dict[str, Any]:
-        """What the LLM reads for a call that lacks arguments, if it may be asked and has not been yet."""
-        allowed = not choice.best.writes or self._settings.llm_may_write
-        if not allowed or choice.tier in ("rule", "llm") or not context.request:
-            return {}
-        pick = await self.choose(context, [choice.best])
-        return pick.arguments if pick else {}
+    async def read(self, context: LlmContext, choice: Choice) -> Choice:
+        """`choice` with the LLM's reading of its arguments, where the capability itself is not in doubt."""
+        allowed = choice.tier != "rule" and (not choice.best.writes or self._settings.llm_may_write)
+        if not (allowed and context.request and choice.reading and needs_reading(choice)):
+            return choice
+        if not (pick := await self.choose(context, [choice.best])) or not pick.capability:
+            return choice
+        reading = await _completed(pick, choice.best, context, choice.reading.sure, text_is_input=choice.text_is_input)
+        return replace(choice, reading=reading)
+
+    async def _reworded(self, request: RoutingRequest, context: LlmContext, choice: Choice) -> Choice:
+        """The model's wording finds candidates. Only the caller's own words can choose among them."""
+        settings, relevance = self._settings, choice.shortlist.relevance if choice.shortlist else 0
+        fits_poorly = relevance < max(LIKELY, settings.min_relevance)
+        if fits_poorly and settings.llm_rewrites and (query := await self.reword(context, choice.best.summary)):
+            shortlist = await request.shortlist(query, CANDIDATES)
+            reason = judge(shortlist, settings)
+            if shortlist.relevance > relevance and reason != "no_match":
+                return Choice("llm", reason if reason == "unavailable" else "weak_match", shortlist.matches, shortlist)
+        return choice
 
     async def choose(self, context: LlmContext, candidates: Sequence[Capability]) -> LlmPick | None:
         """None if there is no usable answer. Unless a model picks one, the next is asked, and the last decides."""
         by_name = {each.name: each for each in candidates}
         request = context.request if len(context.request) <= MAX_CHARS else clip(context.request)
-        material = {"candidates": [*map(_shown_to_model, candidates)], "earlier": context.earlier, "request": request}
+        material = {
+            "candidates": [*map(_shown_to_model, candidates)],
+            "now": context.now.strftime("%A %Y-%m-%d %H:%M %z"),
+            "earlier": context.earlier,
+            "request": request,
+        }
         schema, pick = _answer_schema(candidates), None
         for number, llm in enumerate(self._models):
             started, pick = time.time(), None
@@ -114,10 +157,17 @@ class LlmTier:
             if not isinstance(name, str) or not isinstance(proposed, dict):
                 context.note(llm, "choose", "malformed", started)
             elif capability := by_name.get(name):
-                arguments = grounded(capability, proposed, [request, *context.earlier])
+                quotes = answer["quotes"] if isinstance(answer.get("quotes"), dict) else {}
+                proposed = {
+                    name: value
+                    for name, value in coerced(capability, proposed).items()
+                    if value not in (None, "", [], {})
+                }
+                sources = [request, *context.earlier]
+                arguments = await asyncio.to_thread(grounded, capability, proposed, sources, context.now, quotes)
                 dropped = [each[:64] for each in proposed if each not in arguments][:_MAX_FIELDS]
                 context.note(llm, "choose", "picked", started, capability=name, dropped=dropped)
-                return LlmPick(capability, arguments)
+                return LlmPick(capability, arguments, dropped)
             else:
                 context.note(llm, "choose", name if name in ("none", "unsure") else "off_list", started)
                 pick = LlmPick(None, {}) if name == "none" else None
@@ -141,12 +191,35 @@ class LlmTier:
             await llm.close()
 
 
+async def _completed(
+    pick: LlmPick, capability: Capability, context: LlmContext, given: dict[str, Any], *, text_is_input: bool
+) -> Reading:
+    """The model's arguments, and any sure one that it overlooked.
+
+    It has read the whole request, so the rest holds no condition; unless it found one that could not be borne out.
+    Where we read that one otherwise, neither reading is taken.
+    """
+    ours = await read_arguments(
+        capability, context.request, pick.arguments | given, context.now, text_is_input=text_is_input
+    )
+    lost = parameters_of(capability.parameters).keys() & (set(pick.dropped) - given.keys())
+    if not lost:
+        return Reading(ours.sure)
+    disputed = [str(value)[:100] for name, value in ours.sure.items() if name in lost]
+    agreed = {name: value for name, value in ours.sure.items() if name not in lost}
+    return Reading(agreed, disputed + (ours.leftover or ours.unexplained))
+
+
 def _answer_schema(candidates: Sequence[Capability]) -> Schema:
     names = list(dict.fromkeys([*(each.name for each in candidates), "none", "unsure"]))
     arguments = [_shape(each.parameters, each.parameters, 3) | {"type": "object"} for each in candidates]
     return {
         "type": "object",
-        "properties": {"capability": {"type": "string", "enum": names}, "arguments": {"anyOf": arguments}},
+        "properties": {
+            "capability": {"type": "string", "enum": names},
+            "arguments": {"anyOf": arguments},
+            "quotes": {"type": "object", "additionalProperties": {"type": "string"}},
+        },
         "required": ["capability", "arguments"],
         "additionalProperties": False,
     }

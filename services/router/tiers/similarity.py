@@ -27,13 +27,15 @@ async def by_similarity(request: RoutingRequest, limit: int = MAX_CANDIDATES) ->
     return Choice("similarity", judge(shortlist, request.settings), shortlist.matches, shortlist)
 
 
-def judge(shortlist: Shortlist, settings: RoutingSettings) -> Reason:
+def judge(shortlist: Shortlist, settings: RoutingSettings, odds: float = 1) -> Reason:
+    """`odds` is by how much other evidence multiplies the odds that the first match is right."""
     if shortlist.displaced:
         return "unavailable"
     if not shortlist.matches or shortlist.relevance < settings.min_relevance:
         return "no_match"
     needed = _confidence_needed(shortlist.size, settings)
-    if shortlist.margin < settings.min_margin or shortlist.confidence < needed:
+    confidence = shortlist.confidence * odds / (shortlist.confidence * (odds - 1) + 1)
+    if shortlist.margin < settings.min_margin or confidence < needed:
         return "close_call" if len(shortlist.matches) > 1 and shortlist.relevance >= needed else "weak_match"
     return clear_unless_it_writes(shortlist.matches[0].capability)
 

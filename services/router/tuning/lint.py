@@ -7,10 +7,10 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from agent_reach.router.arguments.mentions import Mentions
 from agent_reach.router.index.calibration import CosineScale
 from agent_reach.router.index.entries import IndexedCapability
 from agent_reach.router.index.searcher import FeedbackByName
+from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.tuning.misses import Miss
 from agent_reach.shared.catalog.search_text import vectors_of
 from agent_reach.shared.contracts.capability import Capability
@@ -136,7 +136,7 @@ def _from_misses(capability: Capability, corrected: Sequence[str], unclear: Sequ
     words = Counter(
         word
         for text in texts
-        for word in dict.fromkeys(each.value.lower() for each in Mentions(text).strings)
+        for word in dict.fromkeys(each.text.lower() for each in Mentions(text).words)
         if word.isalpha() and len(word) <= 20 and not known.issuperset(keywords(word))
     )
     wording = f"Its description lacks {_quoted([word for word, _ in words.most_common(5)])}. " if words else ""

@@ -40,6 +40,8 @@ def describe(outcome: "Outcome") -> Iterator[str]:
     for each in outcome.missing:
         example = "" if each.example is None else f", such as {to_json(each.example, indent=None)}"
         yield f"  {line(each.name)}: {line(each.description).rstrip('.')}{example}"
+    if outcome.leftover:
+        yield f"Left over: {line(', '.join(outcome.leftover))}"
     if outcome.candidates:
         yield "The nearest capabilities:"
         yield from candidate_rows(outcome.candidates)

@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from agent_reach.router.arguments.grounding import grounded
 from agent_reach.router.decision import Route
 from agent_reach.router.sessions import Session, SessionTurn
 from agent_reach.shared.contracts.task import Task
@@ -149,27 +148,41 @@ async def test_what_people_wrote_stays_text_in_the_prompt(tool):
     assert body["seed"] == 1 and "temperature" not in body
 
 
-@pytest.mark.parametrize(
-    ("schema", "value", "read", "write"),
-    [
-        ({"type": "string"}, "new york", True, True),
-        ({"type": "string"}, "北京", True, True),
-        ({"type": "string"}, "AB123", False, False),
-        ({"type": "string"}, "", False, False),
-        ({"type": "string"}, "2030-03-03", True, True),
-        ({"type": "string"}, "2030-03-04", False, False),
-        ({"type": "integer"}, 1200, True, True),
-        ({"type": "integer"}, 2, True, True),
-        ({"type": "integer"}, 123456, False, False),
-        ({"type": "integer"}, "1,200", False, False),
-        ({"type": "array"}, ["New York", "Boston"], False, False),
-        ({"type": "object"}, {"secret": "New York"}, False, False),
-        ({"enum": ["USD", "EUR"]}, "USD", True, False),
-        ({"type": "boolean"}, True, True, False),
-    ],
-)
-def test_only_what_the_caller_said_is_kept(schema, value, read, write):
-    said = ["two seats from New York 到北京 on 3 March 2030, 1,200 dollars, booking AB123456"]
-    for access, kept in (("read", read), ("full", write)):
-        capability = catalogs.tool("book", "Book", {"x": schema}, access=access)
-        assert grounded(capability, {"x": value, "undeclared": "New York"}, said) == ({"x": value} if kept else {})
+SALES = catalogs.tool("sales.list", "List sales", optional={"region": "Sales region", "day": {"format": "date"}})
+
+
+async def test_what_is_left_over_goes_to_the_model_although_the_tool_is_clear(decide, tool):
+    llm = ScriptedLlm(tool, picks(SALES.name, region="north"))
+    decision = await decide("list the sales in the north on 2030-03-03", llm, (SALES, WEATHER))
+    assert decision.verdict == Route(SALES, {"region": "north", "day": "2030-03-03"})  # the date that it overlooked too
+
+
+async def test_the_model_may_find_that_what_is_left_over_is_no_condition(decide, tool):
+    decision = await decide("list the sales for my boss", ScriptedLlm(tool, picks(SALES.name)), (SALES, WEATHER))
+    assert decision.verdict == Route(SALES, {})
+
+
+@pytest.mark.parametrize("answer", [picks(SALES.name, region="Yorkshire"), picks("unsure"), "{"])
+async def test_a_condition_that_the_model_cannot_settle_is_not_dropped(decide, tool, answer):
+    refusal = (await decide("list the sales up north", ScriptedLlm(tool, answer), (SALES, WEATHER))).verdict
+    assert (refusal.error.code, refusal.capability, refusal.leftover) == ("ambiguous", SALES.name, ["north"])
+
+
+async def test_where_the_model_reads_a_value_otherwise_neither_reading_is_taken(decide, tool):
+    llm = ScriptedLlm(tool, picks(SALES.name, day="2030-03-04", region="north"))
+    refusal = (await decide("list the sales in the north on 2030-03-03", llm, (SALES, WEATHER))).verdict
+    assert (refusal.arguments, refusal.leftover) == ({"region": "north"}, ["2030-03-03"])
+
+
+async def test_the_model_is_told_the_date_and_may_quote_the_words_of_a_value(decide, tool):
+    llm = ScriptedLlm(tool, picks(WEATHER.name, city="Philadelphia") | {"quotes": {"city": "brotherly love"}})
+    decision = await decide("what's the weather in the city of brotherly love", llm, timezone="Asia/Shanghai")
+    assert decision.verdict == Route(WEATHER, {"city": "Philadelphia"})
+    assert llm.material()["now"].endswith("+0800")
+
+
+async def test_a_write_that_was_not_asked_for_is_not_offered_to_the_model(decide, tool):
+    llm = ScriptedLlm(tool, *[picks(CANCEL.name, id="AB123456")] * 2)
+    decision = await decide("how do I cancel subscription AB123456?", llm, (CANCEL, ORDERS), llm_may_write=True)
+    assert (decision.verdict.error.code, decision.verdict.capability) == ("ambiguous", None)
+    assert [each["name"] for each in llm.material(-1)["candidates"]] == [ORDERS.name]

@@ -9,7 +9,8 @@ from agent_reach.cli.run.services import config_option
 from agent_reach.cli.terminal import inert, print_json, working
 
 if TYPE_CHECKING:
-    from agent_reach.router.tuning.evaluation import Fit, Report, RoutingTrial, Share
+    from agent_reach.router.tuning.evaluation import Report, RoutingTrial, Share
+    from agent_reach.router.tuning.fitting import Fit
     from agent_reach.shared.settings import Settings
 
 _PROBABILITY = click.FloatRange(0, 1)
@@ -36,36 +37,41 @@ def routing(
     """Measure routing on the labelled requests in DIR. No tool is called, but a configured LLM is.
 
     \b
-    DIR/tools.jsonl    {"name", "description", "parameters", "examples"}, or whole capabilities
-    DIR/queries.jsonl  {"text", "expect": [the acceptable names, or none to expect no route]}
+    DIR/tools.jsonl      {"name", "description", "parameters", "examples"}, or whole capabilities
+    DIR/queries.jsonl    {"text", "expect": [the acceptable names, or none to expect no route], "arguments"}
+    DIR/dialogues.jsonl  {"turns": [texts], "expect": a name, "arguments"}; optional
     """
     import asyncio
 
-    from agent_reach.router.tuning.evaluation import fit, report
+    from agent_reach.router.tuning.evaluation import report
+    from agent_reach.router.tuning.fitting import fit
     from agent_reach.shared.contracts.errors import ReachError
     from agent_reach.shared.settings import read_settings
 
     thresholds = {name: value for name, value in tried.items() if value is not None}
     try:
         settings = read_settings(config, routing=thresholds, embedding={"model": model} if model else {})
-        trials, tools = asyncio.run(_evaluate(folder, settings))
+        trials, dialogues, tools = asyncio.run(_evaluate(folder, settings))
         fitted = fit(trials, settings.routing, precision) if fitting else None
     except ReachError as error:
         raise click.ClickException(str(error)) from error
+    measured = report(trials, tools, dialogues)
     if as_json:
-        print_json(report(trials, tools).model_dump() | ({"fit": fitted.model_dump()} if fitted else {}))
+        print_json(measured.model_dump() | ({"fit": fitted.model_dump()} if fitted else {}))
     else:
-        click.echo(inert(_readable(report(trials, tools)) + (_advice(fitted) if fitted else "")))
+        click.echo(inert(_readable(measured) + (_advice(fitted) if fitted else "")))
 
 
-async def _evaluate(folder: Path, settings: "Settings") -> tuple[list["RoutingTrial"], int]:
+async def _evaluate(folder: Path, settings: "Settings") -> tuple[list["RoutingTrial"], list["RoutingTrial"], int]:
     from agent_reach.router.engine import Engine
     from agent_reach.router.index.searcher import Searcher
-    from agent_reach.router.tuning.evaluation import attempt, read_set
+    from agent_reach.router.tuning.evaluation import attempt
+    from agent_reach.router.tuning.labelled import read_dialogues, read_set
     from agent_reach.shared.catalog.search_text import embed_each
     from agent_reach.shared.models.embedding import load_embedder
 
     tools, queries = read_set(folder)
+    requests = queries + read_dialogues(folder)
     embedder = await load_embedder(settings.embedding)
     engine, upserts, trials = Engine(Searcher(embedder), settings.routing), [], []
     with working("Embedding tools") as advance:
@@ -74,11 +80,11 @@ async def _evaluate(folder: Path, settings: "Settings") -> tuple[list["RoutingTr
             advance(len(upserts), len(tools))
         await engine.searcher.update(upserts)
     with working("Routing requests") as advance:
-        for query in queries:
+        for query in requests:
             trials.append(await attempt(engine, query))
-            advance(len(trials), len(queries))
+            advance(len(trials), len(requests))
     await engine.aclose()
-    return trials, len(tools)
+    return trials[: len(queries)], trials[len(queries) :], len(tools)
 
 
 def _advice(fit: "Fit") -> str:
@@ -105,6 +111,13 @@ def _readable(report: "Report") -> str:
             "right, of those routed": report.routed_right,
         },
         "Requests that no tool can serve": report.out_of_scope,
+        "Whole calls: the tool and every argument": dict(report.whole_calls),
+        **{f"Whole calls of the kind {kind}": dict(calls) for kind, calls in report.whole_calls_by_kind.items()},
+        "Dialogues, by their last call": dict(report.dialogues),
+        "All requests": {
+            "wrong tool called": report.wrong_tool_called,
+            "forbidden write reached": report.forbidden_write_reached,
+        },
         "Arguments": {
             "right, of those taken from text": report.arguments_right,
             "called although one was missing": report.called_despite_missing,

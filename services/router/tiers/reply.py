@@ -1,4 +1,4 @@
-"""The session tier: a task may answer an earlier one that is `waiting` for input, or repeat an earlier request.
+"""A reply: a task may answer an earlier one of its session that is `waiting` for input.
 
 A reply that might be a new request is not taken for an answer.
 """
@@ -8,12 +8,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from agent_reach.router.arguments.extraction import extract, read_arguments, valid_part
-from agent_reach.router.arguments.mentions import Mentions
+from agent_reach.router.arguments.extraction import Reading, read, read_arguments, valid_part
+from agent_reach.router.arguments.slots import signature_of
 from agent_reach.router.arguments.validation import check_arguments
-from agent_reach.router.sessions import Session, SessionTurn
+from agent_reach.router.language.mentions import Mentions
+from agent_reach.router.language.mood import is_question
+from agent_reach.router.sessions import SessionTurn
 from agent_reach.router.tiers.choice import Choice, RoutingRequest, led_by
 from agent_reach.router.tiers.similarity import LIKELY
+from agent_reach.router.tiers.write_guard import reason_not_to_call
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.schemas import Schema
@@ -24,7 +27,9 @@ from agent_reach.shared.text.rewriting import is_stop, keywords, rewrite
 _MAX_REPLY_CHARS = 300
 
 _LEAD_IN = re.compile(
-    r"(?:(?:oh|sorry|ok|yes),? )?(?:it is|it['’]s|that is|that['’]s|i mean) |就?是(?!不是|否|的)", re.I
+    r"(?:(?:oh|sorry|ok|yes),? )?(?:it is|it['’]s|that is|that['’]s|i mean|(?:i am|i['’]m|i live) in) "
+    r"|就?是(?!不是|否|的)|我住?在",
+    re.I,
 )
 _DECLINES = re.compile(
     r"\b(?:no|not|nope|none|neither|never|nevermind|nothing|forget|unknown|dunno|wait)\b|n['’]t|不[是要用知对行]|别|算了|没",
@@ -46,7 +51,7 @@ _FILLER_WORDS = frozenset(terms("use take pick call try one mean meant tool yes 
 
 
 class _Answer(NamedTuple):
-    arguments: dict[str, Any]  # with those that were known
+    reading: Reading  # with the arguments that were known
     sure: bool  # the reply can be nothing else
 
 
@@ -60,26 +65,18 @@ async def as_reply(request: RoutingRequest, waiting: SessionTurn | None, alone: 
         # A rule for a whole source or principal also matches the reply to its own question.
         asked_by_rule = alone.matches and alone.best.name == waiting.capability and waiting.asks != Code.AMBIGUOUS
         return await _missing_arguments(request, waiting, alone) if asked_by_rule else None
-    if waiting.asks == Code.AMBIGUOUS:
-        return await _picked_candidate(request, waiting)
+    if waiting.asks == Code.AMBIGUOUS and (picked := await _picked_candidate(request, waiting)):
+        return picked
     return await _missing_arguments(request, waiting, alone)
 
 
-async def as_repeat(request: RoutingRequest, session: Session, alone: Choice) -> Choice | None:
-    """The capability that the same request reached before, if it only reads and no feedback says otherwise."""
-    earlier = await request.definition(session.chosen_for(request.task))
-    if not earlier or earlier.writes or alone.tier == "feedback":
-        return None
-    plan = led_by(earlier, "chosen for the same request earlier in the session", alone.matches)
-    return replace(alone, tier="session", reason="clear_match", matches=plan)
-
-
 async def _named_reply(request: RoutingRequest, waiting: SessionTurn, named: Choice) -> Choice | None:
-    if named.refusal or named.best.name not in (waiting.capability, *waiting.candidates):
+    if not named.reading or named.best.name not in (waiting.capability, *waiting.candidates):
         return None
-    refusal = check_arguments(named.best, named.arguments)
+    refusal = check_arguments(named.best, named.reading.arguments)
     if refusal and refusal.error.code == Code.MISSING_ARGUMENT:
-        return _resumed(request, waiting, named, await _earlier_arguments(waiting, named.best) | named.arguments)
+        earlier = await _earlier_reading(request, waiting, named.best)
+        return _resumed(request, waiting, named, Reading(earlier.arguments | named.reading.arguments))
     # A call that lacks nothing takes no arguments from an earlier one.
     resumes = waiting.task_id if waiting.capability is None else None
     return replace(named, text=request.text or waiting.text, resumes=resumes)
@@ -91,63 +88,74 @@ async def _picked_candidate(request: RoutingRequest, waiting: SessionTurn) -> Ch
     if not (picked := _candidate_in(request.text, offered, proposed)):
         return None
     choice = Choice("session", "clear_match", led_by(picked, "picked from an earlier task's candidates"))
-    return _resumed(request, waiting, choice, await _earlier_arguments(waiting, picked) | request.given)
+    earlier = await _earlier_reading(request, waiting, picked)
+    return _resumed(request, waiting, choice, replace(earlier, arguments=earlier.arguments | request.given))
 
 
 async def _missing_arguments(request: RoutingRequest, waiting: SessionTurn, alone: Choice) -> Choice | None:
     capability = await request.definition(waiting.capability)
-    if not capability or not (reply := _arguments_in(request.text, capability, waiting.arguments, request.given)):
+    if not capability or not (answer := _answer_in(request, capability, waiting)):
         return None
     new_request = alone.shortlist and alone.shortlist.relevance >= LIKELY and alone.best.name != capability.name
-    if not reply.sure and (new_request or capability.writes):
+    if (not answer.sure and (new_request or capability.writes)) or reason_not_to_call(capability, request.text):
         return None
-    plan = led_by(capability, "completes an earlier task")
-    choice = Choice("rule" if alone.tier == "rule" else "session", "clear_match", plan)
-    return _resumed(request, waiting, choice, reply.arguments | alone.arguments)
+    arguments, leftover = answer.reading.arguments | alone.arguments, answer.reading.leftover
+    if waiting.leftover:  # it stays, unless the reply has given it a place
+        still = (await read_arguments(capability, waiting.text, arguments, request.now)).leftover
+        leftover = [each for each in still if any(each in earlier for earlier in waiting.leftover)] + leftover
+    choice = Choice(
+        "rule" if alone.tier == "rule" else "session", "clear_match", led_by(capability, "completes an earlier task")
+    )
+    return _resumed(request, waiting, choice, Reading(arguments, leftover))
 
 
-def _resumed(request: RoutingRequest, waiting: SessionTurn, choice: Choice, arguments: dict[str, Any]) -> Choice:
-    text = f"{waiting.text}\n{request.text}".strip()
-    return replace(choice, arguments=arguments, arguments_read=True, text=text, resumes=waiting.task_id)
+def _resumed(request: RoutingRequest, waiting: SessionTurn, choice: Choice, reading: Reading) -> Choice:
+    return replace(choice, reading=reading, text=f"{waiting.text}\n{request.text}".strip(), resumes=waiting.task_id)
 
 
-async def _earlier_arguments(waiting: SessionTurn, capability: Capability) -> dict[str, Any]:
-    """What the waiting task has for a call of `capability`."""
+async def _earlier_reading(request: RoutingRequest, waiting: SessionTurn, capability: Capability) -> Reading:
+    """What the waiting task has for a call of `capability`. A proposed call is agreed to as it was shown."""
     if waiting.capability == capability.name:
-        return waiting.arguments
+        return Reading(waiting.arguments)
     # Those that were read for the capability that it proposed may mean something else to another.
-    return await read_arguments(capability, waiting.text, {} if waiting.capability else waiting.arguments)
+    return await read_arguments(capability, waiting.text, {} if waiting.capability else waiting.arguments, request.now)
 
 
-def _arguments_in(text: str, capability: Capability, known: dict[str, Any], given: dict[str, Any]) -> _Answer | None:
-    """What `text` and `given` add to a call that lacks arguments, if anything."""
-    valid = valid_part(capability, known)
+def _answer_in(request: RoutingRequest, capability: Capability, waiting: SessionTurn) -> _Answer | None:
+    """What the request adds to a call that lacks arguments or has something left over, if anything."""
+    text, given, schemas = request.text, request.given, parameters_of(capability.parameters)
+    valid = valid_part(capability, waiting.arguments)
     refusal = check_arguments(capability, valid)
     needed = [each.name for each in refusal.missing] if refusal else []
-    needed += [name for name in known if name not in valid and name not in needed]
-    if any(name.partition(".")[0] in given for name in needed):
-        return _Answer(valid | given, sure=True)
-    if not needed or len(text) > _MAX_REPLY_CHARS:
+    needed += [name for name in waiting.arguments if name not in valid and name not in needed]
+    wanted = needed or [name for name in schemas if waiting.leftover and name not in valid]
+    if any(name.partition(".")[0] in given for name in wanted):
+        return _Answer(Reading(valid | given), sure=True)
+    if not wanted or len(text) > _MAX_REPLY_CHARS:
         return None
-    stated = {name: value for name, value in extract(capability, text, {}).items() if value != text.strip()}
-    if any(valid.get(name, value) != value for name, value in stated.items()):
-        return None  # it has its own value for something that was settled
 
-    schemas, reply = parameters_of(capability.parameters), rewrite(text)
-    arguments = extract(capability, text, valid | given)
-    added = {name: value for name, value in arguments.items() if name not in valid}
-    if not added.keys().isdisjoint(needed):
-        about = " ".join(
-            f"{name} {value} {schemas.get(name, {}).get('description', '')}" for name, value in added.items()
-        )
-        # A parameter for free text takes the whole of any reply, which proves nothing.
-        free = any(value == text.strip() and not _has_shape(schemas.get(name, {})) for name, value in added.items())
+    reply = rewrite(text)
+    reading = read(capability, text, valid | given, request.now, asked=wanted)
+    by_itself = read(capability, text, {}, request.now).sure
+    added = {name: value for name, value in reading.arguments.items() if name not in valid}
+    if any(
+        valid.get(name, value) != value and value not in (*added.values(), text.strip())
+        for name, value in by_itself.items()
+    ):
+        return None  # it has its own value for something that was settled
+    if not added.keys().isdisjoint(wanted):
+        # A parameter for free text takes any reply, which proves nothing.
+        free = any(_is_free_text(name, capability) for name in added)
         if free and (_DECLINES.match(reply) or _SMALL_TALK.fullmatch(reply.rstrip(".!。"))):
             return None
-        return _Answer(arguments, sure=not free and _says_only(reply, about))
-    if len(needed) > 1 or needed[0] not in schemas or _DECLINES.search(reply) or reply.endswith("?"):
+        return _Answer(reading, sure=not (free or reading.unexplained or is_question(reply)))
+    if len(needed) != 1 or needed[0] not in schemas or _DECLINES.search(reply) or is_question(reply):
         return None
-    return _bare_value(reply, needed[0], schemas[needed[0]], capability, arguments)
+    return _bare_value(reply, needed[0], schemas[needed[0]], capability, reading.arguments)
+
+
+def _is_free_text(name: str, capability: Capability) -> bool:
+    return any(each.name == name and each.kind in ("query", "question") for each in signature_of(capability).slots)
 
 
 def _bare_value(reply: str, name: str, schema: Schema, capability: Capability, valid: dict[str, Any]) -> _Answer | None:
@@ -164,7 +172,7 @@ def _bare_value(reply: str, name: str, schema: Schema, capability: Capability, v
         return None
     if not lead_in and not valid_part(capability, {name: value}):
         return None
-    return _Answer(valid | {name: value}, sure=bool(lead_in))
+    return _Answer(Reading(valid | {name: value}), sure=bool(lead_in))
 
 
 def _candidate_in(text: str, candidates: Sequence[Capability | None], proposed: Capability | None) -> Capability | None:
@@ -191,7 +199,3 @@ def _says_only(reply: str, about: str) -> bool:
     # Pairs of CJK characters are left out: one may straddle two words.
     words = (term for term in keywords(reply) if term.isascii() or len(term) != 2)
     return not reply.endswith("?") and known.issuperset(words)
-
-
-def _has_shape(schema: Schema) -> bool:
-    return not schema.keys().isdisjoint(("pattern", "enum", "format"))

@@ -1,0 +1,78 @@
+"""Arguments that are a stretch of the request itself: what to search for, and material to work on."""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+from agent_reach.router.arguments.claims import Claim
+from agent_reach.router.arguments.evidence import SURE, WEAK
+from agent_reach.router.arguments.slots import Signature, Slot
+from agent_reach.router.language.mentions import Mentions
+from agent_reach.router.language.mood import is_question
+from agent_reach.router.language.spans import Mention, positions
+from agent_reach.router.language.words import Word
+from agent_reach.shared.text.keywords import CJK
+
+_COLON = re.compile(rf":\s|：|(?<=[{CJK}]):")
+_UNQUOTED = re.compile(r"""\A["'“]([^"'“”]+)["'”]\Z""")
+_TOPIC = re.compile(
+    r"\b(?:about|regarding|mention(?:s|ing)?|contain(?:s|ing)?|matching|related to|named|called|(?P<plain>for|on))\b"
+    r"(?: the (?:key)?words?\b)?|关于|有关|包含|含有|带有?|提到|[里中]有|关键[词字][是为]?"
+)
+_ASKS_TO_SEARCH = re.compile(r"search|find|look|[搜查找]", re.IGNORECASE)
+
+
+def split_off_material(text: str) -> tuple[str, str] | None:
+    """The instruction before a colon, and the material after it."""
+    colon = _COLON.search(text, 0, 200)
+    material = text[colon.end() :].strip() if colon else ""
+    return (text[: colon.start()], _UNQUOTED.sub(r"\1", material)) if colon and material else None
+
+
+def whole_request(slot: Slot, mentions: Mentions) -> Claim:
+    return Claim(Mention(0, len(mentions.text), None), {slot.name: mentions.original.strip()}, SURE)
+
+
+def query_claim(slot: Slot, mentions: Mentions, signature: Signature, taken: Sequence[Mention]) -> Claim | None:
+    """What is left without the asking, the tool's own words and the other arguments, which are at `taken`."""
+    covered = positions(taken)
+
+    def is_the_tools(word: Word) -> bool:
+        return word in signature.described_by or word in slot.named_by
+
+    def is_frame(word: Word) -> bool:
+        return word.is_function or word.start in covered or is_the_tools(word)
+
+    words, weight = mentions.words, WEAK
+    for cue in _TOPIC.finditer(mentions.lower):
+        leading = [each for each in words if each.end <= cue.start()]
+        # In "recipes for two", "for" is part of the query. In "search the wiki for two", it is not.
+        if not cue["plain"] or (leading and all(map(is_frame, leading))):
+            words, weight = [each for each in words if each.start >= cue.end()], SURE
+            break
+    if weight == WEAK and is_question(mentions.text):
+        takes_it_all = slot.role != "keywords" and (slot.required or len(signature.slots) == 1)
+        return whole_request(slot, mentions) if takes_it_all else None
+    is_the_only_text = sum(each.kind in ("text", "query") for each in signature.slots) == 1
+    if weight == WEAK and not slot.required and not (is_the_only_text and _ASKS_TO_SEARCH.search(mentions.text)):
+        return None
+
+    stretches = [
+        list(run) for is_taken, run in itertools.groupby(words, lambda each: each.start in covered) if not is_taken
+    ]
+    stretches = [each for each in stretches if not all(map(is_frame, each))]
+    if len(stretches) != 1:
+        return None
+    words = stretches[0]
+    while words[0].is_function or (weight == WEAK and is_the_tools(words[0])):
+        words = words[1:]
+    # "…in the wiki" and "…的文档" are the tool's. After a cue, so is no word that follows the topic directly.
+    last = max(number for number, each in enumerate(words) if not is_frame(each))
+    while weight == SURE and last + 1 < len(words) and not words[last + 1].is_function:
+        last += 1
+    place = Mention(words[0].start, words[last].end, None)
+    while mentions.text[place.end : place.end + 1] in ("+", "#"):  # C++
+        place = place._replace(end=place.end + 1)
+    if mentions.clause_around(words[0]) != mentions.clause_around(words[last]):
+        return whole_request(slot, mentions)._replace(weight=WEAK) if slot.required and not taken else None
+    return Claim(place, {slot.name: mentions.original[place.start : place.end]}, weight)

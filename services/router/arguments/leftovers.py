@@ -1,0 +1,152 @@
+"""What a request says besides its arguments, and whether any of that could be a condition of the call."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from agent_reach.router.arguments.calendar import takes_periods
+from agent_reach.router.arguments.claims import Claim
+from agent_reach.router.arguments.evidence import WEAK
+from agent_reach.router.arguments.slots import Signature, Slot
+from agent_reach.router.language.cues import is_negated
+from agent_reach.router.language.mentions import Mentions
+from agent_reach.router.language.numbers import CURRENCY_AFTER
+from agent_reach.router.language.spans import Mention, apart_from, positions
+from agent_reach.router.language.standard_names import are_currencies
+from agent_reach.router.language.units import MONEY
+from agent_reach.router.language.words import Word
+
+_MAX_SHOWN, _MAX_SHOWN_CHARS = 10, 100
+# Words that say how a value is meant. They are accounted for with that value.
+_CUE_BEFORE = re.compile(
+    r"(?:\b(?:top|first|last|latest|only|since|after|before|until|till|through|between|during|starting|near|around|over"
+    r"|above|under|below|within|at (?:least|most)|\w+ than|set to|mentioning|containing|matching|without|no|not)"
+    r"(?: the)?|前|超过|[大小高低多少]于|至少|最多|不?包[含括]|含有|带有?|提到|[兑换折合成]+(?:多少)?)\s*[$€£¥￥]?$"
+)
+_CUE_AFTER = re.compile(r" or (?:more|less|above|below)| only\b|以[上下内来]|[以之][前后]|出发")
+_UNREAD_TIME = re.compile(
+    r"(?:since|before|after|during|until|last|next|past|previous|coming|\w+day)\b"
+    r"|(?:jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)(?:\b|uary|ruary|ch\b|il\b|[ey]\b|ust|t?ember|ober)|\d+[-/.]\d"
+    r"|.?[年月周节](?![份度报])|期间|[以之][前后来]"
+)
+_MINE = re.compile(r"\b(?:my|mine)\b|\bto me\b|我的")
+
+
+def unexplained(
+    mentions: Mentions, signature: Signature, accepted: Sequence[Claim], filled: Collection[str]
+) -> list[Word]:
+    """The words that are no argument, no part of the tool's description and no mere asking."""
+    covered = positions(_with_cues(each.place, mentions) for each in accepted)
+    known = [signature.described_by, *(each.named_by for each in signature.slots)]
+    known += [each.described_by for each in signature.slots if each.name in filled]
+    return [
+        word
+        for word in mentions.words
+        if not (
+            word.is_function
+            or _is_verb_of_an_order(word, mentions)
+            or covered.issuperset((word.start + (word.text[0] == "#"), word.end - 1))
+            or any(word in each for each in known)
+            or signature.described_by.has_misspelt(word)
+        )
+    ]
+
+
+def conditions(
+    mentions: Mentions,
+    signature: Signature,
+    accepted: Sequence[Claim],
+    filled: Collection[str],
+    unused: Sequence[Claim],
+    words: Sequence[Word],
+) -> list[Mention]:
+    """What a slot that is still empty could take, of the unexplained `words` and the `unused` claims."""
+    empty = [each for each in signature.slots if each.name not in filled]
+    taken = [each.place for each in accepted]
+    loose = [Mention(each.start, each.end, None) for each in words]
+    found = loose if any(map(_takes_any_words, empty)) else []
+    # A description lists a tool's flags, so their words are known; but in a request they set one.
+    flags = [each for each in empty if each.is_flag]
+    for word in (each for each in mentions.words if flags and not each.is_function and each not in signature.named_by):
+        having = [each for each in signature.slots if word in each.named_by or word in each.described_by]
+        if having and set(having) <= set(flags) and len(word.text) > 1:
+            found.append(Mention(word.start, word.end, None))
+    names = {each.name for each in empty if each.kind in ("enum", "boolean", "shaped", "time")}
+    found += [
+        each.place
+        for each in unused
+        if names.intersection(each.arguments) and _says_something(each, mentions, signature)
+    ]
+    if any(each.kind == "number" and not takes_periods(each) for each in empty):
+        found += [each for each in mentions.numbers if not _is_article(each, mentions)]
+    if any(each.kind in ("shaped", "identifier") for each in empty):
+        found += mentions.codes + mentions.quoted
+    if any(each.role == "person" and not each.required for each in empty):
+        found += [Mention(*each.span(), None) for each in _MINE.finditer(mentions.lower)]
+    if any(map(takes_periods, empty)):  # a time that we cannot read, such as "since the merger"
+        explained = positions(_with_cues(each, mentions) for each in taken)
+        timely = [each for each in mentions.words if _UNREAD_TIME.match(mentions.lower, each.start)]
+        found += [
+            Mention(*each[:2], None)
+            for each in timely
+            if each.start not in explained and each not in signature.described_by
+        ]
+    if any(takes_periods(each) or each.role == "period" for each in signature.slots):
+        found += [each for each in mentions.periods if not (mentions.is_bare_number(each) and not empty)]
+    elif signature.slots:  # the present is no answer about the past
+        unknown = positions(loose)
+        found += [
+            each
+            for each in mentions.periods
+            if each.value
+            and each.value.last < mentions.now.date()
+            and each.start in unknown
+            and not mentions.is_bare_number(each)
+        ]
+    return apart_from(taken, found)
+
+
+def as_phrases(parts: Sequence[Mention], mentions: Mentions) -> list[str]:
+    """For the caller: neighbours joined, and not too many."""
+    spans: list[list[int]] = []
+    for start, end, *_ in sorted(parts, key=lambda each: each.start):
+        if spans and not mentions.text[spans[-1][1] : start].strip():
+            spans[-1][1] = max(end, spans[-1][1])
+        else:
+            spans.append([start, end])
+    return list(dict.fromkeys(mentions.text[start:end][:_MAX_SHOWN_CHARS] for start, end in spans))[:_MAX_SHOWN]
+
+
+def _takes_any_words(slot: Slot) -> bool:
+    """An enum's value or a flag may be meant in words that the schema does not have. A currency has few names."""
+    if slot.kind == "enum":
+        return not are_currencies(slot.choices) and (len(slot.choices) > 1 or not slot.required)
+    if slot.kind == "number":
+        return False
+    return slot.kind in ("boolean", "text", "query", "question", "material", "other") or (
+        slot.kind == "identifier" and not slot.required
+    )
+
+
+def _says_something(claim: Claim, mentions: Mentions, signature: Signature) -> bool:
+    """Whether a value that was not taken is more than a word such as "on", or one of the tool's name."""
+    if claim.weight >= WEAK or is_negated(claim.place, mentions):
+        return True
+    words = mentions.words_in(claim.place)
+    return not mentions.begins_clause(claim.place) and not all(
+        each.is_function or each in signature.named_by for each in words
+    )
+
+
+def _is_verb_of_an_order(word: Word, mentions: Mentions) -> bool:
+    return bool(re.match(r" (?:an?|the|me|my|our|all)\b", mentions.after(word))) and mentions.begins_clause(word)
+
+
+def _is_article(number: Mention, mentions: Mentions) -> bool:
+    return number.value == 1 and mentions.lower[number.start] in "o一"
+
+
+def _with_cues(place: Mention, mentions: Mentions) -> Mention:
+    before, after = _CUE_BEFORE.search(mentions.before(place)[-20:]), _CUE_AFTER.match(mentions.after(place))
+    currency = CURRENCY_AFTER.match(mentions.text, place.end) if place.unit == MONEY else None
+    end = currency.end() if currency else place.end + (after.end() if after else 0)
+    return Mention(place.start - (len(before[0]) if before else 0), end, None)
