@@ -94,9 +94,10 @@ def _as_dates(
         return written(datetime.combine(day, at[0] if at else otherwise, now.tzinfo), slot.date_layout)
 
     def bound(slot: Slot) -> str:
-        """Both ends count, unless the slot's name says "before" or "after"."""
+        """Both ends count, unless the slot's name says "before" or "after" and its description lets that stand."""
         first, last = period.first, period.last
         is_strict = bool(re.search(r"before|after|\b[gl]t\b", slot.spoken_name))
+        is_strict &= not re.search(r"(?i)on or |inclusive|[<>]=|含", slot.description)
         if excluded and not at:  # "after March" begins where March ends
             first, last = last + timedelta(1), first - timedelta(1)
         if is_strict and "%H" not in slot.date_layout:

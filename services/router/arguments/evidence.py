@@ -9,7 +9,7 @@ from functools import cached_property
 from agent_reach.router.arguments.options import ASSIGNED, CODE, DATE, EXAMPLE, NUMERAL, QUOTED, labelled
 from agent_reach.router.arguments.slots import Signature, Slot
 from agent_reach.router.language import units
-from agent_reach.router.language.cues import bound_of, direction_of, is_negated
+from agent_reach.router.language.cues import bound_of, direction_of, is_negated, with_cues
 from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.language.names import LOWER_CASE, NAME, PLACE
 from agent_reach.router.language.spans import Mention, positions
@@ -27,6 +27,8 @@ _NAMING = re.compile(r"(?:\b(?:named|called|titled)|名[为叫]|叫做?)\s*$")
 _AT_PLACE = re.compile(r"(?:\b(?:in|at|near|around)(?: the)?|在)\s*$")
 _FIRST_FEW = re.compile(r"(?:\b(?:top|first|last|latest|newest|only|just)|前|最[近新]的?)\s*$")
 _SET_TO = re.compile(r"(?:\bto|[到为成至])\s*[$€£¥￥]?$")
+_OF_ONESELF = re.compile(r"\W*(?:(?:i|we) (?:have|had|got|am|are|was|were)\b|i['’](?:m|ve)\b|我们?还?[有在是])")
+_OWNED = re.compile(r"(?:\b(?:have|has|had|got)|[有了])\s*[$€£¥￥]?$")
 _LEADS_TO = re.compile(r"\s*(?:(?:to|into)\b|->|[到至去飞兑换折合~→])")
 
 
@@ -81,11 +83,12 @@ class Evidence:
         """Whether its clause is about something else, as the first is in "I fly tomorrow, so show my balance"."""
         mentions = self.mentions
         clause = mentions.clause_around(option)
-        values = positions([option, *mentions.numbers, *mentions.periods, *self._labels])
+        values = positions([with_cues(option, mentions), *mentions.numbers, *mentions.periods, *self._labels])
         beside = [each for each in mentions.words_in(clause) if each.start not in values and not each.is_function]
         if any(map(self._is_about_the_tool, beside)) or not any(map(self._is_about_the_tool, mentions.words)):
             return False
-        return any(each.text.isalpha() and not each.text[0].isupper() for each in beside)
+        has_a_subject = _OF_ONESELF.match(mentions.lower, clause.start)
+        return bool(has_a_subject) or any(each.text.isalpha() and not each.text[0].isupper() for each in beside)
 
     @cached_property
     def _labels(self) -> list[Mention]:
@@ -175,6 +178,8 @@ class Evidence:
             or (counts_results and noun and noun.text.endswith("s"))
         ):
             return label + SURE
+        if number.unit == units.MONEY and not (label or bound) and self._is_another_sum(number):
+            return 0
         if (measured and slot.unit) or (number.unit == units.MONEY and slot.role == "money"):
             label += SURE
         elif noun and not self._names(slot, noun) and number.unit != units.MONEY and label < NAMED:
@@ -190,6 +195,14 @@ class Evidence:
             label += self._follows_the_action(slot, number)
         return label if label >= 0.4 else 0
 
+    def _is_another_sum(self, amount: Mention) -> bool:
+        """As in "my balance is $900" and "it cost $80"."""
+        word = next(self._words_before(amount), None)
+        if not word or word.is_proper or not word.text.isalpha() or word.start in positions(self._labels):
+            return bool(_OWNED.search(self.mentions.before(amount)))
+        is_verb = self.mentions.begins_clause(word) and not word.tag and not word.text.endswith("ed")
+        return not (is_verb or word.text[0].isupper() or word in self.signature.described_by or word.tag[:1] == "n")
+
     def _follows_the_action(self, slot: Slot, number: Mention) -> float:
         """As in "refund 35", and in "set the volume in the hall to 7"."""
         if _SET_TO.search(self.mentions.before(number)):
@@ -198,7 +211,7 @@ class Evidence:
         verb = next(self._words_before(number), None)
         if not verb or slot.role != "money" or any(verb in each.named_by for each in self.signature.slots):
             return 0
-        return 0.4 * (verb in self.signature.named_by)
+        return 0.4 * (verb in self.signature.named_by or (verb.tag.startswith("v") and verb in self.signature.action))
 
     def _choice(self, slot: Slot, option: Mention, label: float) -> float:
         words = self.mentions.words_in(option)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from agent_reach.router.arguments.claims import Claim
 from agent_reach.router.arguments.evidence import SURE, WEAK
 from agent_reach.router.arguments.slots import Signature, Slot
+from agent_reach.router.language.cues import with_cues
 from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.language.mood import is_question
 from agent_reach.router.language.spans import Mention, positions
@@ -35,7 +36,7 @@ def whole_request(slot: Slot, mentions: Mentions) -> Claim:
 
 def query_claim(slot: Slot, mentions: Mentions, signature: Signature, taken: Sequence[Mention]) -> Claim | None:
     """What is left without the asking, the tool's own words and the other arguments, which are at `taken`."""
-    covered = positions(taken)
+    covered = positions(with_cues(each, mentions) for each in taken)
 
     def is_the_tools(word: Word) -> bool:
         return word in signature.described_by or word in slot.named_by
@@ -64,7 +65,7 @@ def query_claim(slot: Slot, mentions: Mentions, signature: Signature, taken: Seq
     if len(stretches) != 1:
         return None
     words = stretches[0]
-    while words[0].is_function or (weight == WEAK and is_the_tools(words[0])):
+    while (words[0].is_function and words[0].key != "how") or (weight == WEAK and is_the_tools(words[0])):
         words = words[1:]
     # "…in the wiki" and "…的文档" are the tool's. After a cue, so is no word that follows the topic directly.
     last = max(number for number, each in enumerate(words) if not is_frame(each))

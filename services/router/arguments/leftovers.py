@@ -7,22 +7,13 @@ from agent_reach.router.arguments.calendar import takes_periods
 from agent_reach.router.arguments.claims import Claim
 from agent_reach.router.arguments.evidence import WEAK
 from agent_reach.router.arguments.slots import Signature, Slot
-from agent_reach.router.language.cues import is_negated
+from agent_reach.router.language.cues import is_negated, with_cues
 from agent_reach.router.language.mentions import Mentions
-from agent_reach.router.language.numbers import CURRENCY_AFTER
 from agent_reach.router.language.spans import Mention, apart_from, positions
 from agent_reach.router.language.standard_names import are_currencies
-from agent_reach.router.language.units import MONEY
 from agent_reach.router.language.words import Word
 
 _MAX_SHOWN, _MAX_SHOWN_CHARS = 10, 100
-# Words that say how a value is meant. They are accounted for with that value.
-_CUE_BEFORE = re.compile(
-    r"(?:\b(?:top|first|last|latest|only|since|after|before|until|till|through|between|during|starting|near|around|over"
-    r"|above|under|below|within|at (?:least|most)|\w+ than|set to|mentioning|containing|matching|without|no|not)"
-    r"(?: the)?|前|超过|[大小高低多少]于|至少|最多|不?包[含括]|含有|带有?|提到|[兑换折合成]+(?:多少)?)\s*[$€£¥￥]?$"
-)
-_CUE_AFTER = re.compile(r" or (?:more|less|above|below)| only\b|以[上下内来]|[以之][前后]|出发")
 _UNREAD_TIME = re.compile(
     r"(?:since|before|after|during|until|last|next|past|previous|coming|\w+day)\b"
     r"|(?:jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)(?:\b|uary|ruary|ch\b|il\b|[ey]\b|ust|t?ember|ober)|\d+[-/.]\d"
@@ -35,7 +26,7 @@ def unexplained(
     mentions: Mentions, signature: Signature, accepted: Sequence[Claim], filled: Collection[str]
 ) -> list[Word]:
     """The words that are no argument, no part of the tool's description and no mere asking."""
-    covered = positions(_with_cues(each.place, mentions) for each in accepted)
+    covered = positions(with_cues(each.place, mentions) for each in accepted)
     known = [signature.described_by, *(each.named_by for each in signature.slots)]
     known += [each.described_by for each in signature.slots if each.name in filled]
     return [
@@ -83,7 +74,7 @@ def conditions(
     if any(each.role == "person" and not each.required for each in empty):
         found += [Mention(*each.span(), None) for each in _MINE.finditer(mentions.lower)]
     if any(map(takes_periods, empty)):  # a time that we cannot read, such as "since the merger"
-        explained = positions(_with_cues(each, mentions) for each in taken)
+        explained = positions(with_cues(each, mentions) for each in taken)
         timely = [each for each in mentions.words if _UNREAD_TIME.match(mentions.lower, each.start)]
         found += [
             Mention(*each[:2], None)
@@ -143,10 +134,3 @@ def _is_verb_of_an_order(word: Word, mentions: Mentions) -> bool:
 
 def _is_article(number: Mention, mentions: Mentions) -> bool:
     return number.value == 1 and mentions.lower[number.start] in "o一"
-
-
-def _with_cues(place: Mention, mentions: Mentions) -> Mention:
-    before, after = _CUE_BEFORE.search(mentions.before(place)[-20:]), _CUE_AFTER.match(mentions.after(place))
-    currency = CURRENCY_AFTER.match(mentions.text, place.end) if place.unit == MONEY else None
-    end = currency.end() if currency else place.end + (after.end() if after else 0)
-    return Mention(place.start - (len(before[0]) if before else 0), end, None)

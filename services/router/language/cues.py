@@ -4,7 +4,9 @@ import re
 from typing import Literal
 
 from agent_reach.router.language.mentions import Mentions
+from agent_reach.router.language.numbers import CURRENCY_AFTER
 from agent_reach.router.language.spans import Mention
+from agent_reach.router.language.units import MONEY
 
 _QUOTE = r"\s*[$€£¥￥]?$"
 _NEGATED = re.compile(
@@ -30,6 +32,12 @@ _AT_MOST = re.compile(
     rf"|不超过|[小低少]于|最多|不到|不[高大多]于){_QUOTE}"
 )
 _AT_MOST_AFTER = re.compile(r"(?: \w+)? (?:or (?:less|fewer|below|under)|and (?:below|under))\b|.{0,3}以[下内]")
+_CUE_BEFORE = re.compile(
+    r"(?:\b(?:top|first|last|latest|only|since|after|before|until|till|through|between|during|starting|near|around|over"
+    r"|above|under|below|within|at (?:least|most)|\w+ than|set to|mentioning|containing|matching|without|no|not)"
+    r"(?: the)?|前|超过|[大小高低多少]于|至少|最多|不?包[含括]|含有|带有?|提到|[兑换折合成]+(?:多少)?)\s*[$€£¥￥]?$"
+)
+_CUE_AFTER = re.compile(r" or (?:more|less|above|below)| only\b|以[上下内来]|[以之][前后]|出发")
 
 Side = Literal["start", "end"]  # of a range or a journey
 
@@ -52,3 +60,11 @@ def bound_of(number: Mention, mentions: Mentions) -> Side | None:
     if _AT_MOST.search(before) or _AT_MOST_AFTER.match(after):
         return "end"
     return "start" if _AT_LEAST.search(before) or _AT_LEAST_AFTER.match(after) else None
+
+
+def with_cues(place: Mention, mentions: Mentions) -> Mention:
+    """The value with the words that say how it is meant, which it accounts for."""
+    before, after = _CUE_BEFORE.search(mentions.before(place)[-20:]), _CUE_AFTER.match(mentions.after(place))
+    currency = CURRENCY_AFTER.match(mentions.text, place.end) if place.unit == MONEY else None
+    end = currency.end() if currency else place.end + (after.end() if after else 0)
+    return Mention(place.start - (len(before[0]) if before else 0), end, None)

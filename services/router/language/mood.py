@@ -15,6 +15,7 @@ _POLITE = re.compile(
 )
 _MOODS = {
     "a negation": r"\b(?:not|never|no need|no longer|dont|without|hold off|stop(?= \w+ing)|refrain|avoid)\b|n['’]t\b"
+    r"|^\W*no(?= \w)"
     r"|(?<![是要能可用行会需])不(?![好错了小])|[要用需]不[要用需]着|(?<![特分级类区性识告])别(?![的人名墅])"
     r"|勿|无需|无须|甭|禁止|暂缓",
     "a supposition": r"\b(?:if|unless|suppose|supposing|assuming|in case|imagine|hypothetically|might|maybe|perhaps"
@@ -25,12 +26,14 @@ _MOODS = {
     r"|[吗么呢]|怎[么样]|如何|为[什啥]|什么|啥|是否|能否|(.)不\1|有没有|[了过]没|没有?\W*$|多[少久]|哪|谁",
     "about the past": r"\b(?:already|was|were|has been|have been|had|ago|did)\b"
     r"|已经?|曾经?|刚[才刚]|被|[了过]的|(?<![通超不跳])过(?![期去来户账])"
-    r"|(?:昨天|前天|上周|上个?月|之前|我)(?![的想要得需]|们[的想要得需])[^把帮给请的]*了",
+    r"|(?:昨天|前天|上次|上周|上个?月|之前)(?!的)[^把帮请的]*了|我(?!们?[的想要得需])[^把帮给请的]*了",
 }
 _PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _MOODS.items()}
 _RETRACTED = re.compile(
     r"\b(?:never ?mind|don['’]?t(?: do (?:it|that))?|not yet|just kidding)\W*$|算了|先不[要用了]?\W*$", re.I
 )
+# Before the action's own word, as in "cancel the transfer".
+_PUTS_OFF = re.compile(r"cancel|undo|revert|reverse|stop|skip|postpone|remind|取消|撤[销回]|停止|提醒", re.IGNORECASE)
 _WANTED = re.compile(r"\b(?:want|need|like|get|have|be|mark|set|as|to)\b", re.IGNORECASE)
 
 
@@ -62,6 +65,8 @@ def _mood_of(clause: str, action: Vocabulary) -> str | None:
     if mood := next((name for name, pattern in _PATTERNS.items() if pattern.search(clause)), None):
         return mood
     verb = next(iter(_words_for(action, clause)), None)
+    if verb and any(_PUTS_OFF.fullmatch(each.text) and each not in action for each in words_of(clause[: verb.start])):
+        return "a negation"
     is_past = verb and verb.text.lower().endswith("ed") and not _WANTED.search(clause, 0, verb.start)
     return "about the past" if is_past else None
 

@@ -67,7 +67,7 @@ def _chinese(text: str, run: list[Word]) -> Mention | None:
     if rest and not has_ending and (rest[0].tag[0] == "n" or len(rest[0].text) == 1) and name[0].tag != "ns":
         return None
     start, end = name[0].start, name[-1].end
-    if re.match("[a-zA-Z0-9]", text[end : end + 1]) and not has_ending:  # it may go on in letters, as a model's does
+    if re.match("[a-zA-Z]", text[end : end + 1]) and not has_ending:  # it may go on in letters, as a model's does
         return None
     return Mention(
         start, end, text[start:end], PLACE if name[-1].tag == "ns" or text[end - 1] in "省市区县镇" else NAME

@@ -19,6 +19,8 @@ class Vocabulary:
         """In any of its forms. A Chinese word is looked up by its pairs of characters, so 到期日 has 到期."""
         if word.tag:
             return self._terms.issuperset(map(str.__add__, word.text, word.text[1:])) and word.text[0] in self._terms
+        if f"{word.key}e" in self._terms and len(word.key) > 4:  # "assigned" and "assignee"
+            return True
         return word.key in self._terms or (not word.text.isalpha() and self._terms.issuperset(terms(word.text) or " "))
 
     def has_misspelt(self, word: Word) -> bool:

@@ -21,18 +21,18 @@ _FUNCTION_WORDS = """
     a an the and or but if of to in on at by for from with as into about is are was were be been being am do does did
     done have has had having got i me my we us our you your it its this that these those there here they them their he
     she his her can could would will shall should may might must s t m d ll ve re what which who whom whose how when
-    where why while some any all every each also just so than then now currently right actually really again one ones
-    much many something anything kindly please pls plz thanks thank thx hi hello hey ok okay yes sorry oh well quick
-    quickly like let lets tell get getting show give find finding look looking up out want wanna need know knowing help
-    fetch retrieve provide list check see seeing view display pull bring read search searching lookup locate browse
-    obtain return print go try trying use using wondering interested curious calculate compute determine information
-    info detail details data result results record records item items available specific specified given following
-    based named called titled regarding related possible including
+    where why while some any all every each also just so than then now currently right actually really again still one
+    ones much many something anything kindly please pls plz thanks thank thx hi hello hey ok okay yes sorry oh well
+    quick quickly like let lets tell get getting show give find finding look looking up out want wanna need know knowing
+    help fetch retrieve provide list check see seeing view display pull bring read search searching lookup locate
+    browse obtain return print go try trying use using wondering interested curious calculate compute determine
+    information info detail details data result results record records item items available specific specified given
+    following based named called titled regarding related possible including
     的 地 得 了 着 过 吗 呢 吧 啊 呀 哦 嘛 啦 哈 嗯 我 你 您 咱 请 请问 麻烦 谢谢 多谢 你好 您好 是 有 在 要 想 能 会
     可以 能否 是否 能不能 是不是 有没有 还有 就是 帮 帮忙 给 让 把 来 去 到 查 查查 查一查 查询 查看 查找 查下 看 看看
     看下 看一看 搜 搜下 搜索 搜搜 找 找找 找到 找出 列 列出 列下 拉 发 发给 出 显示 获取 告诉 知道 了解 想要 需要 提供
     算 算算 计算 下 一下 一些 一份 一个 多少 多久 几 几个 所有 全部 现在 目前 当前 情况 信息 详情 数据 内容 结果 列表
-    清单 名单 相关 时候 一共 总共 到底 分别 怎么样 怎样 如何
+    清单 名单 相关 时候 一共 总共 到底 分别 怎么样 怎样 如何 里 里面 还
 """
 _FUNCTION = frozenset(_FUNCTION_WORDS.split())
 # jieba's parts of speech: particles, prepositions, conjunctions, pronouns, exclamations and adverbs.

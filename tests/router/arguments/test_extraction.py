@@ -36,6 +36,7 @@ ISSUES = tool(
 SALES = tool("sales.list", "List sales / 销售记录", optional={"region": STRING, "start_date": DATE, "end_date": DATE})
 REGIONS = {"enum": ["north", "south"], "description": "区域：华北、华南"}
 BY_REGION = tool("sales.list", "List sales / 销售记录", optional={"region": REGIONS, "min_amount": NUMBER})
+NEWER = tool("sales.list", "List sales", optional={"created_after": DATE})
 STAY = tool("stay", "Find rooms", {"start_date": DATE, "end_date": DATE})
 ROOMS = tool("stay", "Find rooms", {"adults": INTEGER, "children": INTEGER})
 DAY = tool("day", "Forecast / 天气预报", {"date": DATE})
@@ -73,6 +74,7 @@ WHOLE = [
     (CONVERT, "把两万五千日元换成欧元", {"amount": 25_000, "from": "JPY", "to": "EUR"}),
     (REFUND, "refund $35 on AB123456, it came 3 days late", {"order_id": "AB123456", "amount": 35}),
     (REFUND, "AB123456买了2个，退款三十五元", {"order_id": "AB123456", "amount": 35}),
+    (REFUND, "AB123456退款35", {"order_id": "AB123456", "amount": 35}),
     (TIMER, "start a timer for 5 minutes", {"duration": 300}),
     (ROOMS, "rooms for 2 adults 3 children", {"adults": 2, "children": 3}),
     (ROOMS, "rooms, adults 2 children 3", {"adults": 2, "children": 3}),
@@ -102,6 +104,8 @@ WHOLE = [
     (SALES, "最近七天的销售记录", {"start_date": "2030-05-09", "end_date": "2030-05-15"}),
     (SALES, "sales since April", {"start_date": "2030-04-01"}),
     (SALES, "sales before April", {"end_date": "2030-03-31"}),
+    (NEWER, "sales since April", {"created_after": "2030-03-31"}),
+    (NEWER, "sales after 3 April", {"created_after": "2030-04-03"}),
     (LOGS, "yesterday's logs", {"since": "2030-05-14T00:00:00+08:00", "until": "2030-05-14T23:59:59+08:00"}),
     (one("at", MOMENT), "明天下午三点半", {"at": "2030-05-16T15:30:00+08:00"}),
     (one("day", "As DD/MM/YYYY"), "tomorrow", {"day": "16/05/2030"}),
@@ -118,6 +122,8 @@ WHOLE = [
     (CREDIT, "查一下青禾物流的额度", {"customer": "青禾物流"}),
     (REPOS, "find repositories about billing", {"q": "billing"}),
     (REPOS, "search private repositories for rate limiting", {"q": "rate limiting", "private": True}),
+    (REPOS, "search for how to bill", {"q": "how to bill"}),
+    (REPOS, "在仓库里搜索支付网关", {"q": "支付网关"}),
     (REPOS, "搜索关于支付网关的仓库", {"q": "支付网关"}),
     (one("query", STRING), 'who wrote "Dune"?', {"query": 'who wrote "Dune"?'}),
     (one("text", STRING), "judge this: I love it", {"text": "I love it"}),
@@ -136,6 +142,9 @@ NOT_STATED = [
     (REFUND, "买了2个，要退款", "amount"),
     (REFUND, "refund 2 shirts on AB123456", "amount"),
     (REFUND, "refund order 123456", "amount"),
+    (REFUND, "I have $900, refund some of AB123456", "amount"),
+    (REFUND, "the jacket cost $80 and I want a refund", "amount"),
+    (REFUND, "花了80元买的要退款", "amount"),
     (REFUND, "I paid $80 for the jacket, refund half of AB123456", "amount"),
     (CONVERT, "USD and EUR, 5 or 6", "from"),
     (CONVERT, "convert 900 USD", "to"),

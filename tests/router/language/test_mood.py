@@ -19,6 +19,7 @@ MOODS = {
     "a negation": [
         "don't cancel AB1",
         "do not cancel AB1",
+        "remind me to cancel AB1",
         "cancel AB1... never mind",
         "不要取消订单AB1",
         "先别取消AB1",
