@@ -17,7 +17,7 @@ from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.decision import Route
 from agent_reach.router.index.entries import SearchIndex
 from agent_reach.router.index.ranking import Match
-from agent_reach.router.person_requests import asks_for_person, mentions_person, offers_person
+from agent_reach.router.language.person_requests import asks_for_person, mentions_person, offers_person
 from agent_reach.router.sessions import Session, SessionTurn
 from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice, RoutingRequest
 from agent_reach.router.tiers.similarity import by_similarity

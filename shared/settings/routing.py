@@ -87,7 +87,7 @@ class RoutingSettings(Strict):
 
     llm: LlmSettings | None = None
     larger_llm: LlmSettings | None = Field(default=None, description="Asked when `llm` fails or picks nothing.")
-    llm_rewrites: bool = Field(default=True, description="Have `llm` reword a request that fits nothing well.")
+    llm_rewrites: bool = Field(default=True, description="Ask `llm` about a request that fits nothing well.")
     llm_may_write: bool = Field(default=False, description="Let an LLM choose, and fill in, a call that writes.")
 
     session_idle_s: int = Field(default=1800, ge=1, description="How long a session outlives its last task.")

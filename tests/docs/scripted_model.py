@@ -17,13 +17,13 @@ def as_agent(request):
 
 
 def as_router(request):
-    """Picks the first candidate, and gives the request's last word as each of its required arguments."""
+    """Picks the first candidate, and takes the request's last two words to mean Paris."""
     asked = json.loads(request["messages"][-1]["content"])
     if "candidates" not in asked:  # `reach catalog draft`
         return {"content": json.dumps({"summary": asked["summary"], "examples": [asked["summary"].lower()]})}
-    candidate, word = asked["candidates"][0], asked["request"].split()[-1].rstrip("?")
-    arguments = dict.fromkeys(candidate["parameters"]["required"], word)
-    return {"content": json.dumps({"capability": candidate["name"], "arguments": arguments})}
+    quotes = {"city": " ".join(asked["request"].rstrip("?").split()[-2:])}
+    answer = {"capability": asked["candidates"][0]["name"], "arguments": {"city": "Paris"}, "quotes": quotes}
+    return {"content": json.dumps(answer)}
 
 
 class Completions(BaseHTTPRequestHandler):

@@ -7,7 +7,7 @@ import pytest
 from agent_reach import Mesh, Registry, TaskContext
 from agent_reach.router.arguments.masking import mask_secrets
 from agent_reach.router.decision import Route
-from agent_reach.router.person_requests import asks_for_person, offers_person
+from agent_reach.router.language.person_requests import asks_for_person, offers_person
 from agent_reach.router.sessions import Session
 from agent_reach.shared.contracts.task import Search, Task
 from tests.router.small_catalogs import CHINESE, ENGLISH, tool

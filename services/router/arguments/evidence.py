@@ -29,6 +29,7 @@ _FIRST_FEW = re.compile(r"(?:\b(?:top|first|last|latest|newest|only|just)|前|�
 _SET_TO = re.compile(r"(?:\bto|[到为成至])\s*[$€£¥￥]?$")
 _OF_ONESELF = re.compile(r"\W*(?:(?:i|we) (?:have|had|got|am|are|was|were)\b|i['’](?:m|ve)\b|我们?还?[有在是])")
 _OWNED = re.compile(r"(?:\b(?:have|has|had|got)|[有了])\s*[$€£¥￥]?$")
+_VALUE_FOLLOWS = re.compile(r"(?: (?:as|is|of)|:)? (?:[\"']|\S*\d\S*[.:@/-]\w)")
 _LEADS_TO = re.compile(r"\s*(?:(?:to|into)\b|->|[到至去飞兑换折合~→])")
 
 
@@ -249,10 +250,18 @@ class Evidence:
             return WEAK if slot.required and (cued or label >= NAMED) else 0
         if form not in (QUOTED, EXAMPLE) and not slot.is_written_like(option.value):
             return 0
+        if form == EXAMPLE and _VALUE_FOLLOWS.match(self.mentions.after(option)):
+            return 0  # it is a label, as "IP address" is before an address
         weight = label + self._fits_role(slot, option)
         if slot.role == "place" and option.value.lower() in country_names() and "city" in slot.spoken_name:
             return 0
-        if not (weight or self._is_labelled_otherwise(slot, option) or self._describes_a_noun(option)):
+        if not (
+            weight
+            or slot.many
+            or form == EXAMPLE
+            or self._is_labelled_otherwise(slot, option)
+            or self._describes_a_noun(option)
+        ):
             is_only_name = slot.role == "name" and sum(each.kind == "text" for each in self.signature.slots) == 1
             weight = WEAK if slot.required or (is_only_name and form in (NAME, QUOTED)) else 0
         return self._directed(slot, option, weight) if weight else 0
@@ -269,7 +278,8 @@ class Evidence:
         if slot.role == "country":
             return 0.7 * (option.value.lower() in country_names())
         if slot.role == "place":
-            return 0.6 * (form == PLACE or (form in (NAME, QUOTED) and bool(_AT_PLACE.search(before))))
+            is_at = form in (NAME, QUOTED) and _AT_PLACE.search(before) and not self._describes_a_noun(option)
+            return 0.6 * (form == PLACE or bool(is_at))
         if slot.role == "author":
             return 0.6 * before.endswith("by ")
         return 0.6 * (slot.role == "name" and bool(_NAMING.search(before)))
@@ -282,7 +292,9 @@ class Evidence:
     def _describes_a_noun(self, option: Mention) -> bool:
         """As `IP` does in "the IP address"."""
         noun = self._word_after(option)
-        return noun is not None and not noun.tag and option.unit != QUOTED and not self._is_about_the_tool(noun)
+        if noun is None or noun.tag or option.unit == QUOTED or noun.start in positions(self.mentions.periods):
+            return False
+        return not self._is_about_the_tool(noun)
 
     def _is_labelled_otherwise(self, slot: Slot, option: Mention) -> bool:
         """As `C17` is in "the order of customer C17", for a tool that knows of no customers."""

@@ -14,6 +14,7 @@ from agent_reach.router.language.spans import Mention, positions
 from agent_reach.router.language.words import Word
 from agent_reach.shared.text.keywords import CJK
 
+_MAX_KEYWORDS = 4
 _COLON = re.compile(rf":\s|：|(?<=[{CJK}]):")
 _UNQUOTED = re.compile(r"""\A["'“]([^"'“”]+)["'”]\Z""")
 _TOPIC = re.compile(
@@ -71,6 +72,8 @@ def query_claim(slot: Slot, mentions: Mentions, signature: Signature, taken: Seq
     last = max(number for number, each in enumerate(words) if not is_frame(each))
     while weight == SURE and last + 1 < len(words) and not words[last + 1].is_function:
         last += 1
+    if slot.role == "keywords" and weight == WEAK and last >= _MAX_KEYWORDS:
+        return None
     place = Mention(words[0].start, words[last].end, None)
     while mentions.text[place.end : place.end + 1] in ("+", "#"):  # C++
         place = place._replace(end=place.end + 1)

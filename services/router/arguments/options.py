@@ -98,6 +98,8 @@ class Options:
         signature = self._signature
         if len(word.text) == 1 and word.tag:
             return word.is_function
+        if word.text.isupper() and any(word in each.described_by for each in signature.slots):  # such as "UUID"
+            return True
         return (
             word.is_function or word in signature.described_by or any(word in each.named_by for each in signature.slots)
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agent_reach.router.language.spans import Mention
 from agent_reach.router.language.standard_names import place_names
-from agent_reach.router.language.words import Word
+from agent_reach.router.language.words import PROPER_TAGS, Word
 
 #: The `unit` of a name's mention says what is known of it.
 PLACE, NAME, LOWER_CASE = "place", "name", "lower case"
@@ -62,7 +62,7 @@ def _chinese(text: str, run: list[Word]) -> Mention | None:
     length = next((count for count, word in enumerate(run) if count and not _goes_on(run[count - 1], word)), len(run))
     name, rest = run[:length], run[length:]
     has_ending = length > 1 and name[-1].text in _NAME_ENDINGS
-    if len(name[0].text) == 1 or name[0].tag[0] not in "nj" or not (name[0].is_proper or has_ending):
+    if len(name[0].text) == 1 or name[0].tag[0] not in "nj" or not (name[0].tag.startswith(PROPER_TAGS) or has_ending):
         return None
     if rest and not has_ending and (rest[0].tag[0] == "n" or len(rest[0].text) == 1) and name[0].tag != "ns":
         return None

@@ -38,7 +38,7 @@ _FUNCTION = frozenset(_FUNCTION_WORDS.split())
 # jieba's parts of speech: particles, prepositions, conjunctions, pronouns, exclamations and adverbs.
 _FUNCTION_TAGS = ("u", "p", "c", "y", "r", "e", "o", "d")
 _NARROWING = re.compile("[不没未无非别除最仅只]")
-_PROPER_TAGS = ("nr", "ns", "nt", "nz")
+PROPER_TAGS = ("nr", "ns", "nt", "nz")
 
 
 class Word(NamedTuple):
@@ -68,7 +68,7 @@ class Word(NamedTuple):
             return False
         if not self.tag:
             return _is_seldom_lower_case(self.text.lower())
-        return len(self.text) > 1 and (self.tag.startswith(_PROPER_TAGS) or len(_segments(self.text, False)) > 1)
+        return len(self.text) > 1 and (self.tag.startswith(PROPER_TAGS) or len(_segments(self.text, False)) > 1)
 
 
 def words_of(text: str) -> list[Word]:

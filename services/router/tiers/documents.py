@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from agent_reach.router.arguments.extraction import Reading
 from agent_reach.router.index.ranking import Match
-from agent_reach.router.questions import Kind, kind_of_question, subject_of
+from agent_reach.router.language.questions import Kind, kind_of_question, subject_of
 from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice, RoutingRequest, led_by
 from agent_reach.router.tiers.similarity import LIKELY, by_similarity
 from agent_reach.shared.contracts.capability import Capability

@@ -93,9 +93,9 @@ class LlmTier:
             return choice
         if choice.reason != "clear_match":
             choice = await self._reworded(request, context, choice)
-        # An embedder that is weak in the request's language finds little, so a model sees even that.
-        is_hopeless = choice.reason == "unavailable" or choice.shortlist is None
-        names = [] if is_hopeless else [each.capability.name for each in choice.matches]
+        # An embedder that is weak in the request's language matches little, so a model sees the nearest all the same.
+        given_up = choice.reason == "unavailable" or (choice.reason == "no_match" and not self._settings.llm_rewrites)
+        names = [] if given_up else [each.capability.name for each in choice.matches]
         loaded = [await request.definition(name) for name in dict.fromkeys([*names, recent])]
         offered = [
             each

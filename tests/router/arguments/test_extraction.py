@@ -161,6 +161,7 @@ NOT_STATED = [
     (REPORT, "profit report for Q3", "year"),
     (WEATHER, "what's the weather like?", "city"),
     (WEATHER, "哪个城市的天气好", "city"),
+    (WEATHER, "weather in the French capital", "city"),
     (WEATHER, "weather in Paris or Rome", "city"),
     (WEATHER, "Maria asked me, what's the weather", "city"),
     (one("city", "Such as 'Austin, TX'"), "in Portland", "city"),

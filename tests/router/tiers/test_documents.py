@@ -8,7 +8,7 @@ import pytest
 from agent_reach.router.decision import Route
 from agent_reach.router.engine import Engine
 from agent_reach.router.index.searcher import Searcher
-from agent_reach.router.questions import kind_of_question
+from agent_reach.router.language.questions import kind_of_question
 from agent_reach.router.sessions import Session
 from agent_reach.router.tiers.documents import MAX_SEARCHED, DocumentTier
 from agent_reach.shared.contracts.errors import Unavailable
