@@ -247,7 +247,7 @@ class Evidence:
             return label if label >= SURE and " " not in option.value and option.value.isupper() else 0
         if form == LOWER_CASE and slot.name not in self.asked and not _NAMING.search(before):
             cued = re.search(r"\b(?:for|of|from|in|at) $", before) and slot.role in ("name", "place", "person")
-            return WEAK if slot.required and (cued or label >= NAMED) else 0
+            return WEAK if slot.required and (cued or label >= 0.4) else 0
         if form not in (QUOTED, EXAMPLE) and not slot.is_written_like(option.value):
             return 0
         if form == EXAMPLE and _VALUE_FOLLOWS.match(self.mentions.after(option)):
@@ -274,7 +274,9 @@ class Evidence:
             )
             return 0 if is_purpose and not slot.required else 0.45
         if slot.kind == "identifier":
-            return SURE * (form in (CODE, NUMERAL) and not self._is_labelled_otherwise(slot, option))
+            rivals = (each for each in self.signature.slots if each.kind in ("text", "identifier") and each is not slot)
+            is_likeliest = slot.required or not any(rivals)
+            return SURE * (form in (CODE, NUMERAL) and is_likeliest and not self._is_labelled_otherwise(slot, option))
         if slot.role == "country":
             return 0.7 * (option.value.lower() in country_names())
         if slot.role == "place":

@@ -46,7 +46,7 @@ def query_claim(slot: Slot, mentions: Mentions, signature: Signature, taken: Seq
         return word.is_function or word.start in covered or is_the_tools(word)
 
     words, weight = mentions.words, WEAK
-    for cue in _TOPIC.finditer(mentions.lower):
+    for cue in sorted(_TOPIC.finditer(mentions.lower), key=lambda each: bool(each["plain"])):
         leading = [each for each in words if each.end <= cue.start()]
         # In "recipes for two", "for" is part of the query. In "search the wiki for two", it is not.
         if not cue["plain"] or (leading and all(map(is_frame, leading))):

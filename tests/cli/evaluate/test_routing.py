@@ -39,6 +39,24 @@ def test_the_report_counts_what_went_right_and_wrong(tmp_path):
     assert "Weather___Rain -> get_order" in run(tmp_path, QUERIES).stdout
 
 
+def test_a_whole_call_is_right_only_with_every_argument_and_asking_is_neither(tmp_path):
+    order = {"expect": ["get_order"], "arguments": {"id": "ab-123456"}}
+    queries = [
+        order | {"text": "status of order AB123456", "kind": "plain"},
+        order | {"text": "status of order AB000001"},
+        order | {"text": "status of order AB000002", "accept": {"id": ["AB000002"]}},
+        order | {"text": "status of my order", "never": "get_order"},
+    ]
+    dialogue = {"turns": ["status of my order", "AB123456"], "expect": "get_order", "arguments": {"id": "AB123456"}}
+    (tmp_path / "dialogues.jsonl").write_text(json.dumps(dialogue))
+
+    report = json.loads(run(tmp_path, queries, "--json").stdout)
+
+    assert {name: each["percent"] for name, each in report["whole_calls"].items()} == {"right": 50, "wrong": 25}
+    assert report["whole_calls_by_kind"]["plain"]["right"] == report["dialogues"]["right"]
+    assert report["dialogues"]["right"] == report["forbidden_write_reached"] == {"count": 1, "of": 1, "percent": 100}
+
+
 def test_a_threshold_can_be_tried(tmp_path):
     report = json.loads(run(tmp_path, QUERIES, "--json", "--min-confidence", "1").stdout)
     assert report["valid"]["route"]["count"] == 0
