@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.wire import M, first_problem
+from agent_reach.shared.parsing.charsets import detect_charset
 from agent_reach.shared.parsing.documents import Malformed, line_of, parse_document, spelling
 
 
@@ -24,8 +25,9 @@ def read_bytes(path: Path, limit: int = limits.DOCUMENT_BYTES) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    data = read_bytes(path, limits.DOCUMENT_BYTES)
     try:
-        return read_bytes(path, limits.DOCUMENT_BYTES).decode("utf-8-sig")
+        return data.decode(detect_charset(data))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8.") from error

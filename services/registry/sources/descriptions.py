@@ -5,6 +5,7 @@ from agent_reach.shared.bus.requests import PATIENCE_S, Requests
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Describe, Registration
 from agent_reach.shared.contracts.sources import Import, SourceFailed
+from agent_reach.shared.parsing.charsets import detect_charset
 from agent_reach.shared.state.descriptions import DescriptionStore
 
 #: Each holds a place in the window of registrations, so this many dead sources still leave room for all else.
@@ -32,7 +33,7 @@ class Descriptions:
         if isinstance(document, ReachError):
             raise document
         try:
-            return document.decode("utf-8-sig")
+            return document.decode(detect_charset(document))
         except UnicodeDecodeError:
             raise InvalidInput(f"The description of {source.namespace} is not UTF-8 text.", field="url") from None
 

@@ -35,6 +35,9 @@ def folder(tmp_path, monkeypatch):
     ("name", "data"),
     [
         ("a.md", PAGE.encode()),
+        ("a.md", PAGE.encode("gbk")),
+        ("a.txt", PAGE.encode("utf-16")),
+        ("a.txt", f"\ufeff{PAGE}".encode("utf-16-be")),
         ("a.MD", PAGE.replace("\n", "\r\n").encode("utf-8-sig")),
         ("a.html", '<meta charset="gbk"><script>x</script><h1>退款</h1><p>退款在五个工作日内到账。'.encode("gbk")),
     ],
@@ -63,7 +66,7 @@ def test_a_folder_gives_its_documents_and_says_what_it_skipped(folder):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.txt", PAGE.encode("gbk"), "not UTF-8"),
+        ("a.txt", "Café".encode("cp1252"), "not UTF-8"),
         ("a.txt", "plain".encode("utf-16-le"), "as UTF-8"),
         ("a.pdf", b"%PDF-1.7 cut short", "damaged"),
         ("a.jsonl", b'{"id": "a", "text": "x"}\n{"id": "b"}', "line 2: text"),

@@ -57,8 +57,9 @@ def test_a_number_where_text_is_wanted_keeps_its_digits(load):
     assert capability.endpoint.headers == {"X-Version": "2.0"}
 
 
-def test_a_file_saved_on_windows_reads_like_a_clean_one(load):
-    assert load(CATALOG.replace("\n", "\r\n").encode("utf-8-sig")) == load(CATALOG)
+@pytest.mark.parametrize("charset", ["utf-8-sig", "utf-16", "gbk"])
+def test_a_file_saved_on_windows_reads_like_a_clean_one(load, charset):
+    assert load(CATALOG.replace("\n", "\r\n").encode(charset)) == load(CATALOG)
 
 
 @pytest.mark.parametrize(
@@ -100,8 +101,7 @@ def test_a_misspelt_key_is_named_with_its_line_and_a_suggestion(load):
         (CATALOG + "    summary: Again\n", 'line 13: the key "summary" is given twice'),
         (CATALOG + "    <<:\n      - a\n      - b\n", 'line 13: "<<" merges only mappings'),
         (CATALOG + "---\n" + CATALOG, "line 13: a second YAML document"),
-        (CATALOG.encode("gbk"), "line 3: this is not UTF-8"),
-        (CATALOG.encode("utf-16"), "line 1: this is not UTF-8"),
+        (CATALOG.replace("查询订单", "Café").encode("cp1252"), "line 3: this is not UTF-8"),
         (CATALOG.replace("summary: List", "summary：List"), "line 8: .*full-width"),
         (CATALOG.replace("  - name", "\t- name"), "line 2: .*not tabs"),
         (CATALOG.replace("name: ", "name:\u00a0"), "no-break"),
