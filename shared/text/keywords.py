@@ -70,6 +70,9 @@ class BM25:
         saturated = counts * (_K1 + 1) / (counts + _K1 * (1 - _B + _B * relative_lengths))
         self._weights = (self._idf[pair_terms] * saturated).astype(np.float32)
 
+    def __contains__(self, term: object) -> bool:
+        return term in self._numbering
+
     def idf(self, term: str) -> float:
         """How much a match on `term` is worth; 0 for a term that no document has."""
         number = self._numbering.get(term)

@@ -21,7 +21,8 @@ _STOP = """
     have has had i me my we our you your it its this that these those there can could would will should may might
     please s t m d ll ve re what which how some any also just so than then
     的 了 吗 呢 吧 啊 呀 哦 嘛 我 你 请 是 什么 怎么 个"""
-_ASKING = "tell get show give find look up want need know help fetch retrieve provide 查询 获取 一 想 要 给 看 帮 有"
+_ASKING = """tell get show give find look up want need know help fetch retrieve provide
+    查询 获取 查一下 看一下 想 要 给 看 帮 有"""
 STOP_WORDS = frozenset(_STOP.split())
 _STOP_TERMS = frozenset(terms(f"{_STOP} {_ASKING}"))
 _PARTICLES = frozenset("的了吗呢吧啊呀哦嘛我你")

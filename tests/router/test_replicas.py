@@ -46,7 +46,8 @@ async def test_a_follow_up_completes_a_task_through_another_replica(replicas, to
     orders = tool.capability(
         {"status": "sent"}, name="orders.get", summary="Look up an order's status", parameters=parameters
     )
-    await offer(one, orders)
+    twin = tool.capability({}, name="orders.find", summary="Find an order's invoice", parameters=parameters)
+    await offer(one, orders, twin)
     asked = await send(one, "POST", "tasks", text="what is the status of my order", session="s")
     assert asked["error"]["code"] == "missing_argument"
     assert (await send(other, "POST", "tasks", text="it is AB123456", session="elsewhere"))["status"] != "ok"

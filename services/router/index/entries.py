@@ -1,4 +1,4 @@
-"""The catalog as the similarity tier reads it: one vector and one bag of keywords for each capability."""
+"""The catalog as the similarity tier reads it: a vector, keywords and cues for each capability."""
 
 import sys
 from bisect import bisect_left
@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from agent_reach.router.index.cues import CueIndex, Traits
 from agent_reach.shared.catalog.search_text import search_terms, vectors_of
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.models.embedding import Vectors
@@ -23,11 +24,12 @@ class IndexedCapability:
     packed: bytes  # its vector, as the catalog stores it
     terms: tuple[str, ...]
     required: int  # how many arguments a call needs
+    traits: Traits
 
     @classmethod
     def of(cls, capability: Capability, packed: bytes) -> "IndexedCapability":
         terms = tuple(map(sys.intern, search_terms(capability)))
-        return cls(capability, packed, terms, len(required_of(capability.parameters)))
+        return cls(capability, packed, terms, len(required_of(capability.parameters)), Traits.of(capability))
 
 
 class SearchIndex:
@@ -38,6 +40,7 @@ class SearchIndex:
         self.entries = {each.capability.name: each for each in sorted(entries, key=lambda each: each.capability.name)}
         self.capabilities = [each.capability for each in self.entries.values()]
         self.keywords = BM25([each.terms for each in self.entries.values()])
+        self.cues = CueIndex([each.traits for each in self.entries.values()])
         self.log_required = np.log([max(each.required, 1) for each in self.entries.values()], dtype=np.float32)
         self._tagged: dict[str, list[int]] = defaultdict(list)
         for row, capability in enumerate(self.capabilities):

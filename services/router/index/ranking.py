@@ -1,19 +1,21 @@
-"""Ranks the catalog for a query, by meaning and by keyword, and gathers the evidence for the best match."""
+"""Ranks the catalog for a query, by meaning, keywords and cues, and gathers the evidence for the best match."""
 
 import itertools
 import math
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agent_reach.router.index.calibration import CosineScale
 from agent_reach.router.index.confidence import RELEVANT, RIGHT, Evidence
+from agent_reach.router.index.cues import cues_in
 from agent_reach.router.index.entries import SearchIndex
+from agent_reach.router.index.query import read_query
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.models.embedding import Vectors
-from agent_reach.shared.text.keywords import CJK, terms, top
+from agent_reach.shared.text.keywords import CJK, top
 from agent_reach.shared.text.rewriting import is_stop, keywords
 
 Usable = Callable[[Capability], bool]
@@ -25,6 +27,8 @@ _CHANCE = (0.15, 0.35)  # what an unrelated capability may score: the rival of a
 
 _STOP_WEIGHT = 0.6
 _PAIR_WEIGHT = 0.4  # a pair of CJK characters has been counted twice already
+_LABEL_WEIGHT = 0.3  # "order" in "the invoice for order 17" is not what is asked for
+_ID_FITS = 0.16
 _REQUIRED_WEIGHT = 0.07  # of two that fit, people more often mean the one that needs less from them
 _SHARPNESS = 18  # a lead of 1/18 makes a candidate e times as likely
 _MAX_LEAD = 7.0
@@ -86,26 +90,62 @@ class Ranker:
         ignored: Collection[str] = (),
     ) -> None:
         self.index, self.scale, self.tags, self.usable, self.ignored = index, scale, tags, usable, ignored
-        query_terms, left_out = dict.fromkeys(terms(query)), set(index.rows_of(ignored))
+        request = read_query(query, index.cues, index.keywords)
+        self.text = request.text or query  # to be embedded
+        self.takers = request.takers
         self.no_chinese = not scale.reads_chinese
-        self.unreadable = self.no_chinese * _cjk_share(query_terms)
+        only_ids = request.takers and all(map(is_stop, request.terms))  # which no embedder can read
+        self.unreadable = 1.0 if only_ids else self.no_chinese * _cjk_share(request.terms)
         self.rarity: dict[str, float] = {}  # of each keyword
         self.familiar = 0.0
         self.keyword_scores = np.zeros(len(index), np.float32)
+        self.cue_scores = np.zeros(len(index), np.float32)
+        self._score_ids()
+        # Chinese is not split into words, so a pair that the catalog lacks is most likely not one.
+        subject = [
+            term
+            for term in request.terms
+            if len(term) > 1 and term.isalpha() and not is_stop(term) and term not in request.labels
+            if term in index.keywords or not _is_cjk(term)
+        ]
+        stop_scores = self._score_terms(request.terms, request.labels if subject else ())
+        self.cue_scores += index.cues.scores(cues_in(request, self.rarity, subject))
+        # Among thousands of tools many mean nearly the same, and the wording has to tell them apart.
+        crowding = math.pow(min(max(len(index) / 200, 1), 25), 0.25)
+        keyword_weight = self._blend((_KEYWORD_WEIGHT[0] * crowding, _KEYWORD_WEIGHT[1]))
+        self.wording = keyword_weight * (self.keyword_scores + _STOP_WEIGHT * stop_scores) + self.cue_scores
+
+    def _score_ids(self) -> None:
+        """An id is a keyword of the capabilities whose pattern it fits."""
+        for value, rows in self.takers.items():
+            self.rarity[value] = self._rarity(len(rows))
+            self.familiar += 1
+            self.keyword_scores[rows] += self.rarity[value]
+            self.cue_scores[rows] = _ID_FITS
+
+    def _score_terms(self, query_terms: Iterable[str], labels: Collection[str]) -> Vectors:
+        """Adds to the scores for keywords, and returns those for stop words."""
+        index, left_out = self.index, set(self.index.rows_of(self.ignored))
         stop_scores = np.zeros(len(index), np.float32)
         for term in query_terms:
             rows, weights = index.keywords.postings(term)
-            rarity = math.log1p((len(index) + _PRIOR_SIZE - len(rows) + 0.5) / (len(rows) + 0.5))
+            rarity = self._rarity(len(rows))
             rarity *= _PAIR_WEIGHT if len(term) == 2 and _is_cjk(term) else 1
+            rarity *= _LABEL_WEIGHT if term in labels else 1
             if not (stop := is_stop(term)):
                 self.rarity[term] = rarity
                 self.familiar += len(rows) > len(left_out) or not left_out.issuperset(rows)
             if len(rows):
                 (stop_scores if stop else self.keyword_scores)[rows] += weights * (rarity / index.keywords.idf(term))
-        # Among thousands of tools many mean nearly the same, and the wording has to tell them apart.
-        crowding = math.pow(min(max(len(index) / 200, 1), 25), 0.25)
-        keyword_weight = self._blend((_KEYWORD_WEIGHT[0] * crowding, _KEYWORD_WEIGHT[1]))
-        self.wording = keyword_weight * (self.keyword_scores + _STOP_WEIGHT * stop_scores)
+        return stop_scores
+
+    def _rarity(self, capabilities: int) -> float:
+        return math.log1p((len(self.index) + _PRIOR_SIZE - capabilities + 0.5) / (capabilities + 0.5))
+
+    def _shared(self, row: int) -> set[str]:
+        """The keywords and values of the request that this capability has."""
+        taken = {value for value, rows in self.takers.items() if row in rows}
+        return taken | (self.rarity.keys() & self.index.entries[self.index.capabilities[row].name].terms)
 
     def shortlist(self, cosines: Vectors, limit: int) -> Shortlist:
         """May be called again with better cosines: each call sets `meaning`, `fits` and `scores` afresh."""
@@ -142,15 +182,22 @@ class Ranker:
             return Shortlist([])
         scores: list[float] = self.scores[rows].tolist()
         best = self.index.capabilities[rows[0]]
-        rivals = sum(math.exp(_SHARPNESS * (score - scores[0])) for score in [self._blend(_CHANCE), *scores[1:_RIVALS]])
-        shared = self.rarity.keys() & self.index.entries[best.name].terms
-        titles = [set(keywords(best.name)), set(keywords(best.summary[:100]))]
-        noise = _UNREADABLE_COSINE * self.no_chinese * _cjk_share(titles[1]) * (1 - self.unreadable)
+        shared = self._shared(rows[0])
+        titles = [set(keywords(best.name)), *_in_each_language(best.summary[:100])]
+        noise = _UNREADABLE_COSINE * self.no_chinese * min(map(_cjk_share, titles[1:])) * (1 - self.unreadable)
+        addressed = max(len(title & shared) / (len(title) or 1) for title in titles)
+        # That its rivals write, or lack an id, does not make it right: cues count as far as the request names it.
+        doubt = 0.0 if not shared.isdisjoint(self.takers) else max(1 - 2 * addressed, 0)
+        cues = self.cue_scores[rows[:_RIVALS]]
+        fair: list[float] = (self.scores[rows[:_RIVALS]] - doubt * cues).tolist()
+        # Cues may rank it below others, but not below having no tool at all.
+        chance = self._blend(_CHANCE) + (1 - doubt) * min(float(cues[0]), 0)
+        rivals = sum(math.exp(_SHARPNESS * (score - fair[0])) for score in [chance, *fair[1:]])
         evidence = Evidence(
             meaning=float(self.meaning[rows[0]]) - noise,
             keywords=math.log1p(self.keyword_scores[rows[0]]),
             explained=math.fsum(map(self.rarity.__getitem__, shared)) / (sum(self.rarity.values()) or 1),
-            addressed=max(len(title & shared) / (len(title) or 1) for title in titles),
+            addressed=addressed,
             familiar=self.familiar / (len(self.rarity) or 1),
             words=math.log1p(sum(len(term) > 1 for term in shared)),
             lead=-math.log(rivals + math.exp(-_MAX_LEAD)),
@@ -166,9 +213,15 @@ class Ranker:
 
     def _match(self, row: int, score: float) -> Match:
         capability = self.index.capabilities[row]
-        shared = self.rarity.keys() & self.index.entries[capability.name].terms
-        rarest = sorted(shared, key=lambda term: (len(term) == 1, -self.rarity[term], term))[:4]
+        rarest = sorted(self._shared(row), key=lambda term: (len(term) == 1, -self.rarity[term], term))[:4]
         return Match(capability, score, f"meaning {self.meaning[row]:.2f}; keywords: {', '.join(rarest) or 'none'}")
+
+
+def _in_each_language(summary: str) -> list[set[str]]:
+    """Its keywords. A summary in both Chinese and English says everything twice, and a request needs to say it once."""
+    whole = set(keywords(summary))
+    chinese = set(filter(_is_cjk, whole))
+    return [chinese, whole - chinese] if chinese and len(whole - chinese) > 1 else [whole]
 
 
 def _cjk_share(query_terms: Collection[str]) -> float:

@@ -74,12 +74,12 @@ class Searcher:
         """The best matches for a query that is already rewritten. Raises `Unavailable`."""
         if not self.index:
             return Shortlist([])
-        vector = await self.vector(query)
         ranker = Ranker(self.index, self.scale, query, tags, usable, ignored)
+        vector = await self.vector(ranker.text)
         if self._qdrant:
             return await self._qdrant.shortlist(ranker, vector, limit)
         # Not `@`: BLAS would spread this over threads that then spin, for a product that takes under a millisecond.
-        return ranker.shortlist(np.vecdot(self.index.matrix, vector), limit)
+        return ranker.shortlist(np.vecdot(ranker.index.matrix, vector), limit)
 
     def _entries(self, upserts: Sequence[Upsert]) -> tuple[list[IndexedCapability], list[Capability]]:
         """Entries for the capabilities whose vector is at hand, and the others."""
