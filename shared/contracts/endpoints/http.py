@@ -38,6 +38,9 @@ class Placement(Extensible):
     name: str | None = Field(default=None, description="Its name in the request, if that is not the argument's.")
     style: Style | None = None
     explode: bool | None = None
+    item_style: Style | None = Field(default=None, description="How each list within a list is written.")
+    allow_reserved: bool | None = Field(default=None, description="Leave URL punctuation in a query or form as it is.")
+    default: Any = Field(default=None, description="Sent when the argument is not given.")
     media_type: str | None = Field(default=None, description="Send the value as JSON, or as a part of this type.")
     file: bool | None = Field(default=None, description="A file in a multipart body.")
     keep_slashes: bool | None = Field(default=None, description="A path argument that spans several segments.")
@@ -116,6 +119,8 @@ class HttpEndpoint(WebEndpoint):
         for argument, placement in placements.items():
             if placement.to in ("header", "cookie"):
                 check_header_name(placement.name or argument)
+            if placement.default is not None and argument in fields:
+                raise ValueError(f'"{argument}" is part of the URL, so it takes no default; write the value in the URL')
             if placement.to == "path" and argument not in fields:
                 raise ValueError(f'"{argument}" goes to the path, but the URL has no {{{argument}}}')
         has_fields = self.rest == "body" or any(placement.to == "body" for placement in placements.values())

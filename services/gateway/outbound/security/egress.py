@@ -63,7 +63,12 @@ def guarded_session(egress: Egress, *, keepalive_s: float = 30) -> aiohttp.Clien
     connector = aiohttp.TCPConnector(
         limit=0, socket_factory=checked_socket, keepalive_timeout=keepalive_s or None, force_close=not keepalive_s
     )
-    session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), middlewares=[_name_host])
+    session = aiohttp.ClientSession(
+        connector=connector,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        middlewares=[_name_host],
+        headers={"User-Agent": "agent-reach"},  # some APIs refuse a request that has none
+    )
     # Otherwise aiohttp sends a PUT or DELETE again when the connection drops. It has no public switch, so
     # pyproject.toml bounds its version.
     session._retry_connection = False  # noqa: SLF001

@@ -1,7 +1,7 @@
 """An operation's parameters and body as one flat set of named arguments, each with its place in the request."""
 
 import re
-from typing import Any, get_args
+from typing import Any
 from urllib.parse import parse_qsl
 
 from agent_reach.registry.importers.openapi.bodies import RequestBody, request_body
@@ -16,14 +16,14 @@ from agent_reach.registry.importers.openapi.description import (
 )
 from agent_reach.registry.importers.openapi.fields import Fields, fields_of
 from agent_reach.registry.importers.openapi.keywords import annotations
+from agent_reach.registry.importers.openapi.placements import field_placement, style_of, value_if_omitted
 from agent_reach.registry.importers.openapi.schemas import Schemas
 from agent_reach.shared.contracts.endpoints.base import HEADER_NAME, TRANSPORT_HEADERS, Credential
-from agent_reach.shared.contracts.endpoints.http import Body, Placement, Style, encoding_of
+from agent_reach.shared.contracts.endpoints.http import Body, Placement, encoding_of
 from agent_reach.shared.contracts.schemas import Schema
 
 _LOCATIONS = ("path", "query", "header", "cookie")
 _NOT_ARGUMENTS = TRANSPORT_HEADERS | {"accept", "content-type", "authorization"}
-_COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 # Besides {id}, generators leak their router's syntax: {+name}, {proxy+}, {name=shelves/*}, {id:[0-9]{4}}, :id.
 _TEMPLATE = re.compile(r"\{((?:[^{}]|\{[^{}]*\})+)\}|(?<=/):([A-Za-z_]\w*)")
 _FILE: Schema = {
@@ -90,8 +90,11 @@ class Arguments:
                 self.notes.append(f'The optional {location} "{name}" is left out: HTTP does not allow that name.')
                 continue
             schema, media_type = self._parameter_schema(parameter)
-            style = {"media_type": media_type} if media_type else self._style(parameter, location, schema)
-            placement = Placement(to=location, keep_slashes=parameter.get("x-keep-slashes") is True or None, **style)
+            how = {"media_type": media_type} if media_type else style_of(parameter, location, schema, self._api)
+            # The path says which thing is meant, and a default there is seldom more than an example.
+            if required and location != "path" and (default := value_if_omitted(schema, self._schemas)) is not None:
+                schema["default"], how["default"], required = default, default, False
+            placement = Placement(to=location, keep_slashes=parameter.get("x-keep-slashes") is True or None, **how)
             self._add(name, schema, placement, required=required)
 
     def _parameter_schema(self, parameter: Node) -> tuple[Schema, str | None]:
@@ -104,26 +107,6 @@ class Arguments:
             schema["examples"] = examples
         schema.pop("readOnly", None)
         return schema, media_type if media_type and encoding_of(media_type) == "json" else None
-
-    def _style(self, node: Node, location: str, schema: Schema) -> dict[str, Any]:
-        """The style and explode of a placement, where they are not what it does anyway."""
-        types = set(as_list(schema.get("type")))
-        named = location not in ("path", "header")
-        style = as_text(node.get("style"))
-        explode = as_flag(node.get("explode"))
-        if self._api.is_swagger or "collectionFormat" in node:
-            written = as_text(node.get("collectionFormat"))
-            style, explode = _COLLECTION_FORMATS.get(written, ""), named and written == "multi"
-        if style not in get_args(Style) or style == "simple" or (style == "form" and not named):
-            style = ""
-        if types and not types & {"array", "object"}:
-            return {"style": style} if style in ("label", "matrix") else {}
-        if named and not style and ("object" in types or not types):
-            style = "form"
-        if style == "form" and types == {"array"}:
-            style = ""
-        by_default = named and style in ("", "form")
-        return {"style": style or None, "explode": None if explode == by_default or style == "deepObject" else explode}
 
     def _add_whole_body(self, body: RequestBody, schema: Schema) -> None:
         schema = self._schemas.unwrapped(schema)
@@ -148,15 +131,10 @@ class Arguments:
             schema = self._schemas.unwrapped(properties[name])
             if schema.get("readOnly"):
                 continue
-            how: dict[str, Any] = {}
-            written = body.encodings.get(name, {})
-            media_type = as_text(written.get("contentType")).partition(",")[0].strip()
-            if media_type and "*" not in media_type and media_type.isprintable():
-                how["media_type"] = media_type
-            if encoding == "multipart" and (as_file := self._as_file(schema)):
-                schema, how["file"] = as_file, True
-            elif encoding == "form" or (encoding == "multipart" and written.keys() & {"style", "explode", "in"}):
-                how |= self._style(written, "body", schema)
+            how = field_placement(body.encodings.get(name, {}), encoding, schema, self._api, self._schemas)
+            if how.get("file"):
+                file = _file_schema(self._schemas.unwrapped(schema.get("items", schema)))
+                schema = schema | {"items": file} if "items" in schema else file
             names[name] = self._add(name, schema, Placement(to="body", **how), required=False)
 
         def rules(part: Fields) -> Schema:
@@ -181,14 +159,6 @@ class Arguments:
         # Many servers want `{}` even where the description calls the body optional.
         optional = not body.required and bool(needs or not sends_empty)
         self.body = Body(media_type=body.media_type, optional=optional or None)
-
-    def _as_file(self, schema: Schema) -> Schema | None:
-        """The schema of a multipart field that takes a file or a list of files."""
-        item = self._schemas.unwrapped(schema["items"]) if "items" in schema else schema
-        is_binary = "binary" in (item.get("format"), item.get("contentEncoding"))
-        if not is_binary and ("contentMediaType" not in item or "contentEncoding" in item):
-            return None
-        return schema | {"items": _file_schema(item)} if "items" in schema else _file_schema(schema)
 
 
 def _parameters_of(operation: Operation) -> tuple[list[Node], list[str]]:

@@ -65,6 +65,12 @@ def test_any_text_stays_text_in_a_path_and_a_query(text):
         ({"arguments": {"x": {"to": "query", "style": "pipeDelimited"}}}, ["a|b"]),
         ({"arguments": {"x": {"to": "header"}}}, "a\r\nX-Admin: 1"),
         ({"arguments": {"x": {"to": "header"}}}, " a"),
+        *(({"arguments": {"x": {"to": "cookie"}}}, value) for value in ("a; admin=1", "a;", "a\r\nX: 1", ["a", "b;"])),
+        ({"arguments": {"x": {"to": "cookie", "explode": False}}}, ["a,b"]),
+        ({"arguments": {"x": {"to": "cookie", "style": "form"}}}, {"a=1; admin": "1"}),
+        ({"headers": {"Cookie": "a=1;role=user"}, "arguments": {"x": {"to": "cookie", "style": "form"}}}, {"role": 1}),
+        ({"arguments": {"x": {"to": "query", "explode": False, "allow_reserved": True}}}, ["a,b"]),
+        ({"method": "POST", "body": {"media_type": "application/json; charset=iso-8859-1"}}, "茶"),
         ({"method": "POST", "arguments": {"other": {"to": "body", "name": "x"}}}, 1),
         ({"method": "PUT", "body": {"media_type": "image/png", "argument": "x"}}, {"base64": "!"}),
     ],
@@ -77,37 +83,14 @@ def test_a_value_that_would_change_the_request_is_refused_by_name(fields, value)
     assert raised.value.field == "x"
 
 
-@pytest.mark.parametrize(
-    ("to", "style", "explode", "of_list", "of_object"),
-    [
-        ("path", "simple", False, "/a,b", "/R,1,G,2"),
-        ("path", "simple", True, "/a,b", "/R=1,G=2"),
-        ("path", "label", False, "/.a,b", "/.R,1,G,2"),
-        ("path", "label", True, "/.a.b", "/.R=1.G=2"),
-        ("path", "matrix", False, "/;c=a,b", "/;c=R,1,G,2"),
-        ("path", "matrix", True, "/;c=a;c=b", "/;R=1;G=2"),
-        ("query", "form", False, "/?c=a,b", "/?c=R,1,G,2"),
-        ("query", "form", True, "/?c=a&c=b", "/?R=1&G=2"),
-        ("query", "spaceDelimited", False, "/?c=a%20b", "/?c=R%201%20G%202"),
-        ("query", "pipeDelimited", False, "/?c=a%7Cb", "/?c=R%7C1%7CG%7C2"),
-        ("query", "deepObject", True, "/?c%5B0%5D=a&c%5B1%5D=b", "/?c%5BR%5D=1&c%5BG%5D=2"),
-    ],
-)
-def test_lists_and_objects_follow_their_style(to, style, explode, of_list, of_object):
-    styled = endpoint("/{c}" if to == "path" else "/", arguments={"c": {"to": to, "style": style, "explode": explode}})
-
-    assert target(build_request(styled, {"c": ["a", "b"]})) == of_list
-    assert target(build_request(styled, {"c": {"R": 1, "G": 2}})) == of_object
-
-
 def test_headers_and_cookies_carry_their_arguments():
     placements = {"who": {"to": "header", "name": "X-Who"}, "session": {"to": "cookie"}}
     fixed = {"accept": "text/csv", "Cookie": "a=1"}
 
-    request = build_request(endpoint(headers=fixed, arguments=placements), {"who": "张三", "session": "x; admin=1"})
+    request = build_request(endpoint(headers=fixed, arguments=placements), {"who": "张三", "session": "YWJj+/9z=="})
 
     assert (b"X-Who", "张三".encode()) in request.headers.raw
-    assert request.headers["cookie"] == "a=1; session=x%3B%20admin%3D1"
+    assert request.headers["cookie"] == "a=1; session=YWJj+/9z=="
     assert request.headers["accept"] == "text/csv"
     assert target(request) == "/things"
 

@@ -157,6 +157,23 @@ async def test_a_rotated_file_is_used_without_a_restart(rig, tool, secret_file):
     assert tool.requests(capability)[0].headers["Authorization"] == "Bearer rotated-value"
 
 
+async def test_a_cookie_secret_goes_as_given_unless_it_would_end_its_cookie(rig, tool, secret_file):
+    auth = {"kind": "api_key", "to": "cookie", "name": "$id", "secret": "main"}
+    endpoint = {"auth": auth, "headers": {"user-agent": "ours"}, "arguments": {"seen": {"to": "cookie"}}}
+    await rig.register(capability := tool.capability(1, endpoint=endpoint))
+    try:
+        secret_file.write_text("YWJj+/9z==")
+        await rig.call(capability, {"seen": "ZGVm+/8="})
+        secret_file.write_text("YWJj+/9z==; Path=/")
+        refused = await rig.call(capability, {"seen": "again"})
+    finally:
+        secret_file.write_text(VALUE)
+
+    (headers,) = [httpx.Headers(each.headers) for each in tool.requests(capability)]
+    assert (headers["cookie"], headers["user-agent"]) == ("seen=ZGVm+/8=; $id=YWJj+/9z==", "ours")
+    assert ending(refused) == "upstream_auth" and '"main" holds ";"' in refused.error.message
+
+
 async def test_an_imported_scheme_gets_the_secret_that_answers_it(rig, tool):
     served = tool.capability(1)
     schemes = {name: {"type": "apiKey", "in": "header", "name": f"X-{name}"} for name in ("Other", "ShopKey")}
@@ -239,4 +256,4 @@ async def test_a_callers_token_and_headers_never_reach_a_tool_nor_does_an_earlie
         for _ in range(2):
             await client.post("http://127.0.0.1/v1/tasks", json={"capability": plain["name"]})
 
-    assert [set(each.headers) for each in tool.requests(plain)] == [{"Host", "Accept"}] * 2
+    assert [set(each.headers) for each in tool.requests(plain)] == [{"Host", "Accept", "User-Agent"}] * 2

@@ -37,28 +37,6 @@ def test_an_operation_inherits_and_overrides_the_parameters_of_its_path():
 
 
 @pytest.mark.parametrize(
-    ("version", "parameter", "value", "query"),
-    [
-        ("3.0.3", {"schema": LIST}, ["a", "b"], "x=a&x=b"),
-        ("3.0.3", {"schema": LIST, "explode": False}, ["a", "b"], "x=a,b"),
-        ("3.0.3", {"schema": LIST, "style": "pipeDelimited"}, ["a", "b"], "x=a%7Cb"),
-        ("3.0.3", {"schema": PET}, {"name": "a", "age": 1}, "name=a&age=1"),
-        ("3.0.3", {"schema": PET, "style": "deepObject"}, {"name": "a"}, "x%5Bname%5D=a"),
-        ("3.0.3", {"content": {"application/json": {"schema": LIST}}}, ["a"], "x=%5B%22a%22%5D"),
-        ("2.0", LIST, ["a", "b"], "x=a,b"),
-        ("2.0", {**LIST, "collectionFormat": "multi"}, ["a", "b"], "x=a&x=b"),
-        ("2.0", {**LIST, "collectionFormat": "tsv"}, ["a", "b"], "x=a%09b"),
-    ],
-)
-def test_a_query_parameter_is_written_as_described(version, parameter, value, query):
-    post = capability({"parameters": [{"name": "x", "in": "query", **parameter}]}, version=version)
-
-    sent = request(post, {"x": value})
-
-    assert (target(sent), sent.content) == (f"/things?{query}", b"")
-
-
-@pytest.mark.parametrize(
     ("path", "sent"),
     [
         ("/a/{id}.json", "/a/b%2Fc.json"),

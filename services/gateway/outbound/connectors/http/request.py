@@ -2,14 +2,26 @@
 
 import base64
 import binascii
+import codecs
+import mimetypes
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
 import httpx
 
-from agent_reach.gateway.outbound.connectors.http.styles import as_text, escape, header_text, named_values, path_text
+from agent_reach.gateway.outbound.connectors.http.styles import (
+    as_text,
+    cookie_pairs,
+    escape,
+    escape_keeping_reserved,
+    header_text,
+    named_values,
+    path_text,
+)
 from agent_reach.shared.contracts.endpoints.base import CONTROL_CHARACTER, URL_FIELD
 from agent_reach.shared.contracts.endpoints.http import Body, HttpEndpoint, Placement, encoding_of
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -17,6 +29,7 @@ from agent_reach.shared.contracts.wire import dump_json
 
 _ACCEPT = "application/json, */*;q=0.5"
 _URL_PUNCTUATION = "/?:@!$&'()*+,;=%[]"
+_CHARSET = re.compile(r';\s*charset="?([\w-]+)', re.IGNORECASE)
 _IN_PATH = Placement(to="path")
 
 
@@ -35,6 +48,7 @@ def build_request(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> httpx.Re
 
     The body is held in memory, so the request can be sent more than once.
     """
+    arguments = _with_defaults(endpoint, arguments)
     placed = _place(endpoint, arguments)
     headers = _headers(endpoint, placed["header"], placed["cookie"])
     content = None
@@ -57,9 +71,19 @@ def _errors_of(argument: str) -> Iterator[None]:
     try:
         yield
     except (UnicodeError, InvalidInput) as error:
-        raise InvalidInput(f'"{argument}" is not valid text or JSON.', field=argument) from error
+        charset = error.encoding if isinstance(error, UnicodeEncodeError) else "utf-8"
+        problem = "is not valid text or JSON" if charset == "utf-8" else "has a character that the API's charset lacks"
+        raise InvalidInput(f'"{argument}" {problem}.', field=argument) from error
     except ValueError as error:
         raise InvalidInput(f'"{argument}" {error}.', field=argument) from error
+
+
+def _with_defaults(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> dict[str, Any]:
+    return arguments | {
+        argument: placement.default
+        for argument, placement in (endpoint.arguments or {}).items()
+        if placement.default is not None and arguments.get(argument) is None
+    }
 
 
 def _place(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> dict[str, list[_Placed]]:
@@ -111,15 +135,16 @@ def _declared(endpoint: HttpEndpoint, to: str) -> set[str]:
     return {each.name or argument for argument, each in (endpoint.arguments or {}).items() if each.to == to}
 
 
-def _urlencoded(fields: list[_Placed], reserved: set[str], declared: set[str]) -> str:
+def _urlencoded(fields: list[_Placed], reserved: set[str], declared: set[str], charset: str = "utf-8") -> str:
     others = declared | {each.name for each in fields}
     pairs = []
     for argument, name, value, placement in fields:
+        escaped = partial(escape_keeping_reserved if placement.allow_reserved else escape, charset=charset)
         with _errors_of(argument):
-            for key, text in named_values(name, value, placement, escape):
+            for key, text in named_values(name, value, placement, escaped):
                 if key in reserved or (key != name and key in others):
                     raise ValueError(f'would set "{key}", which the URL or another argument sets')
-                pairs.append(f"{escape(key)}={text}")
+                pairs.append(f"{escape(key, charset)}={text}")
     return "&".join(pairs)
 
 
@@ -130,10 +155,15 @@ def _headers(endpoint: HttpEndpoint, in_header: list[_Placed], in_cookie: list[_
             if name in headers:
                 raise ValueError(f'would replace the header "{name}"')
             headers[name] = header_text(value, placement)
+    fixed = {pair.partition("=")[0].strip() for pair in headers.get("cookie", "").split(";")}
+    declared = _declared(endpoint, "cookie")
     cookies = []
     for argument, name, value, placement in in_cookie:
         with _errors_of(argument):
-            cookies += [f"{escape(key)}={text}" for key, text in named_values(name, value, placement, escape)]
+            for key, text in cookie_pairs(name, value, placement):
+                if key in fixed or (key != name and key in declared):
+                    raise ValueError(f'would set the cookie "{key}", which the endpoint or another argument sets')
+                cookies.append(f"{key}={text}")
     if cookies:
         headers["Cookie"] = "; ".join([*headers.get_list("cookie"), *cookies])
     headers.setdefault("Accept", _ACCEPT)
@@ -143,30 +173,44 @@ def _headers(endpoint: HttpEndpoint, in_header: list[_Placed], in_cookie: list[_
 def _body(endpoint: HttpEndpoint, arguments: dict[str, Any], fields: list[_Placed]) -> tuple[str, bytes] | None:
     """The media type and the bytes, if there is a body to send."""
     body = endpoint.body or Body()
-    encoding = encoding_of(body.media_type)
+    encoding, charset = encoding_of(body.media_type), _charset_of(body.media_type)
     if body.argument:
         value = arguments.get(body.argument)
         if value is None:
             return None
         with _errors_of(body.argument):
             if encoding == "json":
-                return body.media_type, dump_json(value)
+                return body.media_type, _json(value, charset)
             if encoding == "raw" or not isinstance(value, dict):
-                _, content, media_type = _file(value)
+                _, content, media_type = _file(value, charset)
                 return media_type or body.media_type, content
         fields = [_Placed(body.argument, name, item, Placement(to="body")) for name, item in value.items()]
     elif not fields and (body.optional or endpoint.rest_goes_to != "body"):
         return None
     if encoding == "form":
         given = [each for each in fields if each.value is not None]
-        return body.media_type, _urlencoded(given, set(), _declared(endpoint, "body")).encode()
+        return body.media_type, _urlencoded(given, set(), _declared(endpoint, "body"), charset).encode()
     if encoding == "multipart":
         return _multipart(body.media_type, fields)
-    members = []
     for argument, name, value, _ in fields:
         with _errors_of(argument):
-            members.append(dump_json(name) + b":" + dump_json(value))
-    return body.media_type, b"{" + b",".join(members) + b"}"
+            _json({name: value}, charset)  # so that an error names its argument
+    return body.media_type, _json({each.name: each.value for each in fields}, charset)
+
+
+def _json(value: Any, charset: str) -> bytes:
+    written = dump_json(value)
+    return written if charset == "utf-8" else written.decode().encode(charset)
+
+
+def _charset_of(media_type: str) -> str:
+    """The one that the media type names, if it is known."""
+    named = _CHARSET.search(media_type)
+    try:
+        "".encode(name := named[1] if named else "utf-8")  # refuses codecs that are no charset, such as "hex"
+    except LookupError:
+        return "utf-8"
+    return codecs.lookup(name).name
 
 
 def _multipart(media_type: str, fields: list[_Placed]) -> tuple[str, bytes] | None:
@@ -187,7 +231,7 @@ def _parts(field: _Placed) -> list[tuple[str, _Part]]:
     items = [item for item in value if item is not None] if isinstance(value, list) else [value]
     if placement.file:
         return [
-            (name, (filename or name, content, media_type or placement.media_type))
+            (name, (filename or name, content, media_type or _type_of_file(filename, placement)))
             for filename, content, media_type in map(_file, items)
         ]
     if placement.style or placement.explode is not None:
@@ -197,21 +241,34 @@ def _parts(field: _Placed) -> list[tuple[str, _Part]]:
     return [(name, (None, as_text(item).encode(), placement.media_type or _type_of_part(item))) for item in items]
 
 
+def _type_of_file(filename: str | None, placement: Placement) -> str | None:
+    """Of several that the API takes, the one that the file's name suggests, or else the first."""
+    if not placement.media_type:
+        return None
+    taken = [each.strip() for each in placement.media_type.split(",")]
+    suggested = mimetypes.guess_type(filename or "")[0]
+    return suggested if suggested in taken else taken[0]
+
+
 def _type_of_part(value: Any) -> str | None:
     return "application/json" if isinstance(value, dict | list) else None
 
 
-def _file(value: Any) -> _Part:
+def _file(value: Any, charset: str = "utf-8") -> _Part:
     """A string is the file's text. An object has `text` or `base64`, and may have `filename` and `media_type`."""
     if not isinstance(value, dict):
-        return None, as_text(value).encode(), None
+        return None, as_text(value).encode(charset), None
     if ("text" in value) == ("base64" in value) or not all(isinstance(item, str) for item in value.values()):
         raise ValueError('is a file: give its text, or an object of strings with either "text" or "base64"')
     media_type = value.get("media_type")
     if media_type and (CONTROL_CHARACTER.search(media_type) or not media_type.isascii()):
         raise ValueError('has a "media_type" that is not valid')
     if "text" in value:
-        return value.get("filename"), value["text"].encode(), media_type
+        return (
+            value.get("filename"),
+            value["text"].encode(_charset_of(media_type) if media_type else charset),
+            media_type,
+        )
     try:
         content = base64.b64decode("".join(value["base64"].split()).encode(), validate=True)
     except binascii.Error as error:

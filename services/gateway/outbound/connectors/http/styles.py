@@ -1,23 +1,36 @@
-"""One argument as the text of a path, query, header or form, in OpenAPI's styles.
+"""One argument as the text of a path, query, header, cookie or form, in OpenAPI's styles.
 
 Every function raises `ValueError`, worded to follow the argument's name, for a value that the server would misread.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from agent_reach.shared.contracts.endpoints.base import CONTROL_CHARACTER
+from agent_reach.shared.contracts.endpoints.base import CONTROL_CHARACTER, HEADER_NAME
 from agent_reach.shared.contracts.endpoints.http import Placement, encoding_of
 from agent_reach.shared.contracts.wire import dump_json
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
+# RFC 3986's reserved characters, less those that a query forbids (#[]) or that a form gives a meaning (&+).
+_RESERVED = ":/?@!$'()*,;="
+_PERCENT_ESCAPE = re.compile("(%[0-9A-Fa-f]{2})")
+# RFC 6265's cookie-value, and the comma with which OpenAPI writes a list.
+_COOKIE_VALUE = re.compile(r'("?)[!#-:<-\[\]-~]*\1')
 
 Escape = Callable[[str], str]
 
 
-def escape(text: str) -> str:
-    return quote(text, safe="")
+def escape(text: str, charset: str = "utf-8") -> str:
+    return quote(text, safe="", encoding=charset)
+
+
+def escape_keeping_reserved(text: str, charset: str = "utf-8") -> str:
+    """OpenAPI's `allowReserved`. What is percent-encoded already stays so."""
+    pieces = _PERCENT_ESCAPE.split(text)
+    pieces[::2] = [quote(piece, safe=_RESERVED, encoding=charset) for piece in pieces[::2]]
+    return "".join(pieces)
 
 
 def as_text(value: Any) -> str:
@@ -49,6 +62,20 @@ def header_text(value: Any, placement: Placement) -> str:
     return text
 
 
+def cookie_pairs(name: str, value: Any, placement: Placement) -> list[tuple[str, str]]:
+    pairs = named_values(name, value, placement, _cookie_text)
+    if not all(HEADER_NAME.fullmatch(key) for key, _ in pairs):
+        raise ValueError("is sent as one cookie for each key, so its keys must be valid cookie names")
+    return pairs
+
+
+def _cookie_text(text: str) -> str:
+    """Most servers do not decode a cookie, so only a text that no cookie can hold is percent-encoded."""
+    if ";" in text or CONTROL_CHARACTER.search(text):
+        raise ValueError('goes in a cookie, which cannot hold ";", a line break or a control character')
+    return text if _COOKIE_VALUE.fullmatch(text) else escape(text)
+
+
 def named_values(name: str, value: Any, placement: Placement, escaped: Escape) -> list[tuple[str, str]]:
     """The pairs of a query, cookie or form. Values come back escaped, keys as they are."""
     value = _prepared(value, placement)
@@ -71,6 +98,8 @@ def named_values(name: str, value: Any, placement: Placement, escaped: Escape) -
 def _prepared(value: Any, placement: Placement) -> Any:
     if placement.media_type and encoding_of(placement.media_type) == "json":
         return dump_json(value).decode()
+    if placement.item_style and isinstance(value, list):
+        return [_joined(item, _DELIMITERS.get(placement.item_style, ","), False, str) for item in value]
     return value
 
 

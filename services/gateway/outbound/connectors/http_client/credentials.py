@@ -94,10 +94,10 @@ class Credentials:
             elif credential.kind != "api_key":
                 headers["Authorization"] = f"Bearer {each.value}"
             elif credential.to == "query":
-                pairs = _with_pair(url.query.decode().split("&"), name, quote(each.value, safe=""))
+                pairs = _with_pair(url.query.decode().split("&"), quote(name, safe=""), quote(each.value, safe=""))
                 url = url.copy_with(query="&".join(pairs).encode())
             elif credential.to == "cookie":
-                headers["Cookie"] = "; ".join(_with_pair(headers.get("cookie", "").split("; "), name, each.value))
+                headers["Cookie"] = "; ".join(_with_pair(headers.get("cookie", "").split(";"), name, each.value))
             else:
                 headers[name] = each.value
         return Signed(httpx.Request(request.method, url, headers=headers, content=request.content), tokens)
@@ -122,6 +122,8 @@ class Credentials:
         value = self._secrets.reveal(secret, url=str(url), registrant=job.entry.registrant)
         if CONTROL_CHARACTER.search(value):
             raise SecretUnusable(f'The secret "{secret}" holds a line break or control character.')
+        if credential.kind == "api_key" and credential.to == "cookie" and ";" in value:
+            raise SecretUnusable(f'The secret "{secret}" holds ";", which would end its cookie. Give the value alone.')
         name = credential.name or ""
         is_header = HEADER_NAME.fullmatch(name) and name.lower() not in TRANSPORT_HEADERS
         if credential.kind == "api_key" and credential.to != "query" and not is_header:
@@ -182,8 +184,9 @@ def _alternatives(job: Job) -> list[list[Credential]]:
 
 def _with_pair(pairs: list[str], name: str, value: str) -> list[str]:
     """An argument of the same name is dropped, so that a caller cannot put its own key before ours."""
-    others = [pair for pair in pairs if pair and unquote_plus(pair.partition("=")[0]) != name]
-    return [*others, f"{quote(name, safe='')}={value}"]
+    key = unquote_plus(name)
+    others = [pair for pair in map(str.strip, pairs) if pair and unquote_plus(pair.partition("=")[0]) != key]
+    return [*others, f"{name}={value}"]
 
 
 def _parse_token(body: bytes) -> _Token | None:
