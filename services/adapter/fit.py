@@ -6,13 +6,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from agent_reach.adapter.notices import summary_of, with_notice
 from agent_reach.adapter.parse.formats import media_type, read, records_of
 from agent_reach.adapter.profiles import apply
 from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.render.passages import fit_passages, is_passages
 from agent_reach.adapter.render.shrink import Choices, choices_of
 from agent_reach.shared.contracts.errors import TooLarge
-from agent_reach.shared.contracts.outcome import Source, Status
+from agent_reach.shared.contracts.outcome import ResponseInfo, Source, Status
 from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.parsing.markup import text_of
@@ -46,6 +47,7 @@ def fit(
     summaries: Mapping[tuple[str, int], str] | None = None,
     wrote: bool = False,
     source: Source = "live",
+    response: ResponseInfo | None = None,
 ) -> Fitted:
     """The part of `body` that best answers `request`, with a context of at most `budget_tokens`.
 
@@ -58,10 +60,12 @@ def fit(
 
     def framed(status: Status, summary: str, note: str = "") -> PromptBlock:
         note = OUT_OF_DATE if source == "stale" else note
-        return PromptBlock(status, capability, summary=summary, note=note, source=source)
+        frame = PromptBlock(status, capability, summary=summary, note=note, source=source)
+        return with_notice(frame, response, budget_tokens)
 
     def fitted(frame: PromptBlock, result: Any, context: str, *, truncated: bool) -> Fitted:
-        return Fitted(frame.status, frame.summary, result, context, count_tokens(context), raw_tokens, truncated)
+        summary = summary_of(frame, response)
+        return Fitted(frame.status, summary, result, context, count_tokens(context), raw_tokens, truncated)
 
     if parsed.format == "binary":
         media = one_line(media_type(content_type), 100) or "application/octet-stream"
@@ -101,7 +105,7 @@ def fit(
             caveat = str(error)
     choices = choices_of(value, Question(request, arguments), room_tokens=budget_tokens)
     summary = summary if profile.summary else choices.summary() or _described(value)
-    frame = replace(frame, summary=f"{caveat} {summary}".strip(), more=more)
+    frame = with_notice(replace(frame, summary=f"{caveat} {summary}".strip(), more=more), response, budget_tokens)
     count, context = _fill(frame, choices, cut, budget_tokens)
     result = choices.result(count)
     is_all = not cut and result == value  # written as tables, all of it may fit

@@ -62,6 +62,7 @@ class ResultHandler:
             arguments=call.arguments,
             more=result.more if fitted.truncated else None,
             source=result.source,
+            response=result.response,
             elapsed_ms=elapsed_ms(call.admitted_at),
             **vars(fitted),
         )
@@ -114,5 +115,6 @@ class ResultHandler:
                 more=result.more,
                 wrote=call.access != "read",
                 source=result.source,
+                response=result.response,
             )
             return await run(work, cost)

@@ -103,6 +103,40 @@ class Progress(Frozen):
     fraction: float | None = Field(default=None, ge=0, le=1)
 
 
+class Paging(Frozen):
+    """The result is one page of a longer list."""
+
+    count: int | None = Field(default=None, description="The records on this page.")
+    total: int | None = Field(default=None, description="The records on all pages, if the tool says.")
+    has_next: bool | None = Field(default=None, description="Null if the tool does not say.")
+    next_arguments: dict[str, Any] | None = Field(default=None, description="Call the capability with these to go on.")
+    next_url: str | None = Field(default=None, description="The tool's own link to the next page.")
+    next_cursor: str | None = Field(default=None, description="The tool's own cursor for the next page.")
+
+
+class ResponseInfo(Frozen):
+    """What a tool's answer says beside its body. It travels from the connector, in `Result`, to the outcome."""
+
+    status: int | None = Field(default=None, description="The HTTP status.")
+    meaning: str | None = Field(default=None, description="What the API's description says of that status.")
+    location: str | None = Field(default=None, description="The address of what was made, or of the job to follow.")
+    media_type: str | None = Field(default=None, description="As the tool labelled its answer.")
+    paging: Paging | None = None
+    message: str | None = Field(default=None, description="What the tool said beside its data, if it may be an error.")
+    incomplete: str | None = Field(default=None, description="Why the result ends before the tool's answer did.")
+    assumed_charset: str | None = Field(default=None, description="How text in an undeclared encoding was read.")
+
+    @property
+    def accepted_only(self) -> bool:
+        """The tool has taken the work on, and not finished it."""
+        return self.status == 202
+
+    @property
+    def reusable(self) -> bool:
+        """Whether it may answer a later call, from a cache."""
+        return not (self.accepted_only or self.message or self.incomplete)
+
+
 class Refusal(Frozen):
     """Why a task ends without a result."""
 
@@ -112,6 +146,7 @@ class Refusal(Frozen):
     missing: list[Missing] = []
     leftover: list[str] = []  # parts of the request that could be conditions, and are in no argument
     candidates: list[Candidate] = []
+    advice: str = Field(default="", exclude=True)  # what to do next, where the code alone does not tell
 
     @classmethod
     def of(cls, code: Code, message: str, *, retryable: bool = False, **details: Any) -> "Refusal":
@@ -132,6 +167,7 @@ class Outcome(Frozen):
     truncated: bool = False
     more: str | None = None
     source: Source | None = None
+    response: ResponseInfo | None = None  # what the tool's answer said beside its data
     elapsed_ms: int = 0
     error: Error | None = None
     missing: list[Missing] = []
@@ -143,6 +179,11 @@ class Outcome(Frozen):
     @property
     def final(self) -> bool:
         return self.status not in OPEN_STATUSES
+
+    @property
+    def next_page(self) -> dict[str, Any] | None:
+        """The arguments with which `capability` gives the next page, if there is one that it can ask for."""
+        return self.response.paging.next_arguments if self.response and self.response.paging else None
 
 
 class Ranking(Frozen):

@@ -3,6 +3,10 @@
 import base64
 import codecs
 import difflib
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, TypeVar
 
 import pydantic_core
@@ -29,6 +33,15 @@ Binary = Annotated[
     BeforeValidator(lambda value: base64.b64decode(value) if isinstance(value, str) else value),
     PlainSerializer(lambda value: base64.b64encode(value).decode(), return_type=str, when_used="json"),
 ]
+
+
+_MAY_HOLD_ONE = re.compile(rb"\d(?:[\d.]{15}|[eE][-+]?\d{3})")
+# Each match passes over strings, integers and short decimals in one step, and ends after the next other number.
+_UP_TO_ONE = re.compile(
+    rb'((?:[^"\d-]++|"(?:[^"\\]++|\\.)*+"?|-?\d++(?![.eE])|-?[\d.]{1,15}+(?![\d.eE]))*+)'
+    rb"(-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][-+]?\d++)?(?![\d.]))?([\d.-]*+)",
+    re.DOTALL,
+)
 
 
 def dump_json(value: Any) -> bytes:
@@ -69,6 +82,38 @@ def parse_json(data: bytes) -> Any:
     if data.count(b"{") + data.count(b"[") > limits.NESTING and nested_too_deep(value):
         raise TooLarge(too_deep)
     return value
+
+
+def is_rounded(number: str) -> bool:
+    """Whether the decimal comes back as another after being read as a double."""
+    try:
+        return Decimal(repr(float(number))) != Decimal(number)
+    except InvalidOperation:  # an exponent beyond even a Decimal's
+        return True
+
+
+def exact_result(json: bytes) -> bytes:
+    """The JSON with quotes around each decimal that a double would round. No reader alters a string."""
+    return _quoted(json, is_rounded)
+
+
+def exact_arguments(json: bytes) -> bytes:
+    """The same for what a caller sends, so that a parameter gets every digit or, if it must be a number, refuses."""
+
+    def is_meant(number: str) -> bool:
+        double = float(number)
+        # C's "%.17g" writes 0.1 as 0.10000000000000001. An infinity is left for the task to refuse.
+        is_noise = number == f"{double:.17g}" and double == float(f"{double:.14g}")
+        return math.isfinite(double) and not is_noise and is_rounded(number)
+
+    return _quoted(json, is_meant)
+
+
+def _quoted(json: bytes, needs_quotes: Callable[[str], bool]) -> bytes:
+    def quote(match: re.Match[bytes]) -> bytes:
+        return b'%s"%s"%s' % match.groups() if match[2] and needs_quotes(match[2].decode()) else match[0]
+
+    return _UP_TO_ONE.sub(quote, json) if _MAY_HOLD_ONE.search(json) else json
 
 
 def from_json_text(value: Any) -> Any:

@@ -10,7 +10,7 @@ from w3lib.encoding import html_body_declared_encoding, http_content_type_encodi
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
-from agent_reach.shared.contracts.wire import parse_json
+from agent_reach.shared.contracts.wire import exact_result, parse_json
 
 _SAMPLE = 4096
 _HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
@@ -78,5 +78,5 @@ def is_binary(text: str) -> bool:
 
 def _parsed(text: str, media: str) -> Any:
     if media.endswith(("ndjson", "jsonl", "jsonlines")):
-        return [parse_json(line) for line in text.encode().splitlines() if line.strip()]
-    return parse_json(text.encode())
+        return [parse_json(exact_result(line)) for line in text.encode().splitlines() if line.strip()]
+    return parse_json(exact_result(text.encode()))

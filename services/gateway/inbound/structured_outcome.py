@@ -12,7 +12,9 @@ _FOR_INPUT = {"arguments", "missing", "leftover"}
 def structured(outcome: Outcome) -> dict[str, Any]:
     """It says all that `context` does, since some clients show a model this in its place."""
     frame, _ = parse_block(outcome)
-    said = {"summary": frame.summary, "omitted": frame.omitted, "note": frame.note}
+    said = {"notice": frame.notice, "summary": frame.summary, "omitted": frame.omitted, "note": frame.note}
     shown = _FIELDS | _FOR_INPUT if outcome.status == Status.NEEDS_INPUT else _FIELDS
     fields = outcome.model_dump(mode="json", include=shown, exclude_defaults=True)
+    if outcome.next_page is not None:
+        fields["next_page"] = outcome.next_page
     return fields | {name: value for name, value in said.items() if value}

@@ -99,7 +99,14 @@ class Reporter:
         if body is None:
             await self.results.put(more, raw.body, principal=call.principal, content_type=raw.content_type)
         result = Result(
-            call=call, version=version, more=more, body=body, content_type=raw.content_type, source=source, steps=steps
+            call=call,
+            version=version,
+            more=more,
+            body=body,
+            content_type=raw.content_type,
+            response=raw.response,
+            source=source,
+            steps=steps,
         )
         await self.publisher.send(self.publisher.topics.results, call.task_id, result, wait_s=call.timeout_s)
 
@@ -107,7 +114,7 @@ class Reporter:
 def refusal_for(failure: Failure, *, idempotent: bool) -> Refusal:
     if failure.sent and not failure.conclusive and not idempotent:
         return may_have_run(failure.message)
-    return Refusal.of(failure.code, failure.message, retryable=failure.transient)
+    return Refusal.of(failure.code, failure.message, retryable=failure.transient, advice=failure.advice)
 
 
 def _settled(refusal: Refusal) -> Step:

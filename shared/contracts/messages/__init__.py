@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from agent_reach.shared.contracts import errors, sources
 from agent_reach.shared.contracts.capability import Capability, KnownAccess
 from agent_reach.shared.contracts.evolution import checked_as_input
-from agent_reach.shared.contracts.outcome import Candidate, Error, Frozen, Source
+from agent_reach.shared.contracts.outcome import Candidate, Error, Frozen, ResponseInfo, Source
 from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
 from agent_reach.shared.contracts.sources import Import
 from agent_reach.shared.contracts.task import Id, Search, Task
@@ -71,6 +71,7 @@ class Result(Message):
     more: str
     body: Binary | None
     content_type: str
+    response: ResponseInfo | None = None
     source: Source = "live"
     steps: list[dict[str, Any]] = []
 

@@ -5,6 +5,7 @@ import json
 import time
 from dataclasses import dataclass
 
+from agent_reach.gateway.outbound.cache.labels import labelled, type_label
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.state.store import Store
@@ -23,8 +24,8 @@ class LastGoodResults:
     async def keep(self, job: Job, raw: RawResult) -> None:
         if len(raw.body) > LARGEST_BYTES:
             await self.forget(job)
-        else:
-            value = wire.dump_json([time.time(), raw.content_type]) + b"\n" + raw.body
+        elif raw.reusable:
+            value = wire.dump_json([time.time(), type_label(raw)]) + b"\n" + raw.body
             await self.store.call_alone("SET", self._key(job), value, "EX", job.rules.stale_s)
 
     async def forget(self, job: Job) -> None:
@@ -37,7 +38,7 @@ class LastGoodResults:
             return None
         label, _, body = value.partition(b"\n")
         kept_at, content_type = wire.load_json(label)
-        return RawResult(body, content_type), time.time() - kept_at
+        return labelled(body, content_type), time.time() - kept_at
 
     def _key(self, job: Job) -> str:
         arguments = wire.with_integers(job.call.arguments)

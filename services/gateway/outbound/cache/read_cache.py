@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
+from agent_reach.gateway.outbound.cache.labels import labelled, type_label
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Unavailable
@@ -16,6 +17,7 @@ from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.text.prompt_block import parse_block
 
 CACHED_BYTES = 1 * limits.MB
 _SHARED_S = 30
@@ -98,7 +100,7 @@ class ReadCache:
                 await self._cache(job, shared)
                 return shared
             if outcome and outcome.error and outcome.error.code in _SHARED_FAILURES:
-                return Refusal(error=outcome.error, candidates=outcome.candidates)
+                return Refusal(error=outcome.error, candidates=outcome.candidates, advice=parse_block(outcome)[0].note)
             if outcome and outcome.error and outcome.error.code not in (Code.CANCELLED, Code.DEADLINE):
                 return None
         return None
@@ -116,11 +118,12 @@ class ReadCache:
             return wire.decode(Outcome, await signals.get())
 
     async def _cache(self, job: Job, result: CachedRead) -> None:
-        if _is_cached(job) and result.source == "live" and len(result.raw.body) <= CACHED_BYTES:
+        raw = result.raw
+        if _is_cached(job) and result.source == "live" and raw.reusable and len(raw.body) <= CACHED_BYTES:
             await self._save(self._key("cache", job, job.call.session), result, job.rules.cache_s)
 
     async def _save(self, key: str, result: CachedRead, kept_s: int) -> None:
-        label = [result.raw.content_type, result.capability, result.source, result.asked_at, result.task_id]
+        label = [type_label(result.raw), result.capability, result.source, result.asked_at, result.task_id]
         await self.store.call_alone("SET", key, wire.dump_json(label) + b"\n" + result.raw.body, "EX", kept_s)
 
     async def _load(self, key: str) -> CachedRead | None:
@@ -128,7 +131,7 @@ class ReadCache:
             return None
         label, _, body = value.partition(b"\n")
         content_type, *rest = wire.load_json(label)
-        return CachedRead(RawResult(body, content_type), *rest)
+        return CachedRead(labelled(body, content_type), *rest)
 
     def _key(self, kind: str, job: Job, scope: str | None = None) -> str:
         call = job.call

@@ -14,7 +14,7 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
 from agent_reach.shared.contracts.messages import Call, CatalogEntry
-from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.outcome import Code, ResponseInfo
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.text.prompt_block import one_line
@@ -32,10 +32,15 @@ Blame = Literal["tool", "caller", "neither"]
 class RawResult:
     body: bytes
     content_type: str
+    response: ResponseInfo | None = None  # what the answer says beside its body
 
     @classmethod
     def json(cls, value: Any) -> Self:
         return cls(wire.dump_json(value), "application/json")
+
+    @property
+    def reusable(self) -> bool:
+        return self.response is None or self.response.reusable
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +52,7 @@ class Failure:
     transient: bool = False  # the same call might work later
     blame: Blame = "tool"
     retry_after_s: float | None = None
+    advice: str = ""  # what the agent should do next, where the code alone does not tell
 
     @classmethod
     def unsent(cls, code: Code, message: str, *, transient: bool = False, blame: Blame = "neither") -> "Failure":

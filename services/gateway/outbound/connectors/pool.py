@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import pkgutil
 import traceback
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,10 +16,10 @@ from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send, T, or_failure
 from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
-from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.installed import PluginUnusable, installed
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
-from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.outcome import Code, ResponseInfo
 from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.settings import Settings
@@ -83,7 +83,7 @@ class Connectors:
                 return self._redacted(answer)
             if len(answer.body) > limits.RESULT_BYTES:
                 return Failure.too_large(job.name)
-            return RawResult(self.secrets.redact(answer.body), self.secrets.redact_text(answer.content_type))
+            return self._redacted_result(answer)
         except Exception as error:
             return self._crashed(job, error)
 
@@ -105,8 +105,24 @@ class Connectors:
     def _redacted(self, failure: Failure) -> Failure:
         return replace(failure, message=self.secrets.redact_text(failure.message))
 
+    def _redacted_result(self, raw: RawResult) -> RawResult:
+        redact, response = self.secrets.redact_text, raw.response
+        if response and self.secrets.redact(said := wire.dump_json(response)) != said:
+            response = ResponseInfo.model_validate(_with_texts(response.model_dump(), redact))
+        return replace(
+            raw, body=self.secrets.redact(raw.body), content_type=redact(raw.content_type), response=response
+        )
+
     def _crashed(self, job: Job, error: Exception) -> Failure:
         # A library's exception may quote a URL or a header, so it is not left to the logger to print.
         trace = self.secrets.redact_text("".join(traceback.format_exception(error)))
         log.error("connector_failed", capability=job.name, task_id=job.call.task_id, traceback=trace)
         return Failure(Code.INTERNAL_ERROR, f"Calling {job.name} raised {type(error).__name__}.", blame="neither")
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
