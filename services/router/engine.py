@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 
-from agent_reach.router.arguments.coercion import coerced
 from agent_reach.router.decision import Decision, Route
 from agent_reach.router.handoff import by_hand_off, is_hand_off, with_briefing
 from agent_reach.router.index.ranking import Usable
@@ -31,6 +30,7 @@ from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code, Ranking, Refusal
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
+from agent_reach.shared.parsing.coercion import coerced
 from agent_reach.shared.settings.routing import RoutingSettings
 
 _LLM_SHARE = 0.6  # of the time that a task has left; the rest is for its call

@@ -26,12 +26,12 @@ _HASHED = re.compile(r"--[0-9a-f]{12}$")
 _NOT_AT_THE_TOP = ("$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const")
 
 
-def function_name(name: str) -> str:
+def function_name(name: str, max_chars: int = _NAME_CHARS) -> str:
     """A name that model APIs accept. It depends on `name` alone, and no other name gives it."""
     plain = name.replace(".", "__")
-    if len(plain) <= _NAME_CHARS and plain.replace("__", ".") == name and not _HASHED.search(plain):
+    if len(plain) <= max_chars and plain.replace("__", ".") == name and not _HASHED.search(plain):
         return plain
-    return f"{plain[: _NAME_CHARS - 14]}--{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return f"{plain[: max_chars - 14]}--{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
 def definition(candidate: Candidate, format: Format) -> dict[str, Any]:

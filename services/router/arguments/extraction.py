@@ -10,7 +10,6 @@ from typing import Any
 
 from agent_reach.router.arguments.calendar import calendar_claims
 from agent_reach.router.arguments.claims import Claim, settled
-from agent_reach.router.arguments.coercion import coerced
 from agent_reach.router.arguments.evidence import NAMED, SURE, WEAK, Evidence
 from agent_reach.router.arguments.free_text import query_claim, split_off_material, whole_request
 from agent_reach.router.arguments.leftovers import as_phrases, conditions, unexplained
@@ -20,6 +19,7 @@ from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.language.mood import is_question
 from agent_reach.router.language.spans import Mention, apart_from, positions
 from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.parsing.coercion import coerced
 
 MAX_CHARS = 4000  # a longer text is a document: a value somewhere in it is not clearly meant as an argument
 _INLINE_CHARS = 500  # a longer text is read in a thread

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from agent_reach.router.arguments.coercion import coerced
 from agent_reach.router.arguments.extraction import MAX_CHARS, Reading, read_arguments
 from agent_reach.router.arguments.grounding import grounded
 from agent_reach.router.arguments.validation import check_arguments
@@ -19,6 +18,7 @@ from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.models.llm import Llm, LlmFailed
+from agent_reach.shared.parsing.coercion import coerced
 from agent_reach.shared.parsing.parameters import flattened, parameters_of
 from agent_reach.shared.settings.routing import RoutingSettings
 from agent_reach.shared.text.rewriting import clip, rewrite

@@ -15,6 +15,7 @@ ORDER = {
     "properties": {"order_id": {"type": "string", "pattern": r"^AB\d{6}$", "description": "The order's number"}},
     "required": ["order_id"],
 }
+LONG_NAME = "warehouse." + "replenishment_" * 5
 _TLS = httpx2.create_ssl_context()  # slow to make
 
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.gateway.inbound.clients import ORDER, register
+from tests.gateway.inbound.clients import LONG_NAME, ORDER, register
 from tests.shared.auth.conftest import Secured
 from tests.support import unique
 from tests.support.deployment import Deployment
@@ -14,7 +14,7 @@ def secured(tmp_path_factory):
     """An embedded mesh with authentication and pinned tools. `keys` has each principal's."""
     folder = tmp_path_factory.mktemp("secured")
     access = Secured(folder)
-    pinned = json.dumps(["orders.pinned", "payroll.pinned", "never.registered"])
+    pinned = json.dumps(["orders.pinned", "payroll.pinned", "never.registered", LONG_NAME])
     with Deployment(folder, REACH_CONFIG=str(access.config), REACH_DOORS__PINNED=pinned) as deployment:
         deployment.keys = access.keys
         yield deployment

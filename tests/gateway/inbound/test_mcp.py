@@ -12,8 +12,9 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from agent_reach.gateway.inbound.http.app import build_api
 from agent_reach.gateway.inbound.mcp.server import Handlers
+from agent_reach.shared.text.function_calling import function_name
 from agent_reach.shared.text.tokens import count_tokens
-from tests.gateway.inbound.clients import ORDER, http, mcp_client, register
+from tests.gateway.inbound.clients import LONG_NAME, ORDER, http, mcp_client, register
 from tests.gateway.rig import Rig
 from tests.support import eventually
 
@@ -198,6 +199,25 @@ async def test_each_caller_sees_and_calls_only_what_it_is_granted(secured, tool,
         assert "payroll" not in text(await ann.call_tool("find_capabilities", {"text": "payroll.pinned"}))
     assert not tool.requests(payroll)
     assert (await http("POST", f"{secured.url}/mcp", {})).status_code == 401
+
+
+async def test_a_long_pinned_name_leaves_room_for_a_prefix_and_its_longer_alias_still_answers(secured, tool):
+    await register(secured.url, tool.capability({"stock": 3}, name=LONG_NAME), secured.keys["root"])
+    async with mcp_client(secured.url, key=secured.keys["root"]) as client:
+        (listed,) = [each.name for each in (await client.list_tools()).tools if each.name.startswith("warehouse")]
+        assert re.fullmatch(r"[\w-]{1,64}", f"mcp__agent-reach__{listed}") and len(function_name(LONG_NAME)) == 64
+        for alias in (listed, function_name(LONG_NAME)):
+            assert "stock" in text(await client.call_tool(alias))
+    await http("DELETE", f"{secured.url}/v1/capabilities/{LONG_NAME}", key=secured.keys["root"])
+
+
+async def test_both_protocols_are_served_with_a_slash_at_the_end(embedded):
+    get_task = {"jsonrpc": "2.0", "id": 1, "method": "GetTask", "params": {"id": "none"}}
+    async with httpx.AsyncClient(base_url=embedded.url, headers=PLAIN | {"a2a-version": "1.0"}) as client:
+        tools = await client.post("/mcp/", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+        slashed, plain = [await client.post(path, json=get_task) for path in ("/a2a/", "/a2a")]
+    assert [each["name"] for each in answer_in(tools)["result"]["tools"]] == FIXED
+    assert slashed.status_code == 200 and slashed.json() == plain.json()
 
 
 async def test_bad_input_is_told_its_cause(embedded):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_reach.router.arguments.coercion import MAX_VALUES, coerced
 from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.shared.contracts.capability import Capability
+from agent_reach.shared.parsing.coercion import MAX_VALUES, coerced
 
 INTEGER, NUMBER, BOOLEAN, STRING, NULL = ({"type": each} for each in ("integer", "number", "boolean", "string", "null"))
 DATE_TIME = {"type": "string", "format": "date-time"}

@@ -10,12 +10,14 @@ import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from agent_reach.gateway.inbound.mcp.repeats import had_no_effect, may_repeat, runs_again
+from agent_reach.gateway.inbound.mcp.write_order import WriteOrder
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.errors import NotFound
+from agent_reach.shared.contracts.errors import NotFound, Unavailable
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.task import Task, new_id
+from agent_reach.shared.parsing.coercion import coerced
 from agent_reach.shared.settings.protocols import ProtocolSettings
 from agent_reach.shared.state.store import Script, Store
 
@@ -23,8 +25,9 @@ _CANCELLED = "-"
 _LINGER_S = 60
 _SET_UNLESS_SET = Script("""
 local earlier = redis.call('GET', KEYS[1])
-if not earlier then redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2]) end
-return earlier
+if earlier and earlier ~= ARGV[3] then return earlier end
+redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
+return false
 """)
 
 
@@ -34,32 +37,51 @@ class McpCallLog:
     settings: ProtocolSettings
 
     async def run_once(
-        self, client: MeshClient, task: Task, run: Callable[[Task], Awaitable[Outcome]]
+        self, client: MeshClient, task: Task, run: Callable[[Task], Awaitable[Outcome]], mcp_session: str | None = None
     ) -> tuple[Outcome, bool]:
         """The task's outcome, and whether it is that of an earlier one. A re-issued request never repeats a write.
 
         A client whose stream broke sends the call again under a new request id, so only its content shows that it is
-        the same. Identical calls therefore share an idempotency key for a while, and the ledger does the rest.
+        the same. Identical calls therefore share an idempotency key, until `runs_again` says that one is meant anew.
         """
         catalog, window_s = client.catalog, self.settings.repeat_window_s
+        if (named := catalog.get(task.capability or "")) and task.arguments:
+            task = task.model_copy(update={"arguments": coerced(named, task.arguments)})  # "5" and 5 are one call
 
         async def attempt(key: str | None) -> tuple[Outcome, bool]:
             task_id = new_id()
             outcome = await run(task.model_copy(update={"task_id": task_id, "idempotency_key": key}))
             return outcome, outcome.task_id != task_id
 
-        if task.idempotency_key or not window_s or _may_repeat(catalog.get(task.capability or "")):
+        if not window_s or (named and named.access == "read"):
             return await attempt(task.idempotency_key)
+
+        writes = self._writes(client.principal, task.session, mcp_session)
+        began, key = await writes.tick(), None
         shared = self._key("repeat", client.principal, task.session, task.payload_digest)
-        key = await self._first_of(shared, new_id(), kept_s=math.ceil(catalog.timeout_for(task)) + window_s)
-        outcome, repeated = await attempt(key)
-        if _may_repeat(
-            catalog.get(outcome.capability or "")
-        ):  # only routing could show that these words lead to a read
-            client.background.spawn(self.store.call("DEL", shared))
-            return await attempt(None) if repeated else (outcome, False)
-        if not repeated:
-            client.background.spawn(self.store.call("EXPIRE", shared, math.ceil(outcome.expires_in_s or 0) + window_s))
+        if task.idempotency_key or may_repeat(named):
+            outcome, repeated = await attempt(task.idempotency_key)
+        else:
+            kept_s = math.ceil(catalog.timeout_for(task)) + window_s
+            outcome, repeated = await attempt(key := await self._first_of(shared, new_id(), kept_s=kept_s))
+            called = catalog.get(outcome.capability or "")
+            if may_repeat(called):  # only routing could show where these words lead
+                client.background.spawn(self.store.call("DEL", shared))
+                key = None
+                if repeated:
+                    outcome, repeated = await attempt(None)
+            elif repeated and runs_again(outcome, called, written_since=await writes.any_since_answer_to(key)):
+                key = await self._first_of(shared, new_id(), kept_s=kept_s, replacing=key)
+                outcome, repeated = await attempt(key)
+
+        called, kept_s = catalog.get(outcome.capability or ""), math.ceil(outcome.expires_in_s or 0) + window_s
+        with contextlib.suppress(Unavailable):  # the outcome stands; at worst, a later write is held back
+            if not repeated and called and called.access != "read" and not had_no_effect(outcome, called):
+                await writes.note_write(began)
+            if key:
+                await writes.note_answer_to(key, kept_s=kept_s)
+            if key and not repeated:
+                await self.store.call("EXPIRE", shared, kept_s)
         return outcome, repeated
 
     async def track(self, client: MeshClient, mcp_session: str, request_id: object, task: Task) -> None:
@@ -74,17 +96,15 @@ class McpCallLog:
             with contextlib.suppress(NotFound):
                 await client.act(task_id, "cancel")
 
-    def _key(self, kind: str, principal: str, *parts: object) -> str:
-        return f"{self.store.prefix}mcp:{kind}:{hashlib.sha256(wire.dump_json([principal, *parts])).hexdigest()}"
+    def _writes(self, principal: str, session: str | None, mcp_session: str | None) -> WriteOrder:
+        # Within a `session`, the connection does not matter.
+        connection = self._key("writes", principal, None, mcp_session) if mcp_session and not session else ""
+        return WriteOrder(self.store, self._key("writes", principal, session), connection)
 
-    async def _first_of(self, key: str, value: str, *, kept_s: int) -> str:
-        """Record `value` unless the key has one already, and return the one that it has."""
-        earlier: bytes | None = await self.store.run(_SET_UNLESS_SET, [key], value, kept_s)
+    def _key(self, kind: str, *parts: object) -> str:
+        return f"{self.store.prefix}mcp:{kind}:{hashlib.sha256(wire.dump_json(parts)).hexdigest()}"
+
+    async def _first_of(self, key: str, value: str, *, kept_s: int, replacing: str = "") -> str:
+        """Record `value` unless the key has one already, other than `replacing`, and return the one that it has."""
+        earlier: bytes | None = await self.store.run(_SET_UNLESS_SET, [key], value, kept_s, replacing)
         return earlier.decode() if earlier else value
-
-
-def _may_repeat(capability: Capability | None) -> bool:
-    """A call that needs approval may not: asking after it would put it before the approver again."""
-    if capability is None:
-        return False
-    return capability.access == "read" or (bool(capability.idempotent) and capability.access != "full")

@@ -20,7 +20,6 @@ from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.contracts.task import Search, Task
 from agent_reach.shared.telemetry.logs import log
-from agent_reach.shared.text.function_calling import function_name
 from agent_reach.shared.text.prompt_block import one_line
 
 Context = ServerRequestContext[Any]
@@ -48,11 +47,11 @@ class Handlers:
         self._client = client
         self._calls = calls
         self._mcp_session = mcp_session
-        self._pinned = {function_name(name): name for name in calls.settings.pinned}
+        self._pinned = {alias: name for name in calls.settings.pinned for alias in tools.aliases_of(name)}
 
     async def list_tools(self, _context: Context, _params: Any) -> ListToolsResult:
         listed = list(tools.FIXED)
-        for name in self._pinned.values():
+        for name in self._calls.settings.pinned:
             with contextlib.suppress(NotFound):
                 listed.append(tools.pinned_tool(self._client.capability(name)))
         return ListToolsResult(tools=listed)
@@ -88,7 +87,8 @@ class Handlers:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
         task = wire.validate(Task, fields | {"source": "mcp"})
-        outcome, repeated = await self._calls.run_once(self._client, task, partial(self._run, context))
+        run = partial(self._run, context)
+        outcome, repeated = await self._calls.run_once(self._client, task, run, self._mcp_session)
         return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
 
     async def _find(self, find: tools.Find) -> CallToolResult:

@@ -38,6 +38,7 @@ class _LazyRoute:
         await app(scope, again, send)
 
 
-routes.add_route("/mcp", _LazyRoute("mcp.http", "answer"), methods=["POST"])  # type: ignore[arg-type]
-routes.add_route("/a2a", _LazyRoute("a2a.http", "answer"), methods=["POST"])  # type: ignore[arg-type]
+# With a slash at the end too: many clients do not follow a redirect, or drop their credentials when they do.
+for _path in ("/mcp", "/mcp/", "/a2a", "/a2a/"):
+    routes.add_route(_path, _LazyRoute(f"{_path.strip('/')}.http", "answer"), methods=["POST"])  # type: ignore[arg-type]
 routes.add_route("/.well-known/agent-card.json", _LazyRoute("a2a.http", "card"), methods=["GET"])  # type: ignore[arg-type]
