@@ -135,18 +135,28 @@ def _described(value: Any) -> str:
 
 
 def _fill(frame: PromptBlock, choices: Choices[Any], cut: str, budget_tokens: int) -> tuple[int, str]:
-    """How many choices fit, and their block. The tag is the fullest that leaves the data two thirds of the budget."""
+    """How many choices fit, and their block.
+
+    The tag is the fullest that leaves the data two thirds of the budget, and room for what the next call needs.
+    """
 
     def block(level: int, count: int) -> str:
         body, omitted = choices.draft(count)
         full = replace(frame, omitted="; ".join(filter(None, [omitted, cut])) or "repeats")
         return next(islice(full.shorter_forms(), level, None)).around(body)
 
+    def filled(level: int) -> tuple[int, str]:
+        return choices.fill(partial(block, level), empty_tokens=count_tokens(block(level, 0)))
+
     shortest = len(list(frame.shorter_forms())) - 1
+    lacking: dict[int, int] = {}
     for level in range(shortest + 1):
-        empty_tokens = count_tokens(block(level, 0))
-        if level == shortest or 3 * empty_tokens <= budget_tokens:
-            count, context = choices.fill(partial(block, level), empty_tokens=empty_tokens)
-            if count:
+        if level == shortest or 3 * count_tokens(block(level, 0)) <= budget_tokens:
+            count, context = filled(level)
+            if count and not choices.unfitted(count):
                 return count, context
+            if count:
+                lacking[level] = len(choices.unfitted(count))
+    if lacking:
+        return filled(min(lacking, key=lacking.__getitem__))
     return 0, replace(frame, omitted="all of it").clipped("", budget_tokens)

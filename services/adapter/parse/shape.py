@@ -20,7 +20,8 @@ Key = str | int
 
 _MOST_FIELDS = 300  # an object with more keys than this is a map, whatever its values
 _SHORT_LIST_ITEMS, _SHORT_LIST_BYTES = 40, 160
-_HEADERS = ("columns", "fields", "headers", "header")
+HEADERS = ("columns", "fields", "headers", "header")
+_ROW_BYTES = 1000
 _SAMPLE = 24
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
 
@@ -108,6 +109,7 @@ class Table:
     keys: list[str] | None = None
     spans: dict[int, range] = field(default_factory=dict)  # by the parent's row
     is_series: bool = False
+    has_header_row: bool = False  # its first record names the items of the others
     shape: Shape = field(default_factory=Shape)
     columns: list[Column] = field(default_factory=list)
     children: list["Table"] = field(default_factory=list)
@@ -131,7 +133,7 @@ def with_series(value: Any) -> Any:
     if type(value) is not dict or len(value) > _MOST_FIELDS:
         return value
     lists = list(value.values())
-    if len(lists) > 1 and all(_is_flat(each) and len(each) == len(lists[0]) > 8 for each in lists):
+    if len(lists) > 1 and all(is_flat(each) and len(each) == len(lists[0]) > 8 for each in lists):
         return Series(dict(zip(value, record, strict=True)) for record in zip(*lists, strict=True))
     return {key: with_series(each) if type(each) is dict else each for key, each in value.items()}
 
@@ -170,7 +172,7 @@ def _add_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequen
         child.keys = [key for each in objects for key in each]
         child.columns.append(Column(child, (), range(len(child.keys)), child.keys))
         return
-    header = next((objects[0][key] for key in _HEADERS if _is_flat(objects[0].get(key))), ())
+    header = next((objects[0][key] for key in HEADERS if is_flat(objects[0].get(key))), ())
     fields: dict[str, tuple[Any, list[Any]]]  # the rows that have each key, and their values
     if sum(map(len, objects)) == len(keys) * len(objects):  # all alike, as is usual
         fields = {key: (rows, [each[key] for each in objects]) for key in keys}
@@ -189,10 +191,15 @@ def _add_lists(
     table: Table, shape: Shape, path: tuple[str, ...], rows: list[int], lists: list[Any], header: Any
 ) -> None:
     is_row = table.parent is not None and not path
-    if is_row and header and all(_is_flat(each) and len(each) == len(header) for each in lists):
-        for at, name in enumerate(header):
-            _add_column(table, shape, (str(name),), rows, [each[at] for each in lists])
-    elif (path or is_row) and all(each is header or _is_short(each) for each in lists):
+    are_rows = is_row and all(is_flat(each) and len(each) <= _MOST_FIELDS for each in lists)
+    if are_rows and not header and len(table.spans) == 1 and len(lists) == len(table.records) and _names(lists):
+        table.has_header_row, header, rows, lists = True, lists[0], rows[1:], lists[1:]
+    if are_rows and header and all(len(each) <= len(header) for each in lists):
+        for at, name in enumerate(header):  # a spreadsheet's API leaves out the empty cells that end a row
+            _add_column(table, shape, (str(name),), rows, [each[at] if at < len(each) else None for each in lists])
+    elif (are_rows and all(len(str(each)) <= _ROW_BYTES for each in lists)) or (
+        path and all(each is header or is_short(each) for each in lists)
+    ):
         item_rows = [row for row, each in zip(rows, lists, strict=True) for _ in each]
         _add_column(table, shape, path, item_rows, [item for each in lists for item in each])
     else:
@@ -216,6 +223,13 @@ def _add_table(table: Table, path: tuple[str, ...], rows: Sequence[int], groups:
     return child
 
 
+def _names(rows: list[list[Any]]) -> bool:
+    """Whether the first row reads as the names of columns."""
+    first = rows[0]
+    are_words = all(type(each) is str and each[:1].isalpha() and len(each) <= 60 for each in first)
+    return are_words and len(rows) > 2 and len(set(first)) == len(first) == max(map(len, rows)) > 1
+
+
 def _is_map(value: dict[str, Any]) -> bool:
     """Whether the keys are data, as with records by id or rates by currency."""
     first = list(islice(value.values(), 8))
@@ -227,12 +241,12 @@ def _is_map(value: dict[str, Any]) -> bool:
     return sum(2 * len(each.keys() & first[0].keys()) >= len(each) for each in first) > 0.7 * len(first)
 
 
-def _is_flat(value: Any) -> bool:
+def is_flat(value: Any) -> bool:
     return type(value) is list and set(map(type, value)).isdisjoint((dict, list))
 
 
-def _is_short(items: list[Any]) -> bool:
-    return len(items) <= _SHORT_LIST_ITEMS and _is_flat(items) and len(str(items).encode()) <= _SHORT_LIST_BYTES
+def is_short(items: list[Any]) -> bool:
+    return len(items) <= _SHORT_LIST_ITEMS and is_flat(items) and len(str(items).encode()) <= _SHORT_LIST_BYTES
 
 
 def _number(value: Any) -> float:

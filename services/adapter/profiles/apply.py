@@ -6,7 +6,9 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, NamedTuple
 
+from agent_reach.adapter.parse.layout import is_code
 from agent_reach.adapter.query.question import Question
+from agent_reach.adapter.rank.essentials import Need, essentials
 from agent_reach.adapter.render.shrink import choices_of
 from agent_reach.shared.contracts.output_profile import PLACEHOLDER, OutputProfile, steps_of
 from agent_reach.shared.contracts.wire import written
@@ -15,6 +17,7 @@ from agent_reach.shared.text.tokens import is_within, most, shorten
 
 _DROPPED: Any = object()
 _LISTED = 3
+_LAST_WORD = re.compile(r"[!-~]*\Z")
 
 
 class _Rule(NamedTuple):
@@ -35,7 +38,13 @@ def apply(
     rules += [_Rule(steps_of(path), "drop") for path in profile.drop]
     rules += [_Rule(steps_of(path), "compress", tokens) for path, tokens in profile.compress.items()]
     rules += [_Rule(steps_of(path), "summarise", tokens) for path, tokens in profile.summarise.items()]
-    kept = _Walk(request, arguments, summariser).through(value, frozenset(rules), kept=not profile.keep)
+    walk = _Walk(request, arguments, summariser)
+    kept = walk.through(value, frozenset(rules), kept=not profile.keep)
+    # A profile is written for the usual answer. Only `drop` takes away an error or the way to the next page.
+    needs = (Need.ERROR, Need.CURSOR, *([Need.STATUS] if kept is _DROPPED else []))
+    if needed := [each.path for each in essentials(value) if each.need in needs and each.value] if profile.keep else []:
+        rules += [_Rule(tuple(key for key in path if isinstance(key, str)), "keep") for path in needed]
+        kept = walk.through(value, frozenset(rules), kept=False)
     return type(value)() if kept is _DROPPED else kept
 
 
@@ -123,12 +132,20 @@ def _found(value: Any, steps: tuple[str, ...]) -> Iterator[Any]:
                 yield from _found(inner, rest)
 
 
+def _start_of(text: str, tokens: int) -> str:
+    """Whole lines of code, or whole words, if there is room for one."""
+    start = shorten(text, tokens - 1).removesuffix("…")
+    if "\n" in start and is_code(text):
+        return start[: start.rindex("\n") + 1] + "…"
+    return (start[: len(start) - len(_LAST_WORD.findall(start[-200:])[0])] or start) + "…"
+
+
 def _compressed(value: Any, tokens: int) -> Any:
     """The start of a text, or the first items of a list or an object."""
     if not isinstance(value, str | dict | list) or is_within(written(value), tokens):
         return value
     if isinstance(value, str):
-        return shorten(" ".join(value[: tokens * 64].split()) + " …" * (len(value) > tokens * 64), tokens)
+        return _start_of(value, tokens)
     members = list(value.items() if isinstance(value, dict) else value)[:tokens]
     count = most(len(members), lambda count: is_within(written(type(value)(members[:count])), tokens))
     if count:

@@ -13,15 +13,16 @@ T = TypeVar("T")
 #: How surely each of the request's concepts, by number, names a field.
 Naming = dict[int, float]
 
-_IDS = frozenset(terms("id code key sku number uuid sha symbol 编号 代码"))
-_NAMES = frozenset(terms("name title login username subject label path filename 名称 标题 姓名"))
+_IDS = frozenset(terms("id code key sku number uuid guid slug symbol 编号 代码"))
+_NAMES = frozenset(terms("name title username subject label path filename 名称 标题 姓名"))
+_LINKS = frozenset(terms("url uri href link self"))
 _INFORMATIVE = frozenset(
     terms(
         "status state result conclusion error message description summary body text content total count amount price "
         "date time timestamp created value columns fields headers next cursor"
     )
 )
-_SHORT_BYTES = 100
+_SHORT_BYTES, _KEY_BYTES = 100, 240
 
 
 def weigh(columns: list[Column], question: Question) -> None:
@@ -46,7 +47,7 @@ def weigh(columns: list[Column], question: Question) -> None:
     for column, path in zip(columns, paths, strict=True):
         importance, parent = _base_importance(column), path[:-1]
         for number, weight in named[path[-1]].items():
-            # In `issue.issue_url` the word is said twice, and was asked once.
+            # In `order.order_url` the word is said twice, and was asked once.
             once = 0.4 if number in around[parent] else 1
             importance += weight * once / (1 + 0.25 * math.log(spread[number])) * (0.9 + min(importance, 0.6))
         added, times = gains[parent]
@@ -76,21 +77,29 @@ def _tally(counts: Counter[T], namings: dict[T, Naming]) -> Counter[int]:
 
 
 def identifiers(table: Table) -> list[Column]:
-    """The fields that say which record this is: an id and a name, or failing those the most distinctive short ones."""
-    short = [
+    """The fields that say which record this is: its ids, or else its link, and a name.
+
+    Failing those, they are the most distinctive short ones.
+    """
+    usual = [
         column
         for column in table.columns
         if column.path
         and column.sample
         and (table.parent or len(column.path) == 1)
-        and column.mean_bytes <= _SHORT_BYTES
         and 2 * len(column.rows) > len(table.records)
     ]
-    chosen = []
-    for kind in (_IDS, _NAMES):
-        named = [column for column in short if not kind.isdisjoint(column.own_terms[-1:]) and column.variety > 0.5]
-        if named:
-            chosen.append(min(named, key=lambda each: (len(each.path), len(each.own_terms), -each.variety)))
+    short = [column for column in usual if column.mean_bytes <= _SHORT_BYTES]
+    keys = [column for column in usual if column.mean_bytes <= _KEY_BYTES]
+
+    def named(kind: frozenset[str], columns: list[Column]) -> list[Column]:
+        found = (column for column in columns if not kind.isdisjoint(column.own_terms[-1:]) and column.variety > 0.5)
+        return sorted(found, key=lambda each: (len(each.path), len(each.own_terms), -each.variety))
+
+    ids = named(_IDS, keys) or named(_LINKS, keys)[:1]
+    # An API may show one id and take another, as with an `id` and a `number`.
+    ids = ids[:1] + [each for each in ids[1:3] if len(each.own_terms) == 1 and each.path[:-1] == ids[0].path[:-1]]
+    chosen = ids + named(_NAMES, short)[:1]
     if chosen or table.keys is not None:
         return chosen
     return sorted(short, key=lambda each: (type(each.sample[0]) is not str, -each.variety, each.mean_bytes))[:2]

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,13 +15,17 @@ import numpy as np
 from agent_reach.adapter.parse.shape import Column, Key, Shape, Table, tabulate
 from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.rank.duplicates import DuplicateFinder
+from agent_reach.adapter.rank.essentials import Essential, Need, essentials
 from agent_reach.adapter.rank.fields import identifiers, weigh
 from agent_reach.adapter.rank.matching import Matcher, Scores
 from agent_reach.adapter.rank.prose import Prose, Sentences
+from agent_reach.shared.contracts.wire import written
+from agent_reach.shared.text.tokens import count_tokens, is_within
 
 Path = tuple[Key, ...]
 
 _LONG_BYTES = 240  # a longer string comes in sentence by sentence
+_OPAQUE = re.compile(r"[a-z][a-z+]*://\S+|[\w+/=.~%:;?&#@!*$|-]+", re.ASCII)  # a link, an id or a token
 _NARROW_FIELDS, _NARROW_BYTES = 6, 60  # a record as small as this is never split
 _UNITS = ("unit", "units", "currency")
 _NOISE = 1.5  # scores of about this size are noise
@@ -37,14 +42,14 @@ class Repeat:
 
 #: Values that go in together or not at all.
 Step = list[tuple[Path, Any]]
-#: A step is built only when it is reached, since only then is it known whether its record has been identified.
+#: A step is built only when it is reached, since only then is it known whether its text is a repeat.
 Steps = Iterator[tuple[float, "partial[Step] | Steps"]]
 
 
 @dataclass(slots=True)
 class _Record:
     parent: "_Record | None"
-    identity: list[tuple[Path, Any]]  # its identifying fields, until they have gone into a step
+    identity: list[tuple[Path, Any]]  # its identifying fields, which go into each of its steps
 
 
 class Ranking:
@@ -64,10 +69,12 @@ class Ranking:
         for table in reversed(self.tables):
             self._total(table)
         self._top = float(self._scores[self.root][0])
-        self._identifiers: dict[Table, set[Column]] = {}
+        self._identifiers: dict[Table, dict[Column, int]] = {}
         self._boosts: dict[Column, Scores] = {}
         self._originals = DuplicateFinder[tuple[Path, str]](question.weights)
-        self._given: set[Path] = set()
+        #: What the next call needs. These are the first steps.
+        self.needed = self._needed(essentials(value))
+        self._given = {place for place, chosen in self.needed if type(chosen) is not Sentences}
         self._seen_fields: set[tuple[Key, Any]] = set()
 
     def steps(self) -> Iterator[Step]:
@@ -79,6 +86,7 @@ class Ranking:
             if entry := next(stream, None):
                 heapq.heappush(heap, (-entry[0], next(ties), entry[1], stream))
 
+        yield from ([each] for each in self.needed)
         advance(self._record(self.root, 0, (), None, 1.0))
         while heap:
             _, _, item, stream = heapq.heappop(heap)
@@ -90,6 +98,21 @@ class Ranking:
 
     def relevance(self, table: Table) -> float:
         return float(((self._scores[table].max(initial=0) + _NOISE) / (self._top + _NOISE)) ** 0.5)
+
+    def _needed(self, found: list[Essential]) -> Step:
+        """Errors and cursors take what room they need. The others share a third of it, and else rank as usual."""
+        needed: Step = []
+        spare = self._room_tokens // 3
+        for need, place, value in found:
+            if need in (Need.ERROR, Need.STATUS) and _is_long(value) and not is_within(value, self._room_tokens // 3):
+                prose = Prose(value, self._question, room_tokens=self._room_tokens // 2)
+                needed.append((place, Sentences(prose, [0])))
+            elif need <= Need.CURSOR or need is Need.HEADER:
+                needed.append((place, value))
+            elif is_within(line := f"{place[-1]}: {written(value)}\n", spare):
+                spare -= count_tokens(line)
+                needed.append((place, value))
+        return needed
 
     def _total(self, table: Table) -> None:
         """A record also scores by the best record inside it, and a line in a list by its neighbours."""
@@ -117,6 +140,8 @@ class Ranking:
         top = float(scores.max())
         if table.parent is self.root:
             weight *= self.relevance(table)
+        if table.has_header_row:
+            parent = _Record(parent, [((*path, 0), table.records[0])])
         firsts: dict[str, Path] = {}
         for rank, at in enumerate(map(int, np.argsort(-scores, kind="stable"))):
             row, score = span.start + at, float(scores[at])
@@ -148,9 +173,11 @@ class Ranking:
                 importance = max(importance, column.importance)
                 if column.matched:
                     boost = max(boost, self._boost(column, row))
+            if type(value) is str and len(value) > _LONG_BYTES and not _is_long(value):
+                importance *= _LONG_BYTES / len(value) if importance < 0.8 else 1  # a blob that nobody asked for
             if not value and value != 0:
                 importance = importance / 2 if importance > 0.8 else 0.03
-            if not identifying.isdisjoint(shape.columns) and not _is_long(value):
+            if any(column in identifying and not _is_long(value, identifying[column]) for column in shape.columns):
                 record.identity.append((place, value))
             elif is_root and type(value) is str and importance < 1.5:
                 # An object often embeds the same user or project several times.
@@ -161,9 +188,11 @@ class Ranking:
         for priority, place, value, holder in entries:
             if type(value) is Table:
                 yield priority, self._records(value, value.spans[row], place, record, weight)
+            elif place in self._given:
+                continue
             elif _is_long(value):
                 yield priority, self._sentences(value, place, record, priority)
-            elif place not in self._given:
+            else:
                 yield priority, partial(self._value, value, place, record, holder)
 
     def _root_weight(self) -> float:
@@ -172,15 +201,14 @@ class Ranking:
         return float(((own + _NOISE) / (self._top + _NOISE)) ** 0.5)
 
     def _value(self, value: Any, place: Path, record: _Record, holder: Any) -> Step:
-        if place in self._given:
-            return []
-        step = [(place, self._repeat(value, place) or value)]
+        is_identity = any(place == each for each, _ in record.identity)
+        step = [(place, value if is_identity else self._repeat(value, place) or value)]
         if holder and not holder.keys().isdisjoint(_UNITS) and type(value) in (int, float, str):
             step += [((*place[:-1], unit), holder[unit]) for unit in _UNITS if _is_unit(holder.get(unit), value)]
         return self._with_identity(step, record)
 
     def _sentences(self, text: str, place: Path, record: _Record, priority: float) -> Steps:
-        if repeat := self._repeat(text, place):
+        if all(place != each for each, _ in self.needed) and (repeat := self._repeat(text, place)):
             yield priority, partial(self._with_identity, [(place, repeat)], record)
             return
         prose = Prose(text, self._question, room_tokens=self._room_tokens // 2)
@@ -200,20 +228,19 @@ class Ranking:
 
     def _with_identity(self, step: Step, record: _Record | None) -> Step:
         while record:
-            step, record.identity = [*record.identity, *step], []
-            record = record.parent
-        self._given.update(place for place, _ in step)
+            step, record = [*record.identity, *step], record.parent
         return list(dict(step).items())
 
-    def _identifiers_of(self, table: Table) -> set[Column]:
+    def _identifiers_of(self, table: Table) -> dict[Column, int]:
+        """The fields that go with any part of a record, each with the most bytes that it may have to do so."""
         if table not in self._identifiers:
             columns = table.columns
             narrow = len(columns) <= _NARROW_FIELDS and sum(column.mean_bytes for column in columns) <= _NARROW_BYTES
+            chosen = columns if table.is_series else identifiers(table)
             if table is self.root:
-                chosen = [column for column in identifiers(table) if column.importance >= 0.39]
-            else:
-                chosen = columns if narrow or table.is_series else identifiers(table)
-            self._identifiers[table] = set(chosen)
+                chosen, narrow = [column for column in chosen if column.importance >= 0.39], False
+            small = dict.fromkeys(columns if narrow else (), _NARROW_BYTES)
+            self._identifiers[table] = small | dict.fromkeys(chosen, _LONG_BYTES)
         return self._identifiers[table]
 
     def _boost(self, column: Column, row: int) -> float:
@@ -234,8 +261,9 @@ def _fields(value: Any, shape: Shape, path: Path, holder: Any) -> Iterator[tuple
         yield path, value, shape, holder
 
 
-def _is_long(value: Any) -> bool:
-    return type(value) is str and len(value[: _LONG_BYTES + 1].encode()) > _LONG_BYTES
+def _is_long(value: Any, size: int = _LONG_BYTES) -> bool:
+    """Whether it may be excerpted. Part of a link or a token is of no use, so those are kept whole or not at all."""
+    return type(value) is str and len(value[: size + 1].encode()) > size and not _OPAQUE.fullmatch(value)
 
 
 def _is_unit(unit: Any, value: Any) -> bool:

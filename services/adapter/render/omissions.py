@@ -7,7 +7,7 @@ import numpy as np
 from agent_reach.adapter.parse.shape import Column, Shape, Table
 from agent_reach.adapter.rank.matching import is_measure
 from agent_reach.adapter.rank.prose import Sentences
-from agent_reach.adapter.rank.ranking import Ranking
+from agent_reach.adapter.rank.ranking import Path, Ranking, Repeat
 from agent_reach.adapter.render.outline import place_name
 from agent_reach.adapter.render.selection import Branch
 from agent_reach.shared.text.prompt_block import one_line
@@ -36,17 +36,22 @@ class Omissions:
         parts = " and ".join(one_line(hit.condition, 40) for hit in conditions)
         return f"{count} of {len(self._main.records)} {_noun(self._main)} with {parts}."
 
-    def of(self, kept: Branch, *, ranges: bool) -> str:
+    def of(self, kept: Branch, *, ranges: bool, unfitted: list[Path]) -> str:
         tally = _Tally()
         tally.add(kept, self._ranking.root.shape, 0)
         parts: list[str] = []
+        elsewhere = 0
         for table in sorted(tally.rows, key=lambda table: table is not self._main):
             left = len(table.records) - len(tally.rows[table])
-            if left and len(parts) < 2:
+            if len(parts) == 2:
+                elsewhere += left
+            elif left:
                 parts.append(f"{left} of {len(table.records)} {_noun(table)}")
                 if table is self._main and ranges:
                     spans = ", ".join(filter(None, (_range(each, tally.rows[table]) for each in self._measures)))
                     parts[-1] += f" ({spans})" if spans else ""
+        if elsewhere:
+            parts.append(f"{elsewhere} in other lists")
         if self._main and self._main not in tally.rows:
             parts.append(f"all {len(self._main.records)} {_noun(self._main)}")
         for first, count in self._ranking.repeats.most_common(1):
@@ -56,6 +61,10 @@ class Omissions:
             parts.append(f"{tally.fields} field" + "s" * (tally.fields > 1))
         if tally.cut_texts:
             parts.append(f"parts of {tally.cut_texts} texts" if tally.cut_texts > 1 else "part of a text")
+        if tally.repeats:
+            parts.append(f"{tally.repeats} repeated text" + "s" * (tally.repeats > 1))
+        if unfitted:
+            parts.append("no room for " + ", ".join(one_line(place_name(path), 40) for path in unfitted[:2]))
         return "; ".join(parts)
 
     def _priority(self, table: Table) -> tuple[bool, float, float]:
@@ -69,18 +78,20 @@ class _Tally:
         self.rows: dict[Table, list[int]] = {}
         self.fields = 0
         self.cut_texts = 0
+        self.repeats = 0
 
     def add(self, kept: object, shape: Shape, row: int) -> None:
         if type(kept) is Sentences:
-            self.cut_texts += len(kept.numbers) < len(kept.prose)
+            self.cut_texts += len(set(kept.numbers)) < len(kept.prose)
+        self.repeats += type(kept) is Repeat
         if type(kept) is not Branch:
             return
         table = shape.items if isinstance(kept.source, list) else shape.entries
         if table is None:
             self.fields += len(kept.source) - len(kept)
             for key, inner in kept.items():
-                if type(inner) in (Branch, Sentences):
-                    self.add(inner, shape.fields[str(key)], row)
+                if type(inner) in (Branch, Sentences, Repeat):
+                    self.add(inner, shape.fields.get(str(key), Shape()), row)
             return
         for key, inner in kept.items():
             inner_row = table.row_of(row, key)

@@ -26,11 +26,18 @@ def select(value: Any, steps: Iterable[Step]) -> Branch:
                 if key not in branch:
                     branch[key] = Branch(branch.source[key])
                 branch = branch[key]
-            if type(chosen) is Sentences:
-                branch.setdefault(path[-1], Sentences(chosen.prose, [])).numbers.extend(chosen.numbers)
+                if type(branch) is not Branch:
+                    break  # it is already kept whole
             else:
-                branch[path[-1]] = chosen
+                _keep(branch, path[-1], chosen)
     return root
+
+
+def _keep(branch: Branch, key: Key, chosen: Any) -> None:
+    if type(chosen) is not Sentences:
+        branch[key] = chosen
+    elif type(kept := branch.setdefault(key, Sentences(chosen.prose, []))) is Sentences:
+        kept.numbers.extend(chosen.numbers)
 
 
 def as_json(kept: Any) -> Any:

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 from agent_reach.adapter.parse.shape import with_series
 from agent_reach.adapter.query.question import Question
-from agent_reach.adapter.rank.prose import Prose
-from agent_reach.adapter.rank.ranking import Ranking, Repeat, Step
+from agent_reach.adapter.rank.prose import Prose, Sentences
+from agent_reach.adapter.rank.ranking import Path, Ranking, Repeat, Step
 from agent_reach.adapter.render.omissions import Omissions
 from agent_reach.adapter.render.outline import outline
 from agent_reach.adapter.render.selection import as_json, select
@@ -17,6 +17,7 @@ from agent_reach.shared.text.tokens import count_tokens, is_within, shorten
 T = TypeVar("T")
 
 _MOST_SKIPS = 50
+_MOST_RETRIES = 8  # each costs a draft
 _GUESSES = 6  # after so many, halving takes over
 
 
@@ -28,9 +29,11 @@ class Choices(ABC, Generic[T]):
     def __init__(self, parts: Iterator[T], room_tokens: int) -> None:
         self._unseen = parts
         self._room_tokens = room_tokens
-        self._parts: list[T] = []
+        self._ranked: list[T] = []  # as far as they have been looked at
+        self._numbers: list[int] = []  # of those among them that may fit
         self._weights = [0.0]  # running estimates of their tokens
-        self._skips = 0
+        self._weighed: set[Hashable] = set()  # their pieces, of which several parts can hold the same one
+        self._next = self._skips = 0
 
     @abstractmethod
     def draft(self, count: int) -> tuple[str, str]:
@@ -40,7 +43,11 @@ class Choices(ABC, Generic[T]):
     def result(self, count: int) -> Any: ...
 
     @abstractmethod
-    def _texts(self, part: T) -> list[str]: ...
+    def _pieces(self, part: T) -> dict[Hashable, str]: ...
+
+    def unfitted(self, count: int) -> list[Path]:
+        """What the next call needs and the first `count` parts lack."""
+        return []
 
     def summary(self) -> str:
         """A fact about the whole result that bears on the question, if there is one."""
@@ -52,15 +59,21 @@ class Choices(ABC, Generic[T]):
         Writing and counting is the costly step, so each size measured corrects the estimate for the next try.
         """
         room = self._room_tokens
+        self._rewind(0, to=0)
+        self._skips = retries = 0
         low, low_tokens, written = 0, empty_tokens, ""
         high = None
         rate, tries = 1.0, 0
         while not low or low_tokens < 0.97 * room:  # the last few tokens are not worth another try
-            count = self._within(self._weights[low] + (0.99 * room - low_tokens) / rate)
+            count = self._within(self._weights[low] + max(0.99 * room - low_tokens, 0) / rate)
             count = max(count, low + 1)
             if high is not None:
                 count = min(count, high - 1) if tries < _GUESSES else (low + high) // 2
-            if count == low or count > len(self._parts):
+            if count == low and low_tokens < 0.8 * room and retries < _MOST_RETRIES:
+                self._rewind(low, to=self._numbers[low] + 1)  # one large part must not keep out all that follow it
+                high, tries, retries = None, 0, retries + 1
+                continue
+            if count == low or count > len(self._numbers):
                 break
             text = write(count)
             tokens, tries = count_tokens(text), tries + 1
@@ -71,16 +84,33 @@ class Choices(ABC, Generic[T]):
                 high = count
         return low, written
 
+    def _parts(self, count: int) -> list[T]:
+        return [self._ranked[number] for number in self._numbers[:count]]
+
+    def _rewind(self, count: int, *, to: int) -> None:
+        """Keep the first `count` parts, and go on from the part ranked `to`."""
+        del self._numbers[count:], self._weights[count + 1 :]
+        self._weighed = {key for part in self._parts(count) for key in self._pieces(part)}
+        self._next = to
+
     def _within(self, weight: float) -> int:
-        """How many parts weigh no more than this. A part that could never fit does not block the rest."""
-        while self._weights[-1] <= weight and self._skips <= _MOST_SKIPS and (part := next(self._unseen, None)):
-            texts = self._texts(part)
-            joined = " ".join(texts)
+        """How many parts weigh no more than this. A part that could never fit is passed over."""
+        while self._weights[-1] <= weight and self._skips <= _MOST_SKIPS:
+            if self._next == len(self._ranked):
+                if (part := next(self._unseen, None)) is None:
+                    break
+                self._ranked.append(part)
+            new = {
+                key: text for key, text in self._pieces(self._ranked[self._next]).items() if key not in self._weighed
+            }
+            joined = " ".join(new.values())
             if not is_within(joined, self._room_tokens):
                 self._skips += 1
-            else:
-                self._parts.append(part)
-                self._weights.append(self._weights[-1] + len(joined.encode()) / 4 + self._overhead * len(texts))
+            elif new:
+                self._numbers.append(self._next)
+                self._weighed.update(new)
+                self._weights.append(self._weights[-1] + len(joined.encode()) / 4 + self._overhead * len(new))
+            self._next += 1
         return bisect_right(self._weights, weight) - 1
 
 
@@ -91,22 +121,34 @@ class JsonChoices(Choices[Step]):
         self._value = with_series(value)
         ranking = Ranking(self._value, question, room_tokens=room_tokens)
         self._omissions = Omissions(ranking)
+        self._needed = [path for path, _ in ranking.needed]
         super().__init__(ranking.steps(), room_tokens)
 
     def draft(self, count: int) -> tuple[str, str]:
-        kept = select(self._value, self._parts[:count])
-        return outline(kept), self._omissions.of(kept, ranges=self._room_tokens >= 200)
+        kept = select(self._value, self._parts(count))
+        unfitted = self.unfitted(count) if count else []
+        return outline(kept), self._omissions.of(kept, ranges=self._room_tokens >= 200, unfitted=unfitted)
 
     def result(self, count: int) -> Any:
-        return as_json(select(self._value, self._parts[:count]))
+        return as_json(select(self._value, self._parts(count)))
 
     def summary(self) -> str:
         return self._omissions.matching()
 
-    def _texts(self, part: Step) -> list[str]:
-        # Short keys are in the overhead; a very long one can be what makes a part too large.
-        long_keys = [key for path, _ in part for key in path if type(key) is str and len(key) > 100]
-        return ["same as" if type(value) is Repeat else str(value) for _, value in part] + long_keys
+    def unfitted(self, count: int) -> list[Path]:
+        first = {path for part in self._parts(min(count, len(self._needed))) for path, _ in part}
+        return [path for path in self._needed if path not in first]
+
+    def _pieces(self, part: Step) -> dict[Hashable, str]:
+        pieces: dict[Hashable, str] = {}
+        for path, value in part:
+            if type(value) is Sentences:
+                pieces |= {(path, at): value.prose.sentence(at) for at in value.numbers}
+            else:
+                pieces[path] = "same as" if type(value) is Repeat else str(value)
+            # Short keys are in the overhead; a very long one can be what makes a part too large.
+            pieces |= {key: key for key in path if type(key) is str and len(key) > 100}
+        return pieces
 
 
 class TextChoices(Choices[list[int]]):
@@ -115,15 +157,16 @@ class TextChoices(Choices[list[int]]):
         super().__init__((group for _, group in self._prose.ranked()), room_tokens)
 
     def draft(self, count: int) -> tuple[str, str]:
-        left, repeats = len(self._prose) - sum(map(len, self._parts[:count])), self._prose.duplicates
-        omitted = f"{left} of {len(self._prose)} sentences" + (f", {repeats} or more being repeats" if repeats else "")
+        prose = self._prose
+        left, repeats = len(prose) - len({at for group in self._parts(count) for at in group}), prose.duplicates
+        omitted = f"{left} of {len(prose)} {prose.unit}" + (f", {repeats} or more being repeats" if repeats else "")
         return self.result(count), omitted if left else ""
 
     def result(self, count: int) -> str:
-        return self._prose.excerpt(at for group in self._parts[:count] for at in group)
+        return self._prose.excerpt(at for group in self._parts(count) for at in group)
 
-    def _texts(self, part: list[int]) -> list[str]:
-        return [self._prose.sentence(at) for at in part]
+    def _pieces(self, part: list[int]) -> dict[Hashable, str]:
+        return {at: self._prose.sentence(at) for at in part}
 
 
 def choices_of(value: Any, question: Question, *, room_tokens: int) -> Choices[Any]:
