@@ -40,7 +40,7 @@ def test_html_over_budget_is_read_as_its_words(fitted):
         + "<table><tr><th>Item<th>NOK<tr><td><p>Tea &amp; <b>kettle</b></p><td>499</table>"
     )
     out = fitted(page, "price of the kettle", content_type="application/json")
-    assert "| Item | NOK\n| Tea & kettle | 499" in out.result
+    assert "| Item | NOK |\n|---|---|\n| Tea & kettle | 499 |" in out.result
     assert "hidden" not in out.result
     assert "HTML markup" in out.context
 

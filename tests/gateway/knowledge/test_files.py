@@ -50,6 +50,22 @@ def test_a_page_reads_the_same_however_it_was_saved(folder, name, data):
     assert (document.id, document.title, document.text) == (name, "退款", PAGE)
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "--- \nauthor: a\n--- \n# Returns \n",
+        "---\nauthor: a\n\n# a comment\n...\n\n#\u00a0Returns\n",
+        '---\ntitle: "Returns"\n---\n',
+        "+++\ntitle = 'Returns'\n+++\n",
+        "Returns\n=======\n",
+    ],
+)
+def test_the_title_is_found_however_the_top_of_the_page_is_typed(folder, start):
+    (folder / "a.md").write_text(f"{start}Thirty days.")
+
+    assert documents_in([folder / "a.md"], on_skip=print)[0].title == "Returns"
+
+
 def test_a_folder_gives_its_documents_and_says_what_it_skipped(folder):
     pdf_of("Refunds take five days.").write(folder / "terms.pdf")
     pdf_of("").write(folder / "scan.pdf")
@@ -71,7 +87,9 @@ def test_a_folder_gives_its_documents_and_says_what_it_skipped(folder):
         ("a.pdf", b"%PDF-1.7 cut short", "damaged"),
         ("a.jsonl", b'{"id": "a", "text": "x"}\n{"id": "b"}', "line 2: text"),
         ("a.jsonl", b'{"id": "a", "text": "x"}\n{"id": "a", "text": "y"}', "line 2.*also that of.*line 1"),
-        ("a.docx", b"PK", "is not Markdown"),
+        ("a.docx", b"PK", "damaged"),
+        ("a.doc", b"old", "is not Markdown"),
+        ("a.csv", b'a,b\n1,"open\n2,3\n', "line 2, a quoted value is not closed"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(folder, name, data, cause):

@@ -1,23 +1,28 @@
 """Users' files as documents for a knowledge collection."""
 
-import io
-import logging
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
+from agent_reach.cli.catalog.formats.office import docx_text, xlsx_text
+from agent_reach.cli.catalog.formats.pdf import pdf_text
+from agent_reach.cli.catalog.formats.sheets import csv_text
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.messages.knowledge import Document
 from agent_reach.shared.parsing.files import read_bytes, read_text
 from agent_reach.shared.parsing.markup import text_of
 
-PDF_BYTES = 256 * limits.MB  # mostly pictures, which are not read
+PACKED_BYTES = 256 * limits.MB  # of a PDF or an Office file: mostly pictures, which are not read
 _BATCH_CHARS = 200_000  # a few seconds of embedding, so that the bar moves
-_TITLE = re.compile(r"\s*(?:---\n(?:.+\n){1,50}?---\n\s*)?# +(\S.*)")
-_KINDS = "Markdown, text, HTML, PDF or JSON Lines"
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)\n((?:.*\n){0,200}?)(?:\1|\.\.\.)(?:\n|$)")
+_STATED_TITLE = re.compile(r"""^title *[:=]\s*?(["']?)([^\s>|].*)\1$""", re.MULTILINE)
+_HEADING = re.compile(r"\s*+(?:#[^\S\n]+(\S.*)|(\S.*)\n={3,}$)", re.MULTILINE)
+_KINDS = "Markdown, text, HTML, PDF, DOCX, XLSX, CSV or JSON Lines"
+_NO_EXTRA = "needs the documents extra: pip install 'agent-reach-mesh[documents]'."
 
 
 class NoText(InvalidInput):
@@ -56,7 +61,8 @@ def batches(documents: list[Document]) -> Iterator[list[Document]]:
 
 def _files_under(folder: Path) -> list[Path]:
     every = (file for file in folder.rglob("*") if file.is_file())
-    return sorted(file for file in every if not any(part.startswith(".") for part in file.relative_to(folder).parts))
+    hidden = (".", "~$")  # Office keeps a ~$ file beside one that is open
+    return sorted(file for file in every if not any(part.startswith(hidden) for part in file.relative_to(folder).parts))
 
 
 def _documents_of(file: Path) -> Iterator[tuple[Document, str]]:
@@ -65,15 +71,23 @@ def _documents_of(file: Path) -> Iterator[tuple[Document, str]]:
     if file.suffix.lower() in (".jsonl", ".ndjson"):
         yield from _lines(file)
         return
-    text = _READERS.get(file.suffix.lower(), read_text)(file).replace("\r\n", "\n").replace("\r", "\n").strip()
+    text = _READERS.get(file.suffix.lower(), read_text)(file).replace("\r\n", "\n").replace("\r", "\n")
+    text = "\n".join(line.rstrip() for line in text.split("\n")).strip()
     if not text:
         raise NoText(f"{file} has no text" + ("; a scan needs OCR first." if file.suffix.lower() == ".pdf" else "."))
     if "\0" in text:
         raise InvalidInput(f"{file}: it holds NUL characters, as UTF-16 does; save the file as UTF-8 text.")
     whole = Path(os.path.abspath(file))  # noqa: PTH100 (a link keeps its own name)
     name = whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole
-    title = heading[1][:200].strip() if (heading := _TITLE.match(text)) else file.stem
+    title = _title_in(text)[:200] or file.stem
     yield _document({"id": unicodedata.normalize("NFC", name.as_posix()), "title": title, "text": text}, str(file))
+
+
+def _title_in(text: str) -> str:
+    front = _FRONT_MATTER.match(text)
+    if heading := _HEADING.match(text, front.end() if front else 0):
+        return heading[1] or heading[2]
+    return stated[2] if front and (stated := _STATED_TITLE.search(front[2])) else ""
 
 
 def _lines(file: Path) -> Iterator[tuple[Document, str]]:
@@ -102,25 +116,36 @@ def _html(file: Path) -> str:
     try:
         return text_of(html) if html.strip() else ""
     except TooLarge as error:
-        raise TooLarge(f"{file}: its elements are nested too deeply.") from error
+        raise TooLarge(f"{file}: its elements are nested too deeply, or its tables span too many cells.") from error
 
 
-def _pdf(file: Path) -> str:
-    from pypdf import PdfReader
-
-    logging.getLogger("pypdf").setLevel(logging.ERROR)  # it remarks on every flaw that it works around
-    data = io.BytesIO(read_bytes(file, PDF_BYTES))
+def _csv(file: Path) -> str:
+    text = read_text(file)
     try:
-        text = "\n\n".join(page.extract_text() for page in PdfReader(data).pages)
+        return csv_text(text)
+    except InvalidInput as error:
+        raise type(error)(f"{file}: {error}.") from error
+
+
+def _packed(read: Callable[[bytes], str], file: Path) -> str:
+    data, kind = read_bytes(file, PACKED_BYTES), file.suffix[1:].upper()
+    try:
+        return read(data)
+    except ModuleNotFoundError as error:
+        raise InvalidInput(f"{file} {_NO_EXTRA}") from error
+    except TooLarge as error:
+        raise TooLarge(f"{file}: {str(error).rstrip('.')}.") from error
     except Exception as error:  # a damaged file can raise nearly anything
-        message = f"{file} cannot be read as a PDF; it may be damaged or need a password ({error})."
+        message = f"{file} cannot be read as {kind}; it may be damaged or need a password ({error})."
         raise InvalidInput(message) from error
-    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 _READERS: dict[str, Callable[[Path], str]] = {
     **dict.fromkeys((".md", ".markdown", ".mdx", ".txt", ".text", ".rst"), read_text),
     **dict.fromkeys((".html", ".htm"), _html),
-    ".pdf": _pdf,
+    **dict.fromkeys((".csv", ".tsv"), _csv),
+    **dict.fromkeys((".xlsx", ".xlsm"), partial(_packed, xlsx_text)),
+    ".docx": partial(_packed, docx_text),
+    ".pdf": partial(_packed, pdf_text),
 }
 _SUFFIXES = (*_READERS, ".jsonl", ".ndjson")

@@ -22,8 +22,8 @@ knowledge = listing_group("knowledge", "Add, remove or list documents that tasks
 async def add(gateway: Gateway, collection: str, paths: tuple[Path, ...], summary: str | None) -> None:
     """Add files, or folders of them, to COLLECTION.
 
-    Reads Markdown, text, HTML, PDF, and JSON Lines of {id, title, text}. A file's id is its path from the current
-    folder. A document replaces the one that has its id.
+    Reads Markdown, text, HTML, PDF, DOCX, XLSX, CSV, and JSON Lines of {id, title, text}. A file's id is its path from
+    the current folder. A document replaces the one that has its id.
     """
     from agent_reach.cli.catalog.document_files import batches, documents_in
     from agent_reach.shared.contracts.messages.knowledge import capability_name

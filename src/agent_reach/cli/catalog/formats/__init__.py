@@ -1,0 +1,1 @@
+"""Readers that turn PDF, Office and CSV files into Markdown, for knowledge collections."""

@@ -1,0 +1,66 @@
+"""CSV, and what it shares with a workbook's sheets: rows in which tables have to be found."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.messages.knowledge import TEXT_BYTES
+from agent_reach.shared.parsing.tables import Allowance, Cell, Row, filled, is_figure, markdown_of
+
+_STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*\n')  # Excel's
+_SAMPLE_ROWS = 200
+
+
+def text_allowance() -> Allowance:
+    return Allowance(TEXT_BYTES, f"its text is over the limit of {TEXT_BYTES // limits.MB} MB; split the file")
+
+
+def csv_text(text: str) -> str:
+    text_allowance().spend(len(text))
+    csv.field_size_limit(max(csv.field_size_limit(), TEXT_BYTES))
+    if stated := _STATED_DELIMITER.match(text):
+        text = "\n" + text[stated.end() :]
+    delimiter = stated[1] if stated else max("\t;,|", key=lambda each: _regularity(text, each))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, line = [], 1
+    try:
+        for row in reader:
+            rows.append([Cell(each) for each in row])
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = "a quoted value is not closed where its cell ends; write a quote inside one as two"
+        raise InvalidInput(f"in line {line}, {cause}") from error
+    return sheet_text(rows, text_allowance())
+
+
+def sheet_text(rows: list[Row], allowance: Allowance) -> str:
+    """After an empty row, words that stand over columns of figures are the headings of another table."""
+    tables: list[list[Row]] = [[]]
+    blocks: list[list[Row]] = [[]]
+    for row in rows:
+        if filled(row):
+            blocks[-1].append(row)
+        elif blocks[-1]:
+            blocks.append([])
+    for block in blocks:
+        if _has_headings(block) and (_has_headings(tables[-1]) or len(tables[-1]) > 1):
+            tables.append([])
+        tables[-1] += block
+    return "\n\n".join(markdown_of(table, allowance) for table in tables)
+
+
+def _has_headings(block: list[Row]) -> bool:
+    wide = (row for row in block if len(filled(row)) > 1)
+    first, second = next(wide, []), next(wide, [])
+    over_figures = [above.text.strip() for above, cell in zip(first, second, strict=False) if is_figure(cell.text)]
+    return bool(over_figures) and all(over_figures) and not any(is_figure(cell.text) for cell in first)
+
+
+def _regularity(text: str, delimiter: str) -> int:
+    """How many of the first rows this delimiter cuts into the same number of cells, two or more."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return max(Counter(len(row) for row in islice(reader, _SAMPLE_ROWS) if len(row) > 1).values(), default=0)
