@@ -7,9 +7,10 @@ from itertools import islice
 from typing import Any
 
 from agent_reach.adapter.notices import summary_of, with_notice
-from agent_reach.adapter.parse.formats import media_type, read, records_of
+from agent_reach.adapter.parse.formats import media_type, read
+from agent_reach.adapter.parse.sheets import sheet_of
 from agent_reach.adapter.profiles import apply
-from agent_reach.adapter.query.question import Question
+from agent_reach.adapter.query.question import Question, asks_for_total
 from agent_reach.adapter.render.passages import fit_passages, is_passages
 from agent_reach.adapter.render.shrink import Choices, choices_of
 from agent_reach.shared.contracts.errors import TooLarge
@@ -18,9 +19,9 @@ from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.parsing.markup import text_of
 from agent_reach.shared.text.prompt_block import ANSWER_FROM_IT, DONE, NOTHING_FOUND, OUT_OF_DATE, PromptBlock, one_line
-from agent_reach.shared.text.tokens import count_tokens
+from agent_reach.shared.text.tokens import count_tokens, is_within
 
-_SUMMARY_CHARS = 80
+_SUMMARY_CHARS, _NOTES_CHARS = 80, 160
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,12 @@ def fit(
             cut = "what the output profile cuts" if value else "everything: the output profile keeps none of it"
             cut += "; long texts are a model's summary" if summaries else ""
     summary = apply.fill_summary(profile, parsed.value) if profile.summary else _described(value)
+    is_table = parsed.format == "table"
+    if not (profile.summary or cut) and asks_for_total(request) and is_within(parsed.text, 2 * budget_tokens):
+        records = sheet_of(value, declared=is_table) if isinstance(value, str) else value
+        summary = (
+            choices_of(records or "", Question(request, arguments), room_tokens=budget_tokens).summary() or summary
+        )
     frame = framed(Status.OK, f"{parsed.caveat} {summary}".strip(), ANSWER_FROM_IT)
     frame = replace(frame, omitted=cut, more=more) if cut else frame
     if context := frame.whole(written(value), budget_tokens):
@@ -96,8 +103,12 @@ def fit(
         return fitted(frame, kept, context, truncated=True)
 
     caveat = parsed.caveat
-    if parsed.format == "table":
-        value = records_of(value) or value
+    if isinstance(value, str) and parsed.format != "html" and (sheet := sheet_of(value, declared=is_table)):
+        value = sheet
+        if sheet.notes:
+            cut = f"lines that are no records ({len(sheet.notes)}): {one_line('; '.join(sheet.notes), _NOTES_CHARS)}"
+    elif is_table:
+        caveat = f"{caveat} Not a table of several columns with its quotes closed, so read as text."
     elif parsed.format == "html":
         try:
             value, cut = (text, "HTML markup") if (text := text_of(value)) else (value, "")

@@ -1,5 +1,8 @@
 import json
+import random
+import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -47,9 +50,84 @@ def is_part(kept, whole):
     if isinstance(kept, list):
         rest = iter(whole if isinstance(whole, list) else ())
         return isinstance(whole, list) and all(any(is_part(item, each) for each in rest) for item in kept)
-    if isinstance(kept, str):
-        return isinstance(whole, str) and all(piece.strip() in whole for piece in kept.split("[…]"))
-    return kept == whole
+    if isinstance(kept, str) and isinstance(whole, str) and kept != whole:
+        # Word for word and in order, with a mark wherever anything is missing.
+        return bool(re.fullmatch(".+".join(map(re.escape, re.split(r"\[…\]\s?", kept))), whole, re.DOTALL))
+    return type(kept) is type(whole) and kept == whole
+
+
+def scalars_in(value):
+    if isinstance(value, dict | list):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from scalars_in(each)
+    else:
+        yield value if isinstance(value, str) else json.dumps(value)
+
+
+def size(value, kinds):
+    """How many members its containers of these kinds have, at any depth."""
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return len(members) * isinstance(value, kinds) + sum(size(each, kinds) for each in members)
+
+
+def check_honest(out, value):
+    """Nothing is altered or invented, and the tag states each kind of thing that is missing."""
+    assert out.truncated or out.result == value
+    omitted = re.search(r' omitted="([^"]+)"', out.context.partition("\n")[0])
+    assert bool(omitted) == out.truncated
+    if omitted and omitted[1] in ("all of it", "part") and "\n" not in out.context.removesuffix("\n</tool_result>"):
+        return
+    assert is_part(out.result, value)
+    if omitted and omitted[1] != "part" and not isinstance(value, str):
+        assert ("[…]" in json.dumps(out.result, ensure_ascii=False)) <= bool(re.search("parts? of", omitted[1]))
+        is_smaller = size(out.result, dict | list) < size(value, dict | list)
+        assert is_smaller <= bool(re.search(r"\d+ (of \d+|field|repeated|in other)", omitted[1]))
+
+
+def record(rng, n, depth):
+    """Records as APIs give them: large enough to be cut, with every word and number its own."""
+
+    def word():
+        return f"w{rng.getrandbits(40):x}"
+
+    makers = {
+        "id": word,
+        "price": lambda: rng.randrange(10**6, 10**7) / 8,
+        "flag": lambda: rng.choice([True, False, None]),
+        "url": lambda: "https://x.example/" + ",".join(word() for _ in range(rng.choice([1, 30]))),
+        "text": lambda: " ".join(word() + rng.choice(["", "", ",", ". Then"]) for _ in range(rng.choice([3, 60]))),
+        "code": lambda: "".join(f"{' ' * rng.randrange(5)}{word()}();\n" for _ in range(30)),
+        "same": lambda: "These very words are said again and again, in every record that has them.",
+        "tags": lambda: [word() for _ in range(rng.choice([0, 2, 25]))],
+        "rows": lambda: [[word(), rng.randrange(10**6, 10**7)] for _ in range(12)],
+        "error": lambda: {"message": word()},
+        "next": word,
+    }
+    if depth:
+        makers["items"] = lambda: [record(rng, n, depth - 1) for _ in range(rng.choice([1, 4, 12]))]
+        makers["by"] = lambda: {word(): record(rng, n, 0) for _ in range(6)}
+        makers["data"] = lambda: record(rng, n + 1, depth - 1)
+    return {key: makers[key]() for key in rng.sample(sorted(makers), n)}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_value_shown_is_the_tools_or_marked_as_computed_and_each_omission_is_stated(fitted, seed):
+    rng = random.Random(seed)
+    for _ in range(40):
+        value = record(rng, rng.randint(2, 7), 2)
+        said = set(re.findall(r"\bw[0-9a-f]{6,}|\d{6,}\.?\d*", " ".join(scalars_in(value))))
+        request = rng.choice(["", "highest price", "total price", "text and url", "code", *sorted(said)[:2]])
+        budget = rng.choice([50, 70, 120, 300, 600, 1500])
+        out = fitted(value, request, budget=budget)
+        check_block(out, budget)
+        check_honest(out, value)
+        tag, _, body = out.context.partition("\n")
+        shown = set(re.findall(r"\bw[0-9a-f]{6,}|(?<!\w)\d{6,}(?:\.\d+)?", body.replace("\\n", " ")))
+        assert shown <= said
+        assert {each for each in scalars_in(out.result) if each in said} <= shown
+        assert set(re.findall(r"(?<!\w)\d{6,}\.\d++(?!…)", re.sub(r'Computed over [^"]*', "", tag))) <= said
+        if budget >= 300:
+            assert all(out.result[key] == value[key] for key in ("error", "next", "id") if key in value)
 
 
 @quick
@@ -57,8 +135,7 @@ def is_part(kept, whole):
 def test_json_is_never_over_budget_nor_invented_nor_cut_in_silence(fitted, value, request_, budget, name):
     out = fitted(json.dumps(value).encode(), request_, budget=budget, capability=name)
     check_block(out, budget)
-    assert is_part(out.result, value)
-    assert out.truncated or out.result == value
+    check_honest(out, value)
 
 
 @quick

@@ -1,7 +1,5 @@
 """Decodes a body and detects its format, by its content first and its content type second."""
 
-import csv
-import io
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -48,17 +46,6 @@ def read(body: bytes, content_type: str) -> ParsedBody:
     if _HTML.match(text[:_SAMPLE]) or (media.endswith("html") and "<" in text):
         return ParsedBody("html", text, text, caveat)
     return ParsedBody("table" if media.endswith(("csv", "tab-separated-values")) else "text", text, text, caveat)
-
-
-def records_of(table: str) -> list[dict[str, str]] | None:
-    """The rows of CSV or TSV under the names in its first line, or None if it is not so regular."""
-    delimiter = "\t" if "\t" in table[:_SAMPLE].partition("\n")[0] else ","
-    try:
-        names, *rows = filter(None, csv.reader(io.StringIO(table, newline=""), delimiter=delimiter))
-        records = [dict(zip(names, row, strict=True)) for row in rows]
-    except (csv.Error, ValueError):
-        return None
-    return records if records and len(set(names)) == len(names) > 1 else None
 
 
 def charset_of(body: bytes, content_type: str) -> str:

@@ -1,7 +1,5 @@
 """A JSON value seen as tables: each list or map of like things is one, and each field in it a column."""
 
-import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from propcache.api import cached_property  # in Python 3.11, that of functools makes threads wait for each other
 
-from agent_reach.adapter.query.question import timestamp_of
+from agent_reach.adapter.parse.scale import Scale
+from agent_reach.adapter.parse.sheets import Sheet
 from agent_reach.shared.text.keywords import split_name, terms
 
 Key = str | int
@@ -23,7 +22,6 @@ _SHORT_LIST_ITEMS, _SHORT_LIST_BYTES = 40, 160
 HEADERS = ("columns", "fields", "headers", "header")
 _ROW_BYTES = 1000
 _SAMPLE = 24
-_NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
 
 
 def key_terms(key: str) -> tuple[str, ...]:
@@ -39,7 +37,7 @@ class Series(list[dict[str, Any]]):
     """Parallel lists, `{"time": [...], "price": [...]}`, as records: no price is kept without its time."""
 
 
-_CONTAINERS = frozenset([dict, list, Series])
+_CONTAINERS = frozenset([dict, list, Series, Sheet])
 
 
 @dataclass(eq=False)
@@ -72,17 +70,10 @@ class Column:
         return len(set(self.sample)) / max(len(self.sample), 1)
 
     @cached_property
-    def is_date(self) -> bool:
-        return bool(self.sample) and not any(map(math.isnan, map(timestamp_of, self.sample[:3])))
-
-    @cached_property
-    def is_number(self) -> bool:
-        return bool(self.sample) and not any(map(math.isnan, map(_number, self.sample[:6])))
-
-    @cached_property
-    def measures(self) -> NDArray[np.float64]:
-        """Each value as a number or a timestamp, and NaN where it is none."""
-        return np.fromiter(map(timestamp_of if self.is_date else _number, self.values), np.float64, len(self.values))
+    def scale(self) -> Scale:
+        return Scale(
+            self.values, self.sample, decimal_mark=self.table.decimal_mark, named_date="date" in self.own_terms
+        )
 
     @cached_property
     def row_numbers(self) -> NDArray[np.intp]:
@@ -109,6 +100,7 @@ class Table:
     keys: list[str] | None = None
     spans: dict[int, range] = field(default_factory=dict)  # by the parent's row
     is_series: bool = False
+    decimal_mark: str | None = "."
     has_header_row: bool = False  # its first record names the items of the others
     shape: Shape = field(default_factory=Shape)
     columns: list[Column] = field(default_factory=list)
@@ -205,6 +197,7 @@ def _add_lists(
     else:
         shape.items = _add_table(table, path, rows, lists, header)
         shape.items.is_series = isinstance(lists[0], Series)
+        shape.items.decimal_mark = lists[0].decimal_mark if isinstance(lists[0], Sheet) else "."
 
 
 def _add_column(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], values: list[Any]) -> None:
@@ -247,10 +240,3 @@ def is_flat(value: Any) -> bool:
 
 def is_short(items: list[Any]) -> bool:
     return len(items) <= _SHORT_LIST_ITEMS and is_flat(items) and len(str(items).encode()) <= _SHORT_LIST_BYTES
-
-
-def _number(value: Any) -> float:
-    kind = type(value)
-    if kind is float or (kind is int and abs(value) < 1e300) or (kind is str and _NUMERAL.fullmatch(value)):
-        return float(value)
-    return math.nan

@@ -36,6 +36,11 @@ _BOUNDS = {
     "<": rf"(?<!no )(?<!不)(?:\b(?:under|below|before|(?:less|fewer|lower|smaller|shorter|earlier|cheaper|faster) "
     rf"than)|<|小于|低于|少于|早于|不到|不足){_THEN_LIMIT}|{_LIMIT} ?[之以]前",
 }
+_TOTAL = re.compile(
+    r"\b(?:total(?! (?:number|count) of)|sum(?! up)|altogether|add up)\b|[总合]计|总[和额]|[总一]共|求和"
+    r"|(?P<mean>\b(?:average|(?<=the )mean)\b|平均)",
+    re.IGNORECASE,
+)
 _DIGIT = re.compile(r"\d")
 _IS_DATE = re.compile(_DATE)
 _DIRECTIONS = frozenset(["from", "to", "into", "by", "从", "到"])
@@ -63,6 +68,16 @@ class Extreme:
     sign: int
     in_time: bool
     cue: Senses
+
+
+@dataclass(frozen=True, slots=True)
+class Total:
+    kind: str  # sum or mean
+    cue: Senses
+
+
+def asks_for_total(request: str) -> bool:
+    return bool(_TOTAL.search(f"{request[:_READ_CHARS]} {request[-_READ_CHARS:]}"))
 
 
 def timestamp_of(value: Any) -> float:
@@ -100,6 +115,7 @@ class Question:
         self.negated = not NEGATIONS.isdisjoint(asked)
         self.comparisons = list(islice(self._comparisons(), 16))
         self.extremes = list(islice(self._extremes(), 4))
+        self.totals = list({total.kind: total for total in self._totals()}.values())
         #: One entry for each thing that the request may be naming a field by.
         self.concepts = [word.senses for word in {word.text: word for word in self.words}.values() if word.senses]
         known = {term for senses in self.concepts for term in senses} | FILLER
@@ -127,6 +143,15 @@ class Question:
         for found in _NUMBER.finditer(self.text):
             if found.start() not in bounded and not self.text.endswith(("top ", "前"), 0, found.start()):
                 yield Comparison("=", float(found[0].replace(",", "")), found[0], False, self.cue(*found.span()))
+
+    def _totals(self) -> Iterator[Total]:
+        for found in _TOTAL.finditer(self.text):
+            after = [word for word in self.words if word.start >= found.end()][:4]
+            before = [word for word in self.words if word.end <= found.start()][:-5:-1]
+            near = [(word, 0.8**gap) for gap, word in enumerate(after)]
+            near += [(word, 0.7 * 0.8**gap) for gap, word in enumerate(before)]
+            cue = _merged((word, weight) for word, weight in near if word.text not in _DIRECTIONS)
+            yield Total("mean" if found["mean"] else "sum", {"total": 0.4} | cue)
 
     def _extremes(self) -> Iterator[Extreme]:
         for at, word in enumerate(self.words):

@@ -112,12 +112,18 @@ def _base_importance(column: Column) -> float:
     first, words = column.sample[0], column.own_terms
     if type(first) is str and first.startswith(("http://", "https://", "data:")):
         return 0.02 if "{" in first else 0.08
-    if type(first) is str and len(first) > 19 and first.isascii() and " " not in first[:80] and not column.is_date:
+    if (
+        type(first) is str
+        and len(first) > 19
+        and first.isascii()
+        and " " not in first[:80]
+        and not column.scale.is_date
+    ):
         importance = 0.2  # a hash or a token
     else:
         importance = 0.15 if type(first) is bool else 0.3
     if not (_NAMES.isdisjoint(words[-1:]) and _INFORMATIVE.isdisjoint(words)):
-        importance *= 2 if len(words) == 1 or column.is_date else 1.3
+        importance *= 2 if len(words) == 1 or column.scale.is_date else 1.3
     elif not _IDS.isdisjoint(words[-1:]):
         importance *= 1.3 if len(words) == 1 else 0.7
     return importance * (0.5 if len(column.sample) > 3 and column.variety * len(column.sample) < 1.5 else 1)

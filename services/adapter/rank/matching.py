@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,9 @@ Scores = NDArray[np.float32]
 _OPERATORS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _EXTREME_BONUS = 8.0
 _EVERYWHERE = 8  # a word in more fields of one object than this is part of its links, and points to none
+_TIME_TERMS = frozenset(terms("date timestamp year at"))
+_FALSE = frozenset(["false", "no", "n", "0", "否"])
+_TRUE = frozenset(["true", "yes", "y", "1", "是"])
 _ID_TERMS = frozenset(terms("id code key uuid sku number no zip phone"))
 
 
@@ -31,6 +35,7 @@ class Hit:
     rows: Rows
     strength: float
     condition: str = ""  # what these rows have, exactly, in words
+    is_bound: bool = False
 
 
 @dataclass(slots=True)
@@ -50,8 +55,14 @@ def cue_score(column: Column, cue: Senses) -> float:
 
 def is_measure(column: Column) -> bool:
     """Whether its values can be put in order, and differ."""
-    is_ordered = column.is_date or (column.is_number and _ID_TERMS.isdisjoint(column.own_terms[-1:]))
+    is_ordered = column.scale.is_date or (column.scale.is_number and _ID_TERMS.isdisjoint(column.own_terms[-1:]))
     return is_ordered and (len(set(column.sample)) > 1 or len(set(column.values)) > 1)
+
+
+def is_quantity(column: Column) -> bool:
+    """Whether a sum of its values means something."""
+    is_label = not _ID_TERMS.isdisjoint(column.own_terms[-1:]) or not _TIME_TERMS.isdisjoint(column.own_terms[-1:])
+    return column.scale.is_number and not is_label
 
 
 class Matcher:
@@ -81,7 +92,8 @@ class Matcher:
                     hit.column.matched.append((hit.rows, hit.strength / (1 if hit.condition else 2 * len(hits))))
             matches.scores += best
             strongest = max(hits, key=lambda hit: hit.strength)
-            if strongest.condition and strongest.strength >= 1:
+            is_new = all(strongest.condition != each.condition for each in matches.conditions)
+            if strongest.condition and strongest.strength >= 1 and is_new:
                 matches.conditions.append(strongest)
         self._favour_extremes(table, matches)
         return matches
@@ -100,11 +112,21 @@ class Matcher:
             owners += [column] * len(places)
             rows += places.values()
         folded = [fold(text) for text in texts]
-        for at, whole in enumerate(folded):
+        named: dict[tuple[int, int, Column], list[int]] = defaultdict(list)  # "North" and "north." are one value
+        for at, whole in enumerate(each.strip().removesuffix(".") for each in folded):
             if whole in question.text and (start := self._named_at(texts[at], whole)) >= 0:
-                span, column = (start, start + len(whole)), owners[at]
-                strength = (0.4 if len(whole) == 1 or whole.isdigit() else 1.0) + cue_score(column, question.cue(*span))
-                yield span, Hit(column, np.array(rows[at]), strength, f"{column.name} {texts[at]}")
+                named[start, start + len(whole), owners[at]].append(at)
+        spans = {(start, end) for start, end, _ in named}
+        for (start, end, column), spellings in named.items():
+            whole, commonest = question.text[start:end], max(spellings, key=lambda at: len(rows[at]))
+            strength = (0.4 if len(whole) == 1 or whole.isdigit() else 1.0) + cue_score(
+                column, question.cue(start, end)
+            )
+            # "York" is no condition in "New York", nor is 20 in "over 20".
+            is_part = any(a <= start and end <= b and b - a > end - start for a, b in spans)
+            is_limit = any(each.written == whole and each.operator != "=" for each in question.comparisons)
+            condition = "" if is_part or is_limit else f"{column.name} {texts[commonest]}"
+            yield (start, end), Hit(column, np.concatenate([rows[at] for at in spellings]), strength, condition)
         for term in question.search_terms:
             found = [(column, list(each)) for column, each in groupby(term.among(folded), owners.__getitem__)]
             if len(found) > _EVERYWHERE and len(table.records) == 1:
@@ -131,9 +153,11 @@ class Matcher:
             if not named or not (opposite or named <= asked.keys()):
                 continue
             wanted = not (self._question.negated or opposite)
-            if wanted and not set(column.sample) <= {0, 1}:
+            if wanted and not set(map(_as_flag, column.sample)) <= {0, 1}:
                 continue
-            rows = [row for row, value in zip(column.rows, column.values, strict=True) if bool(value) is wanted]
+            rows = [
+                row for row, value in zip(column.rows, column.values, strict=True) if bool(_as_flag(value)) is wanted
+            ]
             if rows:
                 yield column, Hit(column, np.array(rows), 1.0, f"{column.name} {'set' if wanted else 'false or empty'}")
 
@@ -142,19 +166,21 @@ class Matcher:
         columns = [
             (column, cue_score(column, comparison.cue))
             for column in table.columns
-            if (column.is_date if comparison.is_date else column.is_number)
-            and (is_measure(column) if is_bound else type(column.sample[0]) is not str or "." in column.sample[0])
+            if (column.scale.is_date if comparison.is_date else column.scale.is_number)
+            and (
+                is_measure(column) if is_bound else type(column.sample[0]) is not str or not column.sample[0].isdigit()
+            )
         ]
         best_cue = max((cue for _, cue in columns), default=0.0)
         for column, cue in columns:
             if is_bound and cue < best_cue:
                 continue
-            rows = column.row_numbers[_OPERATORS[comparison.operator](column.measures, comparison.value)]
-            if len(rows):
+            rows = column.row_numbers[_OPERATORS[comparison.operator](column.scale.measures, comparison.value)]
+            if len(rows) or (is_bound and (cue or len(columns) == 1)):  # "none is over 100" is an answer too
                 sign = f"{comparison.operator} " if is_bound else ""
                 is_distinctive = len(comparison.written) > 2 and not best_cue and (not is_bound or len(columns) == 1)
                 strength = 1.0 + cue if cue or is_distinctive else 0.4
-                yield Hit(column, rows, strength, f"{column.name} {sign}{comparison.written}")
+                yield Hit(column, rows, strength, f"{column.name} {sign}{comparison.written}", is_bound)
 
     def _favour_extremes(self, table: Table, matches: Matches) -> None:
         """A superlative ranks the records that match the rest of the request. The overall extreme stays too."""
@@ -169,8 +195,8 @@ class Matcher:
             for place, column in enumerate(columns):
                 if column.table is not table:
                     continue
-                order = np.argsort(-extreme.sign * column.measures, kind="stable")
-                rows = column.row_numbers[order[~np.isnan(column.measures[order])]]
+                order = np.argsort(-extreme.sign * column.scale.measures, kind="stable")
+                rows = column.row_numbers[order[~np.isnan(column.scale.measures[order])]]
                 pool = rows[in_pool[rows]]
                 decay = 0.04 if len(columns) == 1 else 0.3
                 earned = _EXTREME_BONUS * 0.93**place / (1 + decay * np.arange(len(pool)))
@@ -180,10 +206,16 @@ class Matcher:
         matches.scores += bonus
 
 
+def _as_flag(value: Any) -> Any:
+    """A table writes its flags as words."""
+    word = value[:6].lower() if type(value) is str else ""
+    return True if word in _TRUE else False if word in _FALSE else value
+
+
 def _ranked_by(extreme: Extreme, tables: list[Table]) -> list[Column]:
     """The columns that a superlative may be about. If it names none, the extremes of several are kept."""
     cues = {
-        column: max(cue_score(column, extreme.cue), 0.6 * (extreme.in_time and column.is_date))
+        column: max(cue_score(column, extreme.cue), 0.6 * (extreme.in_time and column.scale.is_date))
         for table in tables[1:]
         for column in table.columns
         if is_measure(column)
@@ -191,5 +223,7 @@ def _ranked_by(extreme: Extreme, tables: list[Table]) -> list[Column]:
     best_cue = max(cues.values(), default=0.0)
     if extreme.in_time and not best_cue:
         return []
-    likely = (column for column, cue in cues.items() if cue >= 0.85 * best_cue and (best_cue or not column.is_date))
+    likely = (
+        column for column, cue in cues.items() if cue >= 0.85 * best_cue and (best_cue or not column.scale.is_date)
+    )
     return sorted(likely, key=lambda column: -cues[column])[:4]

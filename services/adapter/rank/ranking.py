@@ -27,7 +27,7 @@ Path = tuple[Key, ...]
 _LONG_BYTES = 240  # a longer string comes in sentence by sentence
 _OPAQUE = re.compile(r"[a-z][a-z+]*://\S+|[\w+/=.~%:;?&#@!*$|-]+", re.ASCII)  # a link, an id or a token
 _NARROW_FIELDS, _NARROW_BYTES = 6, 60  # a record as small as this is never split
-_UNITS = ("unit", "units", "currency")
+UNITS = ("unit", "units", "currency")
 _NOISE = 1.5  # scores of about this size are noise
 _MOST_REPEATS = 20_000
 
@@ -203,8 +203,8 @@ class Ranking:
     def _value(self, value: Any, place: Path, record: _Record, holder: Any) -> Step:
         is_identity = any(place == each for each, _ in record.identity)
         step = [(place, value if is_identity else self._repeat(value, place) or value)]
-        if holder and not holder.keys().isdisjoint(_UNITS) and type(value) in (int, float, str):
-            step += [((*place[:-1], unit), holder[unit]) for unit in _UNITS if _is_unit(holder.get(unit), value)]
+        if holder and not holder.keys().isdisjoint(UNITS) and type(value) in (int, float, str):
+            step += [((*place[:-1], unit), holder[unit]) for unit in UNITS if _is_unit(holder.get(unit), value)]
         return self._with_identity(step, record)
 
     def _sentences(self, text: str, place: Path, record: _Record, priority: float) -> Steps:

@@ -1,6 +1,4 @@
-"""What a selection leaves out of a JSON value, and what is true of all of it."""
-
-from functools import reduce
+"""What a selection leaves out of a JSON value."""
 
 import numpy as np
 
@@ -8,6 +6,7 @@ from agent_reach.adapter.parse.shape import Column, Shape, Table
 from agent_reach.adapter.rank.matching import is_measure
 from agent_reach.adapter.rank.prose import Sentences
 from agent_reach.adapter.rank.ranking import Path, Ranking, Repeat
+from agent_reach.adapter.render.figures import noun
 from agent_reach.adapter.render.outline import place_name
 from agent_reach.adapter.render.selection import Branch
 from agent_reach.shared.text.prompt_block import one_line
@@ -18,42 +17,35 @@ _RANGES = 3
 class Omissions:
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
-        lists = [each for each in ranking.tables[1:] if len(each.records) > 3 and 4 * _size(each) > _size(ranking.root)]
+        lists = [each for each in ranking.tables[1:] if len(each.records) > 1 and 4 * _size(each) > _size(ranking.root)]
         # Ranges are given for one table: the one that the request is about, or else the largest outer one.
-        self._main = max(lists, key=self._priority, default=None)
-        columns = self._main.columns if self._main else []
+        self.main = max(lists, key=self._priority, default=None)
+        columns = self.main.columns if self.main else []
         measures = (column for column in columns if is_measure(column))
         # Ten digits or more are a timestamp or an id, whose range says little unless it was asked for.
-        measures = (column for column in measures if column.is_date or column.mean_bytes < 10 or column.importance > 1)
+        measures = (
+            column for column in measures if column.scale.is_date or column.mean_bytes < 10 or column.importance > 1
+        )
         self._measures = sorted(measures, key=lambda column: -column.importance)[:_RANGES]
-
-    def matching(self) -> str:
-        """How many records meet the conditions that the request spells out, shown or not."""
-        conditions = self._ranking.matches[self._main].conditions[:3] if self._main else []
-        if not (self._main and conditions and all(hit.column.path for hit in conditions)):
-            return ""
-        count = len(reduce(np.intersect1d, (hit.rows for hit in conditions), np.unique(conditions[0].rows)))
-        parts = " and ".join(one_line(hit.condition, 40) for hit in conditions)
-        return f"{count} of {len(self._main.records)} {_noun(self._main)} with {parts}."
 
     def of(self, kept: Branch, *, ranges: bool, unfitted: list[Path]) -> str:
         tally = _Tally()
         tally.add(kept, self._ranking.root.shape, 0)
         parts: list[str] = []
         elsewhere = 0
-        for table in sorted(tally.rows, key=lambda table: table is not self._main):
+        for table in sorted(tally.rows, key=lambda table: table is not self.main):
             left = len(table.records) - len(tally.rows[table])
             if len(parts) == 2:
                 elsewhere += left
             elif left:
-                parts.append(f"{left} of {len(table.records)} {_noun(table)}")
-                if table is self._main and ranges:
+                parts.append(f"{left} of {len(table.records)} {noun(table)}")
+                if table is self.main and ranges:
                     spans = ", ".join(filter(None, (_range(each, tally.rows[table]) for each in self._measures)))
                     parts[-1] += f" ({spans})" if spans else ""
         if elsewhere:
             parts.append(f"{elsewhere} in other lists")
-        if self._main and self._main not in tally.rows:
-            parts.append(f"all {len(self._main.records)} {_noun(self._main)}")
+        if self.main and self.main not in tally.rows:
+            parts.append(f"all {len(self.main.records)} {noun(self.main)}")
         for first, count in self._ranking.repeats.most_common(1):
             others = ", and other repeats" if len(self._ranking.repeats) > 1 else ""
             parts.append(f"{count} or more repeating {one_line(place_name(first), 60)}{others}")
@@ -103,16 +95,12 @@ def _size(table: Table) -> int:
     return len(table.records) * max(len(table.columns), 1)
 
 
-def _noun(table: Table) -> str:
-    return one_line(table.path[-1], 40) if table.path else "records" if table.shape.fields else "items"
-
-
 def _range(column: Column, kept_rows: list[int]) -> str:
     dropped = np.ones(len(column.table.records), bool)
     dropped[kept_rows] = False
-    places = np.flatnonzero(dropped[column.row_numbers] & ~np.isnan(column.measures))
+    places = np.flatnonzero(dropped[column.row_numbers] & ~np.isnan(column.scale.measures))
     if not len(places):
         return ""
-    measures = column.measures[places]
+    measures = column.scale.measures[places]
     low, high = (one_line(str(column.values[places[at]]), 40) for at in (measures.argmin(), measures.argmax()))
     return f"{one_line(column.name, 40)} {low} to {high}"

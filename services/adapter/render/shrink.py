@@ -9,6 +9,7 @@ from agent_reach.adapter.parse.shape import with_series
 from agent_reach.adapter.query.question import Question
 from agent_reach.adapter.rank.prose import Prose, Sentences
 from agent_reach.adapter.rank.ranking import Path, Ranking, Repeat, Step
+from agent_reach.adapter.render.figures import figures
 from agent_reach.adapter.render.omissions import Omissions
 from agent_reach.adapter.render.outline import outline
 from agent_reach.adapter.render.selection import as_json, select
@@ -120,6 +121,7 @@ class JsonChoices(Choices[Step]):
     def __init__(self, value: Any, question: Question, *, room_tokens: int) -> None:
         self._value = with_series(value)
         ranking = Ranking(self._value, question, room_tokens=room_tokens)
+        self._question, self._matches = question, ranking.matches
         self._omissions = Omissions(ranking)
         self._needed = [path for path, _ in ranking.needed]
         super().__init__(ranking.steps(), room_tokens)
@@ -133,7 +135,8 @@ class JsonChoices(Choices[Step]):
         return as_json(select(self._value, self._parts(count)))
 
     def summary(self) -> str:
-        return self._omissions.matching()
+        table = self._omissions.main
+        return figures(table, self._matches[table], self._question) if table else ""
 
     def unfitted(self, count: int) -> list[Path]:
         first = {path for part in self._parts(min(count, len(self._needed))) for path, _ in part}

@@ -1,0 +1,124 @@
+"""CSV and TSV, as spreadsheets export them."""
+
+from datetime import date, timedelta
+from decimal import Decimal
+
+import pytest
+
+NAMES = ["Order", "Region", "Date", "Amount", "Paid"]
+ROWS = [
+    (
+        f"A-{n}",
+        ["North", "South", "East"][n % 3],
+        date(2025, 1, 1) + timedelta(n * 3),
+        Decimal(n * 37 % 101 * 2505 - 9000) / 100,
+        n % 50 != 7,
+    )
+    for n in range(100)
+]
+NORTH = sum(row[3] for row in ROWS if row[1] == "North")
+
+
+def export(separator=",", *, amount="{:.2f}".format, day=str, above=(), under=(), below=(), end="\r\n"):
+    rows = [[order, region, day(when), amount(sum_), str(paid).upper()] for order, region, when, sum_, paid in ROWS]
+    lines = (
+        separator.join(f'"{cell}"' if separator in cell else cell for cell in row)
+        for row in [*above, NAMES, *under, *rows, *below]
+    )
+    return end.join(lines) + end
+
+
+def european(number):
+    return f"{number:,.2f} €".translate(str.maketrans(",.", ".,"))
+
+
+EXPORTS = {
+    "plain": export(),
+    "tabs": export("\t", end="\r"),
+    "European": export(";", amount=european, day="{:%d.%m.%Y}".format),
+    "stated separator": "sep=;\r\n" + export(";", day="{:%d/%m/%Y}".format),
+    "accounts": export(amount=lambda n: f"(${-n:,.2f})" if n < 0 else f"${n:,.2f}", day="{:%m/%d/%Y}".format),
+    "exponents": export(amount="{:.5E}".format, day="{:%d %b %Y}".format),
+    "Chinese": export(
+        amount="{}元".format, day=lambda d: f"{d.year}年{d.month}月{d.day}日", below=[["合计", "", "", "9元", ""]]
+    ),
+    "report": export(
+        above=[["Sales report", "", "", "", ""], [""] * 5, ["# Exported: 2025-12-01"]],
+        under=[["", "", "", "EUR", "-"]],
+        below=[[""] * 5, ["Total", "", "", "99999.00", ""], ["Source: the ledger"]],
+    ),
+}
+
+
+@pytest.mark.parametrize("text", EXPORTS.values(), ids=EXPORTS)
+def test_an_export_is_ranked_filtered_and_totalled(fitted, text):
+    def ask(request):
+        return fitted(text, request, content_type="text/csv")
+
+    def first(request):
+        return ask(request).context.partition("A-")[2].partition("|")[0].split()[0]
+
+    assert f"A-{first('highest amount')}" == max(ROWS, key=lambda row: row[3])[0]
+    assert f"A-{first('lowest amount')}" == min(ROWS, key=lambda row: row[3])[0]
+    assert ask("amount over 2,000").summary.startswith(f"{sum(row[3] > 2000 for row in ROWS)} of 100 records")
+    assert ask("after 2025-10-01").summary.startswith("8 of 100 records")
+    assert ask("which are not paid?").summary.startswith("2 of 100 records")
+    out = ask("total amount in the north")
+    assert f"34 of 100 records with Region North. Computed over those: sum of Amount = {NORTH}" in out.summary
+    assert all(cell in text for record in out.result for cell in record.values())
+
+
+def test_lines_around_the_table_are_stated(fitted):
+    tag = fitted(EXPORTS["report"], content_type="text/csv").context.partition("\n")[0]
+    assert all(each in tag for each in ("Sales report", "Amount EUR", "Total, Amount 99999.00", "the ledger"))
+
+
+@pytest.mark.parametrize(
+    ("text", "request_", "cause"),
+    [
+        (export(";", amount=lambda n: f"1.{abs(int(n)) % 1000:03}"), "total amount", "for decimals or for thousands"),
+        (export(day=lambda d: f"{d.day % 12 + 1}/{d.month}/2025"), "the latest", "day or the month first"),
+        (export(day=lambda d: str(d.toordinal() - 693_594)), "after 2025-10-01", "45658 is a number"),
+        (export(amount=lambda n: f"{n} {'kg' if n > 900 else 'g'}"), "highest amount", "mixes g and kg"),
+        (export().replace(",-90.00", ",about 90"), "highest amount", "1 not read, such as about 90"),
+        (export().replace("A-50,", '"A-50,'), "highest amount", "quotes closed"),
+    ],
+    ids=["marks", "dates", "serial dates", "units", "odd cell", "open quote"],
+)
+def test_what_has_no_one_reading_is_not_guessed_and_the_summary_says_why(fitted, text, request_, cause):
+    summary = fitted(text, request_, content_type="text/csv").summary
+    assert cause in summary
+    assert "Computed" not in summary
+
+
+def test_a_table_is_known_without_its_content_type(fitted):
+    assert fitted(export(), "order A-77").result[-1].keys() <= set(NAMES)
+    assert isinstance(fitted("Well, then, go\n" * 500).result, str)
+
+
+def test_columns_without_a_name_of_their_own_stay_apart(fitted):
+    rows = "".join(f"p{n},{n},{n * 2}\n" for n in range(300))
+    for top, names in [
+        ("", ["column 1", "column 2", "column 3"]),
+        (",Old,New\nPart,Qty,Qty\n", ["Part", "Old Qty", "New Qty"]),
+    ]:
+        kept = fitted(top + rows, "p0", content_type="text/csv").result
+        assert kept[0] == dict(zip(names, ["p0", "0", "0"], strict=True))
+
+
+def test_a_total_is_exact_and_says_what_it_lacks(fitted):
+    rows = [{"id": 1, "fee": 0.1}, {"id": 2, "fee": 0.2}, {"id": 3, "fee": None}]
+    out = fitted(rows, "total and average fee")
+    assert out.result == rows
+    assert "all 3 records: sum of fee = 0.3 (1 without a number); mean of fee = 0.15" in out.summary
+
+
+def test_currencies_are_not_added_together(fitted):
+    rows = [{"fee": n, "currency": ["EUR", "JPY"][n % 2]} for n in range(6)]
+    assert "no sum of fee, since currency differs" in fitted(rows, "total fee").summary
+    assert "sum of fee = 9." in fitted(rows, "total fee in JPY").summary
+
+
+def test_two_values_of_one_field_mean_either_and_spellings_count_as_one(fitted):
+    text = export().replace("A-3,North", "A-3, NORTH.")
+    assert fitted(text, "North and East", content_type="text/csv").summary.startswith("67 of 100 records")
