@@ -7,10 +7,12 @@ import asyncio
 import time
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from agent_reach.adapter.fit import Fitted, fit
 from agent_reach.adapter.profiles.summaries import long_texts, summaries_of
 from agent_reach.adapter.sessions.seen_store import SeenStore
+from agent_reach.adapter.whole import INLINE_WHOLE_BYTES, whole_json
 from agent_reach.adapter.workers import ON_LOOP_BYTES, WorkerDied, Workers
 from agent_reach.shared.bus import Record
 from agent_reach.shared.catalog.view import Catalog
@@ -51,6 +53,7 @@ class ResultHandler:
         try:
             async with asyncio.timeout(None if is_small else deadline - time.time()):
                 fitted = await self._fit(result, deadline)
+                whole = await self._whole(result) if call.whole else {}
         except TimeoutError:
             return
         except WorkerDied as error:
@@ -74,7 +77,11 @@ class ResultHandler:
         if outcome.truncated and result.body is not None:
             await self.results.put(result.more, result.body, principal=call.principal, content_type=result.content_type)
 
-        # 5. Record the outcome in the ledger, and publish it.
+        # 5. Give a program its result uncut. Where nothing else is behind `more`, it leads to the first file.
+        files = result.response.files if result.response else []
+        outcome = outcome.model_copy(update={"more": outcome.more or (files[0].more if files else None), **whole})
+
+        # 6. Record the outcome in the ledger, and publish it.
         took_ms = round((time.perf_counter() - began) * 1000, 1)
         sizes = {"raw_tokens": outcome.raw_tokens, "tokens": outcome.tokens}
         closing = step(SERVICE, "settled", status=outcome.status, summary=outcome.summary, ms=took_ms, **sizes)
@@ -87,6 +94,20 @@ class ResultHandler:
             return deadline
         entry = await self.ledger.get(call.task_id)
         return entry.deadline if entry and not entry.settled else 0
+
+    async def _whole(self, result: Result) -> dict[str, Any]:
+        """The fields of an outcome that carry the uncut result."""
+        principal, raw = result.call.principal, result.body
+        size = (await self.results.describe(result.more, principal=principal)).size if raw is None else len(raw)
+        async with self.workers.slot(size):
+            raw = await self.results.read(result.more, 0, size) if raw is None else raw
+            if (encoded := await self.workers.run(partial(whole_json, raw, result.content_type), size)) is None:
+                return {}
+            if len(encoded) <= INLINE_WHOLE_BYTES:
+                return {"result": wire.load_json(encoded), "truncated": False}
+            handle = f"{result.more}-whole"
+            await self.results.put(handle, encoded, principal=principal, content_type="application/json")
+            return {"whole_result": handle}
 
     async def _fit(self, result: Result, deadline: float) -> Fitted:
         call, results, raw = result.call, self.results, result.body

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from agent_reach.shared.contracts.outcome import Paging, ResponseInfo, Status
+from agent_reach.shared.contracts.outcome import FileHandle, Paging, ResponseInfo, Status
 from agent_reach.shared.contracts.wire import written
 from agent_reach.shared.text.prompt_block import OUT_OF_DATE, PromptBlock, one_line
 from agent_reach.shared.text.tokens import is_within
@@ -54,6 +54,10 @@ def notice_of(response: ResponseInfo, *, empty: bool, detail: int = 2) -> str:
         said += ["Incomplete.", _sentence(response.incomplete) if detail == 2 else None]
     if response.message:
         said += [f"The tool says: {_sentence(one_line(response.message, 40 + 130 * detail))}"]
+    if response.files:
+        said += _files(response.files, detail)
+    if response.caption and detail:
+        said += [f"The tool adds: {_sentence(one_line(response.caption, 150 * detail))}"]
     if response.paging:
         said += _page(response.paging, detail)
     if response.meaning and (status in _TELLING_STATUSES or (empty and status != 200)) and (detail == 2 or not said):
@@ -61,6 +65,20 @@ def notice_of(response: ResponseInfo, *, empty: bool, detail: int = 2) -> str:
     if response.assumed_charset:
         said += [f"Read as {response.assumed_charset}, which the tool did not declare."]
     return " ".join(filter(None, said))
+
+
+def _files(files: list[FileHandle], detail: int) -> list[str]:
+    first, *others = files
+    if not others:
+        about = ", ".join(filter(None, [first.name and one_line(first.name, 80), first.media_type]))
+        return [f"A file ({about}, {first.bytes:,} bytes) is at more={first.more}" if detail else "A file came too."]
+    if detail < 2:
+        return [f"{len(files)} files came too.", *[f"They are at more={first.more} to {files[-1].more}"] * detail]
+    return [
+        f"File {number} ({one_line(each.name or each.media_type, 80)}) is at more={each.more}"
+        + ("" if each is files[-1] else ";")
+        for number, each in enumerate(files, 1)
+    ]
 
 
 def _page(paging: Paging, detail: int) -> list[str | None]:

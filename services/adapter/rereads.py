@@ -46,13 +46,15 @@ class RereadHandler:
         stored = await self.results.describe(options.more, principal=principal)
         read, run = partial(self.results.read, options.more), self.workers.run
         head = await read(0, _HEAD_BYTES)
-        paged = not options.question and not is_binary(decoded(head, stored.content_type))
+        binary = is_binary(decoded(head, stored.content_type))
+        paged = not options.question and not binary
         if paged and charset_of(head, stored.content_type) == "utf-8":
             window = await read(options.offset, min(_window_end(options), stored.size))
             return await run(partial(page_of, window, stored.size, options), min(len(window), limits.MB))
         async with self.workers.slot(stored.size):
             body = await read(0, stored.size)
-            return await run(partial(_recoded if paged else _ranked, body, stored.content_type, options), len(body))
+            excerpt = await run(partial(_recoded if paged else _ranked, body, stored.content_type, options), len(body))
+        return excerpt.model_copy(update={"binary": binary})
 
 
 def _window_end(options: RereadOptions) -> int:

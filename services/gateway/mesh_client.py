@@ -15,6 +15,7 @@ from agent_reach.shared.bus import Bus
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.bus.reading import following
 from agent_reach.shared.bus.requests import PATIENCE_S, OnProgress, Requests
+from agent_reach.shared.bus.whole_results import with_whole_result
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
@@ -126,6 +127,11 @@ class MeshClient:
         entry = await self.control.find(task_id, self.caller)
         return await self.ledger.trace(entry.task_id)
 
+    async def read(self, more: str) -> tuple[str, bytes]:
+        """A kept result's content type and bytes."""
+        stored = await self.results.describe(more, principal=self.principal)
+        return stored.content_type, await self.results.read(more, 0, stored.size)
+
     async def reread(self, options: RereadOptions) -> Excerpt:
         """Have the adapter fit a kept result to a question or a page. No tool is called."""
         await self.results.describe(options.more, principal=self.principal)
@@ -201,10 +207,10 @@ class MeshClient:
                 async with asyncio.timeout(pause_s):
                     outcome = wire.decode(Outcome, await signals.get())
                 if outcome.final or not final:
-                    return outcome
+                    return await with_whole_result(outcome, self.read)
             except TimeoutError:
                 entry = await self._find_again(entry)
-        return outcome_so_far(entry)
+        return await with_whole_result(outcome_so_far(entry), self.read)
 
     async def _find_again(self, entry: Entry) -> Entry:
         try:

@@ -89,6 +89,7 @@ class TaskHandler:
                 timezone=task.timezone,
                 idempotency_key=task.idempotency_key,
                 budget_tokens=entry.budget_tokens,
+                whole=bool(task.whole),
                 admitted_at=entry.admitted_at,
                 timeout_s=self.catalog.timeout_for(task, verdict.capability),
                 catalog_offset=self.catalog.shown,

@@ -42,7 +42,9 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         scope = Scope(catalog, definitions, runtime.access, runtime.availability, settings.gateway)
         misses = MissStore(store, retention_s=settings.retention_s)
         admission = Admission(runtime.identity, catalog, ledger, settler, auditor, settings.retention_s)
-        queries = QueryHandler(runtime.identity, scope, engine, misses, catalog, runtime.control, auditor, publisher)
+        queries = QueryHandler(
+            runtime.identity, scope, engine, misses, catalog, runtime.control, runtime.results, auditor, publisher
+        )
         tasks = TaskHandler(
             admission,
             scope,

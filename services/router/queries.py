@@ -1,4 +1,4 @@
-"""Answers what arrives on `queries`: a search, a lint of the catalog, or a Kafka caller's action on its task."""
+"""Answers what arrives on `queries`: a search, a lint of the catalog, or a Kafka caller's read or action."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.search_text import may_give_feedback
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, ReachError, Unavailable
-from agent_reach.shared.contracts.messages import Query
+from agent_reach.shared.contracts.messages import Query, ResultPage
 from agent_reach.shared.contracts.outcome import Outcome, Ranking
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Search
@@ -24,6 +24,7 @@ from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import kafka_watcher
 from agent_reach.shared.ledger.settling import outcome_so_far
 from agent_reach.shared.service.task_control import TaskControl
+from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.text.schema_shortening import schema_within
 
 
@@ -35,6 +36,7 @@ class QueryHandler:
     misses: MissStore
     catalog: Catalog
     control: TaskControl
+    results: ResultStore
     auditor: Auditor
     publisher: Publisher
 
@@ -42,11 +44,14 @@ class QueryHandler:
         query = await self.identity.request(Query, record, body)
         if query.expires_at and query.expires_at < time.time():
             return
-        answer: Ranking | LintReport | Outcome | ReachError
+        answer: Ranking | LintReport | ResultPage | Outcome | ReachError
         try:
             await self.catalog.reach(query.catalog_offset)
             if query.search:
                 answer = await self._search(query.search, query.caller)
+            elif query.read:
+                page = await self.results.page(query.read.more, query.read.offset, principal=query.caller.name)
+                answer = ResultPage(**vars(page))
             else:
                 answer = await (self._lint(query.caller) if query.lint else self._act(query))
         except ReachError as error:
@@ -79,7 +84,7 @@ class QueryHandler:
 
     async def _act(self, query: Query) -> Outcome:
         if query.task_id is None:
-            raise InvalidInput('A query needs "search" or "task_id".')
+            raise InvalidInput('A query needs "search", "read" or "task_id".')
         watcher = kafka_watcher(query.task_id, query.reply_partition)
         # Until it is routed, a task that has just come in may yet turn out to repeat one that holds its key.
         for pause_s in (0, 0.01, 0.05, 0.2, 0.5):

@@ -93,8 +93,12 @@ class Candidate(Frozen):
     parameters: dict[str, Any] | None = None
 
 
+#: A report's `number` starts from this times the attempt's version, so that it goes on rising in a later attempt.
+REPORTS_PER_VERSION = 1_000_000
+
+
 class Progress(Frozen):
-    """What a provider reported while it worked. `number` rises with each report on a task."""
+    """What a provider or a tool reported while it worked. `number` rises with each report on a task."""
 
     model_config = ConfigDict(extra="ignore")  # a provider writes it, and the ledger stores only what is bounded
 
@@ -114,6 +118,15 @@ class Paging(Frozen):
     next_cursor: str | None = Field(default=None, description="The tool's own cursor for the next page.")
 
 
+class FileHandle(Frozen):
+    """An image or another file that came with a result."""
+
+    more: str = Field(description="The handle that fetches its bytes.")
+    media_type: str
+    bytes: int
+    name: str | None = None
+
+
 class ResponseInfo(Frozen):
     """What a tool's answer says beside its body. It travels from the connector, in `Result`, to the outcome."""
 
@@ -125,6 +138,8 @@ class ResponseInfo(Frozen):
     message: str | None = Field(default=None, description="What the tool said beside its data, if it may be an error.")
     incomplete: str | None = Field(default=None, description="Why the result ends before the tool's answer did.")
     assumed_charset: str | None = Field(default=None, description="How text in an undeclared encoding was read.")
+    caption: str | None = Field(default=None, description="The text that an MCP tool sent beside its structured data.")
+    files: list[FileHandle] = []
 
     @property
     def accepted_only(self) -> bool:
@@ -166,6 +181,7 @@ class Outcome(Frozen):
     raw_tokens: int = 0
     truncated: bool = False
     more: str | None = None
+    whole_result: str | None = None  # the handle of the JSON that `whole` asked for, where `result` could not hold it
     source: Source | None = None
     response: ResponseInfo | None = None  # what the tool's answer said beside its data
     elapsed_ms: int = 0

@@ -60,6 +60,7 @@ class Task(Extensible):
     idempotency_key: Label | None = None
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
     budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
+    whole: bool | None = Field(default=None, description="Leave `result` uncut; only `context` keeps to the budget.")
     replay_of: Id | None = None
     reply_partition: int | None = Field(default=None, ge=0, description="The partition of `outcomes` to answer on.")
     catalog_offset: int = Field(default=0, ge=0, description="How much of the catalog the sender has seen.")
@@ -87,6 +88,11 @@ class Task(Extensible):
         if not (self.capability or (self.text and not self.text.isspace())):
             raise ValueError('a task needs "text", "capability" or both')
         return self
+
+    def as_child(self) -> Self:
+        """A provider's code reads its child's result, so that is whole unless the provider has asked for less."""
+        undecided = self.whole is None and "budget_tokens" not in self.model_fields_set
+        return self.model_copy(update={"whole": True}) if undecided else self
 
     @property
     def payload_digest(self) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agent_reach.mesh import Mesh, TaskHandle
     from agent_reach.sdk.context import TaskContext
+    from agent_reach.sdk.files import File
     from agent_reach.sdk.registry import Registry
     from agent_reach.sdk.transport import NoOutcome
     from agent_reach.shared.contracts.capability import Capability
@@ -26,6 +27,7 @@ __all__ = [
     "Capability",
     "Code",
     "Conflict",
+    "File",
     "Forbidden",
     "InvalidInput",
     "Mesh",
@@ -49,6 +51,7 @@ __all__ = [
 _MODULES = (
     "shared.contracts.errors",
     "shared.contracts.outcome",
+    "sdk.files",
     "sdk.transport",
     "mesh",
     "shared.text.prompt_block",

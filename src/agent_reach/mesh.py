@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from email.message import Message
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -15,13 +17,21 @@ from agent_reach.sdk.transport import ProviderTransport, Transport
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
-from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge
+from agent_reach.shared.contracts.errors import InvalidInput, NotFound, ReachError, TooLarge
 from agent_reach.shared.contracts.messages import RouteFailed
 from agent_reach.shared.contracts.messages.providers import Delegation
 from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
-from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Search, Task, new_id
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, ID_PATTERN, Search, Task, new_id
+from agent_reach.shared.parsing.charsets import detect_charset
 
 StrPath = str | os.PathLike[str]
+
+
+class _Default(int):
+    """Tells a default from the same number given by the caller."""
+
+
+_NO_BUDGET_SET = _Default(DEFAULT_BUDGET_TOKENS)
 
 
 class TaskOptions(TypedDict, total=False):
@@ -32,6 +42,7 @@ class TaskOptions(TypedDict, total=False):
     idempotency_key: str | None
     timeout_s: float | None
     budget_tokens: int
+    whole: bool
 
 
 class Subtask(TaskOptions, total=False):
@@ -196,8 +207,9 @@ class Mesh:
         *,
         arguments: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
-        budget_tokens: int = DEFAULT_BUDGET_TOKENS,
+        budget_tokens: int = _NO_BUDGET_SET,
         timezone: str | None = None,
+        whole: bool | None = None,
     ) -> dict[str, Outcome]:
         """Give one task to every available capability that has `tag`, and return their outcomes by name."""
         names = [each.name for each in (await self.search(tag, limit=100, tags=[tag])).candidates]
@@ -207,7 +219,7 @@ class Mesh:
             names = [name for name in names if name != parent.capability]
         fields = {"text": text, "arguments": arguments, "timeout_s": timeout_s, "budget_tokens": budget_tokens}
         outcomes = await asyncio.gather(
-            *(self._run(_task(capability=name, timezone=timezone, **fields)) for name in names)
+            *(self._run(_task(capability=name, timezone=timezone, whole=whole, **fields)) for name in names)
         )
         return dict(zip(names, outcomes, strict=True))
 
@@ -221,6 +233,19 @@ class Mesh:
     ) -> TaskHandle:
         """Return as soon as the mesh has accepted the task."""
         return await self._submit(_task(text=text, capability=capability, arguments=arguments, **options))
+
+    async def read(self, more: str | None) -> bytes:
+        """The exact bytes behind an outcome's `more`, or a file's. Raises `NotFound` once they have expired."""
+        return (await self._transport.read(_handle(more)))[1]
+
+    async def read_text(self, more: str | None) -> str:
+        """`read`, decoded by the charset that was declared, else detected. Raises `InvalidInput` if it is not text."""
+        content_type, body = await self._transport.read(_handle(more))
+        (label := Message())["content-type"] = content_type
+        try:
+            return body.decode(label.get_content_charset() or detect_charset(body)).removeprefix("\ufeff")
+        except (LookupError, UnicodeError):
+            raise InvalidInput(f"The result {more} is not text; `read` gives its bytes.", field="more") from None
 
     def attach(self, task_id: str) -> TaskHandle:
         """The handle of a task that any process submitted."""
@@ -264,7 +289,7 @@ class Mesh:
     async def _submit(self, task: Task) -> TaskHandle:
         if (parent := self._parent) is None:
             return self.attach(await self._transport.submit(task))
-        delegation = Delegation(parent=parent.task_id, version=parent.version, task=task)
+        delegation = Delegation(parent=parent.task_id, version=parent.version, task=task.as_child())
         # The parent's own deadline ends the waiting.
         child = await retry_while_unavailable(lambda: self._connection[1].delegate(delegation))
         return TaskHandle(self._transport, child.task_id, child.refusal)
@@ -285,9 +310,19 @@ class Mesh:
         return self._open
 
 
+def _handle(more: str | None) -> str:
+    if not more:
+        raise InvalidInput("There is no handle to read: an outcome without `more` holds all its result.", field="more")
+    if not re.fullmatch(ID_PATTERN, more):
+        raise NotFound(f'"{more[:128]}" is not the handle of a result.')
+    return more
+
+
 def _task(arguments: Any = None, **fields: Any) -> Task:
     # Through JSON, so that dates and models become what a tool will get, and every transport refuses the same input.
     arguments = arguments if isinstance(arguments, str) else arguments and dict(arguments)
+    if isinstance(fields.get("budget_tokens", 0), _Default | None):
+        del fields["budget_tokens"]  # so that the task shows that none was set
     encoded = wire.dump_json({"task_id": new_id(), "arguments": arguments, **fields})
     if len(encoded) > limits.TASK_BYTES:
         raise TooLarge(f"The task has {len(encoded):,} bytes; the limit is {limits.TASK_BYTES:,}.")

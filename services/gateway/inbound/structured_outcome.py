@@ -17,4 +17,6 @@ def structured(outcome: Outcome) -> dict[str, Any]:
     fields = outcome.model_dump(mode="json", include=shown, exclude_defaults=True)
     if outcome.next_page is not None:
         fields["next_page"] = outcome.next_page
+    if outcome.response and outcome.response.files:
+        fields["files"] = [each.model_dump(exclude_none=True) for each in outcome.response.files]
     return fields | {name: value for name, value in said.items() if value}

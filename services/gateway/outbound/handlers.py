@@ -11,7 +11,8 @@ from agent_reach.gateway.outbound.attempts import Attempts
 from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
 from agent_reach.gateway.outbound.cache.read_cache import ReadCache
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
-from agent_reach.gateway.outbound.execution import CallExecution, Executor
+from agent_reach.gateway.outbound.connectors.progress import ProgressRelay
+from agent_reach.gateway.outbound.execution import Answered, CallExecution, Executor, Failed
 from agent_reach.gateway.outbound.reporting import Reporter, refusal_for
 from agent_reach.gateway.outbound.security.permissions import Approvals, violated_constraint
 from agent_reach.gateway.providers.dispatch import Dispatcher
@@ -24,6 +25,7 @@ from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.messages import Call, CatalogEntry
 from agent_reach.shared.contracts.outcome import Code, Refusal
 from agent_reach.shared.ledger import Ledger
+from agent_reach.shared.ledger.entry import BeginResult
 from agent_reach.shared.ledger.session_usage import SessionLog
 from agent_reach.shared.ledger.settling import Settler, about
 
@@ -119,4 +121,9 @@ class CallHandler:
                 return
             # An earlier attempt has the task. It must be seen to end or die before we can settle it.
         report = partial(self.reporter.executed, job, execution)
-        await self.attempts.run(job.call, lambda _: execution.run(), report, idempotent=job.idempotent)
+
+        async def run(begun: BeginResult) -> Answered | Failed:
+            async with ProgressRelay(self.ledger, job.call.task_id, begun.version).active():
+                return await execution.run()
+
+        await self.attempts.run(job.call, run, report, idempotent=job.idempotent)

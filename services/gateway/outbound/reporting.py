@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
 from agent_reach.gateway.outbound.cache.read_cache import CachedRead, ReadCache
+from agent_reach.gateway.outbound.connectors.attachments import detached, with_files
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
 from agent_reach.gateway.outbound.execution import Answered, CallExecution, Failed
 from agent_reach.gateway.outbound.resilience.fallback import Alternatives
@@ -74,10 +75,7 @@ class Reporter:
                 error = error.model_copy(update={"message": caution})
             await self.settler.fail(call, reply.version, Refusal(error=error), steps)
             return True
-        if isinstance(reply.result, str):
-            raw = RawResult(reply.result.encode(), "text/plain; charset=utf-8")
-        else:
-            raw = RawResult.json(reply.result)
+        raw = with_files(reply.result, [reply.file] if reply.file else [])
         if listed:
             await self.cache.offer(Job.of(call, listed, self.defaults), raw, call.capability, "live")
         await self._send_to_adapter(call, reply.version, raw, steps, "live")
@@ -95,8 +93,11 @@ class Reporter:
     async def _send_to_adapter(
         self, call: Call, version: int, raw: RawResult, steps: list[Step], source: Source
     ) -> None:
-        more, body = new_handle(), raw.body if len(raw.body) <= INLINE_RESULT_BYTES else None
-        if body is None:
+        raw, files = detached(raw, more := new_handle())
+        for handle, file in files.items():
+            await self.results.put(handle, file.content, principal=call.principal, content_type=file.media_type)
+        body = raw.body if len(raw.body) <= INLINE_RESULT_BYTES else None
+        if body is None and more not in files:
             await self.results.put(more, raw.body, principal=call.principal, content_type=raw.content_type)
         result = Result(
             call=call,

@@ -18,7 +18,7 @@ from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.errors import Forbidden
 from agent_reach.shared.contracts.messages import Reply, providers
-from agent_reach.shared.contracts.outcome import Code, Refusal
+from agent_reach.shared.contracts.outcome import REPORTS_PER_VERSION, Code, Refusal
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.ledger import Ledger, step
@@ -29,7 +29,6 @@ from agent_reach.shared.text.prompt_block import refusal_outcome
 
 #: No further call is added to an answer of this size, so that it fits in a record.
 JOBS_BYTES = limits.MB
-_REPORTS_PER_VERSION = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -161,7 +160,7 @@ class ProviderApi:
         if entry is None or not running.progress or (call := entry.call()) is None:
             return entry
         # Numbers go on rising when another provider takes the task over. One that gives none is numbered for it.
-        first = running.version * _REPORTS_PER_VERSION
+        first = running.version * REPORTS_PER_VERSION
         last = max([first, *(each.number for each in entry.progress())])
         numbers = [first + each.number if each.number else last + n for n, each in enumerate(running.progress, 1)]
         numbered = zip(numbers, running.progress, strict=True)

@@ -37,7 +37,7 @@ def child_task(task: Task, child: Principal, parent: Call, *, left_s: float) -> 
         "timezone": task.timezone or parent.timezone,
         "idempotency_key": scoped(task.idempotency_key),
     }
-    return task.model_copy(update=inherited)
+    return task.as_child().model_copy(update=inherited)
 
 
 def refusal_of(task: Task, child: Principal) -> Refusal | None:

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from agent_reach.shared.contracts import errors, sources
 from agent_reach.shared.contracts.capability import Capability, KnownAccess
 from agent_reach.shared.contracts.evolution import checked_as_input
+from agent_reach.shared.contracts.files import FileContent
 from agent_reach.shared.contracts.outcome import Candidate, Error, Frozen, ResponseInfo, Source
 from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
 from agent_reach.shared.contracts.sources import Import
@@ -36,6 +37,7 @@ class Call(Message):
     timezone: str | None = None
     idempotency_key: str | None = None
     budget_tokens: int
+    whole: bool = False
     admitted_at: float
     timeout_s: float
     catalog_offset: int = 0
@@ -43,7 +45,7 @@ class Call(Message):
     def as_task(self) -> Task:
         """A task that would lead to this call again."""
         shared = {"capability", "arguments", "session", "timezone", "idempotency_key", "budget_tokens", "timeout_s"}
-        return Task(text=self.text or None, **self.model_dump(include=shared))
+        return Task(text=self.text or None, whole=self.whole or None, **self.model_dump(include=shared))
 
 
 class Reply(Message):
@@ -52,6 +54,7 @@ class Reply(Message):
     task_id: str
     version: int
     result: Any = None
+    file: FileContent | None = None  # in place of `result`
     error: Error | None = None
 
     @field_validator("error")
@@ -169,12 +172,25 @@ class Request(Message):
     expires_at: float | None = None
 
 
+class ReadPage(Frozen):
+    more: str = Field(max_length=128)
+    offset: int = Field(default=0, ge=0)
+
+
+class ResultPage(Frozen):
+    content_type: str
+    size: int  # of the whole result
+    body: Binary
+    next_offset: int | None = None
+
+
 class Query(Request):
-    """On `queries`: a search, or an action on a task. An action is answered with the task's outcome so far."""
+    """On `queries`: a search, a page of a raw result, or an action on a task, which is answered with its outcome."""
 
     search: Search | None = None
     catalog_offset: int = 0
     lint: bool = False
+    read: ReadPage | None = None
     task_id: Id | None = None
     action: Action = "attach"
 

@@ -39,3 +39,4 @@ class Excerpt(Frozen):
     truncated: bool
     more: str
     next_offset: int | None = None
+    binary: bool = False  # the result is not text, so `result` only describes it

@@ -68,6 +68,8 @@ def footer(outcome: "Outcome") -> Iterator[str]:
     yield dim(", ".join([f"task {task_id}", tokens, *source, f"{outcome.elapsed_ms:,} ms"]))
     if outcome.truncated and outcome.more:
         yield dim(f"The whole result: reach more {line(outcome.more)}")
+    for file in outcome.response.files if outcome.response else []:
+        yield dim(f"{line(file.name or file.media_type)}, {file.bytes:,} bytes: reach more {line(file.more)} > FILE")
     if outcome.status == "needs_approval":
         yield f"To let it run: reach task approve {task_id}"
     elif not outcome.final:

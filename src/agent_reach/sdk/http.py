@@ -94,14 +94,13 @@ class HttpTransport:
     async def register(self, *, capabilities: list[dict[str, Any]]) -> object:
         return await self.request("PUT", "/v1/capabilities", {"capabilities": capabilities}, timeout_s=REGISTER_S)
 
-    async def pages(self, more: str) -> AsyncIterator[tuple[str, bytes]]:
-        """A raw result's content type, with each of its pages."""
-        offset, last = 0, False
-        while not last:
-            async with self.stream("GET", f"/v1/results/{more}", params={"offset": offset}) as response:
-                body = await response.read()
-            offset, last = offset + len(body), "next" not in response.links
-            yield response.headers.get("content-type", ""), body
+    async def read(self, more: str) -> tuple[str, bytes]:
+        body, path = bytearray(), f"/v1/results/{quote(more, safe='')}"
+        while True:
+            async with self.stream("GET", path, params={"offset": len(body)}) as response:
+                body += await response.read()
+            if "next" not in response.links:
+                return response.headers.get("content-type", ""), bytes(body)
 
     async def load(self, source: Import, on_progress: Callable[[int, int], None], *, dry_run: bool) -> dict[str, Any]:
         sending = {"headers": {"accept": "application/x-ndjson"}, "read_bufsize": limits.DOCUMENT_BYTES}

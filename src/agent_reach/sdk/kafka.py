@@ -17,9 +17,10 @@ from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.reading import following
 from agent_reach.shared.bus.requests import PATIENCE_S, Requests, Send
+from agent_reach.shared.bus.whole_results import with_whole_result
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
-from agent_reach.shared.contracts.messages import Action, Reply, RouteFailed, providers
+from agent_reach.shared.contracts.messages import Action, ReadPage, Reply, ResultPage, RouteFailed, providers
 from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
@@ -74,11 +75,23 @@ class KafkaTransport:
             # Most tasks end long before this. For the rest, ask whether the mesh is there, and for the real deadline.
             early = await _next(notices, deadline - timeout_s / 2)
             outcome = early or await self._notice_or_status(task_id, notices, deadline)
-            return _unless_conflict(await follow(outcome, partial(self._update, notices), None, final=False))
+            outcome = _unless_conflict(await follow(outcome, partial(self._update, notices), None, final=False))
+        return await with_whole_result(outcome, self.read)
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
         with self._outcomes.expecting(task_id) as notices:
-            return await follow(await self.act(task_id, "attach"), partial(self._update, notices), wait_s, final=final)
+            outcome = await follow(
+                await self.act(task_id, "attach"), partial(self._update, notices), wait_s, final=final
+            )
+        return await with_whole_result(outcome, self.read)
+
+    async def read(self, more: str) -> tuple[str, bytes]:
+        body = bytearray()
+        while True:
+            page = ResultPage.model_validate(await self._requests.query(read=ReadPage(more=more, offset=len(body))))
+            body += page.body
+            if page.next_offset is None:
+                return page.content_type, bytes(body)
 
     async def act(self, task_id: str, action: Action, *, patience_s: float = PATIENCE_S) -> Outcome:
         return Outcome.model_validate(await self._requests.query(task_id=task_id, action=action, patience_s=patience_s))

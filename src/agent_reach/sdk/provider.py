@@ -12,11 +12,13 @@ from typing import Any
 
 from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
+from agent_reach.sdk.files import File
 from agent_reach.sdk.registry import Function, Registry
 from agent_reach.sdk.transport import ProviderTransport, Transport
 from agent_reach.shared.background import Background, repeat, retry_while_unavailable, wait_for_event
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge, Unavailable
+from agent_reach.shared.contracts.files import FileContent
 from agent_reach.shared.contracts.messages import Reply
 from agent_reach.shared.contracts.messages.providers import HEARTBEAT_EVERY_S, Claim, ClaimedCall, Heartbeat, Running
 from agent_reach.shared.contracts.outcome import Code, Error
@@ -63,16 +65,18 @@ class _Slots:
 
 
 async def _perform(slots: _Slots, job: ClaimedCall, task: TaskContext) -> Any | Error:
-    """The function's result as JSON values. Whatever goes wrong becomes a structured failure."""
+    """The function's result as JSON values or a file. Whatever goes wrong becomes a structured failure."""
     try:
         bound = slots.function.bind(job.arguments)
     except InvalidInput as error:
         return Error(code=Code.INVALID_ARGUMENT, message=str(error))
     try:
-        encoded = wire.dump_json(await slots.run(bound, task))
-        if len(encoded) > limits.RESULT_BYTES - limits.KB:
-            return _too_large(job, f"the limit is {limits.RESULT_BYTES // limits.MB} MB.")
-        return wire.load_json(encoded)
+        result = await slots.run(bound, task)
+        file = result.for_reply() if isinstance(result, File) else None
+        if len(encoded := wire.dump_json(file or result)) > limits.RESULT_BYTES - limits.KB:
+            limit_mb = limits.RESULT_BYTES // limits.MB
+            return _too_large(job, f"the limit is {limit_mb * 3 // 4 if file else limit_mb} MB.")  # sent as base64
+        return file or wire.load_json(encoded)
     except (Exception, SystemExit) as error:
         log.warning("provider_raised", capability=job.capability, task_id=job.task_id, exc_info=error)
         message = f"{job.capability} raised {type(error).__name__}: {error}"
@@ -162,7 +166,9 @@ class Provider:
             del self._running[task]
 
     async def _reply(self, job: ClaimedCall, result: Any | Error) -> None:
-        fields = {"error": result} if isinstance(result, Error) else {"result": result}
+        fields = {
+            "error" if isinstance(result, Error) else "file" if isinstance(result, FileContent) else "result": result
+        }
         reply = Reply(task_id=job.task_id, version=job.version, **fields)
         await retry_while_unavailable(partial(self._gateway.complete, reply))
 

@@ -25,6 +25,9 @@ class Transport(Protocol):
 
     async def act(self, task_id: str, action: Action) -> Outcome: ...
 
+    async def read(self, more: str) -> tuple[str, bytes]:
+        """A kept result's content type and bytes."""
+
     def progress(self, task_id: str) -> AsyncIterator[Progress]: ...
 
     def route_failures(self) -> AbstractAsyncContextManager[AsyncIterator[RouteFailed]]: ...

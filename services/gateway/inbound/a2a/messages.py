@@ -27,7 +27,7 @@ _STATES = {
     Status.TIMED_OUT: a2a.TaskState.TASK_STATE_FAILED,
     Status.CANCELLED: a2a.TaskState.TASK_STATE_CANCELED,
 }
-_OPTIONS = ("capability", "tags", "timezone", "timeout_s", "budget_tokens")
+_OPTIONS = ("capability", "tags", "timezone", "timeout_s", "budget_tokens", "whole")
 #: Protobuf parsers stop at 100 nested messages, and the envelope takes some.
 _DEPTH = 80
 

@@ -117,7 +117,9 @@ class TaskChains:
     ) -> Task:
         now = time.time()
         task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
-        options = task.model_dump(include={"tags", "timezone", "timeout_s", "budget_tokens"}, exclude_defaults=True)
+        options = task.model_dump(
+            include={"tags", "timezone", "timeout_s", "budget_tokens", "whole"}, exclude_defaults=True
+        )
         labels: dict[str, Any] = {"message": _digest(message_id), "context_id": context_id, "options": options}
         entry = await self.client.record(task_id, task, door="a2a", latest=latest, **labels)
         if entry.admitted_at >= now and task.session:

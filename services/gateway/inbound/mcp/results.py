@@ -1,14 +1,17 @@
 """What the tools return. Text and structured content share one budget."""
 
+import base64
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from mcp.types import CallToolResult, TextContent
+from mcp.types import AudioContent, BlobResourceContents, CallToolResult, EmbeddedResource, ImageContent, TextContent
 
 from agent_reach.gateway.inbound.structured_outcome import structured
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.contracts.files import OCTET_STREAM
 from agent_reach.shared.contracts.messages.rereads import Excerpt
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.text.function_calling import NOT_ERRORS, error_block
@@ -17,6 +20,10 @@ from agent_reach.shared.text.schema_shortening import schema_within
 from agent_reach.shared.text.tokens import count_tokens, is_within
 
 META_KEY = "agent-reach/outcome"
+#: In base64 this stays under the 5 MB that model APIs take for an image.
+FILE_BYTES = 3 * limits.MB
+#: Model APIs refuse a whole request that holds an image of another type.
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 _REPEAT = (
     "Not run again: this repeats an earlier call. To run it again, use call_capability with a new idempotency_key."
@@ -28,7 +35,8 @@ _ADVICE = {
 }
 
 
-def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False) -> CallToolResult:
+def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False, whole: bool = False) -> CallToolResult:
+    """With `whole`, only the text keeps to the budget."""
     preface = f"{_REPEAT}\n" if repeated else ""
     text = preface + outcome.context
     if not is_within(text, budget_tokens):  # the task was made under another budget, or the preface is too much
@@ -37,13 +45,39 @@ def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False) 
         block = PromptBlock(outcome.status).around("") if short else None
         text = preface + (block or join_contexts([outcome], budget_tokens=max(room, limits.MIN_BUDGET_TOKENS)))
     data = structured(outcome) | ({"repeated": _REPEAT} if repeated else {})
-    fits = is_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text))
-    meta = {"task_id": outcome.task_id, "status": outcome.status, "more": outcome.more, "repeated": repeated}
+    fits = whole or is_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text))
+    meta: dict[str, Any] = {
+        "task_id": outcome.task_id,
+        "status": outcome.status,
+        "more": outcome.more,
+        "repeated": repeated,
+    }
+    if outcome.response and outcome.response.files:
+        meta["files"] = [each.model_dump(exclude_none=True) for each in outcome.response.files]
     return _result(text, meta, data=data if fits else None, failed=outcome.status not in NOT_ERRORS)
 
 
 def of_excerpt(excerpt: Excerpt) -> CallToolResult:
     return _result(excerpt.context, excerpt.model_dump(mode="json", include={"status", "more", "next_offset"}))
+
+
+def of_file(more: str, content_type: str, size: int, content: bytes | None) -> CallToolResult:
+    """A file as the block that MCP has for its type. `content` is None if it is over `FILE_BYTES`."""
+    media_type = one_line(content_type.partition(";")[0].lower(), 100) or OCTET_STREAM
+    frame = PromptBlock(Status.OK, summary=f"{size:,} bytes of {media_type}.")
+    if content is None:
+        frame = replace(frame, omitted=f"the content, which is too large for MCP; it is at GET /v1/results/{more}")
+    result = _result(frame.around(""), {"status": Status.OK, "more": more, "next_offset": None})
+    if content is not None:
+        data = base64.b64encode(content).decode()
+        if media_type in _IMAGES:
+            result.content.append(ImageContent(data=data, mime_type=media_type))
+        elif media_type.startswith("audio/"):
+            result.content.append(AudioContent(data=data, mime_type=media_type))
+        else:
+            blob = BlobResourceContents(uri=f"reach://results/{more}", mime_type=media_type, blob=data)
+            result.content.append(EmbeddedResource(resource=blob))
+    return result
 
 
 def of_error(error: ReachError) -> CallToolResult:

@@ -13,18 +13,18 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolRequestParams, Cal
 
 from agent_reach.gateway.inbound.mcp import results, tools
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
+from agent_reach.gateway.inbound.mcp.progress import reporting_progress
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import NotFound, ReachError, TooLarge
 from agent_reach.shared.contracts.messages.rereads import RereadOptions
-from agent_reach.shared.contracts.outcome import Outcome, Status
+from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.task import Search, Task
 from agent_reach.shared.telemetry.logs import log
 from agent_reach.shared.text.prompt_block import one_line
 
 Context = ServerRequestContext[Any]
 
-PROGRESS_EVERY_S = 1
 _VERSION = version("agent-reach-mesh")
 
 
@@ -89,7 +89,7 @@ class Handlers:
         task = wire.validate(Task, fields | {"source": "mcp"})
         run = partial(self._run, context)
         outcome, repeated = await self._calls.run_once(self._client, task, run, self._mcp_session)
-        return results.of_outcome(outcome, task.budget_tokens, repeated=repeated)
+        return results.of_outcome(outcome, task.budget_tokens, repeated=repeated, whole=bool(task.whole))
 
     async def _find(self, find: tools.Find) -> CallToolResult:
         try:
@@ -103,14 +103,18 @@ class Handlers:
     async def _read_more(self, wanted: tools.ReadMore) -> CallToolResult:
         try:
             options = wire.validate(RereadOptions, dict(wanted) | {"question": wanted.question.strip()})
-            return results.of_excerpt(await self._client.reread(options))
+            if not (excerpt := await self._client.reread(options)).binary:
+                return results.of_excerpt(excerpt)
+            stored = await self._client.results.describe(wanted.more, principal=self._client.principal)
+            content = (await self._client.read(wanted.more))[1] if stored.size <= results.FILE_BYTES else None
+            return results.of_file(wanted.more, stored.content_type, stored.size, content)
         except NotFound:
             with contextlib.suppress(NotFound):
                 return results.of_outcome(await self._client.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
             raise
 
     async def _run(self, context: Context, task: Task) -> Outcome:
-        client, wait_s = self._client, PROGRESS_EVERY_S if "progress_token" in (context.meta or {}) else None
+        client = self._client
         admitted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
         def on_admitted(task_id: str) -> None:
@@ -119,16 +123,12 @@ class Handlers:
                 client.background.spawn(self._calls.track(client, self._mcp_session, context.request_id, task))
 
         # Shielded, so that a task is never left half admitted, with nobody to cancel it.
-        running = asyncio.create_task(client.run(task, wait_s=wait_s, on_admitted=on_admitted))
+        running = asyncio.create_task(client.run(task, on_admitted=on_admitted))
         try:
-            outcome = await asyncio.shield(running)
-            while outcome.status == Status.PENDING and wait_s:
-                said = [report.message for report in outcome.progress if report.message]
-                await context.session.report_progress(
-                    outcome.elapsed_ms / 1000, message=(said or [outcome.summary])[-1]
-                )
-                outcome = await client.outcome(outcome.task_id, wait_s=wait_s)
-            return outcome
+            if "progress_token" not in (context.meta or {}):
+                return await asyncio.shield(running)
+            async with reporting_progress(context.session.report_progress, client, admitted, running):
+                return await asyncio.shield(running)
         except asyncio.CancelledError:
             client.background.spawn(self._abandon(task, running, admitted))
             raise

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from mcp.types import Tool, ToolAnnotations
 from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
@@ -45,6 +46,7 @@ class _TaskArguments(_Arguments):
     session: Label | None = Field(default=None, description="The same label throughout a conversation")
     idempotency_key: Label | None = Field(default=None, description="One key runs once")
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
+    whole: SkipJsonSchema[bool | None] = None  # for programs; a model is not invited to fill its own window
 
 
 class Call(_TaskArguments):

@@ -38,6 +38,11 @@ class RawResult:
     def json(cls, value: Any) -> Self:
         return cls(wire.dump_json(value), "application/json")
 
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        """A string as plain text, and anything else as JSON."""
+        return cls(value.encode(), "text/plain; charset=utf-8") if isinstance(value, str) else cls.json(value)
+
     @property
     def reusable(self) -> bool:
         return self.response is None or self.response.reusable

@@ -32,6 +32,7 @@ _TASK_OPTIONS = (
         metavar="TOKENS",
         help="The size of the result.  [default: 600]",
     ),
+    click.Option(["--whole"], is_flag=True, default=None, help="Leave the result uncut, whatever the budget."),
     click.Option(["--no-wait"], is_flag=True, help="Print the task's id as soon as it is accepted."),
 )
 _task_id = click.argument("task_id", metavar="ID")
@@ -121,15 +122,13 @@ async def reject(gateway: Gateway, task_id: str) -> None:
 @click.argument("handle")
 @with_gateway
 async def more(gateway: Gateway, handle: str) -> None:
-    """Print the whole result that an outcome was cut from.
+    """Print the whole result that an outcome was cut from, or a file that came with it.
 
     A file or a pipe gets the tool's exact bytes.
     """
-    # All pages first, so that a result which expires halfway leaves no half of it in a file.
-    pages = [page async for page in gateway.pages(segment(handle))]
-    body = b"".join(part for _, part in pages)
+    content_type, body = await gateway.read(handle)
     if wants_json():
-        print_json({"content_type": pages[0][0], "bytes": len(body), **_content(body)})
+        print_json({"content_type": content_type, "bytes": len(body), **_content(body)})
     elif sys.stdout.isatty():
         click.echo(inert(body.decode(errors="backslashreplace")).removesuffix("\n"))
     else:

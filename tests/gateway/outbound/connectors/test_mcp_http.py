@@ -1,6 +1,7 @@
 """MCP over HTTP: the 2026 protocol against the official SDK, and the 2025 one against a published server."""
 
 import asyncio
+import base64
 import contextlib
 import json
 from typing import Annotated
@@ -9,14 +10,16 @@ import mcp_types as types
 import pytest
 from aiohttp import web
 from local_infra import free_ports
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 from starlette.responses import Response
 
+from agent_reach.gateway.inbound.http.app import build_api
 from agent_reach.registry.importers import mcp
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.sources import Source
+from tests.gateway.inbound.clients import mcp_client
 from tests.gateway.outbound.connectors import mcp_published
 from tests.gateway.outbound.connectors.mcp_mesh import WRITE, probe, serving
 from tests.gateway.rig import Rig, ending
@@ -24,7 +27,8 @@ from tests.registry.public import import_source
 from tests.support import eventually
 
 TOKEN = "tok-3f9a7c1e55"
-PORT, EVERYTHING_PORT, UNUSED_PORT = free_ports(3)
+PNG = b"\x89PNG" + bytes(range(256))
+PORT, EVERYTHING_PORT, UNUSED_PORT, MESH_PORT = free_ports(4)
 URL = f"http://127.0.0.1:{PORT}/mcp"
 #: The server has no option for its address.
 ON_LOOPBACK = """data:text/javascript,import net from "net"; const listen = net.Server.prototype.listen;
@@ -64,6 +68,13 @@ async def slow() -> str:
     return "done"
 
 
+@shop.tool()
+async def chart(ctx: Context) -> list[types.ContentBlock]:
+    for step in (1, 2):
+        await ctx.report_progress(step, 4, f"Layer {step} for {TOKEN}")
+    return [types.TextContent(text="Sales rose."), Image(data=PNG, format="png").to_image_content()]
+
+
 @pytest.fixture(scope="module")
 async def rig(tmp_path_factory, tool):
     (file := tmp_path_factory.mktemp("secret") / "token").write_text(TOKEN)
@@ -91,6 +102,26 @@ async def test_a_call_in_the_2026_protocol_carries_its_headers_and_returns_struc
     assert (await rig.call(tools["stock"], {"region": "华东"}, idempotency_key="k1")).result == {"华东": 7}
     assert (seen[-1][b"mcp-protocol-version"], seen[-1][b"idempotency-key"]) == (b"2026-07-28", b"k1")
     assert b"mcp-param-region" in seen[-1]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_tools_progress_caption_and_image_reach_an_mcp_client_of_the_mesh(rig, tools, mode):
+    reports = []
+
+    async def on_progress(progress, total, message):
+        if message != "Working.":
+            reports.append((message, progress / total))
+
+    api = build_api(rig.client, rig.gateway.wired)
+    async with serving(api, MESH_PORT), mcp_client(f"http://127.0.0.1:{MESH_PORT}", mode) as client:
+        call = {"name": tools["chart"]["name"], "session": mode}
+        called = await client.call_tool("call_capability", call, progress_callback=on_progress)
+        (block,), (file,) = called.content, called.meta["agent-reach/outcome"]["files"]
+        image = (await client.call_tool("read_more", {"more": file["more"]})).content[1]
+
+    assert dict(reports) == pytest.approx({"Layer 1 for [redacted]": 0.25, "Layer 2 for [redacted]": 0.5})
+    assert "\nSales rose.\n" in block.text and file["more"] in block.text and image.data[:20] not in block.text
+    assert (image.mime_type, base64.b64decode(image.data)) == ("image/png", PNG)
 
 
 async def test_errors_questions_and_continuations_are_told_apart(rig, tools):

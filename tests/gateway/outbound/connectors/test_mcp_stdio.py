@@ -71,7 +71,12 @@ async def test_the_published_everything_server_gives_text_data_and_images(rig, f
 
     assert (await rig.call(tools["echo"], {"message": "你好"}, timeout_s=60)).result == "Echo: 你好"
     assert "humidity" in (await rig.call(tools["get-structured-content"], {"location": "Chicago"})).result
-    assert "image/png" in (await rig.call(tools["get-tiny-image"], budget_tokens=20_000)).context
+    image = await rig.call(tools["get-tiny-image"])
+    assert "MCP logo" in image.result and "iVBOR" not in image.context and image.more in image.context
+    assert (await rig.client.read(image.more))[1].startswith(b"\x89PNG")
+
+    long = await rig.call(tools["trigger-long-running-operation"], {"duration": 0.2, "steps": 4})
+    assert [each.message async for each in rig.client.progress(long.task_id)][:3] == ["1 of 4", "2 of 4", "3 of 4"]
 
 
 async def test_an_editors_servers_work_once_the_printed_file_and_settings_are_used(tmp_path, scripted, monkeypatch):

@@ -23,8 +23,9 @@ from agent_reach.gateway.outbound.connectors.command.processes import (
 from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult, Send, or_failure
 from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
-from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of
+from agent_reach.gateway.outbound.connectors.mcp.replies import answer_of, failure_of, progress_of
 from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, ManagedSession
+from agent_reach.gateway.outbound.connectors.progress import current_relay
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint, endpoint_of
 from agent_reach.shared.contracts.outcome import Code
@@ -75,7 +76,15 @@ class McpConnector(Connector[McpEndpoint]):
 
     async def _call(self, job: Job[McpEndpoint]) -> RawResult | Failure:
         connection = await self._ready(job)
-        call = partial(connection.session.call_tool, job.endpoint.tool, job.call.arguments)
+        relay = current_relay.get()
+
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            if relay:
+                relay.report(*progress_of(progress, total, message and self.secrets.redact_text(message)))
+
+        call = partial(
+            connection.session.call_tool, job.endpoint.tool, job.call.arguments, progress_callback=on_progress
+        )
         with self._using(connection, job):
             result = await call(allow_input_required=True)
             # With a state but no question, the server only wants to be asked again to go on.

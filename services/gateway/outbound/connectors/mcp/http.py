@@ -16,9 +16,10 @@ import anyio.abc
 import httpx
 import httpx2
 import mcp_types as types
-from mcp.shared.dispatcher import CallOptions
+from mcp.shared.dispatcher import CallOptions, ProgressFnT
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_METHOD_HEADER, MCP_PROTOCOL_VERSION_HEADER
+from pydantic import ValidationError
 
 from agent_reach.gateway.outbound.connectors.http_client.sender import ERROR_BYTES, Sender, read_body
 from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult
@@ -42,6 +43,7 @@ class _Exchange:
     status: int = 0
     last_event: str = ""
     resume_after_s: float = 1
+    on_progress: ProgressFnT | None = None
 
 
 class HttpDispatcher:
@@ -63,6 +65,9 @@ class HttpDispatcher:
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
     ) -> dict[str, Any]:
         exchange, headers = _Exchange(next(self._ids)), (opts or {}).get("headers", {})
+        exchange.on_progress = (opts or {}).get("on_progress")
+        if exchange.on_progress:
+            params = {**(params or {}), "_meta": {**(params or {}).get("_meta", {}), "progressToken": exchange.id}}
         try:
             await self._post({"id": exchange.id, "method": method, "params": params or {}}, headers, exchange)
             while exchange.reply is None and exchange.last_event and self.has_session:
@@ -140,6 +145,8 @@ class HttpDispatcher:
             message = parse_message(data)
             if isinstance(message, types.JSONRPCRequest):
                 await self._answer(message)
+            elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/progress":
+                await _report(message, exchange)
             elif isinstance(message, types.JSONRPCResponse | types.JSONRPCError) and message.id in (exchange.id, None):
                 exchange.reply = message
                 break
@@ -151,6 +158,13 @@ class HttpDispatcher:
             await self._post(
                 {"id": request.id, **({"result": {}} if request.method == "ping" else refusal)}, {}, _Exchange()
             )
+
+
+async def _report(notification: types.JSONRPCNotification, exchange: _Exchange) -> None:
+    with contextlib.suppress(ValidationError):  # a malformed report does not spoil the call
+        report = types.ProgressNotificationParams.model_validate(notification.params)
+        if exchange.on_progress and str(report.progress_token) == str(exchange.id):
+            await exchange.on_progress(report.progress, report.total, report.message)
 
 
 async def _messages(response: httpx.Response, exchange: _Exchange, job: Job) -> AsyncIterator[bytes]:

@@ -1,11 +1,12 @@
 """What an MCP server's reply means."""
 
-from typing import Any
+import math
 
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
 from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult, quoted
+from agent_reach.gateway.outbound.connectors.mcp.content import result_of
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Code
@@ -38,14 +39,7 @@ def answer_of(
         said = " ".join(texts) or wire.dump_json(result.structured_content or {}).decode().removeprefix("{}")
         message = f"{name} reported an error{quoted(said, secrets)}"
         return Failure(Code.UPSTREAM_ERROR, message, conclusive=True, blame="caller")
-    others = [_plain(block) for block in result.content if not isinstance(block, types.TextContent)]
-    value = result.structured_content
-    if value is None and not others:
-        # The adapter recognises JSON in a text.
-        return RawResult("\n".join(texts).encode(), "text/plain; charset=utf-8")
-    if others:
-        value = {"data": value, "content": others} if value is not None else list(map(_plain, result.content))
-    return RawResult.json(value)
+    return result_of(result, name, secrets)
 
 
 def failure_of(error: MCPError, name: str, secrets: Secrets) -> Failure:
@@ -62,5 +56,7 @@ def _needs_input(name: str, question: str, secrets: Secrets) -> Failure:
     return Failure(Code.MISSING_ARGUMENT, message, conclusive=True, blame="caller")
 
 
-def _plain(block: types.ContentBlock) -> dict[str, Any]:
-    return block.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta", "annotations"})
+def progress_of(done: float, total: float | None, message: str | None) -> tuple[str, float | None]:
+    """A notification's message and fraction. Without a message, its numbers are one."""
+    fraction = min(max(done / total, 0), 1) if total and math.isfinite(done / total) and total > 0 else None
+    return message or (f"{done:.12g} of {total:.12g}" if total else f"{done:.12g}"), fraction
