@@ -50,7 +50,7 @@ def markdown_of(rows: list[Row], allowance: Allowance) -> str:
     used = [column for column in range(width) if any(row[column].text.strip() for row in rows)]
     rows = [[row[column] for column in used] for row in rows]
     titles = _titles(rows)
-    lines = [" ".join(cell.text.strip() for cell in filled(row)) + "\n" for row in titles]
+    lines = [" ".join(cell.text.strip() for cell in filled(row)).removeprefix("# ") + "\n" for row in titles]
     rows = rows[len(titles) :]
     if depth := _heading_depth(rows):
         allowance.spend(sum(len(cell.text) for row in rows[:depth] for cell in row))

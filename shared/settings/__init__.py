@@ -1,17 +1,18 @@
 """Settings: one YAML file, overridden by `REACH_*` variables. Nested names join with `__`."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.policy import Quota, Rules
-from agent_reach.shared.parsing.files import load_file
+from agent_reach.shared.parsing.files import load_file, validated
 from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.settings.egress import EgressSettings
@@ -63,6 +64,11 @@ class Settings(Strict):
     triggers: list[Trigger] = []
     doors: ProtocolSettings = ProtocolSettings()
 
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _warn_is_warning(cls, level: Any) -> Any:
+        return "warning" if str(level).lower() == "warn" else level
+
     @field_validator("kafka")
     @classmethod
     def _brokers_are_addresses(cls, brokers: str | None) -> str | None:
@@ -106,8 +112,11 @@ def read_settings(config: Path | None = None, **overrides: Any) -> Settings:
         named = re.search(r'field "(\w+)"', str(error))
         variable = f"REACH_{named[1].upper()}" if named else "A REACH_* variable"
         raise InvalidInput(f'{variable} holds a list or an object, so it must be JSON, such as ["a", "b"].') from error
+    values = _merged(values, overrides)
+    with suppress(ValidationError):
+        return validated(Settings, values)
     try:
-        return wire.validate(Settings, _merged(values, overrides))
+        return wire.validate(Settings, values)
     except InvalidInput as error:
         raise InvalidInput(f"Bad setting {error}", field=error.field) from error
 

@@ -1,9 +1,11 @@
 """Settings of the embedder and the router. The adapter uses the same `llm` for summaries."""
 
+import re
+import unicodedata
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, StringConstraints, model_validator
+from pydantic import Field, SecretStr, StringConstraints, field_validator, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from agent_reach.shared.contracts.evolution import Strict
@@ -42,6 +44,17 @@ class LlmSettings(Strict):
     extra_body: dict[str, Any] = Field(default={}, description="Added to each request; null takes a field out.")
 
 
+def _for_plain_text(pattern: str) -> str:
+    """A request is matched in ordinary widths and with single spaces, so no other form in a pattern could match."""
+
+    def narrowed(found: re.Match[str]) -> str:
+        return re.sub(r"[][\\.+*?(){}|^$-]", r"\\\g<0>", unicodedata.normalize("NFKC", found[0]))
+
+    pattern = re.sub(r"[^\x00-\x7f]+", narrowed, unicodedata.normalize("NFC", pattern))
+    pattern = re.sub("[\u00ad\u200b\u2060\ufeff](?![]?*+])", r"\g<0>?", pattern)  # invisible, and so not meant
+    return re.sub(r" {2,}(?![?*{])", " ", pattern)
+
+
 class Rule(Strict):
     """Sends a task to `capability` if every condition that is stated holds."""
 
@@ -53,13 +66,19 @@ class Rule(Strict):
     arguments: dict[str, Any] = {}
     intent: str | None = Field(default=None, description="A label for the trace.")
 
+    @field_validator("tag", "source", "principal", "capability")
+    @classmethod
+    def _without_pasted_spaces(cls, name: str | None) -> str | None:
+        return name and name.strip()
+
     def matches(self, text: str) -> bool:
         return self.pattern is None or self._search.isinstance_python(text)
 
     @cached_property
     def _search(self) -> SchemaValidator:
         # Rust's engine takes linear time, whatever a caller writes.
-        return SchemaValidator(core_schema.str_schema(pattern=f"(?i){self.pattern}", regex_engine="rust-regex"))
+        pattern = _for_plain_text(self.pattern or "")
+        return SchemaValidator(core_schema.str_schema(pattern=f"(?i){pattern}", regex_engine="rust-regex"))
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:

@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.errors import InvalidInput
-from agent_reach.shared.contracts.wire import parse_json, validate
+from agent_reach.shared.contracts.wire import validate
+from agent_reach.shared.parsing.json_lines import objects_in
 from agent_reach.shared.parsing.parameters import parameters_of
+from agent_reach.shared.parsing.typed_schemas import mend_schemas
 
 T = TypeVar("T")
 
@@ -83,6 +85,7 @@ def read_set(folder: Path) -> tuple[list[Capability], list[LabelledRequest]]:
         defaults = {"summary": summary, "access": "read", "endpoint": {"type": "provider"}}
         if row.get("access") == "conditional_write" and "constraints" not in row:
             row = row | {"access": "full"}  # routing asks only whether it writes
+        mend_schemas(row)
         capability = validate(Capability, defaults | row | {"name": name})
         if capability.name in names:
             raise InvalidInput(f'"{capability.name}" is defined twice')
@@ -117,19 +120,12 @@ def _valid_name(name: str) -> str:
 
 
 def _read_lines(path: Path, build: Callable[[dict[str, Any]], T]) -> list[T]:
-    try:
-        lines = path.read_bytes().splitlines()
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from error
     rows = []
-    for number, line in enumerate(lines, 1):
+    for place, row in objects_in(path):
         try:
-            if line.strip():
-                if not isinstance(row := parse_json(line), dict):
-                    raise InvalidInput("each line must be a JSON object")
-                rows.append(build(row))
+            rows.append(build(row))
         except InvalidInput as error:
-            raise InvalidInput(f"{path}, line {number}: {error}", field=error.field) from error
+            raise InvalidInput(f"{place}: {error}", field=error.field) from error
     if not rows:
         raise InvalidInput(f"{path} is empty.")
     return rows

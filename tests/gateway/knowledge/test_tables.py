@@ -226,6 +226,18 @@ def test_csv_is_read_as_spreadsheets_export_it(read, data):
     assert grid(read("a.csv", data)) == [["Item", "City", "Fee"], ["Tea", "杭州", "4,5"], ["Desk lamp", "", "7"]]
 
 
+@pytest.mark.parametrize(
+    ("top", "headings"),
+    [
+        ("Zone,Q1,,Q2,\n,In,Out,In,Out", ["Zone", "Q1 / In", "Q1 / Out", "Q2 / In", "Q2 / Out"]),
+        ("Zone,A,B,C,D\n,kg,,m,", ["Zone", "A / kg", "B", "C / m", "D"]),
+        ("# Exported today\nOwner,Sales\nZone,A,B,C,D", ["Zone", "A", "B", "C", "D"]),
+    ],
+)
+def test_groups_and_units_are_part_of_the_headings_and_notes_are_not(read, top, headings):
+    assert grid(read("a.csv", f"{top}\nNorth,1,2,3,4\n")) == [headings, ["North", "1", "2", "3", "4"]]
+
+
 def test_a_second_table_on_a_sheet_has_its_own_headings(read):
     text = read("a.csv", "Item,Fee\nTea,4\n\nCity,Days\nOslo,2\n")
 

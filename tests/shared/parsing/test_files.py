@@ -5,12 +5,18 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent_reach.registry.importers import openapi
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import CatalogFile
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.output_profile import OutputProfile
+from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.parsing.documents import parse_document
 from agent_reach.shared.parsing.files import load_file, read_text
+from agent_reach.shared.parsing.json_lines import objects_in
+from agent_reach.shared.settings import read_settings
+from agent_reach.shared.settings.routing import Rule
+from agent_reach.shared.text.rewriting import plain
 
 CATALOG = """\
 capabilities:
@@ -75,6 +81,104 @@ def test_valid_yaml_that_some_parsers_refuse_is_read(text, value):
     assert parse_document(text)["a"] == value
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        f"```yaml\n{CATALOG}```\n",
+        f"--- \n{CATALOG}",
+        CATALOG.replace(": ", ":\u00a0").replace(".get", ".get\u00a0"),
+        CATALOG.replace("  ", "\u00a0 ").replace("- ", "-\u00a0"),
+        CATALOG.replace("    version", "    access: Read\n    kind: ＴＯＯＬ\n    version"),
+        CATALOG.replace("type: http", "type: HTTP"),
+    ],
+    ids=["fence", "marker", "no-break after keys", "no-break indentation", "keywords", "endpoint type"],
+)
+def test_a_pasted_file_reads_like_a_clean_one(load, typed):
+    assert load(typed).model_dump() == load(CATALOG).model_dump()
+
+
+def test_json_may_have_comments_and_trailing_commas():
+    assert parse_document('// ours\n{"a": ["x//y", ",]", /* "z" */], }') == {"a": ["x//y", ",]"]}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("{description: The number, as printed, type: string}", {"description": "The number, as printed"}),
+        ("{type: string, description: 单号😀, up to 1,000 , or 2.50}", {"description": "单号😀, up to 1,000, or 2.50"}),
+        ("{type: string, description: A unit, for example: 1.50}", {"description": "A unit, for example: 1.50"}),
+        ("{type: string, description: Any, default: }", {"description": "Any", "default": None}),
+        (
+            "{type: string, enum: [1.10, 2.0, +86, true], default: 1.10}",
+            {"enum": ["1.10", "2.0", "+86", "true"], "default": "1.10"},
+        ),
+        ("{type: [String, null], const: 3}", {"type": ["string", "null"], "const": "3"}),
+        ("{type: [string, number], enum: [1.10, a]}", {"type": ["string", "number"], "enum": [1.1, "a"]}),
+        ("{type: integer, enum: ['1', 2], maximum: '5'}", {"type": "integer", "enum": [1, 2], "maximum": 5}),
+        (
+            "{type: array, items: {type: string, enum: [1.0]}}",
+            {"type": "array", "items": {"type": "string", "enum": ["1.0"]}},
+        ),
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_schema_means_what_its_author_typed(load, typed, meant, newline):
+    text = f"{CATALOG}    parameters:\n      properties:\n        a: {typed}\n".replace("\n", newline)
+
+    assert load(text).capabilities[1].parameters["properties"]["a"] == {"type": "string"} | meant
+
+
+@pytest.mark.parametrize("level", ["WARNING", "Warning", "warn"])
+def test_a_keyword_setting_may_be_in_any_case(tmp_path, monkeypatch, level):
+    (tmp_path / "reach.yaml").write_text(f"log_level: {level}")
+    assert read_settings(tmp_path / "reach.yaml").log_level == "warning"
+
+    monkeypatch.setenv("REACH_LOG_LEVEL", level)
+    assert read_settings().log_level == "warning"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "request_text"),
+    [
+        ("money\u00a0back", "my money back"),
+        ("money\u200b  back", "my money back"),
+        ("退款（加急）？", "退款（加急）？"),
+        ("^订单[０-９]+$", "订单42"),
+        ("cafe\u0301", "café"),
+    ],
+)
+def test_a_pasted_rule_matches_what_it_shows(pattern, request_text):
+    rule = Rule(pattern=pattern, capability="a\u00a0")
+
+    assert rule.matches(plain(request_text)) and not rule.matches("退款加急") and rule.capability == "a"
+
+
+@pytest.mark.parametrize("constant", ["Infinity", "-Infinity", "NaN"])
+def test_a_bound_that_is_not_finite_does_not_stop_an_import(constant):
+    parameter = {"name": "n", "in": "query", "schema": {"type": "number", "minimum": 1, "maximum": "X", "default": "X"}}
+    document = json.dumps({"openapi": "3.0.3", "paths": {"/a": {"get": {"parameters": [parameter]}}}})
+
+    source = Source(type="openapi", namespace="a", base_url="http://127.0.0.1:9000")
+    [capability] = openapi.load(source, document.replace('"X"', constant)).capabilities
+
+    assert capability.parameters["properties"]["n"] == {"type": "number", "minimum": 1}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        '{"a": "茶"},\r\n// ours\r\n\r\n{"a": 2,}'.encode("utf-16"),
+        '```jsonl\n{"a": "茶"}\n{"a": 2}\n```'.encode("utf-8-sig"),
+        '[\n  {"a": "茶"},\n  {"a": 2}\n]'.encode(),
+    ],
+    ids=["typed on Windows", "fence", "one list"],
+)
+def test_json_lines_are_read_as_people_write_them(tmp_path, data):
+    (tmp_path / "a.jsonl").write_bytes(data)
+
+    assert [row for _, row in objects_in(tmp_path / "a.jsonl")] == [{"a": "茶"}, {"a": 2}]
+
+
 def test_merged_keys_yield_to_the_mappings_own():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}"
 
@@ -104,13 +208,14 @@ def test_a_misspelt_key_is_named_with_its_line_and_a_suggestion(load):
         (CATALOG.replace("查询订单", "Café").encode("cp1252"), "line 3: this is not UTF-8"),
         (CATALOG.replace("summary: List", "summary：List"), "line 8: .*full-width"),
         (CATALOG.replace("  - name", "\t- name"), "line 2: .*not tabs"),
-        (CATALOG.replace("name: ", "name:\u00a0"), "no-break"),
-        (f"```yaml\n{CATALOG}```", "line 1: .*Markdown"),
+        (f"```yaml\n{CATALOG}", "line 1: .*Markdown"),
+        (f"```yaml\n{CATALOG.replace('List orders', '')}```", "line 9: capabilities.1.summary: it has no value"),
         (CATALOG.replace("List orders", "!env SUMMARY"), 'line 8: the tag "!env"'),
         (CATALOG.replace("List orders", "a\x00"), "line 8: .*U\\+0000"),
         ('{"capabilities": [],\n"capabilities": []}', 'line 2: the key "capabilities" is given twice'),
-        ('{"capabilities": [],\n}', "line 2: not valid JSON: a comma"),
-        ('{\n// ours\n"capabilities": []}', "line 2: .*no comment"),
+        ('{/* ours\n*/ "capabilities": [],\n"disabld": [],}', "line 3: disabld: unknown field"),
+        ('{"capabilities": [\n,,]}', "line 2: not valid JSON"),
+        ('{"a": "NaN",\n"capabilities": -Infinity}', "line 2: -Infinity is not a JSON value"),
         ('{"capabilities": None}', "line 1: not valid JSON"),
         ('{"capabilities": [\n\t{"summary": "\\ud83d\\ude00",\n\t"nme": "a"}]}', "line 3: capabilities.0.nme"),
         ('{"capabilities": "\\ud83d"}', "half of a character"),

@@ -9,7 +9,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from agent_reach.shared.contracts.errors import Forbidden
+from agent_reach.shared.contracts.errors import Forbidden, InvalidInput
+from agent_reach.shared.parsing.files import read_text
 from agent_reach.shared.settings.secrets import Secret
 
 REDACTED = b"[redacted]"
@@ -65,8 +66,8 @@ class Secrets:
     def _read(self, name: str) -> str:
         secret = self.declared[name]
         try:
-            value = (secret.file.read_text("utf-8-sig") if secret.file else os.environ[secret.env or ""]).strip()
-        except (OSError, KeyError, UnicodeError):
+            value = (read_text(secret.file) if secret.file else os.environ[secret.env or ""]).strip()
+        except (InvalidInput, KeyError):
             value = ""
         if not value:
             source = "file is unreadable" if secret.file else "variable is unset"

@@ -17,6 +17,7 @@ from agent_reach.shared.contracts.endpoints.mcp import endpoint_of
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.contracts.wire import validate
+from agent_reach.shared.parsing.documents import unfenced
 from agent_reach.shared.parsing.files import read_text
 
 CONFIG_CHARS = 256 * limits.KB
@@ -91,7 +92,7 @@ def _servers(path: Path) -> dict[str, Any]:
     if len(text := read_text(path)) > CONFIG_CHARS:
         raise TooLarge(f"{path} is larger than the limit of {CONFIG_CHARS // limits.KB} KB.")
     try:
-        config = json5.loads(text)  # editors allow comments and trailing commas
+        config = json5.loads(unfenced(text).rstrip() or "{}")  # editors allow comments and trailing commas
     except ValueError as error:
         raise InvalidInput(f"{path} is not valid JSON: {str(error).replace('<string>:', 'line ')}.") from None
     except RecursionError:

@@ -14,6 +14,7 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.messages.knowledge import Document
 from agent_reach.shared.parsing.files import read_bytes, read_text
+from agent_reach.shared.parsing.json_lines import objects_in
 from agent_reach.shared.parsing.markup import text_of
 
 PACKED_BYTES = 256 * limits.MB  # of a PDF or an Office file: mostly pictures, which are not read
@@ -76,7 +77,7 @@ def _documents_of(file: Path) -> Iterator[tuple[Document, str]]:
     if not text:
         raise NoText(f"{file} has no text" + ("; a scan needs OCR first." if file.suffix.lower() == ".pdf" else "."))
     if "\0" in text:
-        raise InvalidInput(f"{file}: it holds NUL characters, as UTF-16 does; save the file as UTF-8 text.")
+        raise InvalidInput(f"{file} holds NUL characters, as damaged text and unmarked UTF-16 do; save it as UTF-8.")
     whole = Path(os.path.abspath(file))  # noqa: PTH100 (a link keeps its own name)
     name = whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole
     title = _title_in(text)[:200] or file.stem
@@ -91,15 +92,10 @@ def _title_in(text: str) -> str:
 
 
 def _lines(file: Path) -> Iterator[tuple[Document, str]]:
-    for number, line in enumerate(read_text(file).encode().splitlines(), 1):
-        if line.strip():
-            place = f"{file}, line {number}"
-            try:
-                row = wire.parse_json(line)
-            except InvalidInput as error:
-                raise InvalidInput(f"{place}: {error} Each line should be one object with id and text.") from error
-            known = {key: row[key] for key in Document.model_fields if key in row} if isinstance(row, dict) else row
-            yield _document(known, place)
+    if not (rows := list(objects_in(file))):
+        raise NoText(f"{file} has no text.")
+    for place, row in rows:
+        yield _document({key: row[key] for key in Document.model_fields if key in row}, place)
 
 
 def _document(fields: object, place: str) -> tuple[Document, str]:

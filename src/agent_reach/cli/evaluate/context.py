@@ -15,6 +15,7 @@ import click
 
 from agent_reach.cli.terminal import json_option, output
 from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import InvalidInput
 
 _HANDLE = "q7Zx0Kf3Vb9LmT2cWy5RdA"  # costs what a real `more` handle does
 _CONTENT_TYPES = {".json": "application/json", ".html": "text/html", ".md": "text/markdown", ".csv": "text/csv"}
@@ -76,12 +77,12 @@ def context(directory: Path, budget: int, misses: bool) -> None:
 
 
 def json_lines(path: Path) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(path.read_bytes().splitlines(), 1):
-        try:
-            if line.strip():
-                yield json.loads(line)
-        except ValueError as error:
-            raise click.ClickException(f"{path}, line {number}: this is not JSON: {error}.") from error
+    from agent_reach.shared.parsing.json_lines import objects_in
+
+    try:
+        yield from (row for _, row in objects_in(path))
+    except InvalidInput as error:
+        raise click.ClickException(str(error)) from error
 
 
 def _cases(path: Path, top: Path) -> Iterator[Case]:

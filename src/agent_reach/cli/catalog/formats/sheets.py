@@ -9,6 +9,7 @@ from itertools import islice
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.messages.knowledge import TEXT_BYTES
+from agent_reach.shared.parsing.documents import unfenced
 from agent_reach.shared.parsing.tables import Allowance, Cell, Row, filled, is_figure, markdown_of
 
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*\n')  # Excel's
@@ -20,7 +21,7 @@ def text_allowance() -> Allowance:
 
 
 def csv_text(text: str) -> str:
-    text_allowance().spend(len(text))
+    text_allowance().spend(len(text := unfenced(text)))
     csv.field_size_limit(max(csv.field_size_limit(), TEXT_BYTES))
     if stated := _STATED_DELIMITER.match(text):
         text = "\n" + text[stated.end() :]
@@ -50,7 +51,29 @@ def sheet_text(rows: list[Row], allowance: Allowance) -> str:
         if _has_headings(block) and (_has_headings(tables[-1]) or len(tables[-1]) > 1):
             tables.append([])
         tables[-1] += block
-    return "\n\n".join(markdown_of(table, allowance) for table in tables)
+    return "\n\n".join(markdown_of(_with_two_heading_rows(table), allowance) for table in tables)
+
+
+def _with_two_heading_rows(rows: list[Row]) -> list[Row]:
+    """Marks them where only empty cells show it: groups over the headings, as in `,Q1,,Q2,`, or units under them."""
+    first = next((at for at, row in enumerate(rows) if len(filled(row)) > 1 and _figures_in(row)), 0)
+    if first < 2 or sum(len(filled(row)) > 1 for row in rows[: first - 2]):
+        return rows
+    upper, lower = ({at for at, cell in enumerate(row) if cell.text.strip()} for row in rows[first - 2 : first])
+    figures = _figures_in(rows[first])
+    has_groups = len(filled(rows[first - 2])) > 1 and max(upper) > 1 and figures <= lower and bool(figures - upper)
+    has_units = 0 in upper - lower and lower <= figures <= upper
+    if not (has_groups or has_units):
+        return rows
+    top = [Cell(cell.text, is_heading=True) for cell in rows[first - 2]]
+    top += [Cell() for _ in rows[first - 1][len(top) :]]
+    for at in sorted(lower - upper - {0}):
+        top[at] = top[at - 1]
+    return [*rows[: first - 2], top, [Cell(cell.text, is_heading=True) for cell in rows[first - 1]], *rows[first:]]
+
+
+def _figures_in(row: Row) -> set[int]:
+    return {at for at, cell in enumerate(row) if is_figure(cell.text)}
 
 
 def _has_headings(block: list[Row]) -> bool:
