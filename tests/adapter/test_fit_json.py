@@ -145,6 +145,15 @@ def test_a_deep_field_is_found_by_its_name(fitted, request_):
     assert out.result["issue"]["milestone"]["due_on"] == "2031-05-23"
 
 
+@pytest.mark.parametrize(
+    ("request_", "key"),
+    [("它的电压呢", "voltage"), ("電壓", "volt"), ("which flavour?", "flavor"), ("what is the PO?", "purchase_order")],
+)
+def test_a_field_is_found_through_the_dictionary_its_spelling_or_its_initials(fitted, request_, key):
+    noise = {f"field{n}": f"words about {n}" for n in range(200)}
+    assert key in fitted(noise | {key: "x9"}, request_, budget=100).result
+
+
 def test_a_long_text_in_a_field_is_excerpted(fitted):
     sentences = [f"Paragraph {n} is about nothing much." for n in range(600)]
     sentences[400] = "The valve opens at nine bar."

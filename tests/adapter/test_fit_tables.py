@@ -122,3 +122,11 @@ def test_currencies_are_not_added_together(fitted):
 def test_two_values_of_one_field_mean_either_and_spellings_count_as_one(fitted):
     text = export().replace("A-3,North", "A-3, NORTH.")
     assert fitted(text, "North and East", content_type="text/csv").summary.startswith("67 of 100 records")
+
+
+def test_a_value_can_be_excluded(fitted):
+    out = fitted(export(), "total amount except in the North", content_type="text/csv")
+    assert (
+        f"with Region not North. Computed over those: sum of Amount = {sum(r[3] for r in ROWS) - NORTH}" in out.summary
+    )
+    assert all(record.get("Region") != "North" for record in out.result)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, TypeVar
 
+from agent_reach.adapter.query.dictionary import LONGEST_WORD, english_of, is_word
 from agent_reach.adapter.query.term_search import SearchTerm, fold
 from agent_reach.adapter.query.vocabulary import ERROR_TERMS, FILLER, NEGATIONS, SENSES, SUPERLATIVES, TIME_WORDS
 from agent_reach.shared.text.keywords import CJK, terms
@@ -17,9 +18,17 @@ K = TypeVar("K")
 Senses = dict[str, float]
 
 _READ_CHARS = 600  # of a longer request, its start and its end: that is where people put the question
+_SYNONYM = 0.7
 _MOST_SEARCH_TERMS = 96  # each costs a pass over the result
 _KNOWN_CHINESE = sorted((word for word in (*SENSES, *SUPERLATIVES) if not word.isascii()), key=len, reverse=True)
 _WORD = re.compile(rf"{'|'.join(_KNOWN_CHINESE)}|[{CJK}]|[^\W_{CJK}]+")
+_CHINESE = re.compile(f"[{CJK}]+")
+_BRITISH = re.compile(r"(?<=\w{3})our|(?<=\w{3})is(?=e|at)|ence$|(?<=t)re$")
+_AMERICAN = {"our": "or", "is": "iz", "ence": "ense", "re": "er"}
+_CAPITALS = re.compile(r"(?<![A-Za-z])[A-Z]{2,5}(?![A-Za-z])")
+_EXCLUDING = re.compile(
+    r"(?:\b(?:not|except|excluding|other than|outside)(?: (?:in|from|for|of|by|the))* |除了|不是|不在)\Z"
+)
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ tT]\d\d:\d\d(?::\d\d)?)?"
 _AMOUNT = r"-?\d{1,18}(?:,\d{3}){0,5}(?:\.\d+)?"
 _NUMBER = re.compile(rf"(?<![a-z\d.:/_-]){_AMOUNT}(?![\d_]|[.:/-]\d|[a-z]+\d)")
@@ -97,12 +106,13 @@ class Question:
             request = f"{request[: _READ_CHARS // 2]} {request[-_READ_CHARS // 2 :]}"
         self.written = request
         self.text = fold(request)
-        self.words = [Word(word[0], word.start(), word.end(), _senses(word[0])) for word in _WORD.finditer(self.text)]
+        self.words = list(_words(self.text))
         asked = terms(request)
         #: Each term's weight. The tool has already seen the arguments, so they say less than the request.
         self.weights = {term: 0.3 for term in terms(_argument_text(arguments)) if term not in FILLER}
         # Values are often in English when the request is not, and an error goes by many names.
-        meant = [term for word in self.words if not word.text.isascii() for term in SENSES.get(word.text, ())]
+        chinese = (word for word in self.words if _CHINESE.match(word.text))
+        meant = [term for word in chinese for term, sureness in word.senses.items() if sureness == _SYNONYM]
         implied = {*meant, *(() if ERROR_TERMS.isdisjoint([*asked, *meant]) else ERROR_TERMS)} - FILLER
         self.weights |= {term: 0.5 if len(term) == 1 else 1.0 for term in asked if term not in FILLER}
         literals = dict.fromkeys(found[found.lastindex or 0] for found in _LITERAL.finditer(self.text))
@@ -120,6 +130,12 @@ class Question:
         self.concepts = [word.senses for word in {word.text: word for word in self.words}.values() if word.senses]
         known = {term for senses in self.concepts for term in senses} | FILLER
         self.concepts += [{term: 1.0} for term in dict.fromkeys(asked) if len(term) > 1 and term not in known]
+        # In capitals, as no term is: a word such as "PO" may be the initials of a field.
+        self.concepts += [{initials: 0.9} for initials in dict.fromkeys(_CAPITALS.findall(request))]
+
+    def excludes(self, start: int) -> bool:
+        """Whether the value at `start` is one that the request does not want, as in "except in Oslo"."""
+        return bool(_EXCLUDING.search(self.text, max(start - 40, 0), start))
 
     def cue(self, start: int, end: int) -> Senses:
         """The fields that the words around a value point to, as `from` does in "from LAX"."""
@@ -169,14 +185,36 @@ class Question:
                 yield Extreme(-sign if previous == "least" else sign, implied == TIME_WORDS, cue)
 
 
+def _words(text: str) -> Iterator[Word]:
+    """Chinese has no spaces, so each of its words is the longest that our vocabulary or the dictionary has."""
+    at = 0
+    while found := _WORD.search(text, at):
+        start, at = found.span()
+        if found[0] not in SUPERLATIVES and (run := _CHINESE.match(text, start, start + LONGEST_WORD)):
+            at = next((end for end in range(run.end(), at, -1) if is_word(text[start:end])), at)
+        yield Word(text[start:at], start, at, _senses(text[start:at]))
+
+
 def _senses(word: str) -> Senses:
     stem = terms(word)[0] if word.isascii() else word
-    senses = dict.fromkeys(SENSES.get(stem, ()), 0.7)
-    if stem not in FILLER:
-        # Field names are often clipped: mag, temp, desc.
-        senses |= {word[:length]: 0.8 for length in (3, 4, 5) if length < len(word) - 1}
-        senses |= dict.fromkeys(terms(word), 1.0 if word.isascii() or len(word) > 1 else 0.5)
-    return senses
+    senses = dict.fromkeys(SENSES.get(stem, ()), _SYNONYM)
+    if stem in FILLER:
+        return senses
+    if not _CHINESE.match(word):
+        american = _BRITISH.sub(lambda ending: _AMERICAN[ending[0]], word)
+        return senses | _clipped(word, 0.8) | dict.fromkeys(terms(f"{word} {american}"), 1.0)
+    meanings = []
+    # One character means too many things for its meanings to count for much.
+    for english, is_whole in english_of(word).items() if word not in SUPERLATIVES else ():
+        sureness = (_SYNONYM if is_whole else 0.5) * (1 if len(word) > 1 else 0.5)
+        meanings += [*_clipped(english, 0.8 * sureness).items(), (terms(english)[0], sureness)]
+    own = ((term, 1.0 if len(term) > 1 else 0.5) for term in terms(word))
+    return highest([*senses.items(), *meanings, *own])
+
+
+def _clipped(word: str, sureness: float) -> Senses:
+    """Field names are often clipped: temp, desc."""
+    return {word[:length]: sureness for length in (3, 4, 5) if length < len(word) - 1}
 
 
 def highest(weights: Iterable[tuple[K, float]]) -> dict[K, float]:

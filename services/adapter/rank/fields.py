@@ -13,12 +13,12 @@ T = TypeVar("T")
 #: How surely each of the request's concepts, by number, names a field.
 Naming = dict[int, float]
 
-_IDS = frozenset(terms("id code key sku number uuid guid slug symbol 编号 代码"))
+_IDS = frozenset(terms("id code key sku number uuid guid slug sha symbol 编号 代码"))
 _NAMES = frozenset(terms("name title username subject label path filename 名称 标题 姓名"))
 _LINKS = frozenset(terms("url uri href link self"))
 _INFORMATIVE = frozenset(
     terms(
-        "status state result conclusion error message description summary body text content total count amount price "
+        "status state result error message description summary body text content total count amount price "
         "date time timestamp created value columns fields headers next cursor"
     )
 )
@@ -58,7 +58,10 @@ def _named(key: str, asked: dict[str, list[tuple[int, float]]]) -> Naming:
     """A key with words that nobody asked for is named less surely."""
     words = key_terms(key)
     share = 0.55 + 0.45 * sum(each in asked for each in words) / max(len(words), 1)
-    return highest((number, weight * share) for word in words for number, weight in asked.get(word, ()))
+    by_initials = asked.get("".join(word[0] for word in words).upper(), []) if len(words) > 1 else []
+    return highest(
+        [*by_initials, *((number, weight * share) for word in words for number, weight in asked.get(word, ()))]
+    )
 
 
 def _around(parent: tuple[str, ...], named: dict[str, Naming]) -> Naming:

@@ -116,6 +116,7 @@ class Matcher:
         for at, whole in enumerate(each.strip().removesuffix(".") for each in folded):
             if whole in question.text and (start := self._named_at(texts[at], whole)) >= 0:
                 named[start, start + len(whole), owners[at]].append(at)
+        unwanted: set[str] = set()
         spans = {(start, end) for start, end, _ in named}
         for (start, end, column), spellings in named.items():
             whole, commonest = question.text[start:end], max(spellings, key=lambda at: len(rows[at]))
@@ -126,8 +127,13 @@ class Matcher:
             is_part = any(a <= start and end <= b and b - a > end - start for a, b in spans)
             is_limit = any(each.written == whole and each.operator != "=" for each in question.comparisons)
             condition = "" if is_part or is_limit else f"{column.name} {texts[commonest]}"
-            yield (start, end), Hit(column, np.concatenate([rows[at] for at in spellings]), strength, condition)
-        for term in question.search_terms:
+            hit = Hit(column, np.concatenate([rows[at] for at in spellings]), strength, condition)
+            if condition and len(table.records) > 1 and question.excludes(start):
+                unwanted.update(terms(whole), [whole])
+                others = np.setdiff1d(column.row_numbers, hit.rows)
+                hit = Hit(column, others, strength, f"{column.name} not {texts[commonest]}", is_bound=True)
+            yield (start, end), hit
+        for term in (each for each in question.search_terms if each.term not in unwanted):
             found = [(column, list(each)) for column, each in groupby(term.among(folded), owners.__getitem__)]
             if len(found) > _EVERYWHERE and len(table.records) == 1:
                 continue
