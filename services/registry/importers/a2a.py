@@ -8,9 +8,9 @@ from a2a.types import a2a_pb2 as pb
 from google.protobuf.json_format import ParseError
 
 from agent_reach.registry.importers.operations import Imported, imported, object_schema, wording
-from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.parsing.documents import parse_json_document, unfenced
 from agent_reach.shared.text.prompt_block import one_line
 
 #: Agents take longer than tools.
@@ -26,7 +26,7 @@ _ARGUMENTS = {
 def load(source: Source, document: str) -> Imported:
     """Raises `InvalidInput` unless `document` is the card of an agent that can be called."""
     try:
-        card = parse_agent_card(wire.parse_json(document.encode()))
+        card = parse_agent_card(parse_json_document(unfenced(document.removeprefix("\ufeff"))))
     except ParseError as error:
         raise InvalidInput(f"This is no A2A agent card: {one_line(str(error), 300)}", field="document") from error
     interface = _interface(card)

@@ -169,6 +169,12 @@ def test_a_page_set_in_columns_is_no_table(read):
     assert read("a.pdf", pdf("".join(words(*line) for line in lines))).split("\n") == [line[0] for line in lines]
 
 
+def test_a_listing_does_not_get_one_of_its_lines_for_headings(read):
+    rows = [["4*N", "CARD32", "OFFSET"], ["4", "COUNT"], ["8*N", "Entry"], ["4", "CARD32", "WEIGHT"], ["4", "FLAGS"]]
+
+    assert "|" not in read("a.pdf", pdf(drawn(rows, "plain"), drawn(rows[3:], "plain")))
+
+
 def test_a_word_file_keeps_its_headings_and_merged_cells(read):
     def paragraph(text, style=""):
         return f"<w:p><w:pPr>{style}</w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>"

@@ -58,7 +58,7 @@ def aligned_tables(words: list[Box], carried: Line) -> Iterator[Table]:
         headings = carried if goes_on else line
         start = at if goes_on else at + 1
         body = _body(lines, start, headings) if goes_on or _can_be_headings(line) else []
-        if not body or (len(body) < 2 and not any(is_figure(each.text) for each in body[0])):
+        if not _is_tabular(body):
             at += 1
             continue
         area = Box("", 0, min(each.top for each in line), float("inf"), max(each.bottom for each in body[-1]))
@@ -90,6 +90,13 @@ def _can_be_headings(line: Line) -> bool:
     words = sum(max(len(each.text.split()), len(each.text.encode()) // 10) for each in line)
     labels = not any(is_figure(each.text) or each.text.endswith((":", "：")) for each in line)
     return len(line) >= _LEAST_COLUMNS and words <= _HEADING_WORDS * len(line) and labels
+
+
+def _is_tabular(body: list[Line]) -> bool:
+    """Whether most of the lines are rows. An aligned listing has only a few that look like one."""
+    with_figures = [line for line in body if any(is_figure(each.text) for each in line[1:])]
+    rows = [line for line in body if len(line) >= _LEAST_COLUMNS or line in with_figures]
+    return bool(with_figures or len(rows) > 1) and 2 * len(rows) > sum(len(line) > 1 for line in body)
 
 
 def _body(lines: list[Line], start: int, headings: Line) -> list[Line]:

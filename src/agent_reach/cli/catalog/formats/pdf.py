@@ -13,6 +13,7 @@ from agent_reach.shared.parsing.tables import Cell, Row, filled, is_figure, mark
 
 PAGES = 5000
 PAGE_BYTES = 16 * limits.MB  # of drawing instructions, unpacked
+_SPACE = 0.15  # of the font size: a wider gap parts two words, where a file draws no spaces
 _MOST_EDGES = 5000  # more are a drawing, in which the search for cells would take minutes
 
 
@@ -34,7 +35,7 @@ def pdf_text(data: bytes) -> str:
     carried: Line = []
     with pdfplumber.open(io.BytesIO(data)) as laid_out:
         for at, sheet in enumerate(laid_out.pages[: len(texts)]):
-            found = sheet.extract_words(use_text_flow=True) if texts[at].strip() else []
+            found = sheet.extract_words(use_text_flow=True, x_tolerance_ratio=_SPACE) if texts[at].strip() else []
             words = [Box(each["text"], each["x0"], each["top"], each["x1"], each["bottom"]) for each in found]
             tables = list(_ruled_tables(sheet, carried)) if words else []
             outside = [word for word in words if not any(table.area.holds(word) for table in tables)]
@@ -49,7 +50,7 @@ def _ruled_tables(page: Any, carried: Line) -> Iterator[Table]:
     for table in page.find_tables() if len(page.edges) <= _MOST_EDGES else ():
         cells = {
             Box("", *place): Cell(text)
-            for row, texts in zip(table.rows, table.extract(), strict=True)
+            for row, texts in zip(table.rows, table.extract(x_tolerance_ratio=_SPACE), strict=True)
             for place, text in zip(row.cells, texts, strict=True)
             if place
         }
