@@ -9,7 +9,7 @@ from agent_reach.router.index.ranking import Usable
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.refusals import refusal_of_arguments, refusal_of_choice
 from agent_reach.router.sessions import Session
-from agent_reach.router.tiers.accounted import if_accounted_for
+from agent_reach.router.tiers.accounted import better_accounted_for, if_accounted_for
 from agent_reach.router.tiers.choice import (
     DECISIONS,
     MAX_CANDIDATES,
@@ -94,9 +94,9 @@ class Engine:
             choice = unless_only_mentioned(choice, request.text)
         if choice.tier in ("name", "rule"):
             return choice
-        choice = await (
-            request.with_reading(choice) if choice.reason == "clear_match" else if_accounted_for(request, choice)
-        )
+        if choice.reason == "clear_match":
+            choice = await request.with_reading(choice)
+        choice = await better_accounted_for(request, await if_accounted_for(request, choice))
         if continued := await as_follow_up(request, session, choice) or await as_repeat(request, session, choice):
             return continued
         if self._llm and choice.tier == "similarity":

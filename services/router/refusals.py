@@ -43,7 +43,7 @@ def refusal_of_arguments(choice: Choice, arguments: dict[str, Any], leftover: li
             " argument that the request states."
         )
         refusal = Refusal.of(Code.AMBIGUOUS, message, capability=name, arguments=arguments)
-    if not refusal or choice.tier == "name":  # whoever names a capability has seen its schema
+    if not refusal or (choice.tier == "name" and not leftover):  # whoever names a capability has seen its schema
         return refusal
     return refusal.model_copy(
         update={"leftover": leftover, "candidates": as_candidates(choice.matches[:1], schemas=True)}

@@ -115,6 +115,21 @@ def says_it_writes(name: str, summary: str) -> bool:
     )
 
 
+def verbs_of(name: str, summary: str) -> list[str]:
+    """The words for what a function that writes does: one from its name, and one in each language from its summary."""
+    named = [each.lower() for each in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rpartition(".")[2])]
+    in_name = [each for known in (_WRITES, _WRITES_OR_NOUNS) for each in named if each in known]
+    opening = re.search(r"(?:^|/ ?)([a-z]+) ", _PREAMBLE.sub("", summary.lower(), count=1))
+    in_summary = [_base_form(opening[1])] if opening and opening[1] not in _ARTICLES else []
+    in_chinese = [each[0] for each in _ZH_VERB.finditer(summary) if not each["reads"]]
+    return list(dict.fromkeys(in_name[:1] + in_summary + in_chinese[:1]))
+
+
+def write_verbs_in(text: str) -> list[str]:
+    english = [each for each in re.findall("[a-z]+", text.lower()) if each in _WRITES]
+    return list(dict.fromkeys(english + [each[0] for each in _ZH_VERB.finditer(text) if not each["reads"]]))
+
+
 def _of_name(name: str) -> Effect | None:
     words = [each.lower() for each in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name.rpartition(".")[2])]
     if words in (["add"], ["add", "numbers"]):  # the summary tells a cart from arithmetic

@@ -6,19 +6,20 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from agent_reach.router.arguments.claims import Claim
-from agent_reach.router.arguments.evidence import SURE, Evidence
-from agent_reach.router.arguments.options import written
+from agent_reach.router.arguments.evidence import Evidence
+from agent_reach.router.arguments.options import MAX_OPTIONS, written
 from agent_reach.router.arguments.slots import Slot
+from agent_reach.router.arguments.surroundings import SURE
 from agent_reach.router.language.cues import Side, direction_of, is_negated
-from agent_reach.router.language.dates import Period, periods_in
+from agent_reach.router.language.dates import RANGE, Period, periods_in
 from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.language.spans import Mention
 
 _PARTS = ("year", "quarter", "month")
-_RANGE = re.compile(r"\s*(?:to|until|till|through|[-–~到至])\s*")
 _EXCLUDES = re.compile(r"\b(?:before|after)\s*$")
 _EXCLUDES_AFTER = re.compile("[以之][前后]")
 _AT = re.compile(r"[\s,]*(?:at|on|的)?\s*")
+_NEAR_DAYS = 60  # a day so near is the one that is meant, though it be in another year
 _DAY_ENDS = time(23, 59, 59)
 
 _Filling = dict[Slot, Any]
@@ -32,33 +33,59 @@ def calendar_claims(evidence: Evidence) -> Iterator[Claim]:
     mentions, slots = evidence.mentions, evidence.signature.slots
     if not any(takes_periods(each) or each.kind == "enum" for each in slots):
         return
-    periods = mentions.periods
+    periods = mentions.periods if len(mentions.periods) <= MAX_OPTIONS else []
     for number, mention in enumerate(periods):
         if (period := mention.value) is None or _is_qualified(mention, periods):
             continue
         side = direction_of(mention, mentions)
-        if number and _RANGE.fullmatch(mentions.lower, periods[number - 1].end, mention.start):
+        if number and RANGE.fullmatch(mentions.lower, periods[number - 1].end, mention.start):
             side = "end"
-        elif any(
-            _RANGE.fullmatch(mentions.lower, mention.end, each.start) for each in periods[number + 1 : number + 3]
-        ):
+        elif any(RANGE.fullmatch(mentions.lower, mention.end, each.start) for each in periods[number + 1 : number + 3]):
             side = "start"
         elif mentions.before(mention).endswith("from ") and period.last <= mentions.now.date() and len(periods) == 1:
             side = None  # "orders from last week"
+        if _is_the_less_likely(mention, periods, slots, mentions):
+            continue
         place, at = _with_time(mention, mentions)
         excluded = bool(_EXCLUDES.search(mentions.before(mention)) or _EXCLUDES_AFTER.match(mentions.after(mention)))
         fillings = list(_as_dates(period, at, side, excluded, slots, mentions.now))
         if not side:
             fillings += [*_as_parts(period, slots), *_as_choice(period, slots, mentions.now.date())]
         for filling in fillings:
-            label = max(evidence.label(each, place) + SURE * (each.name in evidence.asked) for each in filling)
+            label = max(evidence.label(each, place) for each in filling)
             is_count = mentions.is_bare_number(mention) and any(
                 each.unit for each in mentions.numbers if each.start == mention.start
             )
-            against = is_count or is_negated(mention, mentions) or (label < SURE and evidence.is_aside(place))
+            against = (
+                _is_of_another_event(mention, filling, mentions)
+                or is_count
+                or is_negated(mention, mentions)
+                or (label < SURE and evidence.around.is_aside(place))
+            )
             weight = 0 if against else SURE + label + 0.05 * sum(each.required for each in filling)
             has_time = any("%H" in each.date_layout for each in filling)
             yield Claim(place if has_time else mention, {each.name: value for each, value in filling.items()}, weight)
+
+
+def _is_the_less_likely(mention: Mention, periods: list[Mention], slots: list[Slot], mentions: Mentions) -> bool:
+    """Of the two readings of "January" or "Monday", a filter or "since" means the one that has begun."""
+    today, others = mentions.now.date(), [each.value for each in periods if each[:2] == mention[:2] and each != mention]
+    if not others:
+        return False
+    if not mention.value.has_year and mention.value.grain in ("day", "days"):
+        distances = [abs(each.first - today).days for each in (mention.value, *others)]
+        if min(distances) <= _NEAR_DAYS:
+            return distances[0] > min(distances)
+    is_filter = not any(each.required for each in slots if takes_periods(each))
+    looks_back = mentions.before(mention).endswith("since ") or (is_filter and not mention.value.has_year)
+    return looks_back and mention.value.first > today
+
+
+def _is_of_another_event(mention: Mention, filling: _Filling, mentions: Mentions) -> bool:
+    """The day in "closed yesterday" is not that of `created_after`."""
+    event = re.search(r"\b([a-z]{3,}ed) (?:(?:on|in|since|before|after|between|the) )*$", mentions.before(mention))
+    own = {word for slot in filling for word in slot.spoken_name.split() if word.endswith("ed")}
+    return event is not None and bool(own) and event[1] not in own
 
 
 def _is_qualified(mention: Mention, periods: list[Mention]) -> bool:

@@ -10,19 +10,22 @@ from typing import Any
 
 from agent_reach.router.arguments.calendar import calendar_claims
 from agent_reach.router.arguments.claims import Claim, settled
-from agent_reach.router.arguments.evidence import NAMED, SURE, WEAK, Evidence
+from agent_reach.router.arguments.evidence import Evidence
 from agent_reach.router.arguments.free_text import query_claim, split_off_material, whole_request
-from agent_reach.router.arguments.leftovers import as_phrases, conditions, unexplained
+from agent_reach.router.arguments.leftovers import as_phrases, conditions, plain_conditions, unexplained
 from agent_reach.router.arguments.options import CODE, Options
 from agent_reach.router.arguments.slots import Signature, Slot, signature_of
+from agent_reach.router.arguments.surroundings import NAMED, SURE, WEAK
+from agent_reach.router.language.cues import with_cues
 from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.language.mood import is_question
 from agent_reach.router.language.spans import Mention, apart_from, positions
+from agent_reach.router.language.units import MONEY
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.parsing.coercion import coerced
 
 MAX_CHARS = 4000  # a longer text is a document: a value somewhere in it is not clearly meant as an argument
-_INLINE_CHARS = 500  # a longer text is read in a thread
+_INLINE_CHARS = 300  # a longer text is read in a thread
 _JOINS = re.compile(r"\s*(?:,? ?(?:and|or)|[,、和或，与及/&]|还是|或者)\s*")
 
 
@@ -57,7 +60,7 @@ def read(
 ) -> Reading:
     """`given`, unchanged, with what `text` adds to it. `now` is in the caller's time zone.
 
-    With `text_is_input`, the capability was not found by the text. All of the text may then be one argument, and none
+    With `text_is_input`, the capability was not found by the text. All of the text may then be one argument, and little
     of it is left over: it may only say what the caller wants of the result. `asked` names the slots that it answers.
     """
     if not text:
@@ -77,24 +80,29 @@ def read(
         return Reading(valid_part(capability, found | whole) | given, [f"{text[:60]}…"] if is_unread else [])
 
     mentions, known = Mentions(text, now), found | given
+    needed = [each for each in empty if each.required]
+    if text_is_input and len(needed) == len(mentions.words) == 1:
+        asked = [needed[0].name]
+    takes_it_all = text_is_input and any(each.kind in ("query", "question") for each in needed)
+    optional_needs = NAMED if takes_it_all else SURE if text_is_input else WEAK
     claims = list(claims_in(Evidence(mentions, signature, asked), capability.endpoint.url_fields))
-    accepted, rivals = _accepted(claims, known, mentions, signature, optional_needs=SURE if text_is_input else WEAK)
+    accepted, rivals = _accepted(claims, known, mentions, signature, optional_needs)
     accepted += _free_text(mentions, signature, accepted, known, text_is_input)
     # What we read wrongly must not be blamed on the caller, who is asked for it instead.
     arguments = valid_part(capability, found | _arguments_of(accepted, signature)) | given
     accepted = [each for each in accepted if arguments.keys() >= each.arguments.keys()]
     unsure = frozenset(name for each in accepted if each.weight < SURE for name in each.arguments if name not in given)
+    taken = [each.place for each in accepted]
     if text_is_input:
-        return Reading(arguments, unsure=unsure)
+        stated = [] if given else plain_conditions(mentions, signature, arguments, claims)
+        return Reading(arguments, as_phrases(apart_from(taken, stated), mentions), unsure=unsure)
     words = unexplained(mentions, signature, accepted, arguments)
-    leftover = conditions(mentions, signature, accepted, arguments, claims, words) + rivals
+    stated = [] if signature.takes_questions else conditions(mentions, signature, arguments, claims, words)
+    cues = positions(with_cues(each, mentions) for each in taken)
+    # A value's cues are accounted for with it. Its currency is not, if a slot could have taken that.
+    stated = [each for each in apart_from(taken, stated) if each.start not in cues or each.unit == MONEY]
     loose = [Mention(each.start, each.end, None) for each in words]
-    return Reading(
-        arguments,
-        [] if signature.takes_questions else as_phrases(leftover, mentions),
-        as_phrases(loose, mentions),
-        unsure,
-    )
+    return Reading(arguments, as_phrases(stated + rivals, mentions), as_phrases(loose, mentions), unsure)
 
 
 def valid_part(capability: Capability, found: dict[str, Any]) -> dict[str, Any]:
@@ -159,8 +167,8 @@ def _accepted(
         if name in holder and value != holder[name].arguments[name] and _competes(other, holder[name], mentions)
     ]
     rivals = [each.place for pair in disputes for each in pair]
-    kept = apart_from(rivals, (each.place for each in won))
-    return held + [each for each in won if each.place in kept], rivals
+    disputed = positions(rivals)
+    return held + [each for each in won if each.place.start not in disputed], rivals
 
 
 def _competes(other: Claim, winner: Claim, mentions: Mentions) -> bool:

@@ -12,18 +12,22 @@ from typing import Any
 
 from agent_reach.router.arguments.evidence import Evidence
 from agent_reach.router.arguments.extraction import MAX_CHARS, claims_in, read, valid_part
+from agent_reach.router.arguments.leftovers import is_article
 from agent_reach.router.arguments.slots import Slot, signature_of, slot_for
 from agent_reach.router.language import units
+from agent_reach.router.language.cues import is_negated
 from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.language.spans import Mention, apart_from
 from agent_reach.router.language.standard_names import are_currencies, other_names
 from agent_reach.router.language.vocabulary import Vocabulary
-from agent_reach.router.language.words import words_of
+from agent_reach.router.language.words import is_function, words_of
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.text.keywords import split_name
 
 _MAX_VALUES = 200
 _IN_A_LIST = re.compile(r"(?<=\d,)\d{1,2}\b|(?<![\w.,])\d+(?=,\d{1,2}\b)")  # 2,3,4
+_ROUGH_NUMBER = re.compile(r"dozen|couple|pair|half|single|double|twice|\d|[半双俩仨打]")
+_SOME_TIME = re.compile(r"(?i)day|night|hour|minute|noon|week|month|year|\d|[天日晚节时年月]")
 _DAY = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _CLOCK = re.compile(r"(?<!\d)(\d\d?):(\d\d)(?::\d\d(?:\.\d+)?)?(?: ?([AaPp])[Mm])?(?:Z|[-+]\d\d:?\d\d)?$")
 
@@ -76,8 +80,10 @@ class _Grounds:
             return all(self._is_stated(slot, each) for each in value)
         if isinstance(value, dict):
             return all(self._is_field_stated(slot, name, each) for name, each in value.items())
-        if value in self._readings.get(slot.name, ()):
-            return True
+        if slot.name in self._readings and (
+            ours := [plausible for each, plausible in self._readings[slot.name] if each == value]
+        ):
+            return any(ours)
         if isinstance(value, bool):
             return (
                 any(word in slot.named_by and not word.is_function for word in self._sources[0].words)
@@ -93,12 +99,15 @@ class _Grounds:
         return bool(is_named) and self._is_stated(field or Slot(name, {}), value)
 
     @cached_property
-    def _readings(self) -> dict[str, list[Any]]:
-        """By slot, each value that the words could give it."""
-        readings: dict[str, list[Any]] = {}
-        for claim in (each for source in self._sources for each in claims_in(Evidence(source, self._signature))):
-            for name, value in claim.arguments.items():
-                readings.setdefault(name, []).append(value)
+    def _readings(self) -> dict[str, list[tuple[Any, bool]]]:
+        """By slot, each value that the words could give it, and whether nothing there speaks against that."""
+        readings: dict[str, list[tuple[Any, bool]]] = {}
+        slots = {each.name: each for each in self._signature.slots}
+        for evidence in (Evidence(source, self._signature) for source in self._sources):
+            for claim in claims_in(evidence):
+                for name, value in claim.arguments.items():
+                    plausible = bool(claim.weight) or not _is_ruled_out(slots[name], claim.place, evidence)
+                    readings.setdefault(name, []).append((value, plausible))
         return readings
 
     def _is_meant(self, slot: Slot, value: Any, quote: Any, spare: list[str]) -> bool:
@@ -106,36 +115,47 @@ class _Grounds:
         values = value if isinstance(value, list) else [value]
         if not values or not all(isinstance(each, str | int | float) and each != "" for each in values):
             return False
-        if slot.identifies or slot.kind == "shaped":
+        is_ruled_out = any(each == value for each, _ in self._readings.get(slot.name, ()))
+        if is_ruled_out or slot.identifies or slot.kind == "shaped":
             return False
         is_choice = slot.kind in ("enum", "boolean") and not are_currencies(slot.choices)
         if not (isinstance(quote, str) and any(any(each.places(quote.strip())) for each in self._sources)):
             return is_choice and bool(spare) and not (slot.required or self._capability.writes)
         words = Mentions(quote, self._sources[0].now)
-        if (
-            not any(word.text in phrase for word in words.words if not word.is_function for phrase in spare)
-            and not is_choice
-        ):
+        if not any(word.text in phrase for word in words.words if not word.is_function for phrase in spare):
             return False
         if is_choice:
-            return not all(word.is_function for word in words.words)
+            return True
         if slot.kind == "number" and words.numbers and not slot.unit:  # "five minutes" as 300
             return slot.role != "money" and any(
                 value in units.in_every_unit(each.value, each.unit) for each in words.numbers
             )
-        # Where we can read the words ourselves, we have, and they say something else.
-        if (slot.kind == "number" and words.numbers) or (
-            slot.kind == "date" and any(each.value for each in words.periods)
-        ):
+        if self._capability.writes:
             return False
-        has_digits = slot.kind not in ("number", "date", "time") and any(map(str.isdigit, str(value)))
-        return not has_digits and not (self._capability.writes and slot.kind != "text")
+        # Where we can read the words ourselves, we have, and they say something else.
+        if slot.kind == "number":
+            return not words.numbers and bool(_ROUGH_NUMBER.search(words.lower))
+        if slot.kind in ("date", "time"):
+            return not any(each.value for each in words.periods) and bool(words.periods or _SOME_TIME.search(quote))
+        return slot.role != "person" and not any(map(str.isdigit, str(value)))
+
+
+def _is_ruled_out(slot: Slot, place: Mention, evidence: Evidence) -> bool:
+    """A model reads more than we do, but an amount or an identifier is too costly to take from another's number."""
+    if slot.kind == "boolean":
+        return False
+    if is_negated(place, evidence.mentions) and slot.kind in ("enum", "shaped"):
+        return True
+    if slot.kind != "number" or not (slot.role == "money" or slot.identifies):
+        return False
+    return is_article(place, evidence.mentions) or evidence.is_anothers(slot, place)
 
 
 def _has_number(source: Mentions, value: float, slot: Slot) -> bool:
     """For a number inside an object, or one that is a percentage. A slot's own are among its readings."""
     numbers = source.numerals if slot.role == "year" else source.numbers
-    plain = (each.value for each in numbers if slot.role != "money" or each.unit in ("", units.MONEY))
+    is_costly = slot.role == "money" or slot.identifies
+    plain = (each.value for each in numbers if not is_costly or each.unit in ("", units.MONEY))
     if value in plain:
         return True
     read = [*source.numerals, *source.periods, *source.times]
@@ -147,11 +167,11 @@ def _has_number(source: Mentions, value: float, slot: Slot) -> bool:
 
 def _has_text(source: Mentions, value: str, slot: Slot) -> bool:
     if any(source.places(value)):
-        return True
+        return not (slot.role in ("person", "name", "place") and value.islower() and is_function(value))
     if slot.identifies and slot.kind != "enum" and any(map(str.isdigit, value)):
         return False
     if _DAY.match(value) or _CLOCK.match(value):
-        return _has_moment(source, value)
+        return _has_moment(source, value, slot)
     # "San Jose, CA" is in "San Jose", and "New York City" in "NYC".
     place, comma, region = value.partition(", ")
     if comma and not any(map(str.isdigit, region)) and len(region.split()) <= 3 and place[0].isupper():
@@ -173,10 +193,10 @@ def _has_text(source: Mentions, value: str, slot: Slot) -> bool:
     return any(any(source.places(name)) for name in other_names(value, f"{slot.spoken_name} {slot.description}"))
 
 
-def _has_moment(source: Mentions, value: str) -> bool:
+def _has_moment(source: Mentions, value: str, slot: Slot) -> bool:
     """Whether the day and the time of day are ones that the words name, or that bound a period which they name."""
     day, clock = _DAY.match(value), _CLOCK.search(value)
-    periods = [each.value for each in source.periods if each.value]
+    periods = [each.value for each in source.periods if each.value and (slot.side or each.value.grain == "day")]
     days = {each.timetuple()[:3] for period in periods for each in (period.first, period.last)}
     if day and tuple(map(int, day.groups())) not in days:
         return False

@@ -16,6 +16,8 @@ from agent_reach.router.language.words import Word, is_function, words_of
 #: The `unit` of an option for free text says what shows where it begins and ends. A name's is from `names_in`.
 QUOTED, CODE, NUMERAL, EXAMPLE, ASSIGNED, DATE = "quoted", "code", "numeral", "example", "assigned", "date"
 
+MAX_OPTIONS = 50  # for one slot; of more, none is clearly meant
+
 _WORDS_THAT_ARE_CODES = {"ALL", "TRY", "TOP", "CUP", "PEN", "MAD", "GET", "PUT", "NEW", "CAN", "ARE", "AND", "PER"}
 _VALUE_ENDS = r"[,;，；。?!？！\n]| and | \w+ ?[:=]"
 _ASSIGNMENT = re.compile(
@@ -26,6 +28,7 @@ _TRUTH |= {"false": False, "no": False, "off": False, "disabled": False, "否": 
 _STATED_TRUTH = re.compile(
     rf"\s*(?:[:=：]|is|set to|to|as|为)?\s*['\"]?({'|'.join(_TRUTH)})['\"]?(?=\s*(?:$|[,.;，。]|and\b))"
 )
+_DECLINED = re.compile("不需要|就?不[要用]|(?: is)? not (?:needed|required|wanted)")
 _FLAG_WORDS = re.compile(
     r"\b(?:is|has|have|include|includes|with|enable|enabled|show|use|flag|only|should)\b|是否|包[含括]|只看"
 )
@@ -39,11 +42,15 @@ class Options:
 
     def of(self, slot: Slot) -> list[Mention]:
         """Dates are left to calendar.py, since one period may fill several slots."""
+        found = self._all_of(slot)
+        return found if len(found) <= MAX_OPTIONS else []
+
+    def _all_of(self, slot: Slot) -> list[Mention]:
         mentions = self._mentions
         match slot.kind:
             case "enum":
                 numbers = [each for each in mentions.numbers if {each.value, str(each.value)} & set(slot.choices)]
-                numbered = [each._replace(value=_choice(slot, each.value)) for each in numbers]
+                numbered = [each._replace(value=_choice(slot, each.value), unit=NUMERAL) for each in numbers]
                 return outermost([*numbered, *apart_from(numbered, labelled(slot, mentions))])
             case "boolean":
                 return outermost(_flags(slot, mentions))
@@ -136,7 +143,9 @@ def _flags(slot: Slot, mentions: Mentions) -> Iterator[Mention]:
                 if stated := _STATED_TRUTH.match(mentions.lower, found.end):
                     yield Mention(found.start, stated.end(), _TRUTH[stated[1]], ASSIGNED)
                 else:
-                    yield found._replace(value=not is_negated(found, mentions))
+                    yield found._replace(
+                        value=not (is_negated(found, mentions) or _DECLINED.match(mentions.after(found)))
+                    )
 
 
 def _in_unit_of(slot: Slot, number: Mention) -> Mention | None:
@@ -145,7 +154,7 @@ def _in_unit_of(slot: Slot, number: Mention) -> Mention | None:
     if number.unit not in ("", units.COUNT, units.ORDINAL, units.MONEY):
         if slot.unit:
             value = units.converted(number.value, number.unit, slot.unit)
-        elif slot.role in ("money", "limit", "year") or slot.identifies:
+        elif slot.role in ("money", "limit", "year", "month") or slot.identifies:
             return None
     elif number.unit and slot.role == "money" and number.unit != units.MONEY:
         return None

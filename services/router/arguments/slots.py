@@ -61,6 +61,7 @@ _ROLES = {
     "quarter": r"\bquarter$|^季度",
     "month": r"\bmonth$|^月份?$",
     "limit": r"^(?:limit|count|n|top(?: \w+)?|per page|page size|(?:max|num|number of) (?:results|items|count))$",
+    "quantity": r"\b(?:quantity|qty)$|数量|件数",
     "money": r"\b(?:amount|price|cost|budget|salary|fee|total|balance)\b|金额|价格|额度|费用",
     "country": r"\b(?:country|nation)\b|国家",
     "place": r"\b(?:city|location|loc|place|town|destination|origin)\b|城市|地点|目的地|出发地",
@@ -132,6 +133,8 @@ class Slot:
     def role(self) -> str:
         names = (self.spoken_name, self.chinese_name)
         found = [role for role, pattern in _ROLE_PATTERNS.items() if any(map(pattern.search, names))]
+        if found[:2] == ["limit", "quantity"] and self.required:
+            return "quantity"
         if found[:1] == ["limit"] and re.search(r"(?i)credit|spend|额度|限额", f"{self.description} {self.purpose}"):
             return "money"
         return found[0] if found else "name" if re.match(r"(?i)(?:the )?(?:\w+ )?name\b", self.description) else ""
@@ -144,6 +147,8 @@ class Slot:
 
     @cached_property
     def unit(self) -> str:
+        if self.role in ("year", "month"):
+            return ""
         return units.unit_in(self.spoken_name) or units.unit_in(self.description)
 
     @cached_property

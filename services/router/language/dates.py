@@ -1,5 +1,6 @@
 """The days, periods and times of day in a text. `today` is the caller's, and gives "tomorrow" its meaning."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from datetime import date, time, timedelta
@@ -184,6 +185,8 @@ _VAGUE = re.compile(
     r"|spring|summer|autumn|winter|christmas|easter)\b"
     rf"|最近|近期|周末|[年月季][初中底末]|[上中下]旬|[上下]半[年月]|[前这]几[天周]|{_N}[日号](?![元币])|[春秋]节|国庆|元旦|五一"
 )
+RANGE = re.compile(r"\s*(?:to|until|till|through|[-–~到至])\s*", re.IGNORECASE)
+_BARE_WEEKDAY = re.compile(f"{_WEEKDAY}|(?:周|星期|礼拜).", re.IGNORECASE)
 _HAS_YEAR = re.compile(r"\d{4}")
 _TODAY_IS = re.compile(r"\btoday(?:'s date)? is(?: \w+day,?)?|今天是", re.IGNORECASE)
 _TIME = re.compile(
@@ -199,7 +202,7 @@ _TIME = re.compile(
 
 def periods_in(text: str, today: date) -> list[Mention]:
     """Each has a `Period`; or None, for words such as "recently", which limit the time without saying how."""
-    found = _periods(text, today)
+    found = _with_ranges_closed(text, _periods(text, today))
     dated = [each for each in found if each.value and each.value.grain == "day" and _HAS_YEAR.search(text, *each[:2])]
     stated = _TODAY_IS.search(text)
     if stated and (now := next((each for each in dated if 0 <= each.start - stated.end() <= 1), None)):
@@ -211,6 +214,19 @@ def periods_in(text: str, today: date) -> list[Mention]:
         each[:2]: each for each in _periods(text, dated[0].value.first) if each.value and not each.value.has_year
     }
     return list(dict.fromkeys(nearest.get(each[:2], each) for each in found))
+
+
+def _with_ranges_closed(text: str, found: list[Mention]) -> list[Mention]:
+    """In 上周一到周五 and "March last year to May", the end is the first such time after the start."""
+    readings = [list(same) for _, same in itertools.groupby(found, key=lambda each: each[:2])]
+    for number, (starts, ends) in enumerate(itertools.pairwise(readings[:16])):
+        start, end = starts[0], ends[0]
+        if len(starts) == 1 and start.value and end.value and RANGE.fullmatch(text, start.end, end.start):
+            is_open = not end.value.has_year or _BARE_WEEKDAY.fullmatch(text, end.start, end.end)
+            again = (each for each in _periods(text, start.value.first) if each[:2] == end[:2] and each.value)
+            later = [each for each in again if each.value.first >= start.value.first] if is_open else []
+            readings[number + 1] = sorted(later, key=lambda each: each.value.first)[:1] or ends
+    return [each for same in readings for each in same]
 
 
 def _periods(text: str, today: date) -> list[Mention]:

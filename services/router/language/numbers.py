@@ -110,10 +110,14 @@ def _with_unit(number: Mention, text: str) -> Mention | None:
         return number._replace(start=number.start - 1, unit=units.ORDINAL)
     gap = _GAP.match(text, number.end)
     if not number.unit and gap and (unit := units.UNIT.match(text, gap.end())):
+        if text.startswith("半", unit.end()):  # 两斤半
+            return Mention(number.start, unit.end() + 1, number.value + 0.5, units.unit_named(unit["unit"]))
         return number._replace(end=unit.end(), unit=units.unit_named(unit["unit"]))
     if money := CURRENCY_AFTER.match(text, number.end):
         if money["bare"] and re.match(rf"\d|{CHINESE_NUMERAL}", text[money.end() : money.end() + 1]):
             return None  # 三块五 is not three
+        if re.match(r" (?:and )?\w+ (?:cents?|pence)\b", text[money.end() : money.end() + 24]):
+            return None
         return number._replace(end=money.end() if money["bare"] else number.end, unit=units.MONEY)
     if re.match(LETTER, text[number.end : number.end + 1]):
         return None

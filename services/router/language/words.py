@@ -27,7 +27,7 @@ _FUNCTION_WORDS = """
     help fetch retrieve provide list check see seeing view display pull bring read search searching lookup locate
     browse obtain return print go try trying use using wondering interested curious calculate compute determine
     information info detail details data result results record records item items available specific specified given
-    following based named called titled regarding related possible including
+    following based named called titled regarding related possible including hmm um uh huh
     的 地 得 了 着 过 吗 呢 吧 啊 呀 哦 嘛 啦 哈 嗯 我 你 您 咱 请 请问 麻烦 谢谢 多谢 你好 您好 是 有 在 要 想 能 会
     可以 能否 是否 能不能 是不是 有没有 还有 就是 帮 帮忙 给 让 把 来 去 到 查 查查 查一查 查询 查看 查找 查下 看 看看
     看下 看一看 搜 搜下 搜索 搜搜 找 找找 找到 找出 列 列出 列下 拉 发 发给 出 显示 获取 告诉 知道 了解 想要 需要 提供

@@ -1,4 +1,4 @@
-"""A likely match is a clear one if it accounts for every word of the request, and no other candidate does."""
+"""A candidate that accounts for every word of the request, where no other does, is likelier than its score says."""
 
 from dataclasses import replace
 
@@ -6,12 +6,14 @@ from agent_reach.router.arguments.extraction import Reading
 from agent_reach.router.arguments.slots import signature_of
 from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.language.words import words_of
-from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice, RoutingRequest
+from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice, RoutingRequest, led_by
 from agent_reach.router.tiers.similarity import judge
 from agent_reach.router.tiers.write_guard import reason_not_to_call
 from agent_reach.shared.contracts.capability import Capability
 
 _ODDS = 6  # by which that multiplies the odds that the match is right
+_RUNNERS_UP = 2
+_NEAR = 0.6  # of the best score
 _MAX_CHARS = 200  # a longer request always has words to spare
 
 
@@ -29,6 +31,23 @@ async def if_accounted_for(request: RoutingRequest, choice: Choice) -> Choice:
             return choice
     choice = await request.with_definitions(choice, 1)
     return replace(choice, reason="clear_match", reading=reading, notes=choice.notes | {"accounted_for": True})
+
+
+async def better_accounted_for(request: RoutingRequest, choice: Choice) -> Choice:
+    """A runner-up that takes what the best match cannot, as a list of orders takes "last week's orders"."""
+    reading = choice.reading
+    lacks = reading and (reading.leftover or reading.unexplained) and check_arguments(choice.best, reading.arguments)
+    is_question = choice.reason == "not_asked" and choice.notes["mood"] == "a question"
+    if choice.tier != "similarity" or len(request.text) > _MAX_CHARS or not (lacks or is_question):
+        return choice
+    runners_up = (await request.with_definitions(choice, _RUNNERS_UP + 1)).matches[1 : _RUNNERS_UP + 1]
+    near = [each for each in runners_up if each.score >= _NEAR * choice.matches[0].score and not each.capability.writes]
+    whole = [(each, its) for each in near if (its := await _whole_reading(request, each.capability)) and its.arguments]
+    if len(whole) != 1:
+        return choice
+    match, reading = whole[0]
+    plan = led_by(match.capability, "accounts for every word of the request", choice.matches)
+    return Choice("similarity", "clear_match", plan, choice.shortlist, reading=reading, notes={"accounted_for": True})
 
 
 async def _whole_reading(request: RoutingRequest, capability: Capability) -> Reading | None:

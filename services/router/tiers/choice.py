@@ -15,7 +15,7 @@ from agent_reach.router.index.searcher import Searcher
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Candidate, Refusal
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.settings.routing import RoutingSettings
+from agent_reach.shared.settings.routing import RoutingSettings, Rule
 from agent_reach.shared.text.schema_shortening import schema_within
 
 MAX_CANDIDATES = 5
@@ -46,6 +46,7 @@ class Choice:
     arguments: dict[str, Any] = field(default_factory=dict)  # that a rule sets
     reading: Reading | None = None  # once the definition is loaded and the task is read: all of the call's arguments
     text_is_input: bool = False  # the capability was not found by the text, so all of the text may be an argument
+    rule: Rule | None = None  # whose `pattern` accounts for the words that it matches
     text: str | None = None  # if the task continues an earlier one: the text of both
     resumes: str | None = None  # the id of the earlier task, if this one answers it
     refusal: Refusal | None = None  # if the tier can say more than `reason` does
@@ -102,9 +103,10 @@ class RoutingRequest:
             return choice
         choice = await self.with_definitions(choice, 1)
         given, whole = self.given | choice.arguments, choice.text_is_input
-        return replace(
-            choice, reading=await read_arguments(choice.best, self.text, given, self.now, text_is_input=whole)
-        )
+        reading = await read_arguments(choice.best, self.text, given, self.now, text_is_input=whole)
+        if (rule := choice.rule) and rule.pattern:
+            reading = replace(reading, leftover=[each for each in reading.leftover if not rule.matches(each)])
+        return replace(choice, reading=reading)
 
     def tags_allow(self, capability: Capability) -> bool:
         return not self.task.tags or not set(self.task.tags).isdisjoint(capability.tags)

@@ -57,7 +57,9 @@ def by_rule(request: RoutingRequest) -> Choice | None:
     if not capability or not request.usable(capability):
         return Choice("rule", "unavailable", [], notes=notes)
     plan = led_by(capability, why)
-    return Choice("rule", "clear_match", plan, arguments=rule.arguments, text_is_input=not rule.pattern, notes=notes)
+    return Choice(
+        "rule", "clear_match", plan, arguments=rule.arguments, text_is_input=not rule.pattern, rule=rule, notes=notes
+    )
 
 
 async def by_default(request: RoutingRequest, unmatched: Choice) -> Choice | None:

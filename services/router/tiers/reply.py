@@ -13,6 +13,7 @@ from agent_reach.router.arguments.slots import signature_of
 from agent_reach.router.arguments.validation import check_arguments
 from agent_reach.router.language.mentions import Mentions
 from agent_reach.router.language.mood import is_question
+from agent_reach.router.language.words import words_of
 from agent_reach.router.sessions import SessionTurn
 from agent_reach.router.tiers.choice import Choice, RoutingRequest, led_by
 from agent_reach.router.tiers.similarity import LIKELY
@@ -27,16 +28,18 @@ from agent_reach.shared.text.rewriting import is_stop, keywords, rewrite
 _MAX_REPLY_CHARS = 300
 
 _LEAD_IN = re.compile(
-    r"(?:(?:oh|sorry|ok|yes),? )?(?:it is|it['’]s|that is|that['’]s|i mean|(?:i am|i['’]m|i live) in) "
-    r"|就?是(?!不是|否|的)|我住?在",
-    re.I,
+    r"(?:(?:oh|sorry|ok|yes),? )?(?:it is|it['’]s|that is|that['’]s|i mean) |就?是(?!不是|否|的)", re.I
 )
 _DECLINES = re.compile(
     r"\b(?:no|not|nope|none|neither|never|nevermind|nothing|forget|unknown|dunno|wait)\b|n['’]t|不[是要用知对行]|别|算了|没",
     re.I,
 )
-_SMALL_TALK = re.compile(r"thanks?(?: you)?|hi|hello|hey|bye|cancel|stop|skip|why|谢谢|[你您]好|再见|取消", re.I)
-_AGREES = re.compile(r"(?:(?:yes|yep|ok|okay|sure|confirm|go ahead|do it|是的?|对|好的?|确[认定]|可以),? ?)+", re.I)
+_SMALL_TALK = re.compile(
+    r"thanks?(?: you)?|hi|hello|hey|bye|cancel|stop|skip|why|谢谢|[你您]好|再见|取消|稍等|随便", re.I
+)
+_AGREES = re.compile(
+    r"(?:(?:(?:yes|yep|ok|okay|sure|confirm|go ahead|do it)\b|是的?|对|好的?|确[认定]|可以),? ?)+", re.I
+)
 _ORDINAL = re.compile(
     r"(?:(?:use|take|pick) )?(?:the |number |option |#)?(first|second|third|fourth|fifth|[1-5])(?:st|nd|rd|th)?"
     r"(?: one)?|[选用]?第([一二三四五1-5])个?",
@@ -148,6 +151,8 @@ def _answer_in(request: RoutingRequest, capability: Capability, waiting: Session
         free = any(_is_free_text(name, capability) for name in added)
         if free and (_DECLINES.match(reply) or _SMALL_TALK.fullmatch(reply.rstrip(".!。"))):
             return None
+        if reading.unexplained and not free and not by_itself.keys() >= added.keys():
+            return None  # "I joined in 2019" has a number, and is no answer
         return _Answer(reading, sure=not (free or reading.unexplained or is_question(reply)))
     if len(needed) != 1 or needed[0] not in schemas or _DECLINES.search(reply) or is_question(reply):
         return None
@@ -172,7 +177,11 @@ def _bare_value(reply: str, name: str, schema: Schema, capability: Capability, v
         return None
     if not lead_in and not valid_part(capability, {name: value}):
         return None
-    return _Answer(Reading(valid | {name: value}), sure=bool(lead_in))
+    is_a_name = any(each.is_proper or (not each.text.islower() and not each.tag) for each in words_of(value))
+    slot = next((each for each in signature_of(capability).slots if each.name == name), None)
+    if slot and slot.role in ("place", "person") and not (is_a_name or labelled):
+        return None
+    return _Answer(Reading(valid | {name: value}), sure=bool(labelled or (lead_in and is_a_name)))
 
 
 def _candidate_in(text: str, candidates: Sequence[Capability | None], proposed: Capability | None) -> Capability | None:
@@ -180,7 +189,8 @@ def _candidate_in(text: str, candidates: Sequence[Capability | None], proposed: 
     reply = rewrite(text).rstrip(".!。")
     if len(reply) > _MAX_REPLY_CHARS or _DECLINES.search(reply) or reply.endswith("?"):
         return None
-    if _AGREES.fullmatch(reply):
+    agreed = _AGREES.match(reply)
+    if agreed and proposed and _says_only(reply[agreed.end() :], f"{proposed.name} {proposed.summary}"):
         return proposed
     if ordinal := _ORDINAL.fullmatch(reply):
         place = _POSITIONS[(ordinal[1] or ordinal[2]).lower()]

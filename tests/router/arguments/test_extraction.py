@@ -75,6 +75,8 @@ WHOLE = [
     (REFUND, "refund $35 on AB123456, it came 3 days late", {"order_id": "AB123456", "amount": 35}),
     (REFUND, "AB123456买了2个，退款三十五元", {"order_id": "AB123456", "amount": 35}),
     (REFUND, "AB123456退款35", {"order_id": "AB123456", "amount": 35}),
+    (one("x", NUMBER, "Get a square root"), "square root of 16", {"x": 16}),
+    (one("quantity", INTEGER, "Add to the cart"), "加两件", {"quantity": 2}),
     (TIMER, "start a timer for 5 minutes", {"duration": 300}),
     (ROOMS, "rooms for 2 adults 3 children", {"adults": 2, "children": 3}),
     (ROOMS, "rooms, adults 2 children 3", {"adults": 2, "children": 3}),
@@ -102,6 +104,11 @@ WHOLE = [
     (SALES, "sales last quarter", {"start_date": "2030-01-01", "end_date": "2030-03-31"}),
     (SALES, "sales from last week", {"start_date": "2030-05-06", "end_date": "2030-05-12"}),
     (SALES, "最近七天的销售记录", {"start_date": "2030-05-09", "end_date": "2030-05-15"}),
+    (SALES, "上周一到周五的销售记录", {"start_date": "2030-05-06", "end_date": "2030-05-10"}),
+    (SALES, "去年3月到5月的销售记录", {"start_date": "2029-03-01", "end_date": "2029-05-31"}),
+    (SALES, "上周三至今的销售记录", {"start_date": "2030-05-08"}),
+    (SALES, "sales since Monday", {"start_date": "2030-05-13"}),
+    (SALES, "sales in December", {"start_date": "2029-12-01", "end_date": "2029-12-31"}),
     (SALES, "sales since April", {"start_date": "2030-04-01"}),
     (SALES, "sales before April", {"end_date": "2030-03-31"}),
     (NEWER, "sales since April", {"created_after": "2030-03-31"}),
@@ -127,6 +134,7 @@ WHOLE = [
     (REPOS, "search for repositories named shop", {"q": "shop"}),
     (one("username", "Name of the user", "Get a user"), "show user alice", {"username": "alice"}),
     (tool("files.get", "Get a file", {"path": STRING}, {"ref": STRING}), "show notes.md", {"path": "notes.md"}),
+    (REPOS, "search repositories for out of office", {"q": "out of office"}),
     (REPOS, "搜索关于支付网关的仓库", {"q": "支付网关"}),
     (one("query", STRING), 'who wrote "Dune"?', {"query": 'who wrote "Dune"?'}),
     (one("text", STRING), "judge this: I love it", {"text": "I love it"}),
@@ -145,6 +153,9 @@ NOT_STATED = [
     (REFUND, "买了2个，要退款", "amount"),
     (REFUND, "refund 2 shirts on AB123456", "amount"),
     (REFUND, "refund order 123456", "amount"),
+    (REFUND, "refund the $80 jacket", "amount"),
+    (REFUND, "refund 12 dollars and 50 cents", "amount"),
+    (REFUND, "退款13800138000", "amount"),
     (REFUND, "I have $900, refund some of AB123456", "amount"),
     (REFUND, "the jacket cost $80 and I want a refund", "amount"),
     (REFUND, "花了80元买的要退款", "amount"),
@@ -183,6 +194,9 @@ LEFT_OVER = [
     (BY_REGION, "sales in the north under $500", ["500"]),
     (BY_REGION, "sales in the north last year", ["last year"]),
     (ISSUES, "issues that are not open", ["not open"]),
+    (NEWER, "sales cancelled yesterday", ["cancelled yesterday"]),
+    (tool("top", "List the best sellers", optional={"limit": INTEGER}), "best sellers in Germany", ["Germany"]),
+    (tool("pay", "Pay", {"amount": NUMBER}, {"currency": CURRENCY}), "pay 45 CAD", ["CAD"]),
     (LOGS, "logs since the deploy", ["since"]),
     (WEATHER, "weather in Oslo last week", ["last week"]),
     (tool("issues.list", "List issues", optional={"assignee": STRING}), "list my issues", ["my"]),
@@ -209,7 +223,8 @@ def test_what_could_be_a_condition_is_left_over(capability, text, expected):
     assert read(capability, text, {}, NOW).leftover == expected
 
 
-def test_nothing_is_left_over_of_a_text_that_did_not_find_the_capability():
+def test_only_a_plain_condition_is_left_over_of_a_text_that_did_not_find_the_capability():
+    assert read(ISSUES, "those that are not open", {}, NOW, text_is_input=True).leftover == ["open"]
     assert read(SALES, "which sale is the largest?", {}, NOW, text_is_input=True).leftover == []
 
 

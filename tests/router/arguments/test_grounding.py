@@ -72,3 +72,17 @@ def test_an_optional_choice_of_a_read_may_be_what_spare_words_mean():
     assert kept("cabin", cabin, "business", required=False)
     assert not kept("cabin", cabin, "business", required=False, access="full")
     assert grounded(tool("seats", "Show seats", None, {"cabin": cabin}), {"cabin": "business"}, ["show seats"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("said", "name", "schema", "value"),
+    [
+        ("book it, I bought 2", "amount", INTEGER, 2),
+        ("book it, my balance is $900", "amount", INTEGER, 900),
+        ("book it for 3 kids", "guest_id", INTEGER, 3),
+        ("book last week", "day", DATE, "2030-02-18"),
+        ("book one that is not economy", "cabin", {"enum": ["economy", "business"]}, "economy"),
+    ],
+)
+def test_a_value_that_the_words_give_to_something_else_is_dropped(said, name, schema, value):
+    assert grounded(tool("book", "Book", None, {name: schema}), {name: value}, [said], NOW) == {}

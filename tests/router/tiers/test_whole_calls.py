@@ -86,6 +86,8 @@ async def test_a_proposed_write_says_what_it_lacks(say):
             ["weather forecast for Oslo", "what about 2030-03-03?"],
             Route(WEATHER, {"city": "Oslo", "date": "2030-03-03"}),
         ),
+        (["cancel order AB123456", "yes, cancel it"], Route(CANCEL, AB)),
+        (["北京的天气预报", "不是北京，是南京"], Route(WEATHER, {"city": "南京"})),
         (["cancel order AB000001", "no, AB123456", "yes"], Route(CANCEL, AB)),
     ],
 )
@@ -101,6 +103,8 @@ async def test_a_dialogue_ends_in_the_whole_call(say, requests, route):
         ["delivery status of order AB123456", "cancel that order"],
         ["cancel order AB000001", "yes", "sorry, I meant AB123456"],
         ["cancel order AB000001", "no, AB123456"],
+        ["查询天气预报", "我在开会"],
+        ["refund the money for AB123456", "2 items"],
         ["refund the money for AB123456", "can I get 35 dollars back? or is that too much"],
         ["refund the money for AB123456", "it was 3 days late"],
         ["refund the money for AB123456", "35 dollars", "make it 40"],
