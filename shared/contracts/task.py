@@ -45,6 +45,11 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
+def _is_none(value: object) -> bool:
+    """A field that an earlier release would refuse is written only when it is used."""
+    return value is None
+
+
 class Task(Extensible):
     """The same JSON over HTTP and on Kafka. Unknown fields are refused: a misspelt `idempotency_key` must not pass."""
 
@@ -56,11 +61,15 @@ class Task(Extensible):
     tags: list[Label] = Field(default=[], max_length=100)
     session: Label | None = None
     source: Label | None = Field(default=None, description="Which platform or channel the task comes from.")
-    timezone: Timezone | None = Field(default=None, description='The IANA time zone in which "tomorrow" is worked out.')
+    timezone: Timezone | None = Field(
+        default=None, exclude_if=_is_none, description='The IANA time zone in which "tomorrow" is worked out.'
+    )
     idempotency_key: Label | None = None
     timeout_s: float | None = Field(default=None, gt=0, le=limits.MAX_TIMEOUT_S)
     budget_tokens: Budget = DEFAULT_BUDGET_TOKENS
-    whole: bool | None = Field(default=None, description="Leave `result` uncut; only `context` keeps to the budget.")
+    whole: bool | None = Field(
+        default=None, exclude_if=_is_none, description="Leave `result` uncut; only `context` keeps to the budget."
+    )
     replay_of: Id | None = None
     reply_partition: int | None = Field(default=None, ge=0, description="The partition of `outcomes` to answer on.")
     catalog_offset: int = Field(default=0, ge=0, description="How much of the catalog the sender has seen.")

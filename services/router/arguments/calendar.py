@@ -78,7 +78,7 @@ def _is_the_less_likely(mention: Mention, periods: list[Mention], slots: list[Sl
             return distances[0] > min(distances)
     is_filter = not any(each.required for each in slots if takes_periods(each))
     looks_back = mentions.before(mention).endswith("since ") or (is_filter and not mention.value.has_year)
-    return looks_back and mention.value.first > today
+    return bool(looks_back and mention.value.first > today)
 
 
 def _is_of_another_event(mention: Mention, filling: _Filling, mentions: Mentions) -> bool:
