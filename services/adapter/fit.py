@@ -97,6 +97,9 @@ def fit(
     if context := frame.whole(written(value), budget_tokens):
         return fitted(frame, value, context, truncated=bool(cut))
 
+    if isinstance(value, int | float):  # part of a number is another number
+        frame = replace(frame, omitted="all of it", more=more)
+        return fitted(frame, None, frame.clipped("", budget_tokens), truncated=True)
     if is_passages(value, content_type):
         question = Question(str(arguments.get("query") or request), {})
         kept, context = fit_passages(replace(frame, more=more), value, question, budget_tokens)

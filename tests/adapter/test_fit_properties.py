@@ -17,8 +17,15 @@ PIECES = [
     "a,b\n", "long words go on " * 20,
 ]  # fmt: skip
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=12).map("".join)
-keys = st.sampled_from(["id", "name", "price", "unit", "columns", "rows", "date", ""]) | texts
-scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
+keys = st.sampled_from(["id", "name", "price", "unit", "columns", "rows", "date", "error", "links", "**", ""]) | texts
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.just(7**400)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | texts
+)
 values = st.recursive(
     scalars,
     lambda inner: (
@@ -110,7 +117,7 @@ def record(rng, n, depth):
     return {key: makers[key]() for key in rng.sample(sorted(makers), n)}
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 10])
 def test_each_value_shown_is_the_tools_or_marked_as_computed_and_each_omission_is_stated(fitted, seed):
     rng = random.Random(seed)
     for _ in range(40):

@@ -159,7 +159,7 @@ def _add_values(
 
 def _add_objects(table: Table, shape: Shape, path: tuple[str, ...], rows: Sequence[int], objects: list[Any]) -> None:
     keys = dict.fromkeys(chain.from_iterable(objects))
-    if len(keys) > _MOST_FIELDS or _is_map(objects[0]):
+    if len(keys) > _MOST_FIELDS or is_map(objects[0]):
         shape.entries = child = _add_table(table, path, rows, [each.values() for each in objects], ())
         child.keys = [key for each in objects for key in each]
         child.columns.append(Column(child, (), range(len(child.keys)), child.keys))
@@ -223,7 +223,7 @@ def _names(rows: list[list[Any]]) -> bool:
     return are_words and len(rows) > 2 and len(set(first)) == len(first) == max(map(len, rows)) > 1
 
 
-def _is_map(value: dict[str, Any]) -> bool:
+def is_map(value: dict[str, Any]) -> bool:
     """Whether the keys are data, as with records by id or rates by currency."""
     first = list(islice(value.values(), 8))
     kinds = set(map(type, value.values()))

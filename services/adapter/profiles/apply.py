@@ -43,7 +43,8 @@ def apply(
     # A profile is written for the usual answer. Only `drop` takes away an error or the way to the next page.
     needs = (Need.ERROR, Need.CURSOR, *([Need.STATUS] if kept is _DROPPED else []))
     if needed := [each.path for each in essentials(value) if each.need in needs and each.value] if profile.keep else []:
-        rules += [_Rule(tuple(key for key in path if isinstance(key, str)), "keep") for path in needed]
+        paths = (tuple(key for key in path if isinstance(key, str)) for path in needed)
+        rules += [_Rule(steps, "keep") for steps in paths if "*" not in "".join(steps)]
         kept = walk.through(value, frozenset(rules), kept=False)
     return type(value)() if kept is _DROPPED else kept
 

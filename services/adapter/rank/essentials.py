@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from agent_reach.adapter.parse.shape import HEADERS, Key, is_flat, is_short
+from agent_reach.adapter.parse.shape import HEADERS, Key, is_flat, is_map, is_short
 from agent_reach.shared.text.keywords import split_name
 
 
@@ -72,7 +72,7 @@ def _in_object(value: Any, path: tuple[Key, ...], *, at_top: bool) -> Iterator[E
             yield from _links(inner, place, at_top=at_top)
         elif type(inner) is dict:
             wraps = at_top and (len(value) == 1 or bool(_WRAPPER.fullmatch(name)))
-            if len(value) <= _WIDEST or wraps:
+            if wraps or (len(value) <= _WIDEST and not is_map(value)):  # the members of a map are records
                 yield from _in_object(inner, place, at_top=wraps or bool(_PAGING.fullmatch(name)))
         elif key in HEADERS and is_flat(inner) and len(inner) <= _WIDEST:
             yield Essential(Need.HEADER, place, inner)
