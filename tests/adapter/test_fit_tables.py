@@ -110,7 +110,7 @@ def test_a_total_is_exact_and_says_what_it_lacks(fitted):
     rows = [{"id": 1, "fee": 0.1}, {"id": 2, "fee": 0.2}, {"id": 3, "fee": None}]
     out = fitted(rows, "total and average fee")
     assert out.result == rows
-    assert "all 3 records: sum of fee = 0.3 (1 without a number); mean of fee = 0.15" in out.summary
+    assert "3 records in this result: sum of fee = 0.3 (1 without a number); mean of fee = 0.15" in out.summary
 
 
 def test_currencies_are_not_added_together(fitted):

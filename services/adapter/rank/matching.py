@@ -199,7 +199,7 @@ class Matcher:
             if extreme.in_time and not columns:  # with no time to go by, "first" and "last" mean the order given
                 bonus[np.flatnonzero(in_pool)[:: -extreme.sign][0]] = _EXTREME_BONUS
             for place, column in enumerate(columns):
-                if column.table is not table:
+                if column.table is not table or np.isnan(column.scale.measures).all():
                     continue
                 order = np.argsort(-extreme.sign * column.scale.measures, kind="stable")
                 rows = column.row_numbers[order[~np.isnan(column.scale.measures[order])]]

@@ -22,7 +22,7 @@ def figures(table: Table, matches: Matches, question: Question) -> str:
     """Each figure names the conditions that it was worked out for, since the request may have meant others."""
     conditions = _conditions(matches.conditions)
     rows = np.arange(len(table.records))
-    which = f"all {len(rows)} {noun(table)}"
+    which = f"the {len(rows)} {noun(table)} in this result"  # which may be one page of several
     sentences = []
     if conditions:
         rows = reduce(np.intersect1d, (np.concatenate([hit.rows for hit in any_of]) for any_of in conditions), rows)
