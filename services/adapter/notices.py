@@ -91,7 +91,8 @@ def _page(paging: Paging, detail: int) -> list[str | None]:
     if paging.has_next is False:
         return [opening]
     if paging.next_arguments is not None and detail:
-        return [opening, f"For the next page, call again with {written(paging.next_arguments)}"]
+        which = "For the next page" if paging.has_next else "For the next page, if there is one"
+        return [opening, f"{which}, call again with {written(paging.next_arguments)}"]
     if paging.next_arguments is None and detail == 2:
         pointer = paging.next_url or paging.next_cursor
         where = f" ({one_line(pointer, 500)})" if pointer else ""

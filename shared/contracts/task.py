@@ -121,7 +121,7 @@ class Task(Extensible):
 
 def parse_task(data: bytes) -> Task:
     """The task in a record. Only one that a gateway has admitted may hold the fields of a later version."""
-    fields = wire.parse_json(data)
+    fields = wire.parse_json(wire.exact_arguments(data))
     admitted = isinstance(fields, dict) and fields.get("admitted") is True
     return wire.decode(Task, data) if admitted else wire.validate(Task, fields)
 

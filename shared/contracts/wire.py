@@ -121,7 +121,7 @@ def from_json_text(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        parsed = parse_json(value.encode(errors="surrogatepass")) if value.strip() else None
+        parsed = parse_json(exact_arguments(value.encode(errors="surrogatepass"))) if value.strip() else None
     except (InvalidInput, TooLarge):
         return value
     return value if isinstance(parsed, str) or nested_too_deep([parsed]) else parsed

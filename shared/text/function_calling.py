@@ -73,7 +73,9 @@ class ToolCall:
     def arguments(self) -> dict[str, Any]:
         """Raises `InvalidInput` if the model wrote anything but an object."""
         value = {} if self.given in (None, "") else self.given
-        value = wire.parse_json(value.encode(errors="replace")) if isinstance(value, str) else value
+        value = (
+            wire.parse_json(wire.exact_arguments(value.encode(errors="replace"))) if isinstance(value, str) else value
+        )
         if not isinstance(value, dict):
             raise InvalidInput("The arguments should be a JSON object.")
         return value

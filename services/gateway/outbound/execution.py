@@ -13,7 +13,7 @@ from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import metrics
 from agent_reach.gateway.outbound.cache import last_good
 from agent_reach.gateway.outbound.cache.last_good import LastGoodResults
-from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send, attempt_deadline
 from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.gateway.outbound.resilience import fallback
 from agent_reach.gateway.outbound.resilience.limiter import Health, Limiter, Permit, Quotas, Wait
@@ -246,6 +246,7 @@ class CallExecution:
         job, began = permit.job, time.time()
         # Cutting a write short would only make its fate unknown, and no fallback may follow it then.
         allowed_s = self._end_by - began if self.is_harmless_twice(job) and self._end_by < self._deadline else None
+        attempt_deadline.set(self._deadline if allowed_s is None else self._end_by)
         answer: RawResult | Failure | None = None
         try:
             with contextlib.suppress(TimeoutError):

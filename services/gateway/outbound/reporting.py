@@ -115,7 +115,9 @@ class Reporter:
 def refusal_for(failure: Failure, *, idempotent: bool) -> Refusal:
     if failure.sent and not failure.conclusive and not idempotent:
         return may_have_run(failure.message)
-    return Refusal.of(failure.code, failure.message, retryable=failure.transient, advice=failure.advice)
+    return Refusal.of(
+        failure.code, failure.message, retryable=failure.transient or failure.may_pass, advice=failure.advice
+    )
 
 
 def _settled(refusal: Refusal) -> Step:

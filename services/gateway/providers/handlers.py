@@ -54,11 +54,11 @@ class ProviderHandler:
     async def on_reply(self, record: Record, body: bytes) -> None:
         if self.identity.keyring and not is_claim_check(record):
             caller, body = self.identity.signer(record, body)
-            reply = wire.decode(Reply, body)
+            reply = wire.decode(Reply, wire.exact_result(body))
             if not await self.api.acting_as(caller).held(reply.task_id, reply.version):
                 return
         else:
-            reply = wire.decode(Reply, body)
+            reply = wire.decode(Reply, wire.exact_result(body))
         with tracing.span("reply", "internal", parent=await traceparent_of(self.api.ledger, reply.task_id)):
             if await self.report(reply):
                 await self.api.queue.release(reply.task_id)

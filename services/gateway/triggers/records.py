@@ -48,7 +48,7 @@ def task_of(trigger: Trigger, record: Record) -> Task:
 
 def _value(value: bytes) -> Any:
     try:
-        return wire.parse_json(value)
+        return wire.parse_json(wire.exact_arguments(value))
     except TooLarge:
         raise
     except InvalidInput:

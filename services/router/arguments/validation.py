@@ -9,6 +9,7 @@ from typing import Any
 
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
+from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Code, Missing, Refusal
 from agent_reach.shared.contracts.schemas import Schema, compile_schema
@@ -85,6 +86,8 @@ def _absent(error: ValidationError) -> list[tuple[str | int, ...]]:
 
 def _hint(error: ValidationError, capability: Capability) -> str:
     """For an unknown argument, the nearest parameter beside it that has no value yet."""
+    if isinstance(text := error.instance, str) and re.fullmatch(r"-?\d+\.\d+", text) and wire.is_rounded(text):
+        return "; as a number it would lose digits, so round it to 15 if that is acceptable."
     if isinstance(error.kind, ValidationErrorKind.AdditionalProperties | ValidationErrorKind.UnevaluatedProperties):
         declared = _schema_at(error.instance_path, capability.parameters).get("properties", {})
         given = error.instance if isinstance(error.instance, dict) else {}

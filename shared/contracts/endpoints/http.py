@@ -1,9 +1,9 @@
 """One request to an HTTP API."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from agent_reach.shared.contracts.endpoints.base import (
     CONTROL_CHARACTER,
@@ -19,6 +19,17 @@ from agent_reach.shared.contracts.evolution import Extensible
 from agent_reach.shared.contracts.wire import STORED
 
 Style = Literal["simple", "label", "matrix", "form", "spaceDelimited", "pipeDelimited", "tabDelimited", "deepObject"]
+
+
+MEANING_CHARS = 300
+HttpStatus = Annotated[
+    str, StringConstraints(pattern=r"^[1-5]\d\d$"), BeforeValidator(str)
+]  # YAML reads 204 as a number
+Meaning = Annotated[str, StringConstraints(max_length=MEANING_CHARS)]
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None
 
 
 def encoding_of(media_type: str) -> Literal["json", "form", "multipart", "raw"]:
@@ -60,6 +71,13 @@ class HttpEndpoint(WebEndpoint):
     arguments: dict[str, Placement] | None = None
     rest: Literal["query", "body"] | None = Field(default=None, description="Where all other arguments go.")
     body: Body | None = None
+    # Left out while unset, so that the digests which earlier versions took of an endpoint still hold.
+    responses: dict[HttpStatus, Meaning] | None = Field(
+        default=None, exclude_if=_is_unset, description="What the API means by each status."
+    )
+    error_envelopes: bool | None = Field(
+        default=None, exclude_if=_is_unset, description="If false, a successful answer is data whatever it says."
+    )
 
     plugin = Plugin(
         connector="agent_reach.gateway.outbound.connectors.http.connector:HttpConnector",

@@ -1,9 +1,11 @@
 """MCP on standard input and output, for a client that starts its servers as programs."""
 
 import contextlib
+import io
 from collections.abc import AsyncIterator
 from typing import Any
 
+import anyio
 import httpx2
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
@@ -34,8 +36,16 @@ async def serve_remote(url: str, api_key: str | None) -> None:
     await _serve(server_of(relay.list_tools, relay.call_tool))
 
 
+class _ExactInput(anyio.AsyncFile[str]):
+    """The library would round a long decimal as it parses a line."""
+
+    async def readline(self) -> str:
+        return wire.exact_arguments((await super().readline()).encode()).decode()
+
+
 async def _serve(server: Server[Any]) -> None:
-    async with stdio_server() as (incoming, outgoing):
+    stdin = io.TextIOWrapper(io.BufferedReader(io.FileIO(0, closefd=False)), encoding="utf-8", errors="replace")
+    async with stdio_server(_ExactInput(stdin)) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 

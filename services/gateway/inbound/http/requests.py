@@ -1,6 +1,7 @@
 """What a route takes from a request: its caller's client, the objects that `main.py` wired, and a bounded body."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -53,17 +54,20 @@ class JsonBody:
 
     model: type[BaseModel]
     limit: int
+    exact: Callable[[bytes], bytes] | None = None  # keeps the long decimals of arguments, or of a result
 
     async def __call__(self, request: Request) -> BaseModel:
         data = await read_body(request, self.limit)
         return await asyncio.to_thread(self._parse, data) if len(data) > limits.TASK_BYTES else self._parse(data)
 
     def _parse(self, data: bytes) -> BaseModel:
-        return wire.validate(self.model, wire.parse_json(data))
+        return wire.validate(self.model, wire.parse_json(self.exact(data) if self.exact else data))
 
 
-def body(model: type[BaseModel], limit: int = limits.TASK_BYTES) -> Any:
-    return Depends(JsonBody(model, limit))
+def body(
+    model: type[BaseModel], limit: int = limits.TASK_BYTES, *, exact: Callable[[bytes], bytes] | None = None
+) -> Any:
+    return Depends(JsonBody(model, limit, exact))
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any
 import httpx
 from graphql import get_introspection_query
 
+from agent_reach.gateway.outbound.connectors.answers.reading import read_answer
 from agent_reach.gateway.outbound.connectors.base import Connector
 from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, Blame, Failure, Job, RawResult, Send
 from agent_reach.shared.contracts import limits, wire
@@ -53,14 +54,14 @@ class GraphqlConnector(Connector[GraphqlEndpoint]):
             if isinstance(answer, Failure) or len(answer.body) > limits.RESULT_BYTES:
                 return answer
             # Redacted before an error is shortened: half a secret is not recognised.
-            return answer_in(self.secrets.redact(answer.body), job.name)
+            return await read_answer(job, answer_in(self.secrets.redact(answer.body), job.name), self.secrets)
 
         return attempt
 
 
 def answer_in(body: bytes, name: str) -> RawResult | Failure:
     try:
-        reply = wire.parse_json(body)
+        reply = wire.parse_json(wire.exact_result(body))
     except InvalidInput:
         reply = None
     if not isinstance(reply, dict) or not (isinstance(reply.get("data"), dict) or reply.get("errors")):

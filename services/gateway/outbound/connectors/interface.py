@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, Self, cast
 
@@ -57,6 +58,7 @@ class Failure:
     transient: bool = False  # the same call might work later
     blame: Blame = "tool"
     retry_after_s: float | None = None
+    may_pass: bool = False  # the caller is told to try later, but the gateway does not retry by itself
     advice: str = ""  # what the agent should do next, where the code alone does not tell
 
     @classmethod
@@ -129,6 +131,9 @@ class Job(Generic[E]):
             return key
         return hashlib.sha256(wire.dump_json([self.call.principal, key])).hexdigest()[:32]
 
+
+#: When the attempt under way will be cancelled. A connector that reads a stream stops before, and keeps what came.
+attempt_deadline: ContextVar[float | None] = ContextVar("attempt_deadline", default=None)
 
 #: Makes one attempt, and never a second by itself unless the job is idempotent. It is cancelled at the deadline.
 Send = Callable[[], Awaitable[RawResult | Failure]]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agent_reach.registry.importers.openapi.arguments import Arguments
-from agent_reach.registry.importers.openapi.bodies import accepted_type, result_schema
+from agent_reach.registry.importers.openapi.bodies import accepted_type, result_schema, status_meanings
 from agent_reach.registry.importers.openapi.description import (
     Description,
     Operation,
@@ -90,6 +90,7 @@ def _draft(operation: Operation, schemas: Schemas, server: str) -> dict[str, Any
             "arguments": arguments.placements or None,
             "rest": "query" if not reads and not arguments.body else None,
             "body": arguments.body,
+            "responses": status_meanings(operation) or None,
             "security": arguments.security or None,
         },
     }

@@ -1,12 +1,15 @@
 """An operation's request body and its result, in OpenAPI 3's terms whatever the description's version."""
 
+import re
 from dataclasses import dataclass, field
+from http import client
 
 from agent_reach.registry.importers.openapi.description import Node, Operation, as_flag, as_node, as_text
 from agent_reach.registry.importers.openapi.schemas import Schemas
 from agent_reach.shared.contracts.capability import IMPORTED_RESULT_SCHEMA_BYTES, result_schema_from
-from agent_reach.shared.contracts.endpoints.http import encoding_of
+from agent_reach.shared.contracts.endpoints.http import MEANING_CHARS, encoding_of
 from agent_reach.shared.contracts.schemas import Schema
+from agent_reach.shared.text.prompt_block import one_line
 
 JSON = "application/json"
 BYTES = "application/octet-stream"
@@ -93,6 +96,17 @@ def accepted_type(operation: Operation) -> str | None:
             offered += as_node((operation.api.resolve(response) or {}).get("content"))
     usable = [each for each in offered if encoding_of(each) == "json" and "*" not in each and each.isprintable()]
     return _preferred(usable) if usable else None
+
+
+def status_meanings(operation: Operation) -> dict[str, str]:
+    """What the description says of each status, where that is more than the status's name. A 200 speaks for itself."""
+    meanings = {}
+    for status, node in as_node(operation.node.get("responses")).items():
+        if re.fullmatch("[2-5][0-9][0-9]", status) and status != "200":
+            said = one_line(as_text((operation.api.resolve(node) or {}).get("description")), MEANING_CHARS)
+            if said.rstrip(".").lower() not in ("", client.responses.get(int(status), "").lower()):
+                meanings[status] = said
+    return meanings
 
 
 def result_schema(operation: Operation, schemas: Schemas) -> Schema | None:

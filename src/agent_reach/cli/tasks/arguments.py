@@ -18,7 +18,7 @@ def from_json(given: str) -> dict[str, Any]:
     if len(data) > limits.TASK_BYTES:
         raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
     try:
-        value = wire.parse_json(data)
+        value = wire.parse_json(wire.exact_arguments(data))
     except InvalidInput as error:
         raise type(error)(f"arguments: {error}") from error
     if not isinstance(value, dict):
@@ -60,7 +60,7 @@ def _value(text: str, options: list[Schema]) -> Any:
     if "boolean" in types and text.lower() in ("true", "false"):
         return text.lower() == "true"
     with contextlib.suppress(InvalidInput):
-        return wire.parse_json(text.encode())
+        return wire.parse_json(wire.exact_arguments(text.encode()))
     return text
 
 

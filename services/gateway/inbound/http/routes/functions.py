@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Response
 
 from agent_reach.gateway.inbound.http.requests import Client, body
+from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.outcome import Status
@@ -39,7 +40,9 @@ async def offer_tools(client: Client, wanted: Annotated[FunctionSearch, body(Fun
 
 
 @routes.post("/tools/call")
-async def execute_tool_call(client: Client, execution: Annotated[Execution, body(Execution)]) -> Response:
+async def execute_tool_call(
+    client: Client, execution: Annotated[Execution, body(Execution, exact=wire.exact_arguments)]
+) -> Response:
     call = ToolCall.read(execution.call)
     # Most names can be read backwards. Only one that ends in a hash has to be looked for.
     names = client.catalog.entries if "--" in call.name else ()

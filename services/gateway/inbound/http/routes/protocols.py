@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.gateway import inbound
 from agent_reach.gateway.inbound.http.requests import read_body
-from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts import limits, wire
 
 routes = APIRouter()
 
@@ -25,7 +25,7 @@ class _LazyRoute:
     _loading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body = await read_body(Request(scope, receive), limits.TASK_BYTES)
+        body = wire.exact_arguments(await read_body(Request(scope, receive), limits.TASK_BYTES))
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def again() -> Message:

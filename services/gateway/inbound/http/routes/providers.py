@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from agent_reach.gateway.inbound.http.requests import Client, body, wired_in
 from agent_reach.gateway.providers.api import ProviderApi
-from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.messages import Reply, providers
 from agent_reach.shared.contracts.messages.providers import Claim, Delegation, Heartbeat
 from agent_reach.shared.service.http_responses import json_response
@@ -41,11 +41,15 @@ async def heartbeat(beat: Annotated[Heartbeat, body(Heartbeat, limits.RECORD_BYT
 
 
 @routes.post("/complete")
-async def complete(reply: Annotated[Reply, body(Reply, limits.RESULT_BYTES)], api: Api) -> Response:
+async def complete(
+    reply: Annotated[Reply, body(Reply, limits.RESULT_BYTES, exact=wire.exact_result)], api: Api
+) -> Response:
     await api.complete(reply)
     return json_response({})
 
 
 @routes.post("/delegate", response_model=providers.Delegated)
-async def delegate(asked: Annotated[Delegation, body(Delegation, limits.TASK_BYTES + limits.KB)], api: Api) -> Response:
+async def delegate(
+    asked: Annotated[Delegation, body(Delegation, limits.TASK_BYTES + limits.KB, exact=wire.exact_arguments)], api: Api
+) -> Response:
     return json_response(await api.delegate(asked))

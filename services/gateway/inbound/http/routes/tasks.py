@@ -19,7 +19,10 @@ Seconds = Annotated[float | None, Query(ge=0, le=limits.MAX_TIMEOUT_S)]
 
 @routes.post("/tasks", response_model=Outcome)
 async def create_task(
-    client: Client, task: Annotated[Task, body(Task)], wait: bool = True, wait_s: Seconds = None
+    client: Client,
+    task: Annotated[Task, body(Task, exact=wire.exact_arguments)],
+    wait: bool = True,
+    wait_s: Seconds = None,
 ) -> Response:
     if not wait:
         task_id = await client.submit(task)

@@ -1,16 +1,23 @@
 """The connector for plain HTTP endpoints."""
 
+from dataclasses import replace
+from functools import partial
+
 import httpx
 
+from agent_reach.gateway.outbound.connectors.answers.reading import read_answer
 from agent_reach.gateway.outbound.connectors.base import Connector
+from agent_reach.gateway.outbound.connectors.http.events import read_events
 from agent_reach.gateway.outbound.connectors.http.request import build_request
+from agent_reach.gateway.outbound.connectors.http_client.sender import response_info
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
 
 
 class HttpConnector(Connector[HttpEndpoint]):
     def prepare(self, job: Job[HttpEndpoint]) -> Send:
-        return self.sender.prepare(job, build_request(job.endpoint, job.call.arguments))
+        request = build_request(job.endpoint, job.call.arguments)
+        return self.sender.prepare(job, request, partial(self._read, job, str(request.url)))
 
     async def probe(self, job: Job[HttpEndpoint]) -> RawResult | Failure:
         """A GET of the health path, or else a HEAD of the server's root. Never the capability's own request."""
@@ -25,3 +32,14 @@ class HttpConnector(Connector[HttpEndpoint]):
         fixed = {name: value for name, value in (endpoint.headers or {}).items() if "method" not in name.lower()}
         url, headers = endpoint.server_url + (path or "/"), httpx.Headers(fixed, encoding="utf-8")
         return await self.sender.send(job, httpx.Request("GET" if path else "HEAD", url, headers=headers), read)
+
+    async def _read(self, job: Job[HttpEndpoint], url: str, response: httpx.Response) -> RawResult | Failure:
+        meaning = (job.endpoint.responses or {}).get(str(response.status_code))
+        info = response_info(response).model_copy(update={"meaning": meaning})
+        if response.is_success and info.media_type == "text/event-stream":
+            return await read_events(job.name, response, info, self.secrets)
+        answer = await self.sender.read(job, response)
+        if isinstance(answer, Failure):
+            described = f" The API describes this status as: {meaning.rstrip('.')}." if meaning else ""
+            return replace(answer, message=answer.message + described)
+        return await read_answer(job, replace(answer, response=info), self.secrets, headers=response.headers, url=url)

@@ -16,11 +16,12 @@ from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawR
 from agent_reach.gateway.outbound.security.egress import Egress, guarded_session
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.contracts.outcome import Code, ResponseInfo
 from agent_reach.shared.telemetry import tracing
 
 ERROR_BYTES = 64 * limits.KB
 _LONGEST_SECRET = 16 * limits.KB
+_JOB_HEADERS = ("operation-location", "azure-asyncoperation", "location", "content-location")
 
 #: Makes an answer of a response whose body is still to be read, such as a stream of events.
 Reader = Callable[[httpx.Response], Awaitable[RawResult | Failure]]
@@ -72,7 +73,8 @@ class Sender:
 
     async def read(self, job: Job, response: httpx.Response) -> RawResult | Failure:
         if response.is_success:
-            return RawResult(await read_body(response, limits.RESULT_BYTES), response.headers.get("content-type", ""))
+            body = await read_body(response, limits.RESULT_BYTES)
+            return RawResult(body, response.headers.get("content-type", ""), response_info(response))
         body = await read_body(response, ERROR_BYTES)
         # Redacted before it is shortened, and without its end if that was cut: half a secret is not recognised.
         said = self._secrets.redact(body)[: -_LONGEST_SECRET if len(body) > ERROR_BYTES else None]
@@ -100,6 +102,16 @@ class Sender:
                     return await (read(response) if read else self.read(job, response))
         except (httpx.RequestError, aiohttp.ClientError) as error:
             return transport_failure(error, job.name, rules)
+
+
+def response_info(response: httpx.Response) -> ResponseInfo:
+    headers, status = response.headers, response.status_code
+    places = _JOB_HEADERS if status == httpx.codes.ACCEPTED else ("location",)
+    return ResponseInfo(
+        status=status,
+        location=next((headers[name] for name in places if headers.get(name)), None),
+        media_type=headers.get("content-type", "").partition(";")[0].strip().lower() or None,
+    )
 
 
 async def read_body(response: httpx.Response, limit: int) -> bytes:

@@ -12,6 +12,7 @@ import mcp_types as types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
+from agent_reach.gateway.outbound.connectors.answers.reading import read_answer
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.command.processes import (
     Launch,
@@ -95,7 +96,7 @@ class McpConnector(Connector[McpEndpoint]):
                 except ConnectorError as error:
                     return replace(error.failure, sent=True, conclusive=False)
         assert isinstance(result, types.CallToolResult | types.InputRequiredResult)
-        return answer_of(result, job.name, self.secrets)
+        return await read_answer(job, answer_of(result, job.name, self.secrets), self.secrets)
 
     async def _ready(self, job: Job[McpEndpoint]) -> Connection:
         """Everything that comes before the call, so whatever fails here has not sent it."""

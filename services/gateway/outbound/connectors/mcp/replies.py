@@ -22,6 +22,8 @@ _NOT_RUN = (
 
 
 def parse_message(data: bytes) -> types.JSONRPCMessage | None:
+    # Only in a call's result: a tool's schema needs its bounds as numbers.
+    data = wire.exact_result(data) if b'"structuredContent"' in data else data
     try:
         return types.jsonrpc_message_adapter.validate_json(data, by_name=False)
     except ValueError:

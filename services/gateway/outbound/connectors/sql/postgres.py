@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from agent_reach.gateway.outbound.connectors.interface import Failure, RawResult
 from agent_reach.gateway.outbound.connectors.sql.rows import Rows, Statement
 from agent_reach.gateway.outbound.security.egress import Egress, EgressRefused
+from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.sql import Server
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
@@ -89,7 +90,7 @@ class Postgres:
             **options,
         )
         for kind in ("json", "jsonb"):
-            await connection.set_type_codec(kind, encoder=json.dumps, decoder=json.loads, schema="pg_catalog")
+            await connection.set_type_codec(kind, encoder=json.dumps, decoder=_exact_json, schema="pg_catalog")
         return connection
 
 
@@ -146,3 +147,7 @@ def _typed(name: str, value: Any, kind: str) -> Any:
     if kind == "timestamptz" and typed.tzinfo is None:
         raise InvalidInput(f'the argument "{name}" needs a time zone, as in 2030-01-31T09:00:00+08:00')
     return typed
+
+
+def _exact_json(text: str) -> Any:
+    return json.loads(wire.exact_result(text.encode()))
