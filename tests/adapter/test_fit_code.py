@@ -2,6 +2,9 @@
 
 import pytest
 
+from agent_reach.adapter.sessions.repeats import pieces_of
+from agent_reach.shared.contracts.outcome import Outcome
+
 SOURCE = "".join(
     f"def step_{n}(load):\n    # Weigh it. Then stow it. Mind the gap.\n    if load > {n}:\n"
     f"        return stow(load, {n * 3})\n    return None\n\n\n"
@@ -61,3 +64,13 @@ def test_a_link_in_prose_is_not_split(fitted):
     link = "https://depot.example/get?parts=" + ",".join(f"p{n}" for n in range(130))
     text = "".join(f"Item {n} was noted. " for n in range(400)) + f"The manifest is at {link} for a day."
     assert link in fitted(text, "where is the manifest?").result
+
+
+def test_code_is_a_repeat_in_a_session_only_if_all_of_it_is_the_same(fitted):
+    def digests(text):
+        outcome = Outcome(task_id="t", **vars(fitted(text)))
+        return {piece.digest for pieces in pieces_of(outcome) for piece in pieces}
+
+    code = SOURCE[:600]
+    assert len(digests(code)) == 1
+    assert digests(code).isdisjoint(digests(code.replace("        return", "    return", 1)))

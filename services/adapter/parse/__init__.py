@@ -1,1 +1,1 @@
-"""What a result holds: its format, and the tables in its JSON."""
+"""What a result holds: its format, its tables, its lines, and the numbers and dates in it."""

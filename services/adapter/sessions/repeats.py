@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from agent_reach.adapter.parse.layout import is_code
 from agent_reach.adapter.query.term_search import fold
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.wire import written
@@ -23,7 +24,7 @@ _FILLER = frozenset(["the", "an", "also", "的", "了"])
 
 
 class Piece(NamedTuple):
-    """A sentence or a record."""
+    """A sentence, a record, or a whole text of code."""
 
     digest: str  # equal for pieces that differ only in case, spacing, punctuation or a filler word
     text: str
@@ -67,7 +68,10 @@ def without_repeats(outcome: Outcome, pieces: list[list[Piece]], origins: Mappin
 def _candidates(value: Any) -> Iterator[list[str]]:
     """A record comes before the texts in it, which count for themselves only where the record is new."""
     if isinstance(value, str) and len(value.encode()) >= _SHORTEST_BYTES:
-        yield split_sentences(value)
+        if is_code(value):
+            yield [value]
+        elif not (value.isascii() and " " not in value):  # the next call needs a link or a cursor spelt out
+            yield split_sentences(value)
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             if isinstance(value, list) and isinstance(each, dict) and len(record := written(each)) >= _SHORTEST_BYTES:
@@ -77,7 +81,7 @@ def _candidates(value: Any) -> Iterator[list[str]]:
 
 def _digest(text: str) -> str:
     words = _WORD.findall(fold(text))
-    wording = text if text.startswith("{") else " ".join(word for word in words if word not in _FILLER)
+    wording = text if text.startswith("{") or is_code(text) else " ".join(word for word in words if word not in _FILLER)
     return hashlib.blake2b(wording.encode(errors="replace"), digest_size=10).hexdigest()
 
 
