@@ -163,5 +163,5 @@ async def test_a_ledger_keeps_its_outcomes_keys_deadlines_and_results():
 
 def test_a_task_that_uses_nothing_new_has_only_the_fields_that_format_1_accepts():
     released = json.loads((V1.with_name("releases") / "458eae2" / "surface.json").read_text())
-    accepted = {path.removeprefix(".") for path in released["python"]["Task"]["fields"]}
+    accepted = {path.removeprefix(".") for path in released["messages"]["reach.tasks"]}
     assert json.loads(wire.dump_json(Task(text="x"))).keys() <= accepted

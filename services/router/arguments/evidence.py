@@ -19,9 +19,10 @@ _FOR = re.compile(r"\b(?:for|of|from|to|in|at) $")
 _SPEAKS = re.compile(r"[让叫说要]| (?:asked|asks|wants|said|says|needs|told)\b")
 _FIRST_FEW = re.compile(r"(?:\b(?:top|first|last|latest|newest|only|just)|前|最[近新]的?)\s*$")
 _SET_TO = re.compile(r"(?:\bto|[到为成至])\s*[$€£¥￥]?$")
-_VALUE_FOLLOWS = re.compile(r"(?: (?:as|is|of)|:)? (?:[\"']|\S*\d\S*[.:@/-]\w)")
+_VALUE_FOLLOWS = re.compile(r"(?: (?:as|is|of)|:)? (?:[\"']|\S*\d\S*[.:@/-]\w)|: \d")
 _LEADS_TO = re.compile(r"\s*(?:(?:to|into)\b|->|[到至去飞寄兑换折合~→])")
 _WITH_A_MEASURE = re.compile(r"\bwith (?:an? )?\w+ (?:of )?\w+(?: \w+)? $")  # "with a rating above 4" is no price
+_CALLED_AN_ID = re.compile(r"(?:id|identifier|code|key|number|token|sku)\W*(?:is |of )?$")
 _LONGEST_AMOUNT = 8  # digits; a longer bare number is a telephone's or an account's
 
 
@@ -165,7 +166,9 @@ class Evidence:
         if form == LOWER_CASE and slot.name not in self.asked and not _NAMING.search(before):
             is_cued = _FOR.search(before) and slot.role in ("name", "place", "person")
             return WEAK if label >= NAMED or (slot.required and (is_cued or label >= 0.4)) else 0
-        if form == EXAMPLE and _VALUE_FOLLOWS.match(after):
+        if slot.kind == "identifier" and option.value.istitle() and option.value.replace(" ", "").isalpha():
+            return label if _CALLED_AN_ID.search(before) else 0  # in quotes too, "Frank" is a name
+        if form in (EXAMPLE, NAME) and _VALUE_FOLLOWS.match(after) and (form == EXAMPLE or after[0] == ":"):
             return 0  # it is a label, as "IP address" is before an address
         if form not in (QUOTED, EXAMPLE) and not self._could_be(slot, option):
             return 0
@@ -202,7 +205,7 @@ class Evidence:
         around, before = self.around, self.mentions.before(option)
         if slot.many or option.unit == EXAMPLE or _SPEAKS.match(self.mentions.after(option)):
             return 0
-        if around.is_labelled_otherwise(slot, option) or around.describes_a_noun(option):
+        if around.is_labelled_otherwise(slot, option) or around.describes_a_noun(option) or around.is_referred_to(slot):
             return 0
         if slot.role == "place" and option.unit != QUOTED and not _FOR.search(before):
             return 0

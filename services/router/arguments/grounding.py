@@ -22,7 +22,7 @@ from agent_reach.router.language.standard_names import are_currencies, other_nam
 from agent_reach.router.language.vocabulary import Vocabulary
 from agent_reach.router.language.words import is_function, words_of
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.text.keywords import split_name
+from agent_reach.shared.text.keywords import split_name, terms
 
 _MAX_VALUES = 200
 _IN_A_LIST = re.compile(r"(?<=\d,)\d{1,2}\b|(?<![\w.,])\d+(?=,\d{1,2}\b)")  # 2,3,4
@@ -178,7 +178,7 @@ def _has_text(source: Mentions, value: str, slot: Slot) -> bool:
         return _has_text(source, place, slot)
     spoken = split_name(value)
     keys = {word.key for word in words_of(spoken) if not word.is_function}
-    if keys and keys <= {word.key for word in source.words} and slot.kind != "shaped":
+    if keys and keys <= {*terms(source.text), *(word.key for word in source.words)} and slot.kind != "shaped":
         return True
     if slot.kind == "enum" and not are_currencies(slot.choices):  # one word may be enough to tell it from the others
         others = Vocabulary(f"{slot.purpose} {' '.join(str(each) for each in slot.choices if each != value)}")

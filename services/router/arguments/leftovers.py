@@ -13,7 +13,7 @@ from agent_reach.router.language.numbers import CURRENCY_AFTER
 from agent_reach.router.language.spans import Mention, positions
 from agent_reach.router.language.standard_names import are_currencies
 from agent_reach.router.language.units import MONEY
-from agent_reach.router.language.words import Word
+from agent_reach.router.language.words import Word, is_function
 
 _MAX_SHOWN, _MAX_SHOWN_CHARS = 10, 100
 _UNREAD_TIME = re.compile(
@@ -54,6 +54,10 @@ def conditions(
     found = plain_conditions(mentions, signature, filled, unused)
     takes_any = any(map(_takes_any_words, empty))
     found += [_place(each) for each in words if takes_any or _narrows(each, mentions, signature)]
+    # To name a parameter, as "sales by region" does, is to want something of it.
+    unlisted = (each for each in empty if not each.required and not is_function(each.spoken_name))
+    places = (Mention(*place, None) for slot in unlisted for place in mentions.places(slot.spoken_name))
+    found += [each for each in places if not all(word in signature.described_by for word in mentions.words_in(each))]
     found += _words_of_flags(mentions, signature, [each for each in empty if each.is_flag])
     if any(each.kind == "number" and not takes_periods(each) for each in empty):
         found += [each for each in mentions.numbers if not is_article(each, mentions)]

@@ -1,5 +1,6 @@
 """The words around a place in a request, and which of a capability's parameters they speak of."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ _LINKS |= {"是", "为", "的", "叫", "改为", "设为"}
 _GAP = re.compile(r"[\s:=：#$€£¥￥'\"’]*")
 _OF_ONESELF = re.compile(r"\W*(?:(?:i|we) (?:have|had|got|am|are|was|were)\b|i['’](?:m|ve)\b|我们?还?[有在是])")
 _OWNED = re.compile(r"(?:\b(?:have|has|had|got)|[有了])\s*[$€£¥￥]?$")
+_POINTS = re.compile("(?i)that|this|[那这该].?")
 _COUNTED = ("item", "items", "records", "results")  # they narrow no request, but a number may count them
 
 
@@ -32,6 +34,7 @@ class Surroundings:
         self.signature = signature
         self.words_before = cache(lambda place: list(self._words_before(place)))
         self.noun_after = cache(self._noun_after)
+        self.is_referred_to = cache(self._is_referred_to)
         self.is_aside = cache(self._is_aside)
         self._slots_named = cache(self._slots_named_by)
         self._other_matters = cache(self._other_matters_in)
@@ -83,11 +86,18 @@ class Surroundings:
     def is_labelled_otherwise(self, slot: Slot, place: Mention) -> bool:
         """As `C17` is in "the order of customer C17", for a tool that knows of no customers."""
         word = next(iter(self.mentions.words_before(place, 1)), None)
+        if word and word.text in ("to", "is", "as") and (label := next(iter(self.words_before(place)), None)):
+            return label.text.islower() and not (self.is_about_the_tool(label) or self.mentions.begins_clause(label))
         if not word or word.is_function or self.mentions.begins_clause(word) or word.tag[:1] not in ("", "n"):
             return False
         if word.key in ("id", "number", "code"):
             return not slot.identifies or self._is_anothers(slot, self.words_before(place))
         return bool(_GAP.fullmatch(self.mentions.text, word.end, place.start)) and not self.is_about_the_tool(word)
+
+    def _is_referred_to(self, slot: Slot) -> bool:
+        """As the customer is in "that customer's balance", and so not named."""
+        pairs = itertools.pairwise(self.mentions.words)
+        return any(_POINTS.fullmatch(one.text) and self.names(slot, other) for one, other in pairs)
 
     def _is_anothers(self, slot: Slot, before: list[Word]) -> bool:
         """A "customer ID" is not the ID of an order."""

@@ -1,5 +1,6 @@
 """Units of measure, by the words for them, and conversion between those of one kind."""
 
+import math
 import re
 
 from agent_reach.router.language.spans import LETTER
@@ -52,10 +53,11 @@ def unit_in(description: str) -> str:
 
 
 def converted(value: float, unit: str, to: str) -> float | None:
-    """None if the units measure different things."""
+    """None if the units measure different things, or the result would have to be rounded."""
     if unit not in _UNITS or to not in _UNITS or _UNITS[unit][1] != _UNITS[to][1]:
         return None
-    return whole_if_possible(round(value * _UNITS[unit][2] / _UNITS[to][2], 9)) if unit != to else value
+    exact = value * _UNITS[unit][2] / _UNITS[to][2]
+    return whole_if_possible(round(exact, 6)) if math.isclose(exact, round(exact, 6), rel_tol=1e-12) else None
 
 
 def in_every_unit(value: float, unit: str) -> set[float]:

@@ -67,7 +67,7 @@ class Word(NamedTuple):
         if self.is_function:
             return False
         if not self.tag:
-            return _is_seldom_lower_case(self.text.lower())
+            return not self.text.endswith(("ally", "ely", "ntly", "usly")) and _is_seldom_lower_case(self.text.lower())
         return len(self.text) > 1 and (self.tag.startswith(PROPER_TAGS) or len(_segments(self.text, False)) > 1)
 
 

@@ -179,6 +179,10 @@ NOT_STATED = [
     (WEATHER, "weather in Paris or Rome", "city"),
     (WEATHER, "Maria asked me, what's the weather", "city"),
     (one("city", "Such as 'Austin, TX'"), "in Portland", "city"),
+    (CREDIT, "Tom Baker needs to hear about that customer's credit", "customer"),
+    (CREDIT, "get the credit. Additionally, hurry", "customer"),
+    (one("site_id", STRING, "Get a site"), 'get the site "Frank"', "site_id"),
+    (one("hours", NUMBER | {"description": "In hours"}), "20 minutes", "hours"),
     (CREDIT, "get that customer's credit", "customer"),
     (one("query", "A SQL statement"), "count the users", "query"),
     (one("query", STRING, "Search the wiki"), "search the wiki", "query"),
@@ -187,6 +191,7 @@ NOT_STATED = [
 LEFT_OVER = [
     (SALES, "sales in the north last quarter", ["north"]),
     (SALES, "北方的销售记录", ["北方"]),
+    (SALES, "sales by region", ["region"]),
     (SALES, "recent sales", ["recent"]),
     (BY_REGION, "sales up in Scotland", ["Scotland"]),
     (BY_REGION, "sales in the north and the south", ["north", "south"]),
