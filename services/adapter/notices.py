@@ -24,7 +24,8 @@ def with_notice(frame: PromptBlock, response: ResponseInfo | None, budget_tokens
     forms = (notice_of(response, empty=empty, detail=detail) for detail in (2, 1, 0))
     room = budget_tokens - _BARE_TAG_TOKENS if empty else (budget_tokens - _BARE_TAG_TOKENS) * 3 // 4
     notice = next((each for each in forms if is_within(each, room)), full.partition(". ")[0])
-    summary, note = ("", _NO_BODY) if empty else (frame.summary, frame.note)
+    explains_no_body = empty and full != _undescribed(response, detail=2)
+    summary, note = ("", _NO_BODY) if explains_no_body else (frame.summary, frame.note)
     if response.paging and summary and not summary.startswith(_ON_THIS_PAGE):
         summary = _ON_THIS_PAGE + re.sub(r"\b(\d+) of \1\b", r"all \1", summary)
     if response.accepted_only:
@@ -62,9 +63,17 @@ def notice_of(response: ResponseInfo, *, empty: bool, detail: int = 2) -> str:
         said += _page(response.paging, detail)
     if response.meaning and (status in _TELLING_STATUSES or (empty and status != 200)) and (detail == 2 or not said):
         said += [f"HTTP {status}: {_sentence(one_line(response.meaning, 60 + 120 * detail))}"]
+    said += [_undescribed(response, detail)]
     if response.assumed_charset:
         said += [f"Read as {response.assumed_charset}, which the tool did not declare."]
     return " ".join(filter(None, said))
+
+
+def _undescribed(response: ResponseInfo, detail: int) -> str:
+    if not response.undescribed_arguments:
+        return ""
+    names = one_line(", ".join(f'"{name}"' for name in response.undescribed_arguments), 40 + 80 * detail)
+    return f"The API may have ignored {names}" + (", which its description does not have." if detail else ".")
 
 
 def _files(files: list[FileHandle], detail: int) -> list[str]:

@@ -140,6 +140,7 @@ class ResponseInfo(Frozen):
     assumed_charset: str | None = Field(default=None, description="How text in an undeclared encoding was read.")
     caption: str | None = Field(default=None, description="The text that an MCP tool sent beside its structured data.")
     files: list[FileHandle] = []
+    undescribed_arguments: list[str] | None = Field(default=None, description="Sent, though the schema lacks them.")
 
     @property
     def accepted_only(self) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_reach.gateway.outbound.connectors.http.request import build_request
+from agent_reach.gateway.outbound.connectors.http.request import build_request, undescribed_arguments
 from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.wire import validate
@@ -140,6 +140,21 @@ def test_an_unusable_url_is_refused_with_the_reason(url, why):
 def test_an_endpoint_cannot_write_headers_that_frame_the_request(fields):
     with pytest.raises(InvalidInput, match="header"):
         endpoint(**fields)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "undescribed"),
+    [
+        ({"properties": {"branch": {}}}, ["ref"]),
+        ({"properties": {"branch": {}}, "allOf": [{"properties": {"ref": {}}}]}, None),
+        ({"properties": {"branch": {}}, "additionalProperties": {"type": "string"}}, None),
+        ({"type": "object"}, None),
+    ],
+)
+def test_an_argument_is_undescribed_if_the_schema_lists_others_and_is_silent_about_more(parameters, undescribed):
+    arguments = {"id": 1, "branch": "a", "ref": "b"}
+
+    assert undescribed_arguments(endpoint("/{id}", method="POST"), parameters, arguments) == undescribed
 
 
 def test_a_plain_endpoint_dumps_as_it_was_written_and_lists_its_fields():

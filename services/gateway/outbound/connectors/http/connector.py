@@ -8,7 +8,7 @@ import httpx
 from agent_reach.gateway.outbound.connectors.answers.reading import read_answer
 from agent_reach.gateway.outbound.connectors.base import Connector
 from agent_reach.gateway.outbound.connectors.http.events import read_events
-from agent_reach.gateway.outbound.connectors.http.request import build_request
+from agent_reach.gateway.outbound.connectors.http.request import build_request, undescribed_arguments
 from agent_reach.gateway.outbound.connectors.http_client.sender import response_info
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
@@ -35,7 +35,8 @@ class HttpConnector(Connector[HttpEndpoint]):
 
     async def _read(self, job: Job[HttpEndpoint], url: str, response: httpx.Response) -> RawResult | Failure:
         meaning = (job.endpoint.responses or {}).get(str(response.status_code))
-        info = response_info(response).model_copy(update={"meaning": meaning})
+        undescribed = undescribed_arguments(job.endpoint, job.capability.parameters, job.call.arguments)
+        info = response_info(response).model_copy(update={"meaning": meaning, "undescribed_arguments": undescribed})
         if response.is_success and info.media_type == "text/event-stream":
             return await read_events(job.name, response, info, self.secrets)
         answer = await self.sender.read(job, response)

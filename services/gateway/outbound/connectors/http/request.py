@@ -25,11 +25,14 @@ from agent_reach.gateway.outbound.connectors.http.styles import (
 from agent_reach.shared.contracts.endpoints.base import CONTROL_CHARACTER, URL_FIELD
 from agent_reach.shared.contracts.endpoints.http import Body, HttpEndpoint, Placement, encoding_of
 from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.contracts.wire import dump_json
+from agent_reach.shared.parsing.parameters import parameters_of
 
 _ACCEPT = "application/json, */*;q=0.5"
 _URL_PUNCTUATION = "/?:@!$&'()*+,;=%[]"
 _CHARSET = re.compile(r';\s*charset="?([\w-]+)', re.IGNORECASE)
+_MAY_DESCRIBE_MORE = {"additionalProperties", "unevaluatedProperties", "patternProperties", "anyOf", "oneOf"}
 _IN_PATH = Placement(to="path")
 
 
@@ -64,6 +67,16 @@ def build_request(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> httpx.Re
         longest = max(in_url, key=lambda argument: len(as_text(arguments[argument])), default=None)
         field = longest if "too long" in str(error) else None
         raise InvalidInput(f"The request's URL cannot be sent: {error}.", field=field) from error
+
+
+def undescribed_arguments(endpoint: HttpEndpoint, parameters: Schema, arguments: dict[str, Any]) -> list[str] | None:
+    """Those that the schema lets pass only by its silence. An API is apt to ignore them, and still answer 200."""
+    if not parameters.get("properties") or parameters.keys() & _MAY_DESCRIBE_MORE:
+        return None
+    described = {*parameters_of(parameters), *endpoint.url_fields, *(endpoint.arguments or ())}
+    if endpoint.body and endpoint.body.argument:
+        described.add(endpoint.body.argument)
+    return [name for name, value in arguments.items() if name not in described and value is not None] or None
 
 
 @contextmanager
