@@ -2,11 +2,9 @@
 
 import json
 import os
-import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import httpx
@@ -14,32 +12,20 @@ import pytest
 
 from tests.docs.pages import QUICKSTART, ROOT, blocks_of
 from tests.docs.reader import Reader
-
-AS_NOBODY = """#!/bin/sh
-chown -R nobody "$GITEA_WORK_DIR"
-HOME="$GITEA_WORK_DIR" USER=nobody exec setpriv --reuid nobody --regid 65534 --clear-groups {gitea} "$@"
-"""
+from tests.support.gitea import folder_with_gitea
 
 
 @pytest.fixture
 def scratch():
-    """Unlike `tmp_path`, a folder that the user who runs Gitea can enter."""
-    with tempfile.TemporaryDirectory() as name:
-        Path(name).chmod(0o755)
-        yield Path(name)
+    with folder_with_gitea() as folder:
+        yield folder
 
 
 @pytest.fixture
 def newcomers_path(scratch):
     """A PATH with Python and Gitea, and without the environment that these tests run in."""
-    if not (gitea := shutil.which("gitea")):
-        pytest.skip("the quickstart needs gitea on the PATH")
     programs = scratch / "bin"
-    programs.mkdir()
     (programs / "python3").symlink_to(Path(sys.executable).resolve())
-    if os.geteuid() == 0:  # Gitea does not run as root
-        (programs / "gitea").write_text(AS_NOBODY.format(gitea=shlex.quote(gitea)))
-        (programs / "gitea").chmod(0o755)
     others = [each for each in os.get_exec_path() if not Path(each, "reach").exists()]
     return os.pathsep.join([str(programs), *others])
 
