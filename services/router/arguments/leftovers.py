@@ -14,6 +14,7 @@ from agent_reach.router.language.spans import Mention, positions
 from agent_reach.router.language.standard_names import are_currencies
 from agent_reach.router.language.units import MONEY
 from agent_reach.router.language.words import Word, is_function
+from agent_reach.shared.contracts.effects import write_verbs_in
 
 _MAX_SHOWN, _MAX_SHOWN_CHARS = 10, 100
 _UNREAD_TIME = re.compile(
@@ -21,6 +22,7 @@ _UNREAD_TIME = re.compile(
     r"|(?:jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)(?:\b|uary|ruary|ch\b|il\b|[ey]\b|ust|t?ember|ober)|\d+[-/.]\d"
     r"|.?[年月周节](?![份度报])|期间|[以之][前后来]"
 )
+_ONLY_READS = re.compile(r"(?i)\b(?:get|list|search|find|look up|retrieve|fetch)\b|查|获取|搜索")
 _MINE = re.compile(r"\b(?:my|mine)\b|\bto me\b|我的")
 _THEIRS = re.compile(r"\b(?:their|his|her)\b|[他她]们?的")
 _PLACES_A_NAME = re.compile(r"(?:\b(?:in|at|from|by|near|outside)(?: the)? |在)$")
@@ -58,6 +60,7 @@ def conditions(
     unlisted = (each for each in empty if not each.required and not is_function(each.spoken_name))
     places = (Mention(*place, None) for slot in unlisted for place in mentions.places(slot.spoken_name))
     found += [each for each in places if not all(word in signature.described_by for word in mentions.words_in(each))]
+    found += _other_action(mentions, signature)
     found += _words_of_flags(mentions, signature, [each for each in empty if each.is_flag])
     if any(each.kind == "number" and not takes_periods(each) for each in empty):
         found += [each for each in mentions.numbers if not is_article(each, mentions)]
@@ -112,6 +115,15 @@ def _narrows(word: Word, mentions: Mentions, signature: Signature) -> bool:
     beside = [each for each in mentions.words_before(place, 1) if word.start - each.end <= 1]
     beside += [each for each in mentions.words_after(place, 1) if each.start - word.end <= 1]
     return word.tag[:1] != "v" and any(each in signature.described_by and not each.is_function for each in beside)
+
+
+def _other_action(mentions: Mentions, signature: Signature) -> list[Mention]:
+    """To "delete order AB1" is neither to get it nor to create it, however well the other words fit."""
+    verb = next((each for each in mentions.words if not each.is_function), None)
+    if not verb or verb in signature.described_by or write_verbs_in(verb.text) != [verb.text.lower()]:
+        return []
+    has_its_own = write_verbs_in(signature.named_by.text) or _ONLY_READS.search(signature.action.text)
+    return [_place(verb)] if has_its_own and (verb.tag or mentions.begins_clause(verb)) else []
 
 
 def _words_of_flags(mentions: Mentions, signature: Signature, flags: list[Slot]) -> Iterator[Mention]:

@@ -1,6 +1,5 @@
 """The words around a place in a request, and which of a capability's parameters they speak of."""
 
-import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -22,7 +21,7 @@ _LINKS |= {"是", "为", "的", "叫", "改为", "设为"}
 _GAP = re.compile(r"[\s:=：#$€£¥￥'\"’]*")
 _OF_ONESELF = re.compile(r"\W*(?:(?:i|we) (?:have|had|got|am|are|was|were)\b|i['’](?:m|ve)\b|我们?还?[有在是])")
 _OWNED = re.compile(r"(?:\b(?:have|has|had|got)|[有了])\s*[$€£¥￥]?$")
-_POINTS = re.compile("(?i)that|this|[那这该].?")
+_POINTS = re.compile(r"(?:\b(?:that|this) |[那这该].?)$")
 _COUNTED = ("item", "items", "records", "results")  # they narrow no request, but a number may count them
 
 
@@ -96,8 +95,8 @@ class Surroundings:
 
     def _is_referred_to(self, slot: Slot) -> bool:
         """As the customer is in "that customer's balance", and so not named."""
-        pairs = itertools.pairwise(self.mentions.words)
-        return any(_POINTS.fullmatch(one.text) and self.names(slot, other) for one, other in pairs)
+        named = (each for each in self.mentions.words if self.names(slot, each))
+        return any(_POINTS.search(self.mentions.before(each)) for each in named)
 
     def _is_anothers(self, slot: Slot, before: list[Word]) -> bool:
         """A "customer ID" is not the ID of an order."""

@@ -27,6 +27,10 @@ _MAX_PHRASE_WORDS = 4
 _CONTEXT_CHARS = 48
 
 
+def without_quotations(text: str) -> str:
+    return _QUOTED.sub('""', text)
+
+
 class Mentions:
     """Each kind is looked for only when it is asked for. `now` is in the caller's time zone."""
 

@@ -6,12 +6,13 @@ The ways of asking are few, and the ways of not asking are endless. So the actio
 import re
 from collections.abc import Collection, Iterator
 
+from agent_reach.router.language.mentions import without_quotations
+
 
 def _any_of(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE | re.VERBOSE)
 
 
-_MATERIAL = re.compile(r"\"[^\"]*\"|“[^”]*”|「[^」]*」|《[^》]*》")
 _CLAUSE_BREAK = _any_of(
     r"""[,;.!?](?![a-z0-9]) | [，；。！？：\n] | :\s | \ [-–—]\ | \b(?:because|so|but|since|which|that\ i|then)\b
       | \band\b(?=\ (?!\d)) | 因为 | 所以 | 但是 | 然后"""
@@ -79,7 +80,7 @@ def is_question(text: str) -> bool:
 
 def reason_not_to_act(text: str, verbs: Collection[str]) -> str | None:
     """What `text` is instead of a request for the action that one of `verbs` names. None if it has none of them."""
-    text = _COURTESY.sub("", _MATERIAL.sub('""', text))
+    text = _COURTESY.sub("", without_quotations(text))
     reasons = [_mood_at(text, start, end, is_plain) for start, end, is_plain in _places(text, verbs)]
     if reasons and _RETRACTED.search(text):
         return "a negation"
@@ -92,7 +93,7 @@ def has_any(text: str, verbs: Collection[str]) -> bool:
 
 def mood_of(text: str) -> str | None:
     """For words in which no verb is known. Of several clauses, one that could be an order is enough."""
-    text = _COURTESY.sub("", _MATERIAL.sub('""', text))
+    text = _COURTESY.sub("", without_quotations(text))
     if is_question(text):
         return "a question"
     if _SUPPOSITION.search(text):
