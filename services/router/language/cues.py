@@ -13,7 +13,8 @@ _CURRENCY = "(?:.?[元币]|人民币)?[及或]?"
 _NEGATED = re.compile(
     r"(?:(?:\b(?:not|no|non|never|except|excluding|exclude|without|but|outside|instead of"
     r"|(?:other|rather) than)|n['’]t)[ -](?:(?!more |less )\w+ ){0,2}"
-    rf"|(?:不|除了?|非|别|没有?|未|排除)(?:包[含括]|[要是用含看在])?){_QUOTE}"
+    rf"|(?:不|(?<![删移清解扣消])除了?|(?<![南是])非|(?<![特分级类区性识])别|没有?|未)"
+    rf"(?:包[含括]|[要是用含看在])?){_QUOTE}"
 )
 _NEGATED_AFTER = re.compile("以外|之外|除外")
 _FROM = re.compile(rf"(?:\b(?:from|since|between|after|starting|leaving)(?: on)?(?: the)?|[从自由]){_QUOTE}")

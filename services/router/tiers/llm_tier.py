@@ -10,7 +10,6 @@ from typing import Any
 from agent_reach.router.arguments.extraction import MAX_CHARS, Reading, read_arguments
 from agent_reach.router.arguments.grounding import grounded
 from agent_reach.router.arguments.validation import check_arguments
-from agent_reach.router.language.mentions import without_quotations
 from agent_reach.router.tiers.choice import Choice, RoutingRequest, clear_unless_it_writes, led_by
 from agent_reach.router.tiers.similarity import LIKELY, judge
 from agent_reach.router.tiers.write_guard import reason_not_to_call
@@ -43,7 +42,6 @@ _REWORD = _PREAMBLE + (
 )
 _QUERY: Schema = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 _MAX_FIELDS = 40
-_EXTRA = 5
 CANDIDATES = 10  # a model is shown more than a caller is
 
 
@@ -98,9 +96,6 @@ class LlmTier:
         # An embedder that is weak in the request's language matches little, so a model sees the nearest all the same.
         given_up = choice.reason == "unavailable" or (choice.reason == "no_match" and not self._settings.llm_rewrites)
         names = [] if given_up else [each.capability.name for each in choice.matches]
-        if names and (unquoted := without_quotations(request.text)) != request.text:
-            # The words of a text to translate or to judge find tools for their own subject.
-            names += [each.capability.name for each in (await request.shortlist(rewrite(unquoted), _EXTRA)).matches]
         loaded = [await request.definition(name) for name in dict.fromkeys([*names, recent])]
         offered = [
             each
