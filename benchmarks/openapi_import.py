@@ -108,7 +108,12 @@ def faults(description: Description, operation: Operation, arguments: dict[str, 
     for each in map(
         description.resolve, operation.path_item.get("parameters", []) + operation.node.get("parameters", [])
     ):
-        if each and each["in"] in ("query", "header") and (value := take(each["name"], each["in"])) is not None:
+        if not each or each["in"] not in ("query", "header"):
+            continue
+        if (value := take(each["name"], each["in"])) is None and each.get("required"):
+            schema = description.resolve(each.get("schema", each)) or {}
+            value = schema["enum"][0] if len(schema.get("enum", [])) == 1 else schema.get("default")
+        if value is not None:
             if each["in"] == "query":
                 wanted["query"] |= {} if value == {} else {each["name"]: [text(value)]}
             else:
