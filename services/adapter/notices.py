@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from agent_reach.shared.contracts.outcome import FileHandle, Paging, ResponseInfo, Status
 from agent_reach.shared.contracts.wire import written
-from agent_reach.shared.text.prompt_block import OUT_OF_DATE, PromptBlock, one_line
+from agent_reach.shared.text.prompt_block import DONE, NOTHING_FOUND, OUT_OF_DATE, PromptBlock, one_line
 from agent_reach.shared.text.tokens import is_within
 
 _BARE_TAG_TOKENS = 36
 _ON_THIS_PAGE = "On this page: "
 _NOT_FINISHED = "Do not say that it is done, and do not send it again. Check on it later."
 _NO_BODY = "The tool answered with no data. The notice says what that means."
+_YES_OR_NOTHING = "To a yes-or-no question, APIs answer yes this way. Otherwise there is nothing to show."
 #: With these, the status says something that the body may not.
 _TELLING_STATUSES = (202, 203, 206, 207)
 
@@ -19,12 +20,15 @@ _TELLING_STATUSES = (202, 203, 206, 207)
 def with_notice(frame: PromptBlock, response: ResponseInfo | None, budget_tokens: int) -> PromptBlock:
     """The tag with the fullest notice that leaves room for data, and with nothing that the notice contradicts."""
     empty = frame.status == Status.EMPTY
+    if response and response.status == 204 and not response.meaning and frame.note == NOTHING_FOUND:
+        frame = replace(frame, summary="HTTP 204: success, with no content.", note=_YES_OR_NOTHING)
     if response is None or not (full := notice_of(response, empty=empty)):
         return frame
     forms = (notice_of(response, empty=empty, detail=detail) for detail in (2, 1, 0))
     room = budget_tokens - _BARE_TAG_TOKENS if empty else (budget_tokens - _BARE_TAG_TOKENS) * 3 // 4
     notice = next((each for each in forms if is_within(each, room)), full.partition(". ")[0])
-    explains_no_body = empty and full != _undescribed(response, detail=2)
+    is_done = frame.note == DONE and response.status == 204
+    explains_no_body = empty and not is_done and full != _undescribed(response, detail=2)
     summary, note = ("", _NO_BODY) if explains_no_body else (frame.summary, frame.note)
     if response.paging and summary and not summary.startswith(_ON_THIS_PAGE):
         summary = _ON_THIS_PAGE + re.sub(r"\b(\d+) of \1\b", r"all \1", summary)

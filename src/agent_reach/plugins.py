@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint, Importer, Plugin, Url, WebEndpoint
+from agent_reach.shared.contracts.outcome import Paging, ResponseInfo
 from agent_reach.shared.contracts.sources import Source
 
 if TYPE_CHECKING:
@@ -22,8 +23,10 @@ __all__ = [
     "Imported",
     "Importer",
     "Job",
+    "Paging",
     "Plugin",
     "RawResult",
+    "ResponseInfo",
     "Send",
     "Source",
     "Url",

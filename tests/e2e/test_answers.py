@@ -57,6 +57,12 @@ async def test_what_was_made_is_named(call):
     assert outcome["summary"] in outcome["context"]
 
 
+async def test_an_undescribed_204_is_success_and_not_a_search_that_found_nothing(call):
+    read, written = await call(answering(204)), await call(answering(204), method="DELETE")
+
+    assert (read["summary"], written["summary"]) == ("HTTP 204: success, with no content.", "Done.")
+
+
 async def test_a_status_means_what_the_description_says(embedded, tool):
     follows, namespace = tool.capability(answering(204)), unique("n")
     responses = {"204": {"description": "The user is followed"}, "404": {"description": "The user is not followed"}}

@@ -104,7 +104,8 @@ def status_meanings(operation: Operation) -> dict[str, str]:
     for status, node in as_node(operation.node.get("responses")).items():
         if re.fullmatch("[2-5][0-9][0-9]", status) and status != "200":
             said = one_line(as_text((operation.api.resolve(node) or {}).get("description")), MEANING_CHARS)
-            if said.rstrip(".").lower() not in ("", client.responses.get(int(status), "").lower()):
+            is_name = said.rstrip(".").lower() in ("", client.responses.get(int(status), "").lower())
+            if not (is_name or re.search(r"(?i)\bempty response\.?$", said)):  # as go-swagger's shared ones end
                 meanings[status] = said
     return meanings
 

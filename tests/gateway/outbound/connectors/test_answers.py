@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from agent_reach.adapter.fit import fit
+from agent_reach.gateway.outbound.connectors.answers import field_names
 from agent_reach.gateway.outbound.connectors.answers.envelopes import complaint_in
 from agent_reach.gateway.outbound.connectors.answers.reading import interpreted
 from agent_reach.gateway.outbound.connectors.http.events import result_of
@@ -45,6 +46,8 @@ def read(body, headers=None, arguments=None, declared=None, *, url="/tickets", m
         {"ret": -1, "msg": "system error"},
         {"ok": False, "error": "missing_scope", "needed": "chat:write", "provided": "identify"},
         {"ok": False},
+        {"error": True, "message": "No such city"},
+        {"code": 3, "msg": "Not successful", "data": None},
         {"success": False, "message": "Out of stock", "data": {"sku": "K-1"}},
         {"success": False, "errors": [{"code": 7003, "message": "No route"}], "messages": [], "result": None},
         {"status": "error", "message": "Bad key"},
@@ -64,12 +67,11 @@ def test_an_error_inside_a_success_is_a_failure(answer):
         {"code": 0, "msg": "", "data": None},
         {"code": 200, "message": "done", "data": {"name": "Li"}},
         {"code": 1, "msg": "操作成功", "data": None},
-        {"code": 1, "msg": "已提交", "data": None},
         {"errcode": 0, "errmsg": "ok"},
         {"code": "CN", "name": "China"},
         {"code": 600519, "name": "贵州茅台", "price": 1500},
         {"code": "SAVE10", "message": "10% off"},
-        {"code": 482913, "message": "Your sign-in number"},
+        {"code": 482913, "message": "Your sign-in number", "expires_in": 60},
         {"status": "shipped", "message": "On its way"},
         {"ok": True, "error": None, "code": 7},
         {"data": [{"code": 500, "message": "failed"}], "errors": []},
@@ -85,6 +87,7 @@ def test_data_that_has_such_fields_is_data(answer):
     [
         {"id": 7, "success": False, "message": "3 tests failed"},
         {"job_id": "j-1", "error": "3 tests failed"},
+        {"code": "B0001", "msg": "3 tests failed", "data": {"passed": 9}},
         {"status": "failed", "message": "3 tests failed"},
         {"code": 0, "msg": "3 tests failed", "data": None},
         {"code": 5, "msg": "3 tests failed", "data": {"passed": 9}},
@@ -95,6 +98,11 @@ def test_what_may_be_either_is_delivered_with_its_message_and_not_reused(answer)
 
     assert "3 tests failed" in raw.response.message
     assert not raw.reusable
+
+
+@pytest.mark.parametrize("code", [1, 10000, "B0001"])
+def test_a_code_that_means_success_to_some_apis_is_shown_with_its_message(code):
+    assert read({"code": code, "msg": "已提交", "data": None}).response.message == f"已提交 (code {code})"
 
 
 def link(target, **headers):
@@ -130,6 +138,8 @@ def link(target, **headers):
         ),
         (lambda: read({"content": ROWS, "totalElements": 9, "number": 0}, {}, {}, {"page": INTEGER}), 9, {"page": 1}),
         (lambda: read({"_embedded": {"t": ROWS}, "_links": {"next": {"href": "/tickets?page=2"}}}), None, {"page": 2}),
+        (lambda: read({"user_id": 5, "orders": ROWS, "next_cursor": "/a/b=="}), None, {"cursor": "/a/b=="}),
+        (lambda: read({"query": "kettle", "results": ROWS, "total": 9}), 9, None),
         (lambda: read({"items": ROWS, "total": 9}), 9, None),
         (lambda: read(ROWS, link("?page=2"), {}, {"q": TEXT}), None, None),
         (lambda: read(ROWS, link("?page=2"), url="/tickets?page=1"), None, None),
@@ -169,12 +179,52 @@ def test_a_later_page_of_unknown_size_is_not_taken_for_the_last():
         {"order_id": "A1", "items": ROWS, "total": 59},
         {"items": ROWS, "total": 59, "currency": "EUR"},
         {"items": [{"price": 10, "quantity": 2}, {"price": 39, "quantity": 1}], "total": 59},
+        {"scores": [80, 90], "total": 170},
         {"stops": ["Lyon", "Dijon"], "next": "Paris"},
         {"items": ROWS, "next_cursor": "", "has_more": False},
     ],
 )
 def test_a_whole_list_or_a_sum_of_money_is_no_page(body):
     assert read(body).response.paging is None
+
+
+def test_no_mix_of_known_fields_and_odd_values_fails_the_reading_or_offers_the_same_page_again():
+    chance = random.Random(3)
+    keys = [*field_names.ENVELOPE, *field_names.NEXT, *field_names.TOTALS, *field_names.CURSORS, *field_names.HAS_NEXT]
+    keys = [*sorted(keys), *["total", "page", "offset", "limit", "links", "items"] * 8]
+    leaves = [
+        None,
+        True,
+        False,
+        0,
+        1,
+        -1,
+        42,
+        10**400,
+        1.5,
+        "",
+        "2",
+        "x",
+        "/",
+        "?page=2",
+        "http://[",
+        [],
+        ROWS,
+        [1, None],
+    ]
+
+    def made(depth):
+        nested = depth and chance.random() < 0.2 * depth
+        return {chance.choice(keys): made(depth - 3) for _ in range(6)} if nested else chance.choice(leaves)
+
+    pages = 0
+    for _ in range(400):
+        arguments = chance.choice([{}, {"page": 2}, {"cursor": "x"}, {"offset": 3}])
+        answer = read({"items": ROWS, **made(6)}, {}, arguments)
+        if isinstance(answer, RawResult) and answer.response.paging:
+            pages += 1
+            assert answer.response.paging.next_arguments != arguments
+    assert pages > 20
 
 
 @pytest.mark.parametrize("budget", [limits.MIN_BUDGET_TOKENS, 80, 150, 600, 5000])

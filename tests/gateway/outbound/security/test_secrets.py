@@ -257,3 +257,17 @@ async def test_a_callers_token_and_headers_never_reach_a_tool_nor_does_an_earlie
             await client.post("http://127.0.0.1/v1/tasks", json={"capability": plain["name"]})
 
     assert [set(each.headers) for each in tool.requests(plain)] == [{"Host", "Accept", "User-Agent"}] * 2
+
+
+async def test_a_secret_in_a_link_or_a_location_does_not_come_back_and_paging_still_works(rig, tool):
+    async def page(request):
+        following = f"{request.raw_path}&page=2"
+        return web.json_response([1], headers={"Link": f"<{following}>; rel=next", "Location": following})
+
+    auth = {"kind": "api_key", "name": "key", "to": "query", "secret": "main"}
+    await rig.register(listing := tool.capability(page, endpoint={"auth": auth}))
+
+    outcome = await rig.call(listing)
+
+    assert outcome.next_page == {"page": 2}
+    assert "s3cr3t" not in outcome.model_dump_json()

@@ -10,7 +10,9 @@ from agent_reach.shared.contracts.wire import written
 _MOST_FIELDS = 16
 _GOOD_CODE = re.compile(r"0+|2\d\d|20{3,5}|ok|succe(ss|eded)\w*|true|none|", re.IGNORECASE)
 _BAD_STATE = re.compile(r"err(or)?|fail(ed|ure)?|false", re.IGNORECASE)
-_SAYS_SUCCESS = re.compile(r"\b(ok|success\w*|succeeded|done|no errors?)\b|(?<![不未没])成功|^正常", re.IGNORECASE)
+_SAYS_SUCCESS = re.compile(
+    r"(?<!not )\b(ok|success\w*|succeeded|done|no errors?)\b|(?<![不未没])成功|^正常", re.IGNORECASE
+)
 _SAYS_BUSY = re.compile(
     r"busy|try again|retry|too many|rate.?limit|timed?.?out|temporar|unavailable|繁忙|稍后|稍候|重试|频繁|超时|限流",
     re.IGNORECASE,
@@ -40,7 +42,7 @@ def complaint_in(value: Any) -> Complaint | None:
         return None
     error_code, code = _first(fields, names.ERROR_CODES), _first(fields, names.CODES)
     error, message = _first(fields, names.ERROR_MESSAGES), _first(fields, names.MESSAGES)
-    error = "" if _GOOD_CODE.fullmatch(error) else error
+    error = "" if fields.get("error") is not True and _GOOD_CODE.fullmatch(error) else error
     code, words = error_code or code, " ".join(filter(None, [error, message]))
     busy = bool(_SAYS_BUSY.search(words))
     sounds_bad = busy or bool(_SAYS_FAILURE.search(f"{code} {words}"))
@@ -50,6 +52,7 @@ def complaint_in(value: Any) -> Complaint | None:
     foreign = len(fields.keys() - names.ENVELOPE - ({"id"} if "jsonrpc" in fields else set()))
     has_data = any(fields.get(name) for name in names.PAYLOADS)
     bare = not foreign and not has_data
+    wraps = "msg" in fields or any(name in fields for name in names.PAYLOADS)
     bad_code = not _GOOD_CODE.fullmatch(code)
     if flag in (False, "false"):
         certain = bare or (bool(words or code) and foreign <= (3 if error or error_code else 0))
@@ -60,16 +63,17 @@ def complaint_in(value: Any) -> Complaint | None:
     elif _BAD_STATE.fullmatch(code) and message and not foreign:
         # "failed" is also what a job's status says, when the call that asks for it has worked.
         certain = bare and (code.lower() != "failed" or "data" in fields)
-    elif bad_code and message and foreign <= 1 and (_is_number(code) or (sounds_bad and "code" in fields)):
-        wraps = "msg" in fields or any(name in fields for name in names.PAYLOADS)
+    elif bad_code and message and foreign <= 1 and (_is_number(code) or ("code" in fields and (sounds_bad or wraps))):
         # To many APIs, 1 and 10000 mean success.
         is_usual = (
             _is_number(code) and not re.fullmatch("10*", code) and (wraps or bool(re.match(r"-|[45]\d\d$", code)))
         )
         certain = bare and (sounds_bad or is_usual)
-        if not (certain or sounds_bad or is_usual):
+        if not (bare or sounds_bad or is_usual):
             return None
-    elif code == "0" and sounds_bad and bare:  # and to those, 0 means failure
+    elif (code == "0" and sounds_bad and bare) or (
+        bad_code and _is_number(code) and bare and wraps
+    ):  # and to those, 0 means failure
         certain = False
     else:
         return None

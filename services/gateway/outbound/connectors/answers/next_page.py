@@ -41,7 +41,9 @@ class PagedCall:
             total = total if is_whole else None
         name, pointer = self._pointer(facts)
         is_link = isinstance(pointer, str) and bool(
-            name == "link" or re.match(r"https?://|[/?][^?]*\?.+=|\?.+=|/.+/", pointer)
+            name == "link"
+            or re.match(r"https?://|[/?][^?]*\?.+=|\?.+=", pointer)
+            or (pointer[0] == "/" and not re.search("(?i)cursor|token", name))
         )
         has_next = self._has_next(facts, pointer, count, total)
         if not has_next and (total is None or total == count):

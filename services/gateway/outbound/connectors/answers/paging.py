@@ -15,6 +15,7 @@ _HOLDERS = frozenset(
 )
 _POSITION = (*names.PAGE_NUMBERS, *names.PAGE_SIZES, *names.OFFSETS, *names.PAGE_COUNTS, *names.HAS_NEXT, *names.NEXT)
 _KNOWN = frozenset((*_POSITION, *names.TOTALS, *names.LOOSE_TOTALS, *names.CURSORS, *names.ENVELOPE, *_HOLDERS))
+_LISTINGS = ("results", "hits", "records", "list", "matches")
 _LINK = re.compile(r'<([^<>]*+)>((?:[^,"<]|"[^"]*+")*+)')
 _REL = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;]+))', re.IGNORECASE)
 _HEADER_PREFIX = re.compile("^x?(wp|pagination|paging|ms)?")
@@ -52,11 +53,16 @@ def page_facts(value: Any, headers: Mapping[str, str], *, takes_position: bool) 
     fields: dict[str, tuple[str, Any]] = {}
     for holder in around:
         fields |= _in_object(holder)
+    if any(map(names.is_record, around)):  # only what leaves no doubt makes a list inside a record a page
+        fields = {name: each for name, each in fields.items() if name not in (*names.LOOSE_TOTALS, "next")}
+        if not fields.keys() & {*names.TOTALS, *names.HAS_NEXT, *names.NEXT}:
+            return None
     beside = {names.folded(name) for name, each in around[-1].items() if each is not records}
+    is_listing = not beside - _KNOWN or any(around[-1].get(name) is records for name in _LISTINGS)
     is_paged = takes_position or bool(stated) or any(name in fields for name in _POSITION)
     for name in names.LOOSE_TOTALS:
         total = as_count(fields.get(name, ("", None))[1])
-        if total is not None and not is_paged and (len(beside - _KNOWN) > 0 or _adds_up_to(records, total)):
+        if total is not None and not is_paged and (not is_listing or _adds_up_to(records, total)):
             del fields[name]
     return PageFacts(records, fields | stated)
 
@@ -84,7 +90,7 @@ def _in_headers(headers: Mapping[str, str]) -> dict[str, tuple[str, Any]]:
 
 def _lists(holder: dict[str, Any], above: tuple[Any, ...]) -> Iterator[tuple[list[Any], tuple[dict[str, Any], ...]]]:
     """Each list that could be the page, with the objects around it from the outermost."""
-    if len(holder) > _MOST_FIELDS or names.is_record(holder):
+    if len(holder) > _MOST_FIELDS:
         return
     for name, each in holder.items():
         if names.folded(name) in (*_HOLDERS, *names.ERROR_MESSAGES, "warnings"):
@@ -115,10 +121,11 @@ def _in_object(holder: dict[str, Any]) -> dict[str, tuple[str, Any]]:
 
 def _adds_up_to(records: list[Any], total: int) -> bool:
     """Whether `total` is the sum of a column, or of a price times a quantity, as in a shopping cart."""
-    if not records or not all(isinstance(each, dict) for each in records):
+    if not records:
         return False
+    records = [each if isinstance(each, dict) else {"": each} for each in records]
     columns = [[each.get(name) for each in records] for name in list(records[0])[:_MOST_FIELDS]]
     numeric = [each for each in columns if all(type(cell) in (int, float) and abs(cell) < 1e18 for cell in each)]
     pairs = combinations_with_replacement([[1] * len(records), *numeric[:6]], 2)
     sums = (sum(a * b for a, b in zip(one, other, strict=True)) for one, other in pairs)
-    return total != len(records) and any(abs(each - total) < 0.005 for each in sums)
+    return len(records) != total < 1e18 and any(abs(each - total) < 0.005 for each in sums)
