@@ -75,7 +75,7 @@ def _is_the_less_likely(mention: Mention, periods: list[Mention], slots: list[Sl
     if not mention.value.has_year and mention.value.grain in ("day", "days"):
         distances = [abs(each.first - today).days for each in (mention.value, *others)]
         if min(distances) <= _NEAR_DAYS:
-            return distances[0] > min(distances)
+            return bool(distances[0] > min(distances))
     is_filter = not any(each.required for each in slots if takes_periods(each))
     looks_back = mentions.before(mention).endswith("since ") or (is_filter and not mention.value.has_year)
     return bool(looks_back and mention.value.first > today)

@@ -53,19 +53,19 @@ class Surroundings:
 
     def names(self, slot: Slot, word: Word) -> float:
         """A word that several slots share says less for each."""
-        named, described = self._slots_named(word.text, word.tag)
+        named, described = self._slots_named(word)
         if named:
             return NAMED / math.sqrt(len(named)) * (slot in named)
         return 0.4 / len(described) if slot in described else 0
 
     def is_a_name(self, word: Word) -> bool:
         """Of any parameter."""
-        return bool(self._slots_named(word.text, word.tag)[0])
+        return bool(self._slots_named(word)[0])
 
     def is_about_the_tool(self, word: Word) -> bool:
         if word.is_function or (word.tag and len(word.text) == 1):
             return False
-        return any(self._slots_named(word.text, word.tag)) or word in self.signature.described_by
+        return any(self._slots_named(word)) or word in self.signature.described_by
 
     def describes_a_noun(self, place: Mention) -> bool:
         """As `IP` does in "the IP address", and `$80` in "the $80 jacket"."""
@@ -118,14 +118,14 @@ class Surroundings:
 
     def _other_matters_in(self, clause: Mention) -> list[Word] | None:
         """The ordinary words of a clause; or None, unless the tool is spoken of only in other clauses."""
-        if not self._tool_words or any(clause.start <= each.start < clause.end for each in self._tool_words):
+        words = [each for each in self.mentions.words_in(clause) if each.start not in self._values]
+        if any(map(self.is_about_the_tool, words)) or not self._speaks_of_the_tool:
             return None
-        words = (each for each in self.mentions.words_in(clause) if each.start not in self._values)
         return [each for each in words if each.text.isalpha() and not (each.is_function or each.text[0].isupper())]
 
     @cached_property
-    def _tool_words(self) -> list[Word]:
-        return [each for each in self.mentions.words if each.start not in self._values and self.is_about_the_tool(each)]
+    def _speaks_of_the_tool(self) -> bool:
+        return any(each.start not in self._values and self.is_about_the_tool(each) for each in self.mentions.words)
 
     @cached_property
     def _values(self) -> set[int]:
@@ -133,10 +133,10 @@ class Surroundings:
         labels = [each for slot in self.signature.slots if slot.choices for each in labelled(slot, mentions)]
         return positions([*mentions.numbers, *mentions.periods, *labels])
 
-    def _slots_named_by(self, text: str, tag: str) -> tuple[list[Slot], list[Slot]]:
+    def _slots_named_by(self, word: Word) -> tuple[list[Slot], list[Slot]]:
         """The slots that have the word in their name, and those that have it in their description."""
-        word, slots = Word(0, 0, text, tag), self.signature.slots
-        if tag and len(text) == 1:
+        text, slots = word.text, self.signature.slots
+        if word.tag and len(text) == 1:
             return [], []
         named = [each for each in slots if word in each.named_by or text.lower() == each.name.lower()]
         return named, [] if word.is_function else [each for each in slots if word in each.described_by]

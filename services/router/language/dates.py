@@ -177,7 +177,8 @@ _EDGE = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
 _DATES = [(re.compile(rf"{_EDGE}(?<![-/]){form}(?:(?<=t)(?=\d)|{_EDGE})(?!-\d)", re.I), read) for form, read in _FORMS]
 # Most requests have no date, and one search shows it.
 _MAY_BE_A_DATE = re.compile(
-    rf"\d|day|week|month|quarter|year|tonight|tomorrow|this|{_MONTH}|[天日周月季年晚早期拜]", re.IGNORECASE
+    rf"\d{{4}}|q[1-4]|day|week|month|quarter|year|tonight|tomorrow|this [ame]|\b{_MONTH}|[天日周月季年晚早期拜]",
+    re.IGNORECASE,
 )
 _VAGUE = re.compile(
     r"\b(?:recent(?:ly)?|lately|earlier|ago|weekend|ytd|year.to.date|h[12]|half of|(?:end|start|beginning) of"

@@ -25,6 +25,8 @@ def positions(mentions: Iterable[Mention]) -> set[int]:
 
 
 def apart_from(taken: Iterable[Mention], mentions: Iterable[Mention]) -> list[Mention]:
+    if not (mentions := list(mentions)):
+        return []
     covered = positions(taken)
     return [each for each in mentions if covered.isdisjoint(range(each.start, each.end))]
 

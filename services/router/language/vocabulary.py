@@ -1,7 +1,7 @@
 """The words of a name or a description, to look a request's words up in."""
 
 import difflib
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from agent_reach.router.language.words import Word
 from agent_reach.shared.text.keywords import terms
@@ -13,15 +13,15 @@ class Vocabulary:
 
     @cached_property
     def _terms(self) -> frozenset[str]:
-        return frozenset(terms(self.text))
+        found = terms(self.text)
+        return frozenset(found + [each[:-1] for each in found if len(each) > 5 and each[-1] == "e"])  # "assignee"
 
     def __contains__(self, word: Word) -> bool:
         """In any of its forms. A Chinese word is looked up by its pairs of characters, so 到期日 has 到期."""
+        known = self._terms
         if word.tag:
-            return self._terms.issuperset(map(str.__add__, word.text, word.text[1:])) and word.text[0] in self._terms
-        if f"{word.key}e" in self._terms and len(word.key) > 4:  # "assigned" and "assignee"
-            return True
-        return word.key in self._terms or (not word.text.isalpha() and self._terms.issuperset(terms(word.text) or " "))
+            return word.text[0] in known and known.issuperset(map(str.__add__, word.text, word.text[1:]))
+        return word.key in known or (not word.text.isalpha() and known.issuperset(_parts(word.text)))
 
     def has_misspelt(self, word: Word) -> bool:
         """Whether `word` is no word, but one slip away from one that is here."""
@@ -32,3 +32,8 @@ class Vocabulary:
             each for each in self.text.lower().split() if each[0] == spelling[0] and abs(len(each) - len(spelling)) < 2
         ]
         return bool(difflib.get_close_matches(spelling, near, 1, 0.82))
+
+
+@lru_cache(maxsize=1024)
+def _parts(word: str) -> list[str]:
+    return terms(word) or [word]

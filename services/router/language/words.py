@@ -45,21 +45,9 @@ class Word(NamedTuple):
     start: int
     end: int
     text: str
-    tag: str = ""  # the part of speech of a Chinese word
-
-    @property
-    def key(self) -> str:
-        """What the forms of one word have in common."""
-        return self.text if self.tag else key_of(self.text)
-
-    @property
-    def is_function(self) -> bool:
-        if self.tag:
-            if self.text in _FUNCTION or all(each in _FUNCTION for each, _ in _segments(self.text, False)):
-                return True  # jieba may join two of them, as it does 我查
-            is_classifier = self.tag == "q" and len(self.text) == 1
-            return (is_classifier or self.tag.startswith(_FUNCTION_TAGS)) and not _NARROWING.search(self.text)
-        return self.text.lower() in _FUNCTION and not (len(self.text) > 1 and self.text in ("US", "IT"))
+    tag: str  # the part of speech of a Chinese word, and empty for any other
+    key: str  # what the forms of one word have in common
+    is_function: bool
 
     @property
     def is_proper(self) -> bool:
@@ -77,7 +65,7 @@ def words_of(text: str) -> list[Word]:
     for match in _WORD.finditer(text):
         start = match.start()
         for word, tag in _segments(match[0]) if match[1] else [(match[0], "")]:
-            found.append(Word(start, start := start + len(word), word, tag))
+            found.append(Word(start, start := start + len(word), word, tag, *_key_and_function(word, tag)))
     return found
 
 
@@ -86,9 +74,14 @@ def is_function(word: str) -> bool:
 
 
 @lru_cache(maxsize=8192)
-def key_of(word: str) -> str:
-    stems = terms(word.lower()) if word.isalpha() else []
-    return stems[0] if len(stems) == 1 else word.lower()
+def _key_and_function(word: str, tag: str) -> tuple[str, bool]:
+    if not tag:
+        stems = terms(word.lower()) if word.isalpha() else []
+        return stems[0] if len(stems) == 1 else word.lower(), is_function(word) and word not in ("US", "IT")
+    if word in _FUNCTION or all(each in _FUNCTION for each, _ in _segments(word, False)):
+        return word, True  # jieba may join two of them, as it does 我查
+    is_grammar = tag.startswith(_FUNCTION_TAGS) or (tag == "q" and len(word) == 1)
+    return word, is_grammar and not _NARROWING.search(word)
 
 
 @lru_cache(maxsize=4096)
