@@ -110,7 +110,7 @@ def faults(description: Description, operation: Operation, arguments: dict[str, 
     ):
         if not each or each["in"] not in ("query", "header"):
             continue
-        if (value := take(each["name"], each["in"])) is None and each.get("required"):
+        if (value := take(each["name"], each["in"])) is None and str(each.get("required")).lower() == "true":
             schema = description.resolve(each.get("schema", each)) or {}
             value = schema["enum"][0] if len(schema.get("enum", [])) == 1 else schema.get("default")
         if value is not None:
