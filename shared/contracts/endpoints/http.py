@@ -29,6 +29,7 @@ Meaning = Annotated[str, StringConstraints(max_length=MEANING_CHARS)]
 
 
 def _is_unset(value: Any) -> bool:
+    """A new field is left out while unset, so that the digest in an earlier version's approval still holds."""
     return value is None
 
 
@@ -49,9 +50,13 @@ class Placement(Extensible):
     name: str | None = Field(default=None, description="Its name in the request, if that is not the argument's.")
     style: Style | None = None
     explode: bool | None = None
-    item_style: Style | None = Field(default=None, description="How each list within a list is written.")
-    allow_reserved: bool | None = Field(default=None, description="Leave URL punctuation in a query or form as it is.")
-    default: Any = Field(default=None, description="Sent when the argument is not given.")
+    item_style: Style | None = Field(
+        default=None, exclude_if=_is_unset, description="How each list within a list is written."
+    )
+    allow_reserved: bool | None = Field(
+        default=None, exclude_if=_is_unset, description="Leave URL punctuation in a query or form as it is."
+    )
+    default: Any = Field(default=None, exclude_if=_is_unset, description="Sent when the argument is not given.")
     media_type: str | None = Field(default=None, description="Send the value as JSON, or as a part of this type.")
     file: bool | None = Field(default=None, description="A file in a multipart body.")
     keep_slashes: bool | None = Field(default=None, description="A path argument that spans several segments.")
@@ -71,7 +76,6 @@ class HttpEndpoint(WebEndpoint):
     arguments: dict[str, Placement] | None = None
     rest: Literal["query", "body"] | None = Field(default=None, description="Where all other arguments go.")
     body: Body | None = None
-    # Left out while unset, so that the digests which earlier versions took of an endpoint still hold.
     responses: dict[HttpStatus, Meaning] | None = Field(
         default=None, exclude_if=_is_unset, description="What the API means by each status."
     )

@@ -51,14 +51,20 @@ async def test_a_mesh_of_its_own_writes_only_protocol_and_ends_with_its_input(tm
         sys.executable, *COMMAND, "--catalog", "tools.json", cwd=tmp_path, env=env, **pipes
     )
     meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
-    params = {"name": "call_capability", "arguments": {"name": capability["name"]}, "_meta": meta}
+    params = {
+        "name": "call_capability",
+        "arguments": {"name": capability["name"], "arguments": {"n": "@"}},
+        "_meta": meta,
+    }
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     try:
-        process.stdin.write(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode())
+        process.stdin.write(line.replace('"@"', "1.2345678901234567891").encode())
         process.stdin.write(b"\n")
         answer = json.loads(await process.stdout.readline())
     finally:
         process.stdin.close()
     assert answer["result"]["structuredContent"]["result"] == {"status": "shipped"}
+    assert tool.requests(capability)[0].query == {"n": "1.2345678901234567891"}
     assert (await process.stdout.read(), await process.wait()) == (b"", 0)
     assert [each.name for each in tmp_path.iterdir()] == ["tools.json"]
 

@@ -13,6 +13,7 @@ from agent_reach.gateway.outbound.connectors.answers.reading import interpreted
 from agent_reach.gateway.outbound.connectors.http.events import result_of
 from agent_reach.gateway.outbound.connectors.http.request import build_request
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
+from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import CatalogEntry
@@ -317,3 +318,9 @@ def test_an_argument_that_is_a_double_written_in_full_stays_a_number():
     sent = b"[0.10000000000000001, 0.30000000000000004, 12345678.1234567891]"
 
     assert json.loads(wire.exact_arguments(sent)) == [0.1, 0.30000000000000004, "12345678.1234567891"]
+
+
+def test_a_long_decimal_in_an_mcp_tools_result_keeps_every_digit():
+    reply = b'{"jsonrpc":"2.0","id":1,"result":{"content":[],"structuredContent":{"sum":1.2345678901234567891}}}'
+
+    assert parse_message(reply).result["structuredContent"] == {"sum": "1.2345678901234567891"}
