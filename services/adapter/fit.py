@@ -47,6 +47,7 @@ def fit(
     profile: OutputProfile | None = None,
     summaries: Mapping[tuple[str, int], str] | None = None,
     wrote: bool = False,
+    uncut_result: bool = False,
     source: Source = "live",
     response: ResponseInfo | None = None,
 ) -> Fitted:
@@ -54,6 +55,7 @@ def fit(
 
     Any body gives an answer. The context names `more` only if something was left out. Safe to call from any thread.
     `summaries` are a model's, keyed by the original text and the size asked for.
+    With `uncut_result`, the caller also gets all of the result, so the summary does not send it to `more`.
     """
     parsed, profile = read(body, content_type), profile or OutputProfile()
     raw_tokens = count_tokens(parsed.text)
@@ -65,7 +67,7 @@ def fit(
         return with_notice(frame, response, budget_tokens)
 
     def fitted(frame: PromptBlock, result: Any, context: str, *, truncated: bool) -> Fitted:
-        summary = summary_of(frame, response)
+        summary = summary_of(frame, response, cut=truncated and not uncut_result)
         return Fitted(frame.status, summary, result, context, count_tokens(context), raw_tokens, truncated)
 
     if parsed.format == "binary":
@@ -93,7 +95,7 @@ def fit(
             choices_of(records or "", Question(request, arguments), room_tokens=budget_tokens).summary() or summary
         )
     frame = framed(Status.OK, f"{parsed.caveat} {summary}".strip(), ANSWER_FROM_IT)
-    frame = replace(frame, omitted=cut, more=more) if cut else frame
+    frame = with_notice(replace(frame, omitted=cut, more=more), response, budget_tokens) if cut else frame
     if context := frame.whole(written(value), budget_tokens):
         return fitted(frame, value, context, truncated=bool(cut))
 
@@ -123,8 +125,10 @@ def fit(
     count, context = _fill(frame, choices, cut, budget_tokens)
     result = choices.result(count)
     is_all = not cut and result == value  # written as tables, all of it may fit
-    if is_all and (whole := replace(frame, more=None).whole(choices.draft(count)[0], budget_tokens)):
-        return fitted(frame, value, whole, truncated=False)
+    if is_all:
+        uncut = with_notice(replace(frame, more=None), response, budget_tokens)
+        if whole := uncut.whole(choices.draft(count)[0], budget_tokens):
+            return fitted(uncut, value, whole, truncated=False)
     return fitted(frame, result, context, truncated=True)
 
 

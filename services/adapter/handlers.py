@@ -135,6 +135,7 @@ class ResultHandler:
                 budget_tokens=call.budget_tokens,
                 more=result.more,
                 wrote=call.access != "read",
+                uncut_result=bool(call.whole),
                 source=result.source,
                 response=result.response,
             )

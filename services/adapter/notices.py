@@ -24,7 +24,7 @@ def with_notice(frame: PromptBlock, response: ResponseInfo | None, budget_tokens
         frame = replace(frame, summary="HTTP 204: success, with no content.", note=_YES_OR_NOTHING)
     if response is None or not (full := notice_of(response, empty=empty)):
         return frame
-    forms = (notice_of(response, empty=empty, detail=detail) for detail in (2, 1, 0))
+    forms = (notice_of(response, empty=empty, cut=bool(frame.more), detail=detail) for detail in (2, 1, 0))
     room = budget_tokens - _BARE_TAG_TOKENS if empty else (budget_tokens - _BARE_TAG_TOKENS) * 3 // 4
     notice = next((each for each in forms if is_within(each, room)), full.partition(". ")[0])
     is_done = frame.note == DONE and response.status == 204
@@ -37,14 +37,17 @@ def with_notice(frame: PromptBlock, response: ResponseInfo | None, budget_tokens
     return replace(frame, notice=notice, summary=summary, note=frame.note if frame.note == OUT_OF_DATE else note)
 
 
-def summary_of(frame: PromptBlock, response: ResponseInfo | None) -> str:
+def summary_of(frame: PromptBlock, response: ResponseInfo | None, *, cut: bool) -> str:
     """The outcome's summary, which no budget shortens."""
-    notice = notice_of(response, empty=frame.status == Status.EMPTY) if response else ""
+    notice = notice_of(response, empty=frame.status == Status.EMPTY, cut=cut) if response else ""
     return f"{notice} {frame.summary}".strip()
 
 
-def notice_of(response: ResponseInfo, *, empty: bool, detail: int = 2) -> str:
-    """Sentences, the most important first. At `detail` 1 only what the next call needs is added to them."""
+def notice_of(response: ResponseInfo, *, empty: bool, cut: bool = False, detail: int = 2) -> str:
+    """Sentences, the most important first. At `detail` 1 only what the next call needs is added to them.
+
+    `cut` is whether a part of the result is left out, and so behind `more`.
+    """
     status, location = response.status, response.location if detail else None
     said = []
     if response.accepted_only:
@@ -64,7 +67,7 @@ def notice_of(response: ResponseInfo, *, empty: bool, detail: int = 2) -> str:
     if response.caption and detail:
         said += [f"The tool adds: {_sentence(one_line(response.caption, 150 * detail))}"]
     if response.paging:
-        said += _page(response.paging, detail)
+        said += _page(response.paging, detail, cut=cut)
     if response.meaning and (status in _TELLING_STATUSES or (empty and status != 200)) and (detail == 2 or not said):
         said += [f"HTTP {status}: {_sentence(one_line(response.meaning, 60 + 120 * detail))}"]
     said += [_undescribed(response, detail)]
@@ -94,17 +97,22 @@ def _files(files: list[FileHandle], detail: int) -> list[str]:
     ]
 
 
-def _page(paging: Paging, detail: int) -> list[str | None]:
+def _page(paging: Paging, detail: int, *, cut: bool) -> list[str | None]:
     count, total = paging.count, paging.total
     if total is None:
         size = "" if count is None else f" of {count}"
     else:
         size = f", of {total} in all" if count is None else f": {count} of {total}"
     opening = f"The last page{size}." if paging.has_next is False else f"One page{size}."
+    if cut:  # or an agent would go on to the next page, and skip what this one does not show
+        opening += (
+            " Only part of it is shown: first read the rest, behind more." if detail == 2 else " Rest behind more."
+        )
     if paging.has_next is False:
         return [opening]
     if paging.next_arguments is not None and detail:
         which = "For the next page" if paging.has_next else "For the next page, if there is one"
+        which = f"After that, {which.lower()}" if cut and detail == 2 else which
         return [opening, f"{which}, call again with {written(paging.next_arguments)}"]
     if paging.next_arguments is None and detail == 2:
         pointer = paging.next_url or paging.next_cursor

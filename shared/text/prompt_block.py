@@ -124,7 +124,7 @@ def refusal_outcome(
     return Outcome(
         task_id=task_id,
         status=status,
-        summary=one_line(error.message),
+        summary=f"{one_line(error.message)} {refusal.advice}".rstrip(),
         context=context,
         tokens=count_tokens(context),
         elapsed_ms=elapsed_ms,

@@ -50,8 +50,9 @@ async def test_a_job_that_was_only_accepted_is_not_done(call, body):
     assert (outcome["response"]["status"], outcome["response"]["location"]) == (202, "/jobs/j-77")
 
 
-async def test_what_was_made_is_named(call):
-    outcome = await call(answering(201, Location="/tickets/t-991"), method="POST")
+@pytest.mark.parametrize("header", ["Location", "Content-Location"])
+async def test_what_was_made_is_named(call, header):
+    outcome = await call(answering(201, **{header: "/tickets/t-991"}), method="POST")
 
     assert outcome["summary"] == "Created. It is at /tickets/t-991"
     assert outcome["summary"] in outcome["context"]
@@ -95,6 +96,14 @@ async def test_the_sdk_pages_through_a_list_and_a_cached_page_is_still_a_page(me
     assert [row["id"] for row in first.result + second.result] == list(range(42))
     assert tool.requests(listing)[-1].query == {"state": "open", "page": "2"}
     assert second.next_page is None
+
+
+async def test_a_page_that_is_cut_sends_its_reader_to_more_before_the_next_page(call):
+    cut, whole = [await call(tickets, task={"budget_tokens": 110, "whole": each}) for each in (False, True)]
+
+    for said in (cut["summary"], cut["context"], whole["context"]):
+        assert said.index("behind more") < said.index("call again")
+    assert "behind more" not in whole["summary"]
 
 
 async def test_a_model_gets_the_next_page_with_what_the_mcp_text_says(embedded, tool):
@@ -161,13 +170,21 @@ async def test_a_422_says_to_correct_the_field_and_call_again(call):
 
     assert '{"due":"日期已过"}' in outcome["context"]
     assert 'note="Correct the arguments that the message names, then call again."' in outcome["context"]
+    assert outcome["context"].count("call again") == outcome["summary"].count("call again") == 1
 
 
-@pytest.mark.parametrize("method", ["GET", "POST"])
-async def test_a_redirect_says_where_it_points(call, method):
-    outcome = await call(answering(301, Location="/repos/new-name"), method=method)
+@pytest.mark.parametrize(
+    ("method", "status", "code"),
+    [
+        ("GET", 301, "upstream_error"),
+        *[("POST", status, "outcome_unknown") for status in (301, 302, 303)],
+        *[("POST", status, "upstream_error") for status in (307, 308)],
+    ],
+)
+async def test_a_redirect_says_where_it_points_and_whether_a_write_may_have_run(call, method, status, code):
+    outcome = await call(answering(status, Location="/repos/new-name"), method=method)
 
-    assert outcome["error"]["code"] == "upstream_error"
+    assert outcome["error"]["code"] == code
     assert "/repos/new-name" in outcome["context"]
 
 

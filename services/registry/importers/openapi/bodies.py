@@ -14,6 +14,9 @@ from agent_reach.shared.text.prompt_block import one_line
 JSON = "application/json"
 BYTES = "application/octet-stream"
 _PREFERENCE = ("json", "form", "multipart", "raw")
+_SAYS_NOTHING = {"a", "an", "the", "http", "default", "generic", "unexpected", "empty", "error", "response"}
+#: Generators copy the comment of a response's type: "APIError is error format response".
+_ABOUT_A_TYPE = re.compile(r"\w+[A-Z][a-z]\w* (is|represents) .*\bresponse\b")
 
 
 @dataclass(frozen=True)
@@ -104,10 +107,14 @@ def status_meanings(operation: Operation) -> dict[str, str]:
     for status, node in as_node(operation.node.get("responses")).items():
         if re.fullmatch("[2-5][0-9][0-9]", status) and status != "200":
             said = one_line(as_text((operation.api.resolve(node) or {}).get("description")), MEANING_CHARS)
-            is_name = said.rstrip(".").lower() in ("", client.responses.get(int(status), "").lower())
-            if not (is_name or re.search(r"(?i)\bempty response\.?$", said)):  # as go-swagger's shared ones end
+            usual = _words(f"{status} {client.responses.get(int(status), '')}") | _SAYS_NOTHING
+            if _words(said) - usual and not _ABOUT_A_TYPE.match(said):
                 meanings[status] = said
     return meanings
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
 
 
 def result_schema(operation: Operation, schemas: Schemas) -> Schema | None:

@@ -14,6 +14,7 @@ from agent_reach.gateway.outbound.connectors.http.events import result_of
 from agent_reach.gateway.outbound.connectors.http.request import build_request
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
+from agent_reach.gateway.outbound.security.permissions import approved_part
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import CatalogEntry
@@ -26,8 +27,9 @@ INTEGER, TEXT = {"type": "integer"}, {"type": "string"}
 
 def read(body, headers=None, arguments=None, declared=None, *, url="/tickets", media="application/json", **endpoint):
     closed = {"parameters": {"type": "object", "properties": declared, "additionalProperties": False}}
+    access = {"access": endpoint.pop("access", "read")}
     endpoint = {"type": "http", "url": f"http://127.0.0.1:9{url}", **endpoint}
-    fields = {"name": "t", "summary": "Tickets", "endpoint": endpoint, **(closed if declared else {})}
+    fields = {"name": "t", "summary": "Tickets", "endpoint": endpoint, **access, **(closed if declared else {})}
     entry = CatalogEntry(capability=Capability.model_validate(fields), change="", vector=b"")
     job = Job.without_task("test", entry, Rules(), 1)
     job = Job(job.call.model_copy(update={"arguments": arguments or {}}), entry, job.rules)
@@ -77,6 +79,10 @@ def test_an_error_inside_a_success_is_a_failure(answer):
         {"ok": True, "error": None, "code": 7},
         {"data": [{"code": 500, "message": "failed"}], "errors": []},
         [{"success": False, "error": "x"}],
+        {"errors": 3, "warnings": 2},
+        {"success": 12, "errors": 1},
+        {"error": 0.02, "value": None},
+        {"meta": {"code": 200, "message": "OK"}, "data": []},
     ],
 )
 def test_data_that_has_such_fields_is_data(answer):
@@ -92,6 +98,13 @@ def test_data_that_has_such_fields_is_data(answer):
         {"status": "failed", "message": "3 tests failed"},
         {"code": 0, "msg": "3 tests failed", "data": None},
         {"code": 5, "msg": "3 tests failed", "data": {"passed": 9}},
+        {"code": 500, "msg": "3 tests failed", "rows": [], "total": 0},
+        {"code": 50001, "msg": "3 tests failed", "success": True},
+        {"code": 404, "description": "3 tests failed"},
+        {"status": "fail", "message": "3 tests failed", "query": "all"},
+        {"errors": ["3 tests failed"], "warnings": []},
+        {"meta": {"code": 400, "message": "3 tests failed"}, "data": None},
+        {"Response": {"Error": {"Code": "Failed", "Message": "3 tests failed"}, "RequestId": "r"}},
     ],
 )
 def test_what_may_be_either_is_delivered_with_its_message_and_not_reused(answer):
@@ -101,9 +114,26 @@ def test_what_may_be_either_is_delivered_with_its_message_and_not_reused(answer)
     assert not raw.reusable
 
 
-@pytest.mark.parametrize("code", [1, 10000, "B0001"])
+@pytest.mark.parametrize("code", [1, 2, 10000, 100200, "B0001"])
 def test_a_code_that_means_success_to_some_apis_is_shown_with_its_message(code):
     assert read({"code": code, "msg": "已提交", "data": None}).response.message == f"已提交 (code {code})"
+
+
+@pytest.mark.parametrize(
+    ("answer", "surely_not_run"),
+    [
+        ({"code": 4012, "msg": "库存不足"}, True),
+        ({"ok": False, "error": "channel_not_found"}, True),
+        ({"ok": False, "error": "internal_error"}, False),
+        ({"error": "The bank timed out"}, False),
+        ({"code": 50001, "msg": "系统繁忙"}, False),
+        ({"code": 500, "msg": "Oops"}, False),
+        ({"success": False, "message": "2 rows were rejected", "data": {"imported": 8}}, False),
+    ],
+)
+def test_only_a_refusal_shows_that_a_write_did_not_run(answer, surely_not_run):
+    assert read(answer, method="POST", access="full").conclusive == surely_not_run
+    assert read(answer, method="POST", access="read").conclusive
 
 
 def link(target, **headers):
@@ -142,6 +172,12 @@ def link(target, **headers):
         (lambda: read({"user_id": 5, "orders": ROWS, "next_cursor": "/a/b=="}), None, {"cursor": "/a/b=="}),
         (lambda: read({"query": "kettle", "results": ROWS, "total": 9}), 9, None),
         (lambda: read({"items": ROWS, "total": 9}), 9, None),
+        (lambda: read({"items": ROWS, "has_more": 1}), None, None),
+        (lambda: read({"items": ROWS, "facets": [{"n": 1}] * 5, "total_count": 9}), 9, None),
+        (lambda: read({"columns": list("abcde"), "rows": [[1] * 5] * 3, "total_rows": 9}), 9, None),
+        (lambda: read({"data": ROWS, "total": 9}, {}, {}, {"start": INTEGER}), 9, {"start": 3}),
+        (lambda: read({"data": ROWS, "total": 9}, {}, {}, {"start": TEXT}), 9, None),
+        (lambda: read({"data": ROWS, "total": 9}, {}, {"start": 1700000000, "end": 1800000000}), 9, None),
         (lambda: read(ROWS, link("?page=2"), {}, {"q": TEXT}), None, None),
         (lambda: read(ROWS, link("?page=2"), url="/tickets?page=1"), None, None),
         (lambda: read(ROWS, link("/scroll?token=2")), None, None),
@@ -180,6 +216,10 @@ def test_a_later_page_of_unknown_size_is_not_taken_for_the_last():
         {"order_id": "A1", "items": ROWS, "total": 59},
         {"items": ROWS, "total": 59, "currency": "EUR"},
         {"items": [{"price": 10, "quantity": 2}, {"price": 39, "quantity": 1}], "total": 59},
+        {"title": "Emma", "authors": ["Austen"], "pages": 320},
+        {"name": "notes", "topics": ["a"], "size": 100, "total": 40},
+        {"day": "Monday", "by_hour": [1, 2], "total_count": 77},
+        {"song": "One", "artists": ["a"], "next": "https://x.example/songs?id=2"},
         {"scores": [80, 90], "total": 170},
         {"stops": ["Lyon", "Dijon"], "next": "Paris"},
         {"items": ROWS, "next_cursor": "", "has_more": False},
@@ -228,6 +268,15 @@ def test_no_mix_of_known_fields_and_odd_values_fails_the_reading_or_offers_the_s
     assert pages > 20
 
 
+def test_an_approval_given_before_the_newer_fields_of_an_endpoint_holds_until_one_is_used():
+    def digest(**placement):
+        endpoint = {"type": "http", "url": "http://127.0.0.1:9/t", "arguments": {"q": {"to": "query", **placement}}}
+        return approved_part(Capability.model_validate({"name": "t", "summary": "Tickets", "endpoint": endpoint}))
+
+    assert digest() == "4a851cb2fe51cbda"  # as release 458eae2 works it out
+    assert digest() not in {digest(default=0), digest(allow_reserved=False), digest(item_style="form")}
+
+
 @pytest.mark.parametrize("budget", [limits.MIN_BUDGET_TOKENS, 80, 150, 600, 5000])
 def test_no_budget_hides_that_a_result_is_one_page(budget):
     rows = [{"id": number, "state": "open", "title": f"The {number}th ticket of many"} for number in range(30)]
@@ -240,6 +289,7 @@ def test_no_budget_hides_that_a_result_is_one_page(budget):
     assert "30 of 30" not in fitted.context + fitted.summary
     assert fitted.tokens <= budget
     assert budget < 80 or "{'page':2}" in fitted.context
+    assert budget < 80 or ("behind more" in fitted.context.partition("call again")[0]) == fitted.truncated
 
 
 @pytest.mark.parametrize("media", ["application/json", "application/json; charset=utf-8", "text/plain"])
@@ -252,6 +302,12 @@ def test_gbk_without_its_label_is_read_and_said_to_be(media, name):
 
     assert fitted.result == {"name": name}
     assert "gb18030" in fitted.summary.lower()
+
+
+def test_a_table_in_gbk_without_its_label_is_read():
+    assert (
+        read("城市,数量\n杭州,3\n".encode("gbk"), media="text/csv").content_type.lower() == "text/csv; charset=gb18030"
+    )
 
 
 def test_json_in_no_known_charset_is_not_ok():
@@ -271,6 +327,10 @@ def stream(*data):
     [
         (stream("It", "is", "very", "very", "42", "[DONE]"), "It is very very 42"),
         (stream("Ship", "ped", " to", " Lyon", "."), "Shipped to Lyon."),
+        (stream("Hello", ",", "world", "."), "Hello, world."),
+        (stream('"The"', '" cat"'), "The cat"),
+        (stream({"type": "thought", "delta": "Hm"}, {"type": "text", "delta": "No"}), {"thought": "Hm", "text": "No"}),
+        (stream(*(notes := [{"id": 1, "text": "Buy milk"}, {"id": 2, "text": "Call Bo"}])), notes),
         (stream("已经", "发", "货"), "已经发货"),
         (stream("step 1 done", "step 2 done"), "step 1 done\nstep 2 done"),
         (": hello\r\ndata: a\r\ndata: b c\r\n\r\nevent: ping\r\ndata: 1\r\n\r\nevent: done\r\ndata:\r\n\r\n", "a\nb c"),
@@ -293,9 +353,8 @@ def test_a_stream_that_is_cut_keeps_whole_events_only_and_says_so():
     assert (raw.body, raw.reusable) == (b"pay", False)
 
 
-def test_an_error_event_is_not_hidden():
-    error = b"event: error\ndata: overloaded\n\n"
-
+@pytest.mark.parametrize("error", [b"event: error\ndata: overloaded\n\n", b'data: {"error": "overloaded"}\n\n'])
+def test_an_error_event_is_not_hidden(error):
     assert "overloaded" in result_of("t", error, None, ResponseInfo()).message
     assert "overloaded" in result_of("t", b"data: So\n\n" + error, None, ResponseInfo()).response.incomplete
 

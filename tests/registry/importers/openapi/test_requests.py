@@ -141,3 +141,21 @@ def test_credentials_are_recorded_and_never_become_arguments():
         [{"scheme": "oauth", "kind": "oauth2", "token_url": "https://example.test/token", "scopes": ["read"]}],
     ]
     assert head.endpoint.security is None
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("APIError is error format response", False),
+        ("APIValidationError is error format response related to input validation", False),
+        ("APIConflict is a conflict empty response", False),
+        ("Unexpected error", False),
+        ("409 Conflict response.", False),
+        ("PR is already merged", True),
+        ("名称已存在", True),
+    ],
+)
+def test_a_status_gets_a_meaning_only_from_a_description_that_says_something(said, kept):
+    endpoint = capability({"responses": {"409": {"description": said}}}).endpoint
+
+    assert (endpoint.responses or {}) == ({"409": said} if kept else {})

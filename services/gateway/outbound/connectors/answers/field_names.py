@@ -14,15 +14,17 @@ def _names(text: str) -> tuple[str, ...]:
 
 FLAGS = _names("ok success succeeded successful issuccess succ")
 ERROR_CODES = _names("errcode errorcode errno errorno errornum")
-CODES = _names("code ret retcode returncode resultcode rescode respcode responsecode statuscode status stat")
-ERROR_MESSAGES = _names("errmsg errormsg errormessage errordescription errorinfo error errors err")
+CODES = _names("code ret retcode returncode resultcode rescode respcode responsecode statuscode status stat cod")
+ERROR_MESSAGES = _names("errmsg errormsg errormessage errordescription errorinfo errortype error errors err")
 MESSAGES = _names(
     "msg message retmsg returnmsg resultmsg respmsg statusmsg statusmessage reason info description detail"
 )
 PAYLOADS = _names("data result results payload body response content obj value")
+#: Objects that hold the code and the message, where these do not stand beside the data.
+HEADERS = _names("meta header head status responsestatus baseresp errorresponse response")
 TRACING = _names(
     "requestid reqid traceid logid correlationid timestamp time ts servertime path version apiversion jsonrpc meta "
-    "metadata responsemetadata extra details infocode subcode submsg warning warnings object kind took"
+    "metadata responsemetadata extra details infocode subcode submsg warning object kind took"
 )
 ENVELOPE = frozenset(FLAGS + ERROR_CODES + CODES + ERROR_MESSAGES + MESSAGES + PAYLOADS + TRACING)
 
@@ -32,11 +34,14 @@ TOTALS = _names(
 )
 #: These may as well be a sum of money, or the size of the page.
 LOOSE_TOTALS = _names("total count")
+#: Beside a list, these may as well be the pages of a book, the size of a file or the next song.
+VAGUE = _names("pages size start current top first last rows more next")
+LISTS = _names("items data results records rows hits list matches entries nodes edges value values content")
 PAGE_COUNTS = _names("totalpages totalpage pagecount pages lastpage nbpages")
 PAGE_NUMBERS = _names("page pageno pagenum pagenumber pageindex currentpage curpage current")
 PAGE_SIZES = _names("perpage pagesize limit size maxresults top first pagelen rows pagelimit")
 OFFSETS = _names("offset skip startat start startindex pageoffset")
-HAS_NEXT = _names("hasmore hasnext hasnextpage moreavailable istruncated")
+HAS_NEXT = _names("hasmore hasnext hasnextpage moreavailable istruncated more")
 IS_LAST = _names("islast islastpage last isend")
 NEXT = _names(
     "nextcursor nextpagetoken nexttoken nextpagecursor nextmarker nextcontinuationtoken nextpageurl nexturl nextlink "

@@ -27,10 +27,16 @@ class PagedCall:
         self._capability, self._arguments, self._url = capability, arguments, url
         self._schemas = parameters_of(capability.parameters)
         self._known = {names.folded(name): name for name in (*self._schemas, *arguments)}
+        if (start := self._known.get("start")) and not self._is_offset(start):
+            del self._known["start"]
 
     @property
     def takes_position(self) -> bool:
         return self._parameter(_POSITIONS) is not None
+
+    @property
+    def surely_pages(self) -> bool:
+        return self._parameter((*_MOVING, "start")) is not None
 
     def paging(self, facts: PageFacts) -> Paging | None:
         """None if the answer holds the whole list, or nothing shows that it does not."""
@@ -60,6 +66,12 @@ class PagedCall:
         return Paging(
             count=count, total=total, has_next=has_next, next_arguments=arguments, next_url=url, next_cursor=cursor
         )
+
+    def _is_offset(self, start: str) -> bool:
+        """A parameter called "start" may as well open a period, as a date or a timestamp."""
+        is_number = self._schemas.get(start, {}).get("type") in ("integer", "number")
+        is_number = is_number or type(self._arguments.get(start)) is int
+        return is_number and not self._parameter(("end", *names.PAGE_NUMBERS))
 
     def _pointer(self, facts: PageFacts) -> tuple[str, Any]:
         """The link, cursor or number of the next page, and the name of its field."""

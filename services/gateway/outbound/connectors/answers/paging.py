@@ -15,6 +15,7 @@ _HOLDERS = frozenset(
 )
 _POSITION = (*names.PAGE_NUMBERS, *names.PAGE_SIZES, *names.OFFSETS, *names.PAGE_COUNTS, *names.HAS_NEXT, *names.NEXT)
 _KNOWN = frozenset((*_POSITION, *names.TOTALS, *names.LOOSE_TOTALS, *names.CURSORS, *names.ENVELOPE, *_HOLDERS))
+_ASIDES = frozenset((*_HOLDERS, *names.ERROR_MESSAGES, "warnings"))
 _LISTINGS = ("results", "hits", "records", "list", "matches")
 _LINK = re.compile(r'<([^<>]*+)>((?:[^,"<]|"[^"]*+")*+)')
 _REL = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;]+))', re.IGNORECASE)
@@ -47,7 +48,7 @@ def page_facts(value: Any, headers: Mapping[str, str], *, takes_position: bool) 
     stated = _in_headers(headers)
     if not isinstance(value, dict):
         return PageFacts(value if isinstance(value, list) else None, stated) if stated else None
-    records, around = max(_lists(value, ()), key=lambda each: len(each[0]), default=(None, ()))
+    records, around = max(_lists(value, ()), key=_likelihood, default=(None, ()))
     if records is None:
         return None
     fields: dict[str, tuple[str, Any]] = {}
@@ -58,8 +59,12 @@ def page_facts(value: Any, headers: Mapping[str, str], *, takes_position: bool) 
         if not fields.keys() & {*names.TOTALS, *names.HAS_NEXT, *names.NEXT}:
             return None
     beside = {names.folded(name) for name, each in around[-1].items() if each is not records}
-    is_listing = not beside - _KNOWN or any(around[-1].get(name) is records for name in _LISTINGS)
-    is_paged = takes_position or bool(stated) or any(name in fields for name in _POSITION)
+    is_listing = not beside - _KNOWN - _ASIDES or any(around[-1].get(name) is records for name in _LISTINGS)
+    is_paged = takes_position or bool(stated) or any(name in fields for name in _POSITION if name not in names.VAGUE)
+    if not (is_paged or is_listing or _is_named_as_list(records, around[-1])):
+        # A list of plain values among other facts is a property, such as a book's authors.
+        doubtful = names.VAGUE if any(isinstance(each, dict) for each in records) else (*names.VAGUE, *names.TOTALS)
+        fields = {name: each for name, each in fields.items() if name not in doubtful}
     for name in names.LOOSE_TOTALS:
         total = as_count(fields.get(name, ("", None))[1])
         if total is not None and not is_paged and (not is_listing or _adds_up_to(records, total)):
@@ -93,7 +98,7 @@ def _lists(holder: dict[str, Any], above: tuple[Any, ...]) -> Iterator[tuple[lis
     if len(holder) > _MOST_FIELDS:
         return
     for name, each in holder.items():
-        if names.folded(name) in (*_HOLDERS, *names.ERROR_MESSAGES, "warnings"):
+        if names.folded(name) in _ASIDES:
             continue
         if isinstance(each, list):
             yield each, (*above, holder)
@@ -101,11 +106,24 @@ def _lists(holder: dict[str, Any], above: tuple[Any, ...]) -> Iterator[tuple[lis
             yield from _lists(each, (*above, holder))
 
 
+def _likelihood(found: tuple[list[Any], tuple[dict[str, Any], ...]]) -> tuple[int, int]:
+    """Of being the page, rather than its columns or facets, which may be the longer list."""
+    records, around = found
+    has_records = any(isinstance(each, dict | list) for each in records[:1])
+    return _is_named_as_list(records, around[-1]) + has_records, len(records)
+
+
+def _is_named_as_list(records: list[Any], holder: dict[str, Any]) -> bool:
+    return any(each is records and names.folded(name) in names.LISTS for name, each in holder.items())
+
+
 def _in_object(holder: dict[str, Any]) -> dict[str, tuple[str, Any]]:
     found: dict[str, tuple[str, Any]] = {}
     for name, each in holder.items():
         key = names.folded(name)
-        if not isinstance(each, dict):
+        if key in names.HAS_NEXT and each in (0, 1, "true", "false"):
+            found[key] = name, each in (1, "true")
+        elif not isinstance(each, dict):
             found[key] = name, each
         elif key in _HOLDERS:
             found |= _in_object(each)

@@ -43,7 +43,8 @@ def interpreted(job: Job, raw: RawResult, headers: Mapping[str, str], url: str) 
     response, media = raw.response or ResponseInfo(), raw.content_type.partition(";")[0].strip().lower()
     found: dict[str, Any] = {}
     value = None
-    if "json" in media or (media.startswith("text/") and _OPENS_JSON.match(raw.body)) or media == "text/plain":
+    is_markup = media.endswith(("html", "xml")) and not _OPENS_JSON.match(raw.body)  # which may name its own charset
+    if "json" in media or (media.startswith("text/") and not is_markup):
         text, assumed = text_in(raw.body, raw.content_type)
         if assumed:
             found["assumed_charset"] = assumed
@@ -54,12 +55,12 @@ def interpreted(job: Job, raw: RawResult, headers: Mapping[str, str], url: str) 
         value = _parsed(text)
     if getattr(job.endpoint, "error_envelopes", None) is not False and (complaint := complaint_in(value)):
         if complaint.certain:
-            return _failure(job.name, complaint, value)
+            return _failure(job, complaint, value)
         found["message"] = one_line(complaint.said)
     call = PagedCall(job.capability, job.call.arguments, url)
     # To offer the next page of a write would be to invite a second effect.
     may_page = call.takes_position or not job.capability.writes
-    if may_page and (facts := page_facts(value, headers, takes_position=call.takes_position)):
+    if may_page and (facts := page_facts(value, headers, takes_position=call.surely_pages)):
         found["paging"] = call.paging(facts)
     return replace(raw, response=response.model_copy(update=found)) if any(found.values()) else raw
 
@@ -95,13 +96,13 @@ def _parsed(text: str) -> Any:
         return None
 
 
-def _failure(name: str, complaint: Complaint, value: Any) -> Failure:
+def _failure(job: Job, complaint: Complaint, value: Any) -> Failure:
     whole = wire.written(value)
     said = whole if len(whole) <= _SHORT_CHARS else f"{complaint.said}. In full: {whole}"
     return Failure(
         Code.UPSTREAM_ERROR,
-        f"{name} answered with an error: {one_line(said, EXCERPT_CHARS)}",
-        conclusive=not re.fullmatch(r"5\d\d", complaint.code),  # as with that status, a write may be half done
+        f"{job.name} answered with an error: {one_line(said, EXCERPT_CHARS)}",
+        conclusive=complaint.refused or job.capability.access == "read",
         blame="neither" if complaint.busy else "caller",
         may_pass=complaint.busy,
         advice="" if complaint.busy else _READ_THE_ERROR,

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -63,8 +64,8 @@ async def read_events(name: str, response: httpx.Response, info: ResponseInfo, s
 
 def result_of(name: str, body: bytes, cut: str | None, info: ResponseInfo) -> RawResult | Failure:
     events = events_in(body.decode("utf-8-sig", errors="replace"), ended=cut is None)
-    errors = [each.data for each in events if each.name == "error"]
-    events = [each for each in events if each.name != "error"]
+    errors = [each.data for each in events if _is_error(each)]
+    events = [each for each in events if not _is_error(each)] if errors else events
     if errors and not events:
         return Failure(Code.UPSTREAM_ERROR, f"{name} sent an error event: {one_line(errors[0])}", blame="neither")
     if cut and not events:
@@ -102,22 +103,37 @@ def events_in(stream: str, *, ended: bool) -> list[Event]:
 def value_of(events: list[Event]) -> Any:
     """Pieces of a text are joined, and any other events are kept beside it."""
     values = [_parsed(each.data) for each in events]
+    if all(re.fullmatch('".*"', each.data) for each in events):  # each piece is written as a JSON string
+        values = [_parsed(each.data, opening='"') for each in events]
     kinds = {each.name for each, value in zip(events, values, strict=True) if isinstance(value, str)}
     pieces = [value if isinstance(value, str) and len(kinds) == 1 else _piece(value) for value in values]
     listed = [
         {"event": each.name, "data": value} if each.name else value for each, value in zip(events, values, strict=True)
     ]
-    texts = [each for each in pieces if each is not None]
-    if not texts:
+    texts = defaultdict[str, list[str]](list)  # by kind of event: a model's reasoning is no part of its answer
+    for each, value, piece in zip(events, values, pieces, strict=True):
+        if piece is not None:
+            texts[each.name or (str(value.get("type", "")) if isinstance(value, dict) else "")].append(piece)
+    has_ids = len({str(value["id"]) for value in values if isinstance(value, dict) and "id" in value}) > 1
+    if not texts or (has_ids and any(map(_are_lines, texts.values()))):
         return listed
-    others = [each for each, piece in zip(listed, pieces, strict=True) if piece is None]
-    return {"text": _joined(texts), "events": others} if others else _joined(texts)
+    joined: dict[str, Any] = {(len(texts) > 1 and kind) or "text": _joined(each) for kind, each in texts.items()}
+    if others := [each for each, piece in zip(listed, pieces, strict=True) if piece is None]:
+        joined["events"] = others
+    return joined["text"] if joined.keys() == {"text"} else joined
 
 
-def _parsed(data: str) -> Any:
+def _is_error(event: Event) -> bool:
+    """Model APIs send an error as an ordinary event that holds nothing else."""
+    value = _parsed(event.data) if '"error"' in event.data else None
+    is_bare = isinstance(value, dict) and value.get("error") and value.keys() <= {"error", "type"}
+    return event.name == "error" or bool(is_bare)
+
+
+def _parsed(data: str, opening: str = "{[") -> Any:
     """A word such as 42 or true is a word."""
     try:
-        return wire.parse_json(wire.exact_result(data.encode())) if data.lstrip().startswith(("{", "[")) else data
+        return wire.parse_json(wire.exact_result(data.encode())) if data.lstrip().startswith(tuple(opening)) else data
     except InvalidInput:
         return data
 
@@ -140,10 +156,23 @@ def _piece(value: Any) -> str | None:
     return value[field] if is_piece else None
 
 
+def _are_tokens(pieces: list[str]) -> bool:
+    """A model's tokens bring their own spaces."""
+    return any(each != each.strip() for each in pieces)
+
+
+def _are_lines(pieces: list[str]) -> bool:
+    return not _are_tokens(pieces) and any(" " in each or len(each) > _LONGEST_WORD for each in pieces)
+
+
 def _joined(pieces: list[str]) -> str:
-    """A model's tokens bring their own spaces. Bare words get a space between them, and whole lines a line break."""
-    if any(each != each.strip() for each in pieces):
+    """Whole lines get a line break between them, and bare words a space, where their script has spaces."""
+    if _are_tokens(pieces):
         return "".join(pieces)
-    if any(" " in each for each in pieces) or any(len(each) > _LONGEST_WORD for each in pieces):
+    if _are_lines(pieces):
         return "\n".join(pieces)
-    return ("" if any(re.search(f"[{CJK}]", each) for each in pieces) else " ").join(pieces)
+    if any(
+        re.search(f"[{CJK}]", each) for each in pieces
+    ):  # a space would split a number or an id that came in two tokens
+        return "".join(pieces)
+    return "".join(each if re.fullmatch("[,.;:!?]*", each) else f" {each}" for each in pieces).lstrip()

@@ -39,8 +39,9 @@ _ADVICE = {
     304: "Nothing has changed since the version that the arguments name.",
     500: "The tool itself failed. Try once more later, or tell the user.",
 }
-#: These ask for the same request at another address, so it has not been carried out at this one.
-_MOVED = (301, 307, 308)
+#: These ask for the same request at another address, so it has not been carried out at this one. After a 301, 302 or
+#: 303 a browser goes on with a GET, so servers also use them to point at the result of a write that they have made.
+_SEND_ELSEWHERE = (307, 308)
 
 
 def transport_failure(error: Exception, name: str, rules: Rules) -> Failure:
@@ -71,12 +72,10 @@ def status_failure(response: httpx.Response, body: bytes, name: str, *, now: flo
     if response.is_client_error and status not in _CODES:
         blame = "caller"
     message = f"{name} answered HTTP {status}" + (f": {said.rstrip('.')}." if said else ".")
-    # Programs show the message alone, so it says what to do about a wrong argument too.
-    message += f" {_ADVICE[status]}" if blame == "caller" and status in _ADVICE else ""
     return Failure(
         _CODES.get(status, Code.UPSTREAM_ERROR),
         f"{message} It asks for a pause of {math.ceil(after_s)} s." if after_s else message,
-        conclusive=response.is_client_error or status in _MOVED,
+        conclusive=response.is_client_error or status in _SEND_ELSEWHERE,
         transient=status in TRANSIENT_STATUSES,
         blame=blame,
         retry_after_s=after_s,

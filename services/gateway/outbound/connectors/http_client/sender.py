@@ -21,7 +21,10 @@ from agent_reach.shared.telemetry import tracing
 
 ERROR_BYTES = 64 * limits.KB
 _LONGEST_SECRET = 16 * limits.KB
-_JOB_HEADERS = ("operation-location", "azure-asyncoperation", "location", "content-location")
+_LOCATION_HEADERS = {
+    201: ("location", "content-location"),
+    202: ("operation-location", "azure-asyncoperation", "location", "content-location"),
+}
 
 #: Makes an answer of a response whose body is still to be read, such as a stream of events.
 Reader = Callable[[httpx.Response], Awaitable[RawResult | Failure]]
@@ -106,7 +109,7 @@ class Sender:
 
 def response_info(response: httpx.Response) -> ResponseInfo:
     headers, status = response.headers, response.status_code
-    places = _JOB_HEADERS if status == httpx.codes.ACCEPTED else ("location",)
+    places = _LOCATION_HEADERS.get(status, ("location",))
     return ResponseInfo(
         status=status,
         location=next((headers[name] for name in places if headers.get(name)), None),
