@@ -75,6 +75,17 @@ async def test_a_write_that_failed_runs_again_only_if_it_surely_did_not_run(embe
     assert len(tool.requests(merge)) == calls
 
 
+@pytest.mark.parametrize("body", ['{"paid": "café"}'.encode("latin-1"), b'{"error": "The bank timed out"}'])
+async def test_a_write_whose_200_is_unreadable_or_tells_of_a_fault_is_not_run_again(embedded, tool, body):
+    async def answer(_request):
+        return web.Response(body=body, content_type="application/json")
+
+    pay = await register(embedded.url, tool.capability(answer, method="POST"))
+    async with mcp_client(embedded.url) as client:
+        assert [await ran(client, pay) for _ in range(2)] == [True, False]
+    assert len(tool.requests(pay)) == 1
+
+
 @pytest.mark.parametrize(
     ("status", "code", "written_since", "expected"),
     [

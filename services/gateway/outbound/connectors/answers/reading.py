@@ -51,7 +51,8 @@ def interpreted(job: Job, raw: RawResult, headers: Mapping[str, str], url: str) 
             raw = replace(raw, content_type=f"{_CHARSET.sub('', raw.content_type)}; charset={assumed}")
         elif "json" in media and not _is_utf8(raw.body) and 2 * text.count("\ufffd") > len(re.findall("[^\0-~]", text)):
             message = f"{job.name} answered with text in an unknown charset: {one_line(text, EXCERPT_CHARS)}"
-            return Failure(Code.UPSTREAM_ERROR, message, conclusive=True, blame="caller", advice=_UNREADABLE)
+            reads = job.capability.access == "read"  # a write has probably run, so it must not pass for a refusal
+            return Failure(Code.UPSTREAM_ERROR, message, conclusive=reads, blame="caller", advice=_UNREADABLE)
         value = _parsed(text)
     if getattr(job.endpoint, "error_envelopes", None) is not False and (complaint := complaint_in(value)):
         if complaint.certain:
