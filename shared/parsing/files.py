@@ -38,7 +38,9 @@ def read_text(path: Path) -> str:
         return data.decode(detect_charset(data))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8.") from error
+        cause = "this is not UTF-8 text, but perhaps a regional charset such as Windows-1252"
+        remedy = 'in Excel, save it as "CSV UTF-8"' if path.suffix.lower() == ".csv" else "save the file as UTF-8"
+        raise InvalidInput(f"{path}, line {line}: {cause}; {remedy}.") from error
 
 
 def load_file(path: Path, model: type[M]) -> M:

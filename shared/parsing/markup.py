@@ -19,6 +19,8 @@ _OPENS = {
     "li": "\n- ",
 }
 _PAGE_PARTS = frozenset(["table", "pre", "h1", "h2", "h3"])  # in a table without headings, signs that it is layout
+_STRUCK = frozenset(["del", "s", "strike"])
+_EXPONENT = re.compile(r"[-−+]?\d")
 _SPANNED_CHARS = 2_000_000  # what spans may add to a page
 _SPACE = re.compile(r"\s+")
 
@@ -51,7 +53,8 @@ class _Cell:
 class _Table:
     is_layout: bool
     holds_page_parts: bool = False
-    in_head: bool = False
+    section: str = ""  # thead or tfoot, while inside one
+    foot: list[int] = field(default_factory=list)  # its rows, which may be written before the others
     rows: list[list[_Cell]] = field(default_factory=list)
 
     def add_cell(self, tag: str, attributes: Mapping[str, str]) -> list[str]:
@@ -59,7 +62,7 @@ class _Table:
         spans = (attributes.get(name, "").strip()[:5] for name in ("rowspan", "colspan"))
         rows, columns = (int(each) if each.isdecimal() else 1 for each in spans)
         self.rows = self.rows or [[]]
-        self.rows[-1].append(_Cell(tag == "th" or self.in_head, rows, min(columns or 1, 1000)))
+        self.rows[-1].append(_Cell(tag == "th" or self.section == "thead", rows, min(columns or 1, 1000)))
         return self.rows[-1][-1].words
 
     def text(self, allowance: Allowance) -> str:
@@ -78,7 +81,8 @@ class _Table:
                     allowance.spend(each.columns)
                     covered.update(dict.fromkeys(range(left, left + each.columns), cell))
         grid: list[Row] = []
-        for covered in places:
+        foot = set(self.foot)
+        for _, covered in sorted(enumerate(places), key=lambda row: row[0] in foot):
             allowance.spend(width := max(covered, default=-1) + 1)
             grid.append([covered.get(column) or Cell() for column in range(width)])
         return markdown_of(grid, allowance)
@@ -95,6 +99,7 @@ class _Page:
         self._boilerplate: list[str] = []
         self._open: list[list[str] | None] = [self._main]  # where the words of each open element go
         self._verbatim = 0
+        self._raised = False  # a superscript has just begun
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         words = self._open[-1]
@@ -110,9 +115,12 @@ class _Page:
         self._open.append(words)
         self.too_deep |= len(self._open) > _DEEPEST
         self._verbatim += tag == "pre"
+        self._raised |= tag == "sup"
         if words is None:
             return
-        if tag == "img" and attributes.get("alt"):
+        if tag in _STRUCK:
+            words.append("~~")
+        elif tag == "img" and attributes.get("alt"):
             self.data(f" {attributes['alt']} ")
         elif tag in _OPENS:
             _break(words, _OPENS[tag])
@@ -121,8 +129,11 @@ class _Page:
         words = self._open.pop() if len(self._open) > 1 else None
         self._verbatim -= tag == "pre"
         table = self._tables.pop() if tag == "table" and self._tables else None
-        if tag == "thead" and self._tables:
-            self._tables[-1].in_head = False
+        self._raised &= tag != "sup"
+        if tag in ("thead", "tfoot") and self._tables:
+            self._tables[-1].section = ""
+        if words is not None and tag in _STRUCK:
+            words.append("~~")
         if words is not None and table and (text := table.text(self._allowance)):
             _break(words, "\n\n")
             words.append(text)
@@ -136,7 +147,9 @@ class _Page:
             text = _SPACE.sub(" ", text)
             text = text.lstrip() if not words or words[-1][-1].isspace() else text
         if text:
-            words.append(text)
+            joins_digits = self._raised and words and words[-1][-1].isdigit() and _EXPONENT.match(text)
+            words.append(f"^{text}" if joins_digits else text)  # 10² is not 102
+            self._raised = False
 
     def close(self) -> str:
         return "".join(self._main + self._boilerplate).strip()
@@ -144,8 +157,9 @@ class _Page:
     @staticmethod
     def _within_table(table: _Table, tag: str, attributes: Mapping[str, str], words: list[str]) -> list[str]:
         table.holds_page_parts |= tag in _PAGE_PARTS
-        table.in_head |= tag == "thead"
+        table.section = tag if tag in ("thead", "tfoot") else table.section
         if tag == "tr":
+            table.foot += [len(table.rows)] if table.section == "tfoot" else []
             table.rows.append([])
         return table.add_cell(tag, attributes) if tag in ("td", "th") else words
 

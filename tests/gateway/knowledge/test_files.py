@@ -83,6 +83,9 @@ def test_a_folder_gives_its_documents_and_says_what_it_skipped(folder):
     ("name", "data", "cause"),
     [
         ("a.txt", "Café".encode("cp1252"), "not UTF-8"),
+        ("a.csv", "Name;Preis\nMüller;12\nGrößen;3".encode("cp1252"), 'Windows-1252.*save it as "CSV UTF-8"'),
+        ("a.csv", "名稱,價格\n蘋果,十二元".encode("big5"), "not UTF-8"),
+        ("a.csv", "이름,가격\n사과,120".encode("cp949"), "not UTF-8"),
         ("a.txt", "plain".encode("utf-16-le"), "as UTF-8"),
         ("a.pdf", b"%PDF-1.7 cut short", "damaged"),
         ("a.jsonl", b'{"id": "a", "text": "x"}\n{"id": "b"}', "line 2: text"),

@@ -277,3 +277,10 @@ def test_without_the_extra_an_office_file_says_what_to_install(read, monkeypatch
 
     with pytest.raises(InvalidInput, match=r"a\.docx needs .*agent-reach-mesh\[documents\]"):
         read("a.docx", b"")
+
+
+def test_html_keeps_exponents_and_struck_prices_apart_and_its_foot_last(read):
+    html = (
+        "<table><tfoot><tr><td>All<td>9</tfoot><thead><tr><th>Area<th>Price</thead><tr><td>10<sup>2</sup><td><s>5</s>4"
+    )
+    assert grid(read("a.html", html)) == [["Area", "Price"], ["10^2", "~~5~~4"], ["All", "9"]]
