@@ -2,8 +2,11 @@
 
 import pkgutil
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial, reduce
+from operator import getitem
+from typing import Any, cast
 
 from agent_reach.registry.changes import overrides
 from agent_reach.registry.importers.operations import Imported
@@ -13,6 +16,8 @@ from agent_reach.shared.contracts.endpoints.installed import installed
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.messages import CatalogEntry, Registration, Skipped
 from agent_reach.shared.contracts.sources import Import
+from agent_reach.shared.parsing.documents import spelling
+from agent_reach.shared.parsing.typed_schemas import Steps, mend_schemas
 from agent_reach.shared.telemetry.logs import log
 
 
@@ -29,8 +34,19 @@ def listed_in(registration: Registration) -> DesiredCapabilities:
     """Raises `InvalidInput` unless all of them are sound."""
     in_files = [(origin, each) for origin, file in registration.files.items() for each in file.capabilities]
     listed = [*registration.capabilities, *(each for _, each in in_files)]
-    capabilities = wire.validate(CatalogFile, {"capabilities": listed}).capabilities
+    catalog = deepcopy({"capabilities": listed})
+    mend_schemas(catalog, partial(_as_text, catalog))
+    capabilities = wire.validate(CatalogFile, catalog).capabilities
     return DesiredCapabilities(capabilities, {each["name"]: origin for origin, each in in_files})
+
+
+def _as_text(catalog: dict[str, Any], place: Steps) -> str:
+    """A value where its schema wants a string. Unlike a file, parsed JSON does not tell 1.10 from 1.1."""
+    value = reduce(getitem, place, cast(Any, catalog))
+    if isinstance(value, float) and ("enum" in place[-2:] or place[-1] == "const"):
+        name = ".".join(map(str, place))
+        raise InvalidInput(f'{name}: {value} is a number, but the type is "string"; put it in quotes.', field=name)
+    return spelling(value)
 
 
 def imported_from(source: Import, document: str) -> DesiredCapabilities:
