@@ -11,6 +11,7 @@ from typing import Any
 
 from agent_reach.adapter.fit import Fitted, fit
 from agent_reach.adapter.profiles.summaries import long_texts, summaries_of
+from agent_reach.adapter.query.dictionary import may_load_for
 from agent_reach.adapter.sessions.seen_store import SeenStore
 from agent_reach.adapter.whole import INLINE_WHOLE_BYTES, whole_json
 from agent_reach.adapter.workers import ON_LOOP_BYTES, WorkerDied, Workers
@@ -114,7 +115,7 @@ class ResultHandler:
         size = (await results.describe(result.more, principal=call.principal)).size if raw is None else len(raw)
         capability = self.catalog.get(call.capability)
         profile = capability.output if capability else OutputProfile()
-        run, cost = self.workers.run, size + len(call.text)
+        run, cost = partial(self.workers.run, may_block=may_load_for(call.text)), size + len(call.text)
         async with self.workers.slot(size):
             raw = await results.read(result.more, 0, size) if raw is None else raw
             summaries = None

@@ -7,6 +7,7 @@ from functools import partial
 
 from agent_reach.adapter.fit import fit
 from agent_reach.adapter.parse.formats import charset_of, decoded, is_binary
+from agent_reach.adapter.query.dictionary import may_load_for
 from agent_reach.adapter.render.pages import BYTES_PER_TOKEN, page_of
 from agent_reach.adapter.workers import Workers
 from agent_reach.shared.bus import Record
@@ -44,7 +45,8 @@ class RereadHandler:
 
     async def _excerpt(self, options: RereadOptions, principal: str) -> Excerpt:
         stored = await self.results.describe(options.more, principal=principal)
-        read, run = partial(self.results.read, options.more), self.workers.run
+        read = partial(self.results.read, options.more)
+        run = partial(self.workers.run, may_block=may_load_for(options.question))
         head = await read(0, _HEAD_BYTES)
         binary = is_binary(decoded(head, stored.content_type))
         paged = not options.question and not binary

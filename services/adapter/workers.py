@@ -42,12 +42,12 @@ class Workers:
             return self._large
         return self._medium if size > limits.INLINE_BYTES // 2 else contextlib.nullcontext()
 
-    async def run(self, work: Callable[[], T], size: int) -> T:
+    async def run(self, work: Callable[[], T], size: int, *, may_block: bool = False) -> T:
         """`work` and its value must pickle. Cancelling ends a process at once; a thread runs to its end.
 
         An exception in a worker process is raised here as a `ReachError`: with its own code, if it is one.
         """
-        if size <= ON_LOOP_BYTES:
+        if size <= ON_LOOP_BYTES and not may_block:
             return work()
         if size <= IN_THREAD_BYTES:
             return await asyncio.to_thread(work)

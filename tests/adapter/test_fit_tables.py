@@ -5,6 +5,9 @@ from decimal import Decimal
 
 import pytest
 
+from agent_reach.adapter.render.outline import outline
+from agent_reach.adapter.render.selection import select
+
 NAMES = ["Order", "Region", "Date", "Amount", "Paid"]
 ROWS = [
     (
@@ -130,3 +133,73 @@ def test_a_value_can_be_excluded(fitted):
         f"with Region not North. Computed over those: sum of Amount = {sum(r[3] for r in ROWS) - NORTH}" in out.summary
     )
     assert all(record.get("Region") != "North" for record in out.result)
+
+
+@pytest.mark.parametrize(
+    ("request_", "wanted"),
+    [
+        ("excluding North and East", lambda row: row[1] == "South"),
+        ("neither in the North nor in the East", lambda row: row[1] == "South"),
+        ("of those that aren't North or South", lambda row: row[1] == "East"),
+        ("without North", lambda row: row[1] != "North"),
+        ("not yet paid", lambda row: not row[4]),
+        ("paid, but not in the North", lambda row: row[4] and row[1] != "North"),
+        ("not over 500", lambda row: row[3] <= 500),
+        ("under 50 or over 2,000", lambda row: not 50 <= row[3] <= 2000),
+        ("over 2k", lambda row: row[3] > 2000),
+        ("in the North or with amount over 2,000", lambda row: row[1] == "North" or row[3] > 2000),
+        ("in March 2025", lambda row: row[2].month == 3),
+        ("in the South in 2025-04", lambda row: row[2].month == 4 and row[1] == "South"),
+        ("until 2025-01-07", lambda row: row[2] <= date(2025, 1, 7)),
+    ],
+)
+def test_a_total_is_of_the_records_that_were_asked_for(fitted, request_, wanted):
+    summary = fitted(export(day="{} 15:30".format), f"total amount {request_}", content_type="text/csv").summary
+    assert summary.endswith(f"sum of Amount = {sum(row[3] for row in ROWS if wanted(row)):.2f}.")
+
+
+def test_a_column_that_counts_in_millions_is_not_multiplied_again(fitted):
+    rows = [{"town": f"t{n}", "people_million": n} for n in range(300)]
+    assert fitted(rows, "people over 289 million").summary.startswith("10 of 300")
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        [["North Total", "", "", str(NORTH), ""]],
+        [["", "", "", str(sum(row[3] for row in ROWS)), ""]],
+        [["TOTAL", "All", "2025-12-31", str(sum(row[3] for row in ROWS)), "n/a"]],
+        [[""], ["Team", "Lead", "Since", "Target", "Met"], ["a", "b", "2020", "700", "no"]],
+        [["A-100", "North", " upper", "45", "12.00", "TRUE"]],
+    ],
+    ids=["subtotal", "no label", "full row", "second table", "cell too many"],
+)
+def test_a_row_that_is_no_record_is_not_added(fitted, below):
+    summary = fitted(export(below=below), "total amount", content_type="text/csv").summary
+    assert f"sum of Amount = {sum(row[3] for row in ROWS)}" in summary
+
+
+def test_a_row_with_a_cell_too_many_is_shown_as_a_line(fitted):
+    text = export().replace("A-77,East", "A-77,East,upper")
+    assert any("A-77,East,upper,2025" in str(record) for record in fitted(text, "A-77", content_type="text/csv").result)
+
+
+def test_bare_numbers_are_not_taken_for_thousands(fitted):
+    text = export(amount=lambda n: f"{n // 1000}k" if n > 1000 else str(n))
+    assert "mixes no unit and k" in fitted(text, "total amount", content_type="text/csv").summary
+
+
+def test_a_quote_in_tsv_is_part_of_its_value(fitted):
+    text = export("\t").replace("A-77", '"A" 77')
+    assert f"sum of Amount = {NORTH}" in fitted(text, "total amount in the north", content_type="text/csv").summary
+
+
+def test_long_ids_that_are_equal_as_floats_stay_apart(fitted):
+    rows = [{"id": 2**63 + n, "size": n} for n in range(300)]
+    assert fitted(rows, f"id {2**63 + 217}").summary == f"1 of 300 records with id {2**63 + 217}."
+
+
+def test_a_cell_that_was_left_out_is_marked_and_one_that_is_absent_is_blank():
+    rows = [{"id": n, "name": f"n{n}", "state": "open"} for n in range(2)] + [{"id": 2, "name": "n2"}]
+    steps = [[((at, key), row[key]) for key in row if key != "state" or not at] for at, row in enumerate(rows)]
+    assert outline(select(rows, steps)).split("\n")[1:] == ["1|0|n0|open", "2|1|n1|[…]", "3|2|n2|"]

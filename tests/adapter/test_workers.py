@@ -128,3 +128,8 @@ def test_a_program_with_no_main_guard_gets_a_large_result_and_runs_once(tmp_path
     ran = subprocess.run([sys.executable, "program.py"], cwd=tmp_path, env=clean_env(), capture_output=True, text=True)
 
     assert ran.stdout == "started\nok True\n", ran.stderr
+
+
+async def test_small_work_that_may_block_leaves_the_event_loop(workers):
+    assert await workers.run(threading.get_ident, 1) == threading.get_ident()
+    assert await workers.run(threading.get_ident, 1, may_block=True) != threading.get_ident()

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from propcache.api import cached_property
 
 from agent_reach.adapter.parse.dates import has_year_last, is_day_first, moment_of
-from agent_reach.adapter.parse.numerals import amount_of, decimal_mark_of, is_missing
+from agent_reach.adapter.parse.numerals import Amount, amount_of, decimal_mark_of, is_missing
 from agent_reach.shared.text.prompt_block import one_line
 
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
 _READ_ROWS = 200
+_MULTIPLES = frozenset(["k", "m", "mn", "b", "bn", "%", "千", "万", "万元", "亿", "亿元"])
 
 
 class Scale:
@@ -41,7 +42,7 @@ class Scale:
 
     def number_of(self, value: Any) -> Decimal | None:
         amount = amount_of(value, self._decimal_mark or ".")
-        return amount.number if amount and amount.unit in ("", self.unit) else None
+        return amount.number if amount and self._unit_of(amount, self.unit) == self.unit else None
 
     @cached_property
     def measures(self) -> NDArray[np.float64]:
@@ -69,13 +70,13 @@ class Scale:
             return ""
         if self._decimal_mark is None:
             return f"was not read as numbers: the mark in {self._two_readings} may be for decimals or for thousands"
-        return f"was not read as numbers: it mixes {' and '.join(list(self._units)[:2])}"
+        return f"was not read as numbers: it mixes {' and '.join(unit or 'no unit' for unit in list(self._units)[:2])}"
 
     def _measure(self, value: Any) -> float:
         if self.is_date:
             return moment_of(value, day_first=self._day_first)
         kind = type(value)
-        if kind is float or (kind is str and self._decimal_mark == "." and _NUMERAL.fullmatch(value)):
+        if kind is float or (kind is str and self._decimal_mark == "." and not self.unit and _NUMERAL.fullmatch(value)):
             return float(value)  # the usual cases, which need no Decimal
         number = value if kind is int and abs(value) < 1e300 else self.number_of(value)
         return math.nan if number is None else float(number)
@@ -109,5 +110,11 @@ class Scale:
 
     @cached_property
     def _units(self) -> Counter[str]:
-        amounts = (amount_of(value, self._decimal_mark or ".") for value in self._sample)
-        return Counter(amount.unit for amount in amounts if amount and amount.unit) or Counter([""])
+        amounts = [amount for value in self._sample if (amount := amount_of(value, self._decimal_mark or "."))]
+        first = next((amount.unit for amount in amounts if amount.unit), "")
+        return Counter(self._unit_of(amount, first) for amount in amounts) or Counter([""])
+
+    @staticmethod
+    def _unit_of(amount: Amount, usual: str) -> str:
+        """A bare number has its column's unit, unless that changes its size: 500 beside 2k is not 500k."""
+        return amount.unit or ("" if amount.number and usual.casefold() in _MULTIPLES else usual)

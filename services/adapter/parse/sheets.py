@@ -1,22 +1,20 @@
 """Reads CSV and TSV as spreadsheets export them: with any separator, and with titles, units and totals around."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import chain, pairwise
 
 from agent_reach.adapter.parse.numerals import amount_of, decimal_mark_of, is_missing
+from agent_reach.shared.contracts.errors import InvalidInput
+from agent_reach.shared.parsing.delimited import SAMPLE_ROWS, Delimited, Row, regularity, usual_width
 
-Row = list[str]
+#: The only field of a row whose cells cannot be put under the headings.
+UNALIGNED = "line that does not fit the columns"
 
-_SEPARATORS = "\t,;|"
-_SAMPLE_CHARS, _SAMPLE_ROWS, _ROWS_ABOVE = 32_768, 200, 20
-_FENCED = re.compile(r"\s*```\w*[\r\n]+(.*[\r\n])```\s*", re.DOTALL)
-_STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;]*[\r\n]+', re.IGNORECASE)
+_ROWS_ABOVE = 20
 _NAME = re.compile(r"[^\W\d][\w ./%#$€£¥-]{0,40}(?:[(（\[][^()]{1,20}[)）\]])?")
 _TOTAL = re.compile(r"(?:grand |sub-?)?totals?|sum|summe|gesamt|average|[合总小共總] ?[计計]|平均值?", re.IGNORECASE)
+_NAMED_TOTAL = re.compile(r"\b(?:sub-?)?totals?\b|[合总小總][计計]|汇总", re.IGNORECASE)  # "Acme Total", "Total (9)"
 
 
 class Sheet(list[dict[str, str]]):
@@ -30,84 +28,87 @@ class Sheet(list[dict[str, str]]):
 
 def sheet_of(text: str, *, declared: bool) -> Sheet | None:
     """None if `text` is no table. Unless it is `declared` to be one, it must plainly be: regular, under a header."""
-    text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
-    if stated := _STATED_SEPARATOR.match(text):
-        text = text[stated.end() :]
-    samples = {each: _sample(text, each) for each in (stated[1].strip('\r"') if stated else "") or _SEPARATORS}
-    separator = max(samples, key=lambda each: _regularity(samples[each]))
-    width = _usual_width(samples[separator])
-    if width < 2 or not (declared or stated or _is_plainly_a_table(text, separator, samples[separator])):
+    table = Delimited(text)
+    width = usual_width(table.sample)
+    if width < 2 or not (declared or table.states_separator or _is_plainly_a_table(text, table)):
         return None
     try:
-        rows = list(_rows(text, separator))
-    except csv.Error:
+        rows, others = _first_table(table.rows(), width)
+    except InvalidInput:
         return None
     start = _header_at(rows, width)
     above, body = rows[:start], rows[start:]
-    header = body.pop(0) if _is_header(body[0], body[1:_SAMPLE_ROWS]) else []
-    names = _names(header, above[-1] if above else [], max(map(len, rows)))
-    notes = [" ".join(filter(None, row)) for row in above]
-    filled = Counter(sum(map(bool, row)) for row in body[:_SAMPLE_ROWS]).most_common(1)
-    numeric = _numeric_columns(body[1:_SAMPLE_ROWS])
-    if header and body and _is_units(body[0], numeric):
-        notes.append("units: " + _labelled(names, body.pop(0)))
-    footnotes: list[str] = []
-    while len(body) > 1 and filled[0][0] > 2 and body[-1][0] and len(body[-1]) < width and not any(body[-1][1:]):
-        footnotes.insert(0, body.pop()[0])
-    records = []
-    for row in body:
-        if _is_total(row, numeric):
-            notes.append(_labelled(names, row))
-        elif row != header:  # a printed report repeats it on each page
-            records.append(row)
-    used = [at for at in range(len(names)) if any(header[at : at + 1]) or any(any(r[at : at + 1]) for r in records)]
-    sheet = Sheet({names[at]: row[at] for at in used if at < len(row)} for row in records)
-    sheet.notes = notes + footnotes
-    if separator != ",":
-        mark = decimal_mark_of(chain.from_iterable(records[:_SAMPLE_ROWS]))
-        sheet.decimal_mark = mark or (None if separator == ";" else ".")
+    header = body.pop(0) if _is_header(body[0], body[1:SAMPLE_ROWS]) else []
+    names = _names(header, above[-1] if above else [], max(width, len(header)))
+    records, notes = _records_and_notes(body, header, names, width)
+    used = {at for row in [header, *records] if not any(row[len(names) :]) for at, cell in enumerate(row) if cell}
+    # A cell too many, as from a comma that was not quoted, moves those after it under the wrong headings.
+    sheet = Sheet(
+        {UNALIGNED: table.separator.join(row)}
+        if any(row[len(names) :])
+        else {names[at]: cell for at, cell in enumerate(row) if at in used}
+        for row in records
+    )
+    sheet += [{UNALIGNED: table.separator.join(row)} for row in others]
+    sheet.notes = [" ".join(filter(None, row)) for row in above] + notes
+    if table.separator != ",":
+        mark = decimal_mark_of(chain.from_iterable(records[:SAMPLE_ROWS]))
+        sheet.decimal_mark = mark or (None if table.separator == ";" else ".")
     return sheet or None
 
 
-def _rows(text: str, separator: str, *, strict: bool = True) -> Iterable[Row]:
-    """Strictly, since one quote left open would swallow the rows after it."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
-    return filter(any, ([cell.strip() for cell in row] for row in reader))
+def _first_table(rows: list[Row], width: int) -> tuple[list[Row], list[Row]]:
+    """Its rows, and those from where a blank row and other headings begin another table."""
+    first: list[Row] = []
+    numeric: set[int] = set()
+    for at, (previous, row) in enumerate(pairwise([[], *rows])):
+        if len(first) > _ROWS_ABOVE and not any(previous) and sum(map(bool, row)) > 1:
+            numeric = numeric or _numeric_columns(first[1:SAMPLE_ROWS]) or {-1}
+            over_numbers = any(not is_missing(cell) for column, cell in enumerate(row) if column in numeric)
+            are_names = not any(map(_is_number, row)) and row not in first[:_ROWS_ABOVE]
+            if are_names and (over_numbers or len(row) != width):
+                return first, list(filter(any, rows[at:]))
+        if any(row):
+            first.append(row)
+    return first, []
 
 
-def _sample(text: str, separator: str) -> list[Row]:
-    try:
-        return list(islice(_rows(text[:_SAMPLE_CHARS], separator, strict=False), _SAMPLE_ROWS))
-    except csv.Error:
-        return []
+def _records_and_notes(body: list[Row], header: Row, names: list[str], width: int) -> tuple[list[Row], list[str]]:
+    """The rows under the header, with its units, totals and footnotes set apart."""
+    filled = Counter(sum(map(bool, row)) for row in body[:SAMPLE_ROWS])
+    usually_filled = max(filled, key=filled.__getitem__, default=0)
+    numeric = _numeric_columns(body[1:SAMPLE_ROWS])
+    records, notes, footnotes = [], [], []
+    if header and body and _is_units(body[0], numeric):
+        notes.append("units: " + _labelled(names, body.pop(0)))
+    while len(body) > 1 and usually_filled > 2 and body[-1][0] and len(body[-1]) < width and not any(body[-1][1:]):
+        footnotes.append(body.pop()[0])
+    for row in body:
+        if _is_total(row, numeric, usually_filled):
+            notes.append(_labelled(names, row))
+        elif row != header:  # a printed report repeats it on each page
+            records.append(row)
+    if len(records) > 3 and _adds_up(records[-1], records[:-1], numeric):
+        notes.append("total: " + _labelled(names, records.pop()))
+    return records, notes + footnotes[::-1]
 
 
-def _usual_width(rows: list[Row]) -> int:
-    widths = Counter(map(len, rows))
-    return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
-def _regularity(rows: list[Row]) -> tuple[int, int]:
-    """A decimal comma also splits each record alike, but not the header."""
-    width = _usual_width(rows)
-    return (sum(len(row) == width for row in rows) if width > 1 else 0), width
-
-
-def _is_plainly_a_table(text: str, separator: str, rows: list[Row]) -> bool:
-    regular, width = _regularity(rows)
-    header = rows[_header_at(rows, width)]
-    is_prose = f"{header[0]}{separator} " in text[:_SAMPLE_CHARS]
-    return regular > max(0.9 * len(rows), 5) and not is_prose and all(map(_NAME.fullmatch, header))
+def _is_plainly_a_table(text: str, table: Delimited) -> bool:
+    regular, width = regularity(table.sample)
+    header = table.sample[_header_at(table.sample, width)]
+    is_regular = regular > max(0.9 * len(table.sample), 5) and all(map(_NAME.fullmatch, header))
+    is_prose = f"{header[0]}{table.separator} " in text
+    return is_regular and not is_prose
 
 
 def _header_at(rows: list[Row], width: int) -> int:
     """The first row that fills the table's width as the records do. Titles and group names above it have gaps."""
-    counts = sorted(sum(map(bool, row)) for row in rows[:_SAMPLE_ROWS])
+    counts = sorted(sum(map(bool, row)) for row in rows[:SAMPLE_ROWS])
     least = max(2, min(counts[len(counts) // 2], width))
     full = (at for at, row in enumerate(rows[:_ROWS_ABOVE]) if sum(map(bool, row)) >= least)
     start = next(full, 0)
     # A header with a name missing is still the header if records come straight after it.
-    is_record = not _is_header(rows[start], rows[start + 1 : _SAMPLE_ROWS])
+    is_record = not _is_header(rows[start], rows[start + 1 : SAMPLE_ROWS])
     return start - 1 if start and is_record and 2 * sum(map(bool, rows[start - 1])) > width else start
 
 
@@ -134,7 +135,7 @@ def _names(header: Row, groups: Row, width: int) -> list[str]:
 
 def _numeric_columns(rows: list[Row]) -> set[int]:
     numeric = set()
-    for at in range(_usual_width(rows)):
+    for at in range(usual_width(rows)):
         cells = [row[at] for row in rows[:_ROWS_ABOVE] if at < len(row) and not is_missing(row[at])]
         if 3 * sum(map(_is_number, cells)) > 2 * len(cells):
             numeric.add(at)
@@ -150,11 +151,27 @@ def _is_units(row: Row, numeric: set[int]) -> bool:
     return bool(cells) and all(at in numeric and len(cell) < 12 and not _is_number(cell) for at, cell in cells.items())
 
 
-def _is_total(row: Row, numeric: set[int]) -> bool:
-    """It has one word, and otherwise only numbers. A customer called Total has a record like any other."""
+def _is_total(row: Row, numeric: set[int], usually_filled: int) -> bool:
+    """It has one label, and otherwise only numbers. A customer called Total has a record like any other."""
     words = [cell for at, cell in enumerate(row) if cell and (at not in numeric or not cell[-1].isdigit())]
-    labels = [cell for cell in words if _TOTAL.fullmatch(cell.rstrip(":："))]
+    has_gaps = sum(map(bool, row)) < usually_filled
+    labels = [
+        cell for cell in words if _TOTAL.fullmatch(cell.rstrip(":：")) or (has_gaps and _NAMED_TOTAL.search(cell))
+    ]
     return len(labels) == 1 and all(cell in labels or _is_number(cell) or is_missing(cell) for cell in words)
+
+
+def _adds_up(last: Row, rows: list[Row], numeric: set[int]) -> bool:
+    """Whether a last row with no label, or an unusual one, holds the sum of a column."""
+    if last[0] and not any(map(_NAMED_TOTAL.search, last)):
+        return False
+    for at in numeric.intersection(range(len(last))):
+        cells = [row[at] for row in rows if at < len(row)]
+        mark = decimal_mark_of(cells[:SAMPLE_ROWS]) or "."
+        numbers = [amount.number for cell in cells if (amount := amount_of(cell, mark)) and amount.number]
+        if len(numbers) > 2 and (stated := amount_of(last[at], mark)) and stated.number == sum(numbers):
+            return True
+    return False
 
 
 def _labelled(names: list[str], row: Row) -> str:

@@ -19,6 +19,11 @@ _MOST_MEANINGS = 8
 _loading = threading.Lock()
 
 
+def may_load_for(request: str) -> bool:
+    """Whether reading this request may have to wait for the dictionary, which takes over half a second."""
+    return not request.isascii() and not _loaded.cache_info().currsize
+
+
 def is_word(text: str) -> bool:
     return text in _entries()
 

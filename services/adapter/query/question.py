@@ -27,10 +27,17 @@ _BRITISH = re.compile(r"(?<=\w{3})our|(?<=\w{3})is(?=e|at)|ence$|(?<=t)re$")
 _AMERICAN = {"our": "or", "is": "iz", "ence": "ense", "re": "er"}
 _CAPITALS = re.compile(r"(?<![A-Za-z])[A-Z]{2,5}(?![A-Za-z])")
 _EXCLUDING = re.compile(
-    r"(?:\b(?:not|except|excluding|other than|outside)(?: (?:in|from|for|of|by|the))* |除了|不是|不在)\Z"
+    r"(?:(?:\b(?:not|except|excluding|exclude|without|neither|nor|other than|apart from|outside)|n['’]t)"
+    r"(?: (?:in|from|for|of|by|the|yet|been))* |\bnon-?|除了|不是|不在|不含|不包括|排除)\Z"
 )
+_NEXT_IN_LIST = re.compile(r"[ ,、]*(?:and|or|和|与|或者?)? ?(?:(?:in|from|for|by) )?(?:the )?")
+_OR = re.compile(r"\bor\b(?! (?:more|less))|或")
+_BESIDE_NEGATION = FILLER | frozenset(terms("yet ever currently marked set true 有 被"))
+_OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
+_MULTIPLES = {"k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9, "万": 1e4, "亿": 1e8}
+_MULTIPLE = re.compile(rf" ?({'|'.join(_MULTIPLES)})(?![a-z])")
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d(?:[ tT]\d\d:\d\d(?::\d\d)?)?"
-_AMOUNT = r"-?\d{1,18}(?:,\d{3}){0,5}(?:\.\d+)?"
+_AMOUNT = r"-?\d{1,20}(?:,\d{3}){0,5}(?:\.\d+)?"
 _NUMBER = re.compile(rf"(?<![a-z\d.:/_-]){_AMOUNT}(?![\d_]|[.:/-]\d|[a-z]+\d)")
 _LITERAL = re.compile(r'[a-z\d]++(?:[-_./:@]++[a-z\d]++)+|"([^"]{2,})"|“([^”]{2,})”|[「《]([^」》]{2,})[」》]')
 _LIMIT = rf"({_DATE}|{_AMOUNT})"
@@ -46,10 +53,18 @@ _BOUNDS = {
     rf"than)|<|小于|低于|少于|早于|不到|不足){_THEN_LIMIT}|{_LIMIT} ?[之以]前",
 }
 _TOTAL = re.compile(
-    r"\b(?:total(?! (?:number|count) of)|sum(?! up)|altogether|add up)\b|[总合]计|总[和额]|[总一]共|求和"
+    r"\b(?:total(?! (?:number|count) of)|sum(?! up)|altogether|add up)\b|[总合]计|总[和额]|总(?=..额|.额)|[总一]共|求和"
     r"|(?P<mean>\b(?:average|(?<=the )mean)\b|平均)",
     re.IGNORECASE,
 )
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = re.compile(
+    rf"(?:(?<=\bin )|(?<=\bfor )|(?<=\bduring ))"
+    rf"(?:(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}} \d{{4}}\b|\d{{4}}-\d\d(?![\d-]))"
+    r"|(?<!\d)\d{4}年\d\d?月(?![\d之以前后到至])"
+)
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_DAY_S = 86_400
 _DIGIT = re.compile(r"\d")
 _IS_DATE = re.compile(_DATE)
 _DIRECTIONS = frozenset(["from", "to", "into", "by", "从", "到"])
@@ -70,6 +85,14 @@ class Comparison:
     written: str
     is_date: bool
     cue: Senses
+    start: int
+    multiple: str = ""  # the word after the number, as in "5 million"
+
+    def limit_in(self, heading: str) -> tuple[float, str]:
+        """The value and how to write it, for a column whose heading may say that it counts in millions already."""
+        if not self.multiple or self.multiple in terms(heading):
+            return self.value, self.written
+        return self.value * _MULTIPLES[self.multiple], f"{self.written} {self.multiple}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +145,6 @@ class Question:
         sought += [SearchTerm(term, 0.2 if term in parts else weight) for term, weight in self.weights.items()]
         sought += [SearchTerm(term, 0.4) for term in sorted(implied - self.weights.keys())]
         self.search_terms = sorted(sought, key=lambda term: -term.weight)[:_MOST_SEARCH_TERMS]
-        self.negated = not NEGATIONS.isdisjoint(asked)
         self.comparisons = list(islice(self._comparisons(), 16))
         self.extremes = list(islice(self._extremes(), 4))
         self.totals = list({total.kind: total for total in self._totals()}.values())
@@ -136,6 +158,23 @@ class Question:
     def excludes(self, start: int) -> bool:
         """Whether the value at `start` is one that the request does not want, as in "except in Oslo"."""
         return bool(_EXCLUDING.search(self.text, max(start - 40, 0), start))
+
+    def lists(self, end: int, start: int) -> bool:
+        """Whether the value at `start` follows the one that ends at `end` in a list, as in "Oslo, Rome or Bern"."""
+        return end <= start and bool(_NEXT_IN_LIST.fullmatch(self.text, end, start))
+
+    def has_or(self, start: int, end: int) -> bool:
+        return bool(_OR.search(self.text, start, end))
+
+    def denies(self, field: set[str]) -> bool:
+        """Whether a negation is about the field with these terms: "not yet paid", or "paid is not set"."""
+        said = [set(terms(word.text)) for word in self.words]
+        said = [each for each in said if not each <= _BESIDE_NEGATION or each & (field | NEGATIONS)]
+        for at, each in enumerate(said):
+            about = said[at + 1] if at + 1 < len(said) else said[at - 1]
+            if each & NEGATIONS and field & (each | about):
+                return True
+        return False
 
     def cue(self, start: int, end: int) -> Senses:
         """The fields that the words around a value point to, as `from` does in "from LAX"."""
@@ -154,11 +193,28 @@ class Question:
                 written = self.text[start:end]
                 is_date = bool(_IS_DATE.match(written))
                 value = timestamp_of(written) if is_date else float(written.replace(",", ""))
+                if is_date and ":" not in written and operator in ("<=", ">"):
+                    value += _DAY_S - 0.001  # "until Monday" includes Monday's evening
+                meant = _OPPOSITES[operator] if self.excludes(found.start()) else operator
+                multiple = word[1] if (word := _MULTIPLE.match(self.text, end)) and not is_date else ""
                 if not math.isnan(value):
-                    yield Comparison(operator, value, written, is_date, self.cue(found.start(), end))
+                    yield Comparison(meant, value, written, is_date, self.cue(found.start(), end), start, multiple)
+        yield from self._month()
         for found in _NUMBER.finditer(self.text):
             if found.start() not in bounded and not self.text.endswith(("top ", "前"), 0, found.start()):
-                yield Comparison("=", float(found[0].replace(",", "")), found[0], False, self.cue(*found.span()))
+                value = float(found[0].replace(",", ""))
+                yield Comparison("=", value, found[0], False, self.cue(*found.span()), found.start())
+
+    def _month(self) -> Iterator[Comparison]:
+        """The bounds of "in March 2024", unless another month or a negation makes it more than that."""
+        found = _MONTH.search(self.text)
+        if not found or len(_YEAR.findall(self.text)) != 1 or self.excludes(found.start()):
+            return
+        year, *rest = map(int, re.findall(r"\d+", found[0]))
+        month = rest[0] if rest else _MONTHS.index(found["name"]) + 1
+        days = {">=": f"{year}-{month:02}-01", "<": f"{year + month // 12}-{month % 12 + 1:02}-01"}
+        for operator, day in days.items() if 1 <= month <= 12 else ():
+            yield Comparison(operator, timestamp_of(day), day, True, self.cue(*found.span()), found.start())
 
     def _totals(self) -> Iterator[Total]:
         for found in _TOTAL.finditer(self.text):

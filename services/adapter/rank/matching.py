@@ -23,6 +23,7 @@ Scores = NDArray[np.float32]
 _OPERATORS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _EXTREME_BONUS = 8.0
 _EVERYWHERE = 8  # a word in more fields of one object than this is part of its links, and points to none
+_FLOAT_DIGITS = 15
 _TIME_TERMS = frozenset(terms("date timestamp year at"))
 _FALSE = frozenset(["false", "no", "n", "0", "否"])
 _TRUE = frozenset(["true", "yes", "y", "1", "是"])
@@ -36,6 +37,7 @@ class Hit:
     strength: float
     condition: str = ""  # what these rows have, exactly, in words
     is_bound: bool = False
+    start: int = -1  # of the value in the request
 
 
 @dataclass(slots=True)
@@ -118,7 +120,8 @@ class Matcher:
                 named[start, start + len(whole), owners[at]].append(at)
         unwanted: set[str] = set()
         spans = {(start, end) for start, end, _ in named}
-        for (start, end, column), spellings in named.items():
+        excluded_to: dict[Column, int] = {}  # where the last value that is not wanted ends
+        for (start, end, column), spellings in sorted(named.items(), key=lambda each: each[0][:2]):
             whole, commonest = question.text[start:end], max(spellings, key=lambda at: len(rows[at]))
             strength = (0.4 if len(whole) == 1 or whole.isdigit() else 1.0) + cue_score(
                 column, question.cue(start, end)
@@ -127,8 +130,10 @@ class Matcher:
             is_part = any(a <= start and end <= b and b - a > end - start for a, b in spans)
             is_limit = any(each.written == whole and each.operator != "=" for each in question.comparisons)
             condition = "" if is_part or is_limit else f"{column.name} {texts[commonest]}"
-            hit = Hit(column, np.concatenate([rows[at] for at in spellings]), strength, condition)
-            if condition and len(table.records) > 1 and question.excludes(start):
+            hit = Hit(column, np.concatenate([rows[at] for at in spellings]), strength, condition, start=start)
+            follows = column in excluded_to and question.lists(excluded_to[column], start)
+            if condition and len(table.records) > 1 and (follows or question.excludes(start)):
+                excluded_to[column] = end
                 unwanted.update(terms(whole), [whole])
                 others = np.setdiff1d(column.row_numbers, hit.rows)
                 hit = Hit(column, others, strength, f"{column.name} not {texts[commonest]}", is_bound=True)
@@ -158,7 +163,7 @@ class Matcher:
             opposite = not named.isdisjoint(opposites)
             if not named or not (opposite or named <= asked.keys()):
                 continue
-            wanted = not (self._question.negated or opposite)
+            wanted = not (opposite or self._question.denies(named))
             if wanted and not set(map(_as_flag, column.sample)) <= {0, 1}:
                 continue
             rows = [
@@ -181,12 +186,16 @@ class Matcher:
         for column, cue in columns:
             if is_bound and cue < best_cue:
                 continue
-            rows = column.row_numbers[_OPERATORS[comparison.operator](column.scale.measures, comparison.value)]
+            limit, written = comparison.limit_in(f"{column.name} {column.scale.unit}")
+            holds = _OPERATORS[comparison.operator](column.scale.measures, limit)
+            if not is_bound and written.isdigit() and len(written) > _FLOAT_DIGITS:  # long ids are equal as floats
+                holds = np.array([str(value) == written for value in column.values])
+            rows = column.row_numbers[holds]
             if len(rows) or (is_bound and (cue or len(columns) == 1)):  # "none is over 100" is an answer too
                 sign = f"{comparison.operator} " if is_bound else ""
                 is_distinctive = len(comparison.written) > 2 and not best_cue and (not is_bound or len(columns) == 1)
                 strength = 1.0 + cue if cue or is_distinctive else 0.4
-                yield Hit(column, rows, strength, f"{column.name} {sign}{comparison.written}", is_bound)
+                yield Hit(column, rows, strength, f"{column.name} {sign}{written}", is_bound, comparison.start)
 
     def _favour_extremes(self, table: Table, matches: Matches) -> None:
         """A superlative ranks the records that match the rest of the request. The overall extreme stays too."""

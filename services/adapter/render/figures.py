@@ -3,6 +3,7 @@
 from collections import defaultdict
 from decimal import Context, Decimal, localcontext
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,20 +14,21 @@ from agent_reach.adapter.rank.matching import Hit, Matches, Rows, cue_score, is_
 from agent_reach.adapter.rank.ranking import UNITS
 from agent_reach.shared.text.prompt_block import one_line
 
-_MOST_CONDITIONS, _MOST_COLUMNS = 4, 2
+_MOST_CONDITIONS, _MOST_COLUMNS = 8, 2
 _EXACT = Context(prec=1000)
 _MEAN_PLACES = Decimal("0.0001")
 
 
 def figures(table: Table, matches: Matches, question: Question) -> str:
     """Each figure names the conditions that it was worked out for, since the request may have meant others."""
-    conditions = _conditions(matches.conditions)
+    conditions = _conditions(matches.conditions, question)
     rows = np.arange(len(table.records))
     which = f"the {len(rows)} {noun(table)} in this result"  # which may be one page of several
     sentences = []
     if conditions:
         rows = reduce(np.intersect1d, (np.concatenate([hit.rows for hit in any_of]) for any_of in conditions), rows)
-        stated = " and ".join(" or ".join(one_line(hit.condition, 40) for hit in any_of) for any_of in conditions)
+        clauses = [" or ".join(one_line(hit.condition, 40) for hit in any_of) for any_of in conditions]
+        stated = " and ".join(f"({each})" if " or " in each and len(clauses) > 1 else each for each in clauses)
         sentences.append(f"{len(rows)} of {len(table.records)} {noun(table)} with {stated}.")
         which = "those"
     totalled = [(total, column) for total in question.totals for column in _totalled(table, total)]
@@ -45,11 +47,16 @@ def noun(table: Table) -> str:
     return one_line(table.path[-1], 40) if table.path else "records" if table.shape.fields else "items"
 
 
-def _conditions(hits: list[Hit]) -> list[list[Hit]]:
-    """All of the lists must hold, and any one in each: a field has only one value, so two mean either."""
+def _conditions(hits: list[Hit], question: Question) -> list[list[Hit]]:
+    """All of the lists must hold, and any one in each. Two values of one field mean either, as an "or" does."""
+    hits = hits[:_MOST_CONDITIONS]
+    keys: dict[str, object] = {hit.condition: hit.condition if hit.is_bound else hit.column for hit in hits}
+    for before, hit in pairwise(sorted((hit for hit in hits if hit.start >= 0), key=lambda hit: hit.start)):
+        if question.has_or(before.start, hit.start):
+            keys[hit.condition] = keys[before.condition]
     groups: dict[object, list[Hit]] = defaultdict(list)
-    for hit in hits[:_MOST_CONDITIONS]:
-        groups[hit.condition if hit.is_bound else hit.column].append(hit)
+    for hit in hits:
+        groups[keys[hit.condition]].append(hit)
     return list(groups.values()) if all(hit.column.path for hit in hits) else []
 
 
@@ -58,7 +65,8 @@ def _totalled(table: Table, total: Total) -> list[Column]:
     cues = {column: cue_score(column, total.cue) for column in table.columns if is_quantity(column)}
     best = max(cues.values(), default=0.0)
     columns = [column for column, cue in cues.items() if cue >= 0.85 * best]
-    return columns[:_MOST_COLUMNS] if best or len(columns) <= _MOST_COLUMNS else []
+    are_fields = table.keys is not None and len(table.spans) > 1  # of very wide records, read as maps
+    return columns[:_MOST_COLUMNS] if best or (len(columns) <= _MOST_COLUMNS and not are_fields) else []
 
 
 def _total(total: Total, column: Column, rows: Rows) -> str:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent_reach.adapter.parse.shape import Key
-from agent_reach.adapter.rank.prose import Sentences
+from agent_reach.adapter.rank.prose import GAP, Sentences
 from agent_reach.adapter.rank.ranking import Path, Repeat
 from agent_reach.adapter.render.selection import Branch
 from agent_reach.shared.contracts.wire import dump_json
 
-_PLAIN = re.compile(r'(?!(?:null|true|false)\Z)[^\s\x00-\x1f"#|][^\x00-\x1f|\x85\u2028\u2029]*+(?<!\s)')
+_PLAIN = re.compile(r'(?!(?:null|true|false|\[…\])\Z)[^\s\x00-\x1f"#|][^\x00-\x1f|\x85\u2028\u2029]*+(?<!\s)')
 
-Cells = dict[str, str]
+Cells = dict[Path, str]
 
 
 def outline(kept: Branch) -> str:
@@ -31,7 +31,7 @@ def _lines(branch: Branch, indent: str) -> Iterator[str]:
     is_listing = isinstance(branch.source, list) or all(type(each) is Branch for each in branch.values())
     table: list[tuple[Key, Cells]] = []
     for key, kept in branch.items():
-        cells = _cells(kept, "") if is_listing and type(kept) is Branch else None
+        cells = _cells(kept, ()) if is_listing and type(kept) is Branch else None
         if table and not (cells and _belongs(cells, table[0][1])):
             yield from _table(branch, table, indent)
             table = []
@@ -68,15 +68,15 @@ def _items(branch: Branch, indent: str) -> Iterator[str]:
         yield f"{indent}{name}: {' | '.join(_text(branch[at]) for at in run)}"
 
 
-def _cells(record: Branch, prefix: str) -> Cells | None:
+def _cells(record: Branch, prefix: Path) -> Cells | None:
     """The record as one row, or None if it has a list of its own."""
     if isinstance(record.source, list):
         return None
     cells: Cells = {}
     for key, kept in record.items():
         if type(kept) is not Branch:
-            cells[prefix + _label(key)] = _text(kept)
-        elif inner := _cells(kept, f"{prefix}{_label(key)}."):
+            cells[(*prefix, key)] = _text(kept)
+        elif inner := _cells(kept, (*prefix, key)):
             cells |= inner
         else:
             return None
@@ -93,13 +93,19 @@ def _table(branch: Branch, rows: list[tuple[Key, Cells]], indent: str) -> Iterat
             yield from _member(key, branch[key], indent)
         return
     first = rows[0][1]
-    shared = [name for name in first if len(rows) > 2 and all(cells.get(name) == first[name] for _, cells in rows)]
-    names = [name for name in first if name not in shared]
+    shared = [path for path in first if len(rows) > 2 and all(cells.get(path) == first[path] for _, cells in rows)]
+    paths = [path for path in first if path not in shared]
     if shared:
-        yield f"{indent}each of the next {len(rows)} has " + " | ".join(f"{name}: {first[name]}" for name in shared)
-    yield indent + "|".join(["#" if isinstance(branch.source, list) else "key", *names])
+        facts = (f"{place_name(path)}: {first[path]}" for path in shared)
+        yield f"{indent}each of the next {len(rows)} has " + " | ".join(facts)
+    yield indent + "|".join(["#" if isinstance(branch.source, list) else "key", *map(place_name, paths)])
     for key, cells in rows:
-        yield indent + "|".join([_label(key).removeprefix("#"), *(cells.get(name, "") for name in names)])
+        texts = (cells.get(path) or (GAP if _has(branch.source[key], path) else "") for path in paths)
+        yield indent + "|".join([_label(key).removeprefix("#"), *texts])
+
+
+def _has(value: Any, path: Path) -> bool:
+    return not path or (isinstance(value, dict) and path[0] in value and _has(value[path[0]], path[1:]))
 
 
 def _label(key: Key) -> str:

@@ -1,19 +1,9 @@
 """CSV, and what it shares with a workbook's sheets: rows in which tables have to be found."""
 
-import csv
-import io
-import re
-from collections import Counter
-from itertools import islice
-
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.messages.knowledge import TEXT_BYTES
-from agent_reach.shared.parsing.documents import unfenced
+from agent_reach.shared.parsing.delimited import Delimited
 from agent_reach.shared.parsing.tables import Allowance, Cell, Row, filled, is_figure, markdown_of
-
-_STATED_DELIMITER = re.compile(r'"?sep=(.)"?\s*\n')  # Excel's
-_SAMPLE_ROWS = 200
 
 
 def text_allowance() -> Allowance:
@@ -21,21 +11,8 @@ def text_allowance() -> Allowance:
 
 
 def csv_text(text: str) -> str:
-    text_allowance().spend(len(text := unfenced(text)))
-    csv.field_size_limit(max(csv.field_size_limit(), TEXT_BYTES))
-    if stated := _STATED_DELIMITER.match(text):
-        text = "\n" + text[stated.end() :]
-    delimiter = stated[1] if stated else max("\t;,|", key=lambda each: _regularity(text, each))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, line = [], 1
-    try:
-        for row in reader:
-            rows.append([Cell(each) for each in row])
-            line = reader.line_num + 1
-    except csv.Error as error:
-        cause = "a quoted value is not closed where its cell ends; write a quote inside one as two"
-        raise InvalidInput(f"in line {line}, {cause}") from error
-    return sheet_text(rows, text_allowance())
+    text_allowance().spend(len(text))
+    return sheet_text([[Cell(each) for each in row] for row in Delimited(text).rows()], text_allowance())
 
 
 def sheet_text(rows: list[Row], allowance: Allowance) -> str:
@@ -81,9 +58,3 @@ def _has_headings(block: list[Row]) -> bool:
     first, second = next(wide, []), next(wide, [])
     over_figures = [above.text.strip() for above, cell in zip(first, second, strict=False) if is_figure(cell.text)]
     return bool(over_figures) and all(over_figures) and not any(is_figure(cell.text) for cell in first)
-
-
-def _regularity(text: str, delimiter: str) -> int:
-    """How many of the first rows this delimiter cuts into the same number of cells, two or more."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return max(Counter(len(row) for row in islice(reader, _SAMPLE_ROWS) if len(row) > 1).values(), default=0)
