@@ -16,6 +16,9 @@ DIFF = "".join(
     + f"-int limit_{n} = 1;\n+int limit_{n} = 2;\n"
     for n in range(60)
 )
+PAGE_DIFF = "--- a/a.md\n+++ b/a.md\n@@ -1,180 +1,90 @@\n" + "".join(
+    f"-Stow {n}. {'Mind the gap. ' * 18}\n ```\n" for n in range(90)
+)
 LOG = "".join(f"10:{n // 60:02}:{n % 60:02} Crate {n} was refused. Trying again. {'So far ' * 40}\n" for n in range(90))
 GUIDE = "# Guide\n\n" + "Some words of advice go here.\n\n" * 2000 + f"```python\n{SOURCE}```\n"
 
@@ -33,7 +36,7 @@ def check_whole_lines(kept, whole):
 
 @pytest.mark.parametrize("budget", [150, 600])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize("text", [SOURCE, DIFF, LOG], ids=["source", "diff", "log"])
+@pytest.mark.parametrize("text", [SOURCE, DIFF, PAGE_DIFF, LOG], ids=["source", "diff", "diff of a page", "log"])
 def test_lines_are_whole_and_each_gap_is_marked(fitted, text, newline, budget):
     text = text.replace("\n", newline)
     out = fitted(text, "stow 41", budget=budget)

@@ -203,3 +203,10 @@ def test_a_cell_that_was_left_out_is_marked_and_one_that_is_absent_is_blank():
     rows = [{"id": n, "name": f"n{n}", "state": "open"} for n in range(2)] + [{"id": 2, "name": "n2"}]
     steps = [[((at, key), row[key]) for key in row if key != "state" or not at] for at, row in enumerate(rows)]
     assert outline(select(rows, steps)).split("\n")[1:] == ["1|0|n0|open", "2|1|n1|[…]", "3|2|n2|"]
+
+
+def test_no_other_field_is_totalled_in_place_of_the_one_named(fitted):
+    rows = [{"id": n, "fee": 5, "to": ["Oslo", "Rome"][n % 2], "lines": [{"qty": 2}, {"qty": 3}]} for n in range(300)]
+    assert "sum of fee" not in fitted(rows, "total qty to Oslo").summary
+    wide = "\n".join(",".join(f"{prefix}{n}" for n in range(400)) for prefix in ["c", "1", "2", "3"])
+    assert "sum of" not in fitted(wide, "total c7", content_type="text/csv").summary

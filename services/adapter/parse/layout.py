@@ -82,10 +82,12 @@ class Layout:
 def is_code(text: str) -> bool:
     """Whether it is source code, a diff or a log, whose lines mean something only when whole."""
     sample = text[:_SAMPLE_CHARS]
+    if (hunk := _HUNK.search(sample)) and "```" not in sample[: hunk.start()]:  # a diff, not a page that quotes one
+        return True
     lines = list(islice(filter(str.strip, sample.split("\n")), _SAMPLE_LINES))
     if len(lines) < 3 or sum(bool(_FENCE.match(line)) for line in lines) > len(lines) // 50 + 1:
         return False
-    return bool(_HUNK.search(sample)) or 5 * sum(bool(_CODE_LINE.match(line)) for line in lines) > 2 * len(lines)
+    return bool(hunk) or 5 * sum(bool(_CODE_LINE.match(line)) for line in lines) > 2 * len(lines)
 
 
 def _indentation(line: str) -> int:

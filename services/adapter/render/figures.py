@@ -65,8 +65,11 @@ def _totalled(table: Table, total: Total) -> list[Column]:
     cues = {column: cue_score(column, total.cue) for column in table.columns if is_quantity(column)}
     best = max(cues.values(), default=0.0)
     columns = [column for column, cue in cues.items() if cue >= 0.85 * best]
+    if best:
+        return columns[:_MOST_COLUMNS]
     are_fields = table.keys is not None and len(table.spans) > 1  # of very wide records, read as maps
-    return columns[:_MOST_COLUMNS] if best or (len(columns) <= _MOST_COLUMNS and not are_fields) else []
+    names_another = any(cue_score(column, total.cue) > 0.5 for child in table.children for column in child.columns)
+    return [] if len(columns) > _MOST_COLUMNS or are_fields or names_another else columns
 
 
 def _total(total: Total, column: Column, rows: Rows) -> str:

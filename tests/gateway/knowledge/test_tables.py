@@ -284,3 +284,13 @@ def test_html_keeps_exponents_and_struck_prices_apart_and_its_foot_last(read):
         "<table><tfoot><tr><td>All<td>9</tfoot><thead><tr><th>Area<th>Price</thead><tr><td>10<sup>2</sup><td><s>5</s>4"
     )
     assert grid(read("a.html", html)) == [["Area", "Price"], ["10^2", "~~5~~4"], ["All", "9"]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "shown"), [('"INV-"000000', "INV-001500"), ('0.0,"k"', "1500"), ('#,##0 "kg"', "1500 kg")]
+)
+def test_a_number_format_never_changes_what_a_value_means(read, pattern, shown):
+    def formatted(sheet):
+        sheet["B2"].number_format = pattern
+
+    assert grid(read("a.xlsx", xlsx([["Part", "Value"], ["Bolt", 1500]], formatted)))[1] == ["Bolt", shown]

@@ -19,6 +19,7 @@ CELLS = 2_000_000  # of a workbook, with the empty ones between the others
 _NOT_READ = re.compile(r"(?:word|xl)/(?:media|embeddings|fonts)/")
 _MERGED = re.compile(rb"""[<:]mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _FORMULA = re.compile(rb"[<:]f[ >]")
+_AROUND_DIGITS = re.compile(r'((?:"[^"]*"|[^"#0?])*+)([#0?](?:[#0?,.]*[#0?])?|)(.*)', re.DOTALL)
 _CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥￥₹₩])")
 
 
@@ -96,8 +97,13 @@ def _shown(cell: Any, formula: Any) -> str:
     number = Decimal(f"{value:.15g}" if isinstance(value, float) else value)  # as many digits as Excel keeps
     if "%" in re.sub(r'"[^"]*"|\\.', "", pattern):
         return f"{number.scaleb(2):f}%"
-    if not pattern.strip("0"):
-        return f"{number:f}".zfill(len(pattern))
     currency = _CURRENCY.search(pattern)
-    unit = "".join(re.findall(r'"([^"]*)"', pattern.partition(";")[0])).strip()
-    return f"{currency[1] or currency[2]}{number:f}" if currency else f"{number:f} {unit}".rstrip()
+    parts = _AROUND_DIGITS.fullmatch(pattern.partition(";")[0])
+    before, digits, after = parts.groups() if parts else ("", "", "")
+    if "," in after.partition('"')[0]:  # it is shown in thousands or millions, so its unit is not that of the value
+        after = ""
+    shown = f"{number:f}".zfill(0 if digits.strip("0") else len(digits))
+    if currency:
+        return f"{currency[1] or currency[2]}{shown}"
+    prefix, unit = ("".join(re.findall(r'"([^"]*)"', each)) for each in (before, after))
+    return f"{prefix}{shown} {unit.strip()}".strip()
