@@ -214,6 +214,7 @@ class Ranker:
     def _match(self, row: int, score: float) -> Match:
         capability = self.index.capabilities[row]
         rarest = sorted(self._shared(row), key=lambda term: (len(term) == 1, -self.rarity[term], term))[:4]
+        rarest = ["(an id)" if term in self.takers else term for term in rarest]  # it may be secret, and this is traced
         return Match(capability, score, f"meaning {self.meaning[row]:.2f}; keywords: {', '.join(rarest) or 'none'}")
 
 

@@ -101,7 +101,7 @@ paths:
     get:
       parameters:
         - {name: of, in: query, schema: {type: string, enum: [NO, 1.10, 2024-05-06], example: 1.10}}
-        - {name: n, in: query, required: yes, schema: {type: number, maximum: 1.50, enum: [1.50]}}
+        - {name: n, in: query, required: yes, schema: {type: number, maximum: 1.50, enum: [1.50, 1]}}
       responses: {200: {content: {application/xml: {}, application/json: {}}}}
 """
 
