@@ -22,8 +22,6 @@ ROWS = {
     "Valid requests refused": lambda found: found.valid["no_route"],
     "Out of scope, routed": lambda found: found.out_of_scope["route"],
     "Out of scope, refused": lambda found: found.out_of_scope["no_route"],
-    "Arguments right, of those taken": lambda found: found.arguments_right,
-    "Called with an argument missing": lambda found: found.called_despite_missing,
 }
 
 

@@ -10,6 +10,7 @@ from benchmarks.chaos.run import SHORT, Phase, run_phase
 from benchmarks.chaos.table import table
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(420)
 async def test_the_promises_hold_through_every_kind_of_fault_on_one_broker(infra, tmp_path):
     report = check([await run_phase(SHORT, tmp_path, infra.env, infra, seed="1")])

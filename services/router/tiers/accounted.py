@@ -36,12 +36,15 @@ async def if_accounted_for(request: RoutingRequest, choice: Choice) -> Choice:
 async def better_accounted_for(request: RoutingRequest, choice: Choice) -> Choice:
     """A runner-up that takes what the best match cannot, as a list of orders takes "last week's orders"."""
     reading = choice.reading
-    lacks = reading and (reading.leftover or reading.unexplained) and check_arguments(choice.best, reading.arguments)
+    takes_nothing = reading and not reading.arguments and (reading.leftover or reading.unexplained)
+    lacks = takes_nothing and check_arguments(choice.best, {})
     is_question = choice.reason == "not_asked" and choice.notes["mood"] == "a question"
     if choice.tier != "similarity" or len(request.text) > _MAX_CHARS or not (lacks or is_question):
         return choice
     runners_up = (await request.with_definitions(choice, _RUNNERS_UP + 1)).matches[1 : _RUNNERS_UP + 1]
     near = [each for each in runners_up if each.score >= _NEAR * choice.matches[0].score and not each.capability.writes]
+    if not is_question:  # one that needs arguments of its own is rather a twin of the best
+        near = [each for each in near if not check_arguments(each.capability, {})]
     whole = [(each, its) for each in near if (its := await _whole_reading(request, each.capability)) and its.arguments]
     if len(whole) != 1:
         return choice

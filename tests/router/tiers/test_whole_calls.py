@@ -60,6 +60,19 @@ async def test_words_that_only_speak_of_a_write_neither_make_nor_propose_it(say,
         assert not isinstance(verdict, Route) and verdict.capability is None
 
 
+async def test_a_list_takes_the_request_that_the_tool_for_one_thing_can_take_nothing_of(engine_with):
+    one = tool(
+        "track", "查询运单", {"waybill": {"type": "string", "pattern": r"^SF\d{10}$"}}, examples=["查询2月的运单"]
+    )
+    many = tool("list", "查询运单列表", optional={"start_date": DATE, "end_date": DATE})
+    engine = await engine_with(one, many, WEATHER, min_margin=0, min_confidence=0.3)
+
+    decision = await engine.decide(Task(text="查询2030年2月的运单"), usable=lambda _: True)
+
+    assert decision.choice.shortlist.matches[0].capability == one
+    assert decision.verdict == Route(many, {"start_date": "2030-02-01", "end_date": "2030-02-28"})
+
+
 async def test_a_proposed_write_says_what_it_lacks(say):
     refusal = await say("refund the money for AB123456, it came 3 days late")
     assert (refusal.capability, refusal.arguments) == (REFUND.name, AB)
