@@ -28,7 +28,7 @@ test: dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
 
 test-slow: dev
-	$(BIN)/pytest --numprocesses 2 -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 chaos: dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)

@@ -22,6 +22,8 @@ from tests.compatibility.test_format_1 import MODELS
 from tests.support import unique
 from tests.support.deployment import SERVICES, Deployment
 
+pytestmark = pytest.mark.slow
+
 
 @dataclass
 class Upgraded:

@@ -14,6 +14,8 @@ from tests.cli.running import finish, run, start
 from tests.support import ROOT, eventually
 from tests.support.deployment import clean_env
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = ROOT / "examples" / "csv_connector"
 KETTLES = [
     {"sku": "K-100", "product": "kettle", "warehouse": "Lyon", "units": "12"},

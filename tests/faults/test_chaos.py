@@ -24,12 +24,14 @@ def one_crash(*, timeout_s, patience_s):
     return Phase(240, 3, {"kill": 1}, services=("up",), timeout_s=timeout_s, patience_s=patience_s)
 
 
+@pytest.mark.slow
 async def test_without_the_intent_record_writes_are_applied_twice(cluster, tmp_path):
     phase = one_crash(timeout_s=30, patience_s=0)  # the tasks outlast the takeover
 
     assert check([await run_phase(phase, tmp_path, cluster, None, seed="1", without="intent")]).repeated
 
 
+@pytest.mark.slow
 async def test_without_the_sweeper_tasks_never_end(cluster, tmp_path):
     phase = one_crash(timeout_s=1, patience_s=2)  # the tasks expire before the takeover
     seen = await run_phase(phase, tmp_path, cluster, None, seed="1", without="sweeper")

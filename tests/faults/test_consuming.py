@@ -23,6 +23,8 @@ from tests.faults.meshes import kafka_of, open_runtime
 from tests.support import ROOT, eventually
 from tests.support.deployment import clean_env
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def runtime(cluster):

@@ -10,6 +10,8 @@ from agent_reach.shared.contracts.topics import Topics
 from tests.faults.meshes import Gate, Replicas, frozen, kafka_of
 from tests.support import eventually
 
+pytestmark = pytest.mark.slow
+
 POLL_INTERVAL_S = 2
 #: What a busy machine may add to a wait. Without its own limit the SDK would wait for as long as the mesh is frozen.
 SLACK_S = 3

@@ -22,6 +22,8 @@ from agent_reach.shared.state.store import Store
 from tests.faults.meshes import Replicas, kafka_of, killed, open_runtime
 from tests.support import eventually, unique
 
+pytestmark = pytest.mark.slow
+
 CALLERS = int(os.environ.get("SHORT_LIVED_CALLERS", "40"))
 
 

@@ -5,10 +5,13 @@ import itertools
 from collections import Counter
 
 import httpx
+import pytest
 
 from agent_reach import Mesh
 from tests.support import eventually
 from tests.support.deployment import SERVICES
+
+pytestmark = pytest.mark.slow
 
 
 async def decisions_of(router):

@@ -11,6 +11,8 @@ from agent_reach import Mesh
 from tests.support import ROOT, eventually, unique
 from tests.support.deployment import Process
 
+pytestmark = pytest.mark.slow
+
 
 class Fleet:
     def __init__(self, folder, deployment, url):

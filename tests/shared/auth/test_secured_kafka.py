@@ -21,6 +21,8 @@ from tests.support import eventually, unique
 from tests.support.deployment import SERVICES, Deployment
 from tests.support.servers import own_infra
 
+pytestmark = pytest.mark.slow
+
 USERS = ["admin", "root", "ann", "bob", "vic", *(f"reach-{service}" for service in SERVICES)]
 
 
