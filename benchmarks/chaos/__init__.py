@@ -2,3 +2,8 @@
 
 docs/explanation/guarantees.md gives the method.
 """
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "deploy" / "local"))

@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from local_infra import Infra, Server
+
 from benchmarks.chaos.checker import Observed
 from benchmarks.chaos.fleet import Fleet, Replica
 from benchmarks.chaos.kafka import GROUPS, Cluster
-from deploy.local.local_infra import Infra, Server
 
 #: The registry serves no task, so it is hit less often.
 TARGETS = ("gateway", "router", "adapter", "gateway", "registry", "router", "gateway", "adapter")

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from deploy.local.local_infra import free_ports
+from local_infra import free_ports
 
 ROOT = Path(__file__).parents[2]
 START_TRIES = 20

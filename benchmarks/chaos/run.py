@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import aiohttp
+from local_infra import Infra
 
 from agent_reach.sdk.http import HttpTransport
 from agent_reach.sdk.kafka import KafkaTransport
@@ -29,7 +30,6 @@ from benchmarks.chaos.faults import Saboteur, schedule
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.kafka import GROUPS, Cluster
 from benchmarks.chaos.tool import READ, running_tool
-from deploy.local.local_infra import Infra
 
 PARTITIONS = 4
 SESSION_TIMEOUT_S = 3

@@ -8,27 +8,25 @@ from __future__ import annotations
 
 import argparse
 import base64
-import contextlib
 import hashlib
-import itertools
 import json
 import os
-import random
 import shutil
 import signal
-import socket
-import subprocess
 import sys
 import tempfile
 import threading
-import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from local_redis import MODES, LocalRedis
+from local_server import InfraError, Server, free_ports, run
+
+__all__ = ["Infra", "InfraError", "Server", "free_ports", "main", "missing_programs"]
+
 POM = Path(__file__).with_name("pom.xml")
-START_TIMEOUT_S = 300
 
 LOG4J = """\
 rootLogger.level=WARN
@@ -40,10 +38,6 @@ appender.out.layout.pattern=[%d] %p %m (%c)%n
 logger.server.name=kafka.server.KafkaRaftServer
 logger.server.level=INFO
 """
-
-
-class InfraError(Exception):
-    """Kafka or Redis could not be started; the message says why."""
 
 
 def jar_folder() -> Path:
@@ -65,73 +59,24 @@ def fetch_jars() -> Path:
     with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
         libs = Path(scratch, "libs")
         goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={libs}"]
-        _run("Maven could not fetch Kafka", ["mvn", "-q", "-B", "-f", shutil.copy(POM, scratch), *goal])
+        run("Maven could not fetch Kafka", ["mvn", "-q", "-B", "-f", shutil.copy(POM, scratch), *goal])
         if not jars.is_dir():  # another launcher may have been quicker
             libs.rename(jars)
     return jars
 
 
-def free_ports(count: int) -> list[int]:
-    """Below the range from which the system gives ports to connections, one of which could take a port first."""
-    free = filter(_is_free, random.SystemRandom().sample(range(15_000, 32_768), 1000))
-    return list(itertools.islice(free, count))
-
-
-def _is_free(port: int) -> bool:
-    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-        return True
-    return False
-
-
-def _run(failure: str, command: Sequence[str]) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise InfraError(f"{failure}: {(done.stdout + done.stderr).strip()[-800:]}")
-
-
-class Server:
-    """A child process that can be killed and started again on the same data and ports."""
-
-    def __init__(self, name: str, command: Sequence[str], folder: Path, ready_line: str) -> None:
-        self.name = name
-        self.log = folder / f"{name}.log"
-        self._command = command
-        self._ready_line = ready_line
-        self._log_start = 0
-        self._process: subprocess.Popen[bytes] | None = None
-
-    @property
-    def running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
-
-    def start(self) -> None:
-        with self.log.open("ab") as log:
-            self._log_start = log.tell()
-            self._process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-
-    def wait_ready(self, cancelled: Callable[[], bool] = lambda: False) -> None:
-        give_up = time.monotonic() + START_TIMEOUT_S
-        while self._ready_line.encode() not in self.log.read_bytes()[self._log_start :]:
-            if not self.running or cancelled() or time.monotonic() > give_up:
-                raise InfraError(f"{self.name} did not start; see {self.log}")
-            time.sleep(0.05)
-
-    def stop(self, *, grace_s: float = 0) -> None:
-        """SIGTERM, then SIGKILL after `grace_s`. With no grace this is a crash."""
-        if self._process is None:
-            return
-        if grace_s:
-            self._process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(grace_s)
-        self._process.kill()
-        self._process.wait()
-
-
 class Infra:
-    """One Redis and a Kafka cluster, with their data in `folder`. A used folder keeps its data and ports."""
+    """Redis and a Kafka cluster, with their data in `folder`. A used folder keeps its data and ports."""
 
-    def __init__(self, folder: Path, *, brokers: int = 1, properties: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        brokers: int = 1,
+        properties: Mapping[str, str] | None = None,
+        redis: str = "single",
+        redis_replicas: int | None = None,
+    ) -> None:
         if missing := missing_programs():
             raise InfraError(f"Install {' and '.join(missing)} to run Kafka and Redis without Docker.")
         self.folder = folder.resolve()
@@ -142,46 +87,48 @@ class Infra:
         (self.folder / "log4j2.properties").write_text(LOG4J)
 
         self._cluster_id, ports = self._identity(brokers)
-        redis_port, self._client_ports, self._controller_ports = ports[0], ports[1::2], ports[2::2]
+        self._client_ports, self._controller_ports = ports[0::2], ports[1::2]
+        self.local_redis = LocalRedis(self.folder, redis, replicas=redis_replicas)
         self.env = {
             "REACH_KAFKA": ",".join(f"127.0.0.1:{port}" for port in self._client_ports),
-            "REACH_REDIS": f"redis://127.0.0.1:{redis_port}/0",
+            "REACH_REDIS": self.local_redis.url,
         }
-        self.redis = self._redis(redis_port)
         with ThreadPoolExecutor() as formatting:
             self.brokers = list(formatting.map(lambda node: self._broker(node, properties or {}), range(brokers)))
 
     @property
+    def redis(self) -> Server:
+        """The first node, which for a single Redis is all of it."""
+        return self.local_redis.nodes[0]
+
+    @property
     def servers(self) -> list[Server]:
-        return [self.redis, *self.brokers]
+        return [*self.local_redis.servers, *self.brokers]
 
     def start(self, cancelled: Callable[[], bool] = lambda: False) -> None:
         # A broker is ready only once a quorum is up, so all start before any is waited for.
-        for server in self.servers:
-            server.start()
-        for server in self.servers:
-            server.wait_ready(cancelled)
+        for broker in self.brokers:
+            broker.start()
+        self.local_redis.start(cancelled)
+        for broker in self.brokers:
+            broker.wait_ready(cancelled)
 
     def stop(self) -> None:
-        for server in self.servers:
+        self.local_redis.stop()
+        for broker in self.brokers:
             # The last nodes of a cluster have no quorum left to hand over to, so waiting gains nothing.
-            server.stop(grace_s=10 if len(self.brokers) == 1 else 0.5)
+            broker.stop(grace_s=10 if len(self.brokers) == 1 else 0.5)
 
     def _identity(self, brokers: int) -> tuple[str, list[int]]:
         path = self.folder / "cluster.json"
         if not path.exists():
             # An id that began with "-" would be read as an option.
             cluster_id = base64.urlsafe_b64encode(b"\x10" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-            path.write_text(json.dumps({"id": cluster_id, "ports": free_ports(1 + 2 * brokers)}))
+            path.write_text(json.dumps({"id": cluster_id, "ports": free_ports(2 * brokers)}))
         saved = json.loads(path.read_text())
-        if len(saved["ports"]) != 1 + 2 * brokers:
+        if len(saved["ports"]) // 2 != brokers:
             raise InfraError(f"{self.folder} holds a cluster of {len(saved['ports']) // 2} brokers; use a new folder.")
-        return saved["id"], saved["ports"]
-
-    def _redis(self, port: int) -> Server:
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", str(self.folder), "--save", ""]
-        command += ["--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction"]
-        return Server("redis", command, self.folder, "Ready to accept connections")
+        return saved["id"], saved["ports"][-2 * brokers :]
 
     def _broker(self, node: int, overrides: Mapping[str, str]) -> Server:
         name, size = f"kafka-{node}", len(self._client_ports)
@@ -208,12 +155,12 @@ class Infra:
         config = self.folder / f"{name}.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         storage = ["kafka.tools.StorageTool", "format", "-t", self._cluster_id, "-c", str(config), "--ignore-formatted"]
-        _run("Kafka could not format its storage", [*self._java, *storage])
+        run("Kafka could not format its storage", [*self._java, *storage])
         return Server(name, [*self._java, "kafka.Kafka", str(config)], self.folder, "Kafka Server started")
 
 
-def serve(folder: Path, brokers: int, stopping: threading.Event) -> None:
-    infra = Infra(folder, brokers=brokers)
+def serve(infra: Infra, stopping: threading.Event) -> None:
+    folder = infra.folder
     env_file, draft = folder / "env", folder / "env.draft"
     env_file.unlink(missing_ok=True)
     try:
@@ -233,13 +180,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Run Apache Kafka and Redis on loopback until SIGTERM or Ctrl-C.")
     parser.add_argument("folder", type=Path, metavar="DIR", help="holds data, logs and, once ready, the file `env`")
     parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+    parser.add_argument("--redis", choices=MODES, default="single", help="one server, Sentinel, or a Cluster of three")
+    parser.add_argument(
+        "--redis-replicas", type=int, metavar="N", help="of each primary (default: 1 for sentinel, 0 for cluster)"
+    )
     args = parser.parse_args()
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     try:
-        serve(args.folder, args.brokers, stopping)
+        serve(Infra(args.folder, brokers=args.brokers, redis=args.redis, redis_replicas=args.redis_replicas), stopping)
     except (InfraError, OSError) as error:
         if not stopping.is_set():
             print(f"error: {error}", file=sys.stderr)
