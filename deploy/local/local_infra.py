@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -66,7 +66,10 @@ def fetch_jars() -> Path:
 
 
 class Infra:
-    """Redis and a Kafka cluster, with their data in `folder`. A used folder keeps its data and ports."""
+    """Redis and a Kafka cluster, with their data in `folder`. A used folder keeps its data and ports.
+
+    `proxied` adds named listeners. For each broker it gives the port to bind, and the port of a proxy to advertise.
+    """
 
     def __init__(
         self,
@@ -74,6 +77,7 @@ class Infra:
         *,
         brokers: int = 1,
         properties: Mapping[str, str] | None = None,
+        proxied: Mapping[str, Sequence[tuple[int, int]]] | None = None,
         redis: str = "single",
         redis_replicas: int | None = None,
     ) -> None:
@@ -86,6 +90,7 @@ class Infra:
         self._java.append(f"-Dlog4j2.configurationFile={self.folder}/log4j2.properties")
         (self.folder / "log4j2.properties").write_text(LOG4J)
 
+        self._proxied = proxied or {}
         self._cluster_id, ports = self._identity(brokers)
         self._client_ports, self._controller_ports = ports[0::2], ports[1::2]
         self.local_redis = LocalRedis(self.folder, redis, replicas=redis_replicas)
@@ -132,14 +137,20 @@ class Infra:
 
     def _broker(self, node: int, overrides: Mapping[str, str]) -> Server:
         name, size = f"kafka-{node}", len(self._client_ports)
-        client = f"PLAINTEXT://127.0.0.1:{self._client_ports[node]}"
+        listeners = {"PLAINTEXT": (self._client_ports[node],) * 2}
+        listeners |= {listener: ports[node] for listener, ports in self._proxied.items()}
+        bound, advertised = (
+            ",".join(f"{listener}://127.0.0.1:{ports[side]}" for listener, ports in listeners.items())
+            for side in (0, 1)
+        )
         properties = {
             "process.roles": "broker,controller",
             "node.id": node,
             "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p}" for n, p in enumerate(self._controller_ports)),
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{client},CONTROLLER://127.0.0.1:{self._controller_ports[node]}",
-            "advertised.listeners": client,
+            "listeners": f"{bound},CONTROLLER://127.0.0.1:{self._controller_ports[node]}",
+            "advertised.listeners": advertised,
+            "listener.security.protocol.map": ",".join(f"{each}:PLAINTEXT" for each in [*listeners, "CONTROLLER"]),
             "log.dirs": self.folder / name,
             "default.replication.factor": min(size, 3),
             "min.insync.replicas": 2 if size >= 3 else 1,

@@ -64,6 +64,10 @@ class Server:
                 raise InfraError(f"{self.name} did not start; see {self.log}")
             time.sleep(0.05)
 
+    def send_signal(self, number: int) -> None:
+        if self._process is not None:
+            self._process.send_signal(number)
+
     def stop(self, *, grace_s: float = 0) -> None:
         """SIGTERM, then SIGKILL after `grace_s`. With no grace this is a crash."""
         if self._process is None:
