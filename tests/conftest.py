@@ -7,6 +7,7 @@ import pytest
 from agent_reach import Mesh
 from tests.support.deployment import Deployment
 from tests.support.servers import cluster_env
+from tests.support.stores import open_store
 from tests.support.tool import Tool
 
 # A run that a shell started in the background ignores Ctrl-C, and so would every process that a test sends one to.
@@ -26,6 +27,18 @@ def cluster(tmp_path_factory):
     """REACH_KAFKA and REACH_REDIS of real servers, which tests share and must leave running."""
     with cluster_env(tmp_path_factory.mktemp("infra")) as env:
         yield env
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def redis_url(request):
+    """None stands for the embedded store."""
+    return request.getfixturevalue("cluster")["REACH_REDIS"] if request.param == "redis" else None
+
+
+@pytest.fixture
+async def store(redis_url):
+    async with open_store(redis_url) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

@@ -22,8 +22,9 @@ from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import Task, new_id
 from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.ledger import Ledger
+from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.state.store import Store
+from agent_reach.shared.state.redis import RedisStore
 from benchmarks.chaos.callers import drive, planned_tasks
 from benchmarks.chaos.checker import Held, Notice, Observed, check
 from benchmarks.chaos.faults import Saboteur, schedule
@@ -80,9 +81,9 @@ async def run_phase(
         await fleet.add(phase.services * 2)
         bus = await KafkaBus.connect(brokers, KafkaSettings())
         stack.push_async_callback(bus.close)
-        store = Store.remote(env["REACH_REDIS"], prefix=topics.prefix)
+        store = RedisStore(env["REACH_REDIS"], prefix=topics.prefix)
         stack.push_async_callback(store.close)
-        cluster, ledger = Cluster(brokers, bus, topics), Ledger(store, retention_s=3600)
+        cluster, ledger = Cluster(brokers, bus, topics), Ledger(store, Records(store.prefix), 3600)
         session = await enter(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
         kafka = await enter(KafkaTransport.open(brokers, topics.prefix, KafkaSettings()))
         await kafka.register(capabilities=capabilities)

@@ -12,7 +12,7 @@ from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.gateway.outbound import health_probes
 from agent_reach.gateway.outbound.attempts import Attempts
-from agent_reach.gateway.outbound.cache.invalidation import WriteLog
+from agent_reach.gateway.outbound.cache.invalidation import RecentWrites
 from agent_reach.gateway.outbound.cache.last_good import LastGoodResults
 from agent_reach.gateway.outbound.cache.read_cache import ReadCache
 from agent_reach.gateway.outbound.connectors.pool import Connectors
@@ -21,7 +21,10 @@ from agent_reach.gateway.outbound.handlers import CallHandler
 from agent_reach.gateway.outbound.health_probes import HealthProber
 from agent_reach.gateway.outbound.reporting import Reporter
 from agent_reach.gateway.outbound.resilience.fallback import Alternatives
-from agent_reach.gateway.outbound.resilience.limiter import RENEW_EVERY_S, WAITING_AT_ONCE, Limiter, Quotas
+from agent_reach.gateway.outbound.resilience.limiter import RENEW_EVERY_S, WAITING_AT_ONCE, Limiter
+from agent_reach.gateway.outbound.resilience.permits import LocalPermits
+from agent_reach.gateway.outbound.resilience.quotas import Quotas
+from agent_reach.gateway.outbound.resilience.redis_permits import RedisPermits
 from agent_reach.gateway.outbound.security.permissions import Approvals
 from agent_reach.gateway.outbound.source_fetching import SourceFetcher
 from agent_reach.gateway.providers.api import ProviderApi
@@ -37,8 +40,11 @@ from agent_reach.shared.catalog.probe_targets import Targets
 from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
 from agent_reach.shared.knowledge.collections import Collections
+from agent_reach.shared.ledger.write_log.kafka import KafkaWriteLog
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.state.descriptions import DescriptionStore
+from agent_reach.shared.state.redis import RedisStore
+from agent_reach.shared.state.store import Store
 
 #: More than may wait for a permit, so that there is always room for a call to a tool that is free.
 CALLS_AT_ONCE = WAITING_AT_ONCE + 10_000
@@ -77,13 +83,14 @@ def build_inbound(runtime: Runtime, requests: Requests, collections: Collections
     client = MeshClient(
         catalog, access, ledger, settler, control, notifications, results, bus, publisher, requests, background
     )
-    providers = ProviderApi(client, ProviderQueue(store, ledger.channel_prefix), availability, ledger, auditor)
+    queue = ProviderQueue(store, ledger.records.channel_prefix)
+    providers = ProviderApi(client, queue, availability, ledger, runtime.starter, auditor)
     mcp_calls = McpCallLog(store, settings.doors)
     letters = DeadLetters(bus, topics.dead_letters, background)
     replayer = Replayer(letters, runtime.replica, store, topics.replays, on_disk=not settings.clustered)
-    shared = (settings, store, availability, auditor, runtime.identity, runtime.activity, runtime.session_log)
+    shared = (settings, availability, auditor, runtime.identity, runtime.activity, runtime.session_log)
     wired = (*shared, providers, collections, mcp_calls, letters, replayer)
-    return Gateway(client, providers, mcp_calls, {type(each): each for each in wired})
+    return Gateway(client, providers, mcp_calls, {type(each): each for each in wired} | {Store: store})
 
 
 async def _start_outbound(
@@ -94,10 +101,11 @@ async def _start_outbound(
     access, availability, defaults = runtime.access, runtime.availability, settings.gateway
     enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
 
-    connectors, limiter, quotas = Connectors(settings, collections), Limiter(store), Quotas(store, defaults.quotas)
+    permits = RedisPermits(store) if isinstance(store, RedisStore) else LocalPermits()
+    connectors, limiter, quotas = Connectors(settings, collections), Limiter(permits), Quotas(store, defaults.quotas)
     for close in (connectors.close, limiter.close, loops.cancel):
         stack.push_async_callback(close)
-    last_good, writes = LastGoodResults(store), WriteLog(store)
+    last_good, writes = LastGoodResults(store), RecentWrites(store)
     cache = ReadCache(store, writes, ledger, runtime.notifications)
     alternatives = Alternatives(catalog, access, availability)
     executor = Executor(catalog, access, availability, defaults, connectors, quotas, limiter, last_good, ledger)
@@ -112,13 +120,15 @@ async def _start_outbound(
         writes,
         dispatcher,
         executor,
-        Attempts(ledger, settler, runtime.replica, runtime.notifications),
+        Attempts(runtime.starter, settler, runtime.replica, runtime.notifications),
         reporter,
         runtime.session_log,
         ledger,
         settler,
     )
     providers = ProviderHandler(runtime.identity, api, reporter.provided, settler, publisher)
+    if isinstance(runtime.write_log, KafkaWriteLog):
+        loops.spawn(repeat("follow the write log", runtime.write_log.follow))
     loops.spawn(repeat("look after providers' calls", dispatcher.sweep, every_s=SWEEP_EVERY_S))
     loops.spawn(repeat("renew the leases of running calls", limiter.renew, every_s=RENEW_EVERY_S))
     await enter(consume(SERVICE, topics.replies, providers.on_reply, window=256, give_up=providers.give_up))

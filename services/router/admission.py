@@ -28,6 +28,15 @@ class Expired(ReachError):
     code = "expired"
 
 
+class Lost(ReachError):
+    code = "lost"
+
+
+def task_id_in(record: Record, task: Task) -> str:
+    """An id made from the record's position is the same when the record is delivered again."""
+    return task.task_id or record.task_id or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
+
+
 @dataclass(frozen=True)
 class Admission:
     identity: Identity
@@ -55,13 +64,17 @@ class Admission:
 
     async def admit(self, record: Record, task: Task, caller: Principal | None) -> Entry | None:
         """The entry of a task that is ours to route, or None if it needs nothing more."""
-        # An id made from the record's position is the same when the record is delivered again.
-        task_id = task.task_id or record.task_id or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
+        task_id = task_id_in(record, task)
         if caller is None:
             entry = await self.ledger.get(task_id)
-            if entry is None or not entry.asks_the_same_as(task):
+            if entry and entry.asks_the_same_as(task):
+                return entry if entry.state == "open" else None
+            if entry or self._is_past_retention(record):
                 raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
-            return entry if entry.state == "open" else None
+            # The ledger has lost it since a gateway admitted it. The write log would have brought back any write.
+            if self.identity.keyring:
+                raise Lost("The ledger has lost this task, and with it who sent it; send it again.")
+            caller = OPERATOR
         if self._is_past_retention(record):
             raise Expired("The task is older than the ledger remembers, so it may have run already.")
         try:
@@ -86,7 +99,7 @@ class Admission:
         if task_id is None or isinstance(error, Expired) or self._is_past_retention(record):
             return
         codes = {TooLarge: Code.TOO_LARGE, Poison: Code.INTERNAL_ERROR, Unauthenticated: Code.FORBIDDEN}
-        code = codes.get(type(error), Code.INVALID_TASK)
+        code = Code.INTERNAL_ERROR if isinstance(error, Lost) else codes.get(type(error), Code.INVALID_TASK)
         # A conflict means that the id is another task's, which keeps its one outcome.
         with contextlib.suppress(Conflict):
             entry = await self._add_to_ledger(

@@ -11,19 +11,8 @@ from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.settings.routing import RoutingSettings
-from agent_reach.shared.state.store import Script, Store
-
-# Gives the task a place after those that came before it, once, and returns the latest of them.
-_ADD = Script("""
-local now, window, depth = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - window)
-local last = tonumber(redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or 0)
-redis.call('ZADD', KEYS[1], 'NX', math.max(now, last + 1), ARGV[1])
-redis.call('PEXPIRE', KEYS[1], window)
-local place = redis.call('ZRANK', KEYS[1], ARGV[1])
-if place == 0 then return {} end
-return redis.call('ZRANGE', KEYS[1], math.max(place - depth, 0), place - 1)
-""")
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store, Transaction
 
 
 def runs_without_progress(answers: Iterable[str | None]) -> int:
@@ -36,7 +25,7 @@ def runs_without_progress(answers: Iterable[str | None]) -> int:
 
 
 class LoopGuard:
-    """Owns the record of each session's recent calls. It is in Redis, so that replicas count together."""
+    """Owns the record of each session's recent calls. It is in the store, so that replicas count together."""
 
     def __init__(self, store: Store, ledger: Ledger, settings: RoutingSettings) -> None:
         self._store = store
@@ -50,16 +39,16 @@ class LoopGuard:
         if not limit:
             return None
         key = self._key(entry, session, route, text)
-        now_ms, window_ms = round(time.time() * 1000), self._settings.loop_window_s * 1000
-        earlier = await self._store.run(_ADD, [key], entry.task_id, now_ms, window_ms, 2 * limit)
+        earlier = (await self._calls_before(key, entry.task_id))[-2 * limit :]
         if len(earlier) < limit:
             return None
         # A write may give a new receipt every time. That is the harm, and no progress.
         if capability.access == "read":
-            entries = await asyncio.gather(*(self._ledger.get(task_id.decode()) for task_id in earlier))
+            entries = await asyncio.gather(*map(self._ledger.get, earlier))
             if runs_without_progress(map(_result_digest, entries)) < limit:
                 return None
-        await self._store.call("ZREM", key, entry.task_id)  # so that asking again does not prolong the ban
+        # Asking again must not prolong the ban.
+        await self._store.write(Writes().remove_scored(key, [entry.task_id]))
         times = "once" if limit == 1 else f"{limit} times"
         message = (
             f"This session has called {capability.name} {times} with these arguments, without progress;"
@@ -70,8 +59,22 @@ class LoopGuard:
     async def may_hand_off(self, entry: Entry, session: str, route: Route, text: str) -> bool:
         """True for one task of a loop, or the hand-off would loop as well."""
         key = f"{self._key(entry, session, route, text)}:handed"
-        await self._store.call("SET", key, entry.task_id, "NX", "EX", self._settings.loop_window_s)
-        return bool(await self._store.call("GET", key) == entry.task_id.encode())
+        return await self._store.put_if_absent(key, entry.task_id, kept_s=self._settings.loop_window_s) == entry.task_id
+
+    async def _calls_before(self, key: str, task_id: str) -> list[str]:
+        """Gives the task a place after those that came before it, once, and returns those, oldest first."""
+        now_ms, window_s = round(time.time() * 1000), self._settings.loop_window_s
+        since_ms = now_ms - window_s * 1000
+
+        async def place(transaction: Transaction) -> list[str]:
+            calls = await transaction.scored(key, low=since_ms + 1)
+            if task_id in calls:
+                return list(calls)[: list(calls).index(task_id)]
+            at_ms = max(now_ms, max(calls.values(), default=0) + 1)
+            transaction.remove_scored_up_to(key, since_ms).set_scores(key, {task_id: at_ms}).expire(key, window_s)
+            return list(calls)
+
+        return await self._store.transact(place, hot_key=key)
 
     def _key(self, entry: Entry, session: str, route: Route, text: str) -> str:
         words = text if route.capability.kind == "agent" else ""  # an agent reads them; a tool does not

@@ -12,6 +12,7 @@ from agent_reach.router.index.qdrant import QdrantVectors
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.router.loop_guard import LoopGuard
 from agent_reach.router.queries import QueryHandler
+from agent_reach.router.restoring import Restorer
 from agent_reach.router.scope import Scope
 from agent_reach.router.sessions import SessionStore
 from agent_reach.router.tiers.documents import DocumentTier
@@ -63,6 +64,9 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         await catalog.follow(partial(_index, searcher, runtime.availability, runtime.collections))
         stack.push_async_callback(loops.cancel)
         loops.spawn(repeat("look for providers", runtime.availability.refresh, every_s=1))
+        if runtime.recovery:
+            restorer = Restorer(runtime.recovery, ledger, admission, runtime.bus, publisher)
+            loops.spawn(repeat("restore lost tasks", restorer.restore_if_asked, every_s=0.25))
         await enter(consume(SERVICE, topics.queries, queries.on_query, window=64))
         await enter(consume(SERVICE, topics.tasks, tasks.on_task, window=256, give_up=admission.give_up))
         yield

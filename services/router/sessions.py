@@ -1,4 +1,4 @@
-"""What the router remembers of a session. It is in Redis, so that any replica can take the next task."""
+"""What the router remembers of a session. It is in the store, so that any replica can take the next task."""
 
 import hashlib
 import json
@@ -9,30 +9,12 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.outcome import Code, Frozen
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.store import Store, Transaction
 from agent_reach.shared.text.rewriting import clip
 
 MAX_TURNS = 20
 TURN_BYTES = 16 * limits.KB
 _SHOWN_TURNS = 5
-
-# A line is a task's id, its turn and the id of the task that it resumes, with spaces between.
-# A redelivered task finds its line there, and leaves it.
-_APPEND = Script("""
-local start = ARGV[1] .. ' '
-for _, line in ipairs(redis.call('LRANGE', KEYS[1], 0, -1)) do
-  if string.sub(line, 1, #start) == start then return 1 end
-end
-if ARGV[5] ~= '' then
-  for _, line in ipairs(redis.call('LRANGE', KEYS[1], 0, -1)) do
-    if string.sub(line, -#ARGV[5] - 1) == ' ' .. ARGV[5] then return 0 end
-  end
-end
-redis.call('RPUSH', KEYS[1], start .. ARGV[2] .. ' ' .. ARGV[5])
-redis.call('LTRIM', KEYS[1], -tonumber(ARGV[3]), -1)
-redis.call('EXPIRE', KEYS[1], ARGV[4])
-return 1
-""")
 
 
 class SessionTurn(Frozen):
@@ -81,6 +63,8 @@ class Session:
 
 
 class SessionStore:
+    """A session is a list of lines: a task's id, its turn and the id of the task that it resumes, between spaces."""
+
     def __init__(self, store: Store, *, idle_s: int) -> None:
         self._store = store
         self._idle_s = idle_s
@@ -88,7 +72,7 @@ class SessionStore:
     async def before(self, task_id: str, caller: Principal, session: str) -> Session:
         """The session as the task first found it, so that a redelivery is decided in the same way."""
         turns = []
-        for line in await self._store.call("LRANGE", self._key(caller, session), 0, -1):
+        for line in await self._store.list_items(self._key(caller, session)):
             turn = wire.decode(SessionTurn, line.partition(b" ")[2].rpartition(b" ")[0])
             if turn.task_id == task_id:
                 break
@@ -97,8 +81,18 @@ class SessionStore:
 
     async def add(self, turn: SessionTurn, caller: Principal, session: str, *, resumes: str | None) -> bool:
         """False, and nothing is added, if another follow-up has completed the task `resumes` meanwhile."""
-        fields = (turn.task_id, wire.dump_json(turn), MAX_TURNS, self._idle_s, resumes or "")
-        return bool(await self._store.run(_APPEND, [self._key(caller, session)], *fields))
+        key, start, end = self._key(caller, session), f"{turn.task_id} ".encode(), f" {resumes or ''}".encode()
+
+        async def append(transaction: Transaction) -> bool:
+            lines = await transaction.list_items(key)
+            if any(line.startswith(start) for line in lines):
+                return True  # the task has been delivered again
+            if resumes and any(line.endswith(end) for line in lines):
+                return False
+            transaction.append(key, start + wire.dump_json(turn) + end, keep=MAX_TURNS).expire(key, self._idle_s)
+            return True
+
+        return await self._store.transact(append, hot_key=key)
 
     def _key(self, caller: Principal, session: str) -> str:
         return f"{self._store.prefix}session:{digest(caller.name, session)}"

@@ -18,12 +18,12 @@ class Attestations:
     publisher: Publisher
 
     async def send(self, topic: Topic, key: str, body: bytes) -> None:
-        await self.store.call("SET", self._key(topic, body), 1, "EX", VALID_S)
+        await self.store.transient.put(self._key(topic, body), 1, kept_s=VALID_S)
         await self.publisher.send(topic, key, body)
 
     async def require(self, topic: Topic, body: bytes, *, what: str) -> None:
         """Raises `Forbidden` unless exactly these bytes were published to this topic with `send`."""
-        if not await self.store.call("EXISTS", self._key(topic, body)):
+        if not await self.store.transient.get(self._key(topic, body)):
             raise Forbidden(f"Only a registry may {what}.")
 
     def _key(self, topic: Topic, body: bytes) -> str:

@@ -21,7 +21,7 @@ def for_service(topics: Topics, service: str, user: str, *, create_topics: bool)
     asked = [t.probes, t.descriptions]
     reads, writes = {
         "registry": ([t.registrations, t.answers], [t.catalog, t.registrations, t.answers, *asked]),
-        "router": ([t.tasks, t.queries, documents], [t.calls, t.answers]),
+        "router": ([t.tasks, t.queries, t.calls, t.outcomes, documents], [t.calls, t.answers]),
         "gateway": (
             [t.calls, t.replies, t.claims, t.answers, t.dead_letters, t.audit, t.route_failures, *asked, documents],
             [t.tasks, t.calls, t.results, t.queries, t.registrations, t.replies, t.answers, t.rereads, documents],
@@ -29,9 +29,11 @@ def for_service(topics: Topics, service: str, user: str, *, create_topics: bool)
         "adapter": ([t.results, t.rereads], [t.answers]),
     }[service]
     # Any service may settle a task, and so writes all that goes with an outcome.
-    settling = [t.outcomes, t.route_failures, t.dead_letters, t.audit, t.approvals]
-    acls = _on(user, "Read", [t.catalog, *reads]) + _on(user, "Write", [*writes, *settling])
+    settling = [t.outcomes, t.route_failures, t.dead_letters, t.audit, t.approvals, t.writes]
+    acls = _on(user, "Read", [t.catalog, t.writes, *reads]) + _on(user, "Write", [*writes, *settling])
     families = [t.outcomes.name, *([t.answers.name] if t.answers in writes else [])]
+    if service == "router":  # it restores lost tasks from their calls and outcomes
+        acls.append(Acl(user, "Read", "topic", f"{t.outcomes.name}.", prefixed=True))
     if service == "gateway":
         families.append(f"{t.prefix}agents")
     acls += [Acl(user, "Write", "topic", f"{family}.", prefixed=True) for family in families]

@@ -16,7 +16,7 @@ def is_claim_check(record: Record) -> bool:
 async def check_in(store: Store, body: bytes, *, kept_s: int) -> bytes:
     """Store `body`, and return the reference to publish in its place."""
     name = secrets.token_urlsafe(16)
-    await store.call_alone("SET", f"{store.prefix}parked:{name}", body, "EX", kept_s)
+    await store.put(f"{store.prefix}parked:{name}", body, kept_s=kept_s)
     return _REFERENCE + name.encode() + b'"}'
 
 
@@ -26,7 +26,7 @@ async def body_of(store: Store, record: Record) -> bytes:
     if not is_claim_check(record):
         return value
     name = value[len(_REFERENCE) : -2].decode(errors="replace")
-    body: bytes | None = await store.call_alone("GET", f"{store.prefix}parked:{name}")
+    body = await store.get_large(f"{store.prefix}parked:{name}")
     if body is None:
         raise InvalidInput("The record refers to a body that has expired.")
     return body

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from agent_reach.shared.background import wait_for_event
 from agent_reach.shared.bus import Member, Reader, Record, Subscription
-from agent_reach.shared.bus.local_logs import DiskLog, MemoryLog, open_database
+from agent_reach.shared.bus.local_logs import DiskLog, MemoryLog, QueueLog
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import TooLarge, Unavailable
 from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.state.sqlite.database import Database
 
 FETCH_WAIT_S = 0.5
 
@@ -86,6 +86,8 @@ class _Subscription:
 
     async def commit(self, next_offsets: Mapping[int, int]) -> None:
         self._group.committed = next_offsets.get(0, self._group.committed)
+        if isinstance(log := self._partition.log, QueueLog):
+            log.commit(min(group.committed for group in self._partition.groups.values()))
 
     async def close(self) -> None:
         self._group.members.remove(self)
@@ -93,15 +95,14 @@ class _Subscription:
 
 
 class LocalBus:
-    def __init__(self, folder: Path | None = None) -> None:
-        self._database = open_database(folder)
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._topics: dict[str, _Partition] = {}
 
     async def ensure(self, topics: Sequence[Topic]) -> None:
         for topic in topics:
             if topic.name not in self._topics:
-                log = DiskLog(topic, self._database) if topic.durable else MemoryLog(topic)
-                self._topics[topic.name] = _Partition(log)
+                self._topics[topic.name] = _Partition(self._log_for(topic))
 
     async def partitions(self, topic: Topic) -> int:
         self._partition(topic)
@@ -132,7 +133,12 @@ class LocalBus:
         """It runs as long as we do."""
 
     async def close(self) -> None:
-        self._database.close()
+        """The database is closed by whoever opened it."""
+
+    def _log_for(self, topic: Topic) -> MemoryLog | DiskLog:
+        if topic.durable:
+            return DiskLog(topic, self._database)
+        return QueueLog(topic, self._database) if topic.queued and self._database.folder else MemoryLog(topic)
 
     def _partition(self, topic: Topic) -> _Partition:
         if topic.name not in self._topics:

@@ -11,13 +11,12 @@ from collections.abc import Awaitable, Callable
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.consumer import Poison
 from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.state.commands import Writes
 from agent_reach.shared.state.replica import Replica
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.store import Store
 
 ALONE_AFTER_DEATHS = 2
 GIVE_UP_AFTER_DEATHS = 4
-
-_ADD_ID = Script("redis.call('SADD', KEYS[1], ARGV[1]); return redis.call('EXPIRE', KEYS[1], 86400)")
 
 
 class PoisonDetector:
@@ -29,14 +28,14 @@ class PoisonDetector:
     async def serve(self, record: Record, work: Callable[[], Awaitable[None]]) -> None:
         """Run `work`, or raise `Poison` if too many processes have died on this record."""
         key = f"{self._store.prefix}tries:{record.topic}:{record.partition}:{record.offset}"
-        names = await self._store.call("SMEMBERS", key)
-        deaths = sum([not await self._replica.is_alive(name.decode()) for name in names])
+        names = await self._store.members(key)
+        deaths = sum([not await self._replica.is_alive(name) for name in names])
         if deaths >= GIVE_UP_AFTER_DEATHS:
             raise Poison(f"{deaths} processes died while they served this record.")
         async with self._alone if deaths >= ALONE_AFTER_DEATHS else contextlib.nullcontext():
-            await self._store.run(_ADD_ID, [key], self._replica.id)
+            await self._store.write(Writes().add_member(key, self._replica.id).expire(key, 86400))
             try:
                 await work()
             finally:
                 with contextlib.suppress(Unavailable):
-                    await self._store.call("SREM", key, self._replica.id)
+                    await self._store.write(Writes().remove_members(key, [self._replica.id]))

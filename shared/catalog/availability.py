@@ -11,23 +11,18 @@ from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.outcome import Code, Error
 from agent_reach.shared.contracts.policy import Rules
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store
 
 LEASE_S = 10
 
 Absence = Literal["disabled", "no_provider", "unhealthy"]
 
-_RENEW = Script("""
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[1])
-for i = 3, #ARGV do redis.call('ZADD', KEYS[1], ARGV[2], ARGV[i]) end
-return redis.call('EXPIRE', KEYS[1], 3600)
-""")
-
 
 class Availability:
     def __init__(self, store: Store, catalog: Catalog) -> None:
         self.health = HealthStore(store)
-        self._store = store
+        self._store = store.transient
         self._catalog = catalog
         self._unhealthy: dict[str, ProbeFinding] = {}
         self._key = f"{store.prefix}providers"
@@ -35,10 +30,12 @@ class Availability:
 
     async def renew(self, provider: str, capabilities: Collection[str]) -> None:
         now = time.time()
-        await self._store.run(_RENEW, [self._key], now, now + LEASE_S, *_leases(provider, capabilities))
+        leases = dict.fromkeys(_leases(provider, capabilities), now + LEASE_S)
+        renewal = Writes().remove_scored_up_to(self._key, now).set_scores(self._key, leases)
+        await self._store.write(renewal.expire(self._key, 3600))
 
     async def release(self, provider: str, capabilities: Collection[str]) -> None:
-        await self._store.call("ZREM", self._key, *_leases(provider, capabilities))
+        await self._store.write(Writes().remove_scored(self._key, _leases(provider, capabilities)))
 
     async def refresh(self) -> None:
         await asyncio.gather(self._refresh_providers(), self.refresh_health())
@@ -95,8 +92,8 @@ class Availability:
         return entry is not None and entry.change == finding.change
 
     async def _refresh_providers(self) -> None:
-        leases = await self._store.call("ZRANGEBYSCORE", self._key, time.time(), "+inf")
-        self._served = {lease.decode().partition(" ")[0] for lease in leases}
+        leases = await self._store.scored(self._key, low=time.time())
+        self._served = {lease.partition(" ")[0] for lease in leases}
 
 
 def has_fallback_or_stale(capability: Capability, defaults: Rules) -> bool:

@@ -14,17 +14,18 @@ class Topic:
     ordered: bool = False  # one partition
     compacted: bool = False
     durable: bool = False  # an embedded mesh keeps it on disk
+    queued: bool = False  # an embedded mesh keeps each record on disk until it has been served
     retention_ms: int = DAY_MS
 
 
 class Topics:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
-        self.tasks = Topic(f"{prefix}tasks")
-        self.calls = Topic(f"{prefix}calls")
-        self.replies = Topic(f"{prefix}replies")
+        self.tasks = Topic(f"{prefix}tasks", queued=True)
+        self.calls = Topic(f"{prefix}calls", queued=True)
+        self.replies = Topic(f"{prefix}replies", queued=True)
         self.claims = Topic(f"{prefix}claims")
-        self.results = Topic(f"{prefix}results")
+        self.results = Topic(f"{prefix}results", queued=True)
         self.outcomes = Topic(f"{prefix}outcomes")
         self.queries = Topic(f"{prefix}queries")
         self.answers = Topic(f"{prefix}answers")
@@ -34,6 +35,7 @@ class Topics:
         self.dead_letters = Topic(f"{prefix}dead-letters", ordered=True, durable=True, retention_ms=7 * DAY_MS)
         self.approvals = Topic(f"{prefix}approvals")
         self.audit = Topic(f"{prefix}audit", ordered=True, durable=True, retention_ms=90 * DAY_MS)
+        self.writes = Topic(f"{prefix}writes", ordered=True, retention_ms=2 * DAY_MS)  # outlasts an idempotency key
         self.registrations = Topic(f"{prefix}registrations", ordered=True)
         self.catalog = Topic(f"{prefix}catalog", ordered=True, durable=True, compacted=True)
 
@@ -41,7 +43,7 @@ class Topics:
         self.fixed = [topic for topic in vars(self).values() if isinstance(topic, Topic)]
         self.rereads = Topic(f"{prefix}rereads")
         self.knowledge = Topic(f"{prefix}knowledge", ordered=True, compacted=True, durable=True)
-        self.replays = Topic(f"{prefix}replays", ordered=True, durable=True, retention_ms=8 * DAY_MS)  # embedded only
+        self.replays = Topic(f"{prefix}replays", ordered=True, durable=True, retention_ms=8 * DAY_MS)  # format 1 only
 
     def agent(self, capability: str) -> Topic:
         """Where providers of `capability` subscribe."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Reader, Record
@@ -16,15 +17,11 @@ from agent_reach.shared.knowledge.records import DocumentRecord
 from agent_reach.shared.models.embedding import Embedder, load_embedder
 from agent_reach.shared.models.vector_store import VectorStore
 from agent_reach.shared.settings import Settings
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.store import Store, Transaction
 from agent_reach.shared.telemetry.logs import log
 
 #: Far longer than a running replica lags behind the topic.
 _WRITTEN_KEPT_S = 3600
-_SET_MAX = Script("""
-local offset = math.max(tonumber(redis.call('GET', KEYS[1]) or 0), tonumber(ARGV[1]))
-return redis.call('SET', KEYS[1], string.format('%d', offset), 'EX', ARGV[2])
-""")
 
 
 class Collections:
@@ -32,7 +29,7 @@ class Collections:
     _vectors: VectorStore
 
     def __init__(self, settings: Settings, bus: Bus, store: Store, topic: Topic) -> None:
-        self._settings, self._bus, self._store, self._topic = settings, bus, store, topic
+        self._settings, self._bus, self._store, self._topic = settings, bus, store.transient, topic
         self._written_key = f"{store.prefix}knowledge:written"
         self._indexes: dict[str, Index] = {}
         self._reader: Reader | None = None
@@ -54,7 +51,7 @@ class Collections:
 
     async def index(self, collection: str) -> Index:
         """Holds every write that any replica has confirmed."""
-        written = int(await self._store.call("GET", self._written_key) or 0)
+        written = int(await self._store.get(self._written_key) or 0)
         await self._wait_for(written)
         return self._indexes.get(collection) or Index(collection, self._embedder, self._vectors)
 
@@ -71,7 +68,11 @@ class Collections:
         if records:
             offset = await self._bus.append(self._topic, records)
             await self._wait_for(offset)
-            await self._store.run(_SET_MAX, [self._written_key], offset, _WRITTEN_KEPT_S)
+            await self._store.transact(partial(self._note_written, offset))
+
+    async def _note_written(self, offset: int, transaction: Transaction) -> None:
+        written = int(await transaction.get(self._written_key) or 0)
+        transaction.put(self._written_key, max(written, offset), kept_s=_WRITTEN_KEPT_S)
 
     async def _wait_for(self, offset: int) -> None:
         self.start_loading()

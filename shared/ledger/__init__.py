@@ -1,26 +1,29 @@
-"""The ledger: each task's state, deadline and one outcome, in Redis. Every method is safe to call twice."""
+"""The ledger: each task's state, deadline and one outcome. Every method is safe to call twice.
+
+`transitions.py` decides what an event does to an entry, and `records.py` turns that into writes to the store.
+"""
 
 import asyncio
-import hashlib
 import time
-import zlib
-from collections.abc import Callable, Iterable
-from itertools import compress
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
-from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Progress
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.ledger import scripts
-from agent_reach.shared.ledger.entry import FIELDS, BeginResult, Entry
-from agent_reach.shared.state.store import Argument, Script, Store
+from agent_reach.shared.ledger import encoding, transitions
+from agent_reach.shared.ledger.entry import KEY_RETENTION_S, Entry, Verdict, key_digest
+from agent_reach.shared.ledger.records import Records
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store, Transaction
 
-#: Part of the stored format. A task's keys share their shard's hash tag, so a script touches one Redis Cluster slot.
-SHARDS = 16
-KEY_RETENTION_S = 24 * 3600
+T = TypeVar("T")
+
 #: How long the writer of an outcome has to announce it before any replica does.
 NOTICE_GRACE_S = 2
 
@@ -32,15 +35,20 @@ def step(service: str, event: str, **fields: Any) -> Step:
     return {"service": service, "event": event, "at": round(time.time(), 4), **fields}
 
 
+async def trust_the_store(_name: str) -> None:
+    """For a store that cannot have lost anything, and for whoever is mending one that has."""
+
+
+@dataclass(frozen=True)
 class Ledger:
-    def __init__(
-        self, store: Store, *, retention_s: int, shards: int = SHARDS, clock: Callable[[], float] = time.time
-    ) -> None:
-        self._store = store
-        self._retention_s = retention_s
-        self._tags = [f"{store.prefix}{{s{number}}}" for number in range(shards)]
-        self._clock = clock
-        self.channel_prefix = f"{store.prefix}replica:"
+    store: Store
+    records: Records
+    retention_s: int
+    #: Raises `Unavailable` while the store may have lost something about this task id or key digest.
+    require_current: Callable[[str], Awaitable[None]] = trust_the_store
+    #: Whether every replica can read a packed entry.
+    may_pack: Callable[[], bool] = lambda: False
+    clock: Callable[[], float] = time.time
 
     async def admit(
         self,
@@ -52,72 +60,97 @@ class Ledger:
         deadline: float,
         watcher: str,
         steps: list[Step],
+        resent: bool = False,
     ) -> Entry:
         """Record a task, and return the entry that answers for it: an earlier task's, if that holds its key.
 
-        Raises `Conflict` if the id or the idempotency key belongs to a task that asks for something else.
+        A new task that is `resent` may have run before this ledger began, so it runs only if that is harmless.
+        Raises `Conflict` if the id or the idempotency key belongs to a task that asks for something else, and
+        `StoreFull` if the task is new and there is no room for it.
         """
-        retention_s = max(self._retention_s, KEY_RETENTION_S) if task.idempotency_key else self._retention_s
-        fingerprint, payload, principal = task.fingerprint, task.payload_digest, caller.name
-        rights = wire.dump_json(caller) if caller.roles or caller.via else b""
-        fields = (principal, fingerprint, at, deadline, task.budget_tokens, watcher, rights, int(bool(task.timeout_s)))
-        verdict, entry = await self._run(scripts.ADMIT, task_id, steps, *fields, payload, retention_s=retention_s)
-        if verdict == b"conflict":
-            raise Conflict(f"The id {task_id} belongs to a task that asks for something else.", field="task_id")
-        if entry and task.idempotency_key and entry.state == "open" and entry.version == 0:
-            holder = await self._claim_key(task.idempotency_key, entry)
-            if not holder.asks_the_same_as(task):
-                raise KeyConflict(entry, task.idempotency_key)
-            if holder is not entry:
-                entry = (await self._run(scripts.ALIAS, task_id, [], holder.task_id))[1]
+        if task.idempotency_key:
+            await self.require_current(key_digest(caller.name, task.idempotency_key))
+        new = Entry.new(task_id, task, caller, at=at, deadline=deadline)
+        new = new._replace(trace_lines=_lines(steps), resent=resent)
+
+        async def record(transaction: Transaction) -> Entry:
+            transaction.assume_absent(key := self.records.entry(task_id))
+            before = encoding.decode(task_id, stored := await transaction.hash(key))
+            if before and (before.principal != caller.name or not before.asks_the_same_as(task)):
+                raise Conflict(f"The id {task_id} belongs to a task that asks for something else.", field="task_id")
+            transaction.needs_room = before is None
+            if (after := transitions.watched(before or new, watcher)) != before:
+                retention_s = self.retention_for(task.idempotency_key)
+                self.records.save(transaction, stored, before, after, now=self.clock(), retention_s=retention_s)
+            return after
+
+        entry: Entry | None = await self.store.transact(record)
+        if entry and entry.state == "open" and entry.version == 0:
+            entry = await self._alias_if_key_is_held(entry, task)
         if entry and entry.alias:
-            entry = await self.watch(entry.alias, watcher, principal=principal)
+            entry = await self.watch(entry.alias, watcher, principal=caller.name)
         if entry is None:
             raise Conflict(f"The id {task_id} belongs to a task that has expired.", field="task_id")
         return entry
 
     async def get(self, task_id: str) -> Entry | None:
-        return Entry.parse(task_id, await self._store.call("HMGET", self._keys(task_id)[0], *FIELDS))
+        key = self.records.entry(task_id)
+        if not (stored := await self.store.hash(key)) and self.require_current is not trust_the_store:
+            await self.require_current(task_id)
+            stored = await self.store.hash(key)  # a refill may have ended just now
+        return encoding.decode(task_id, stored)
 
     async def watch(self, task_id: str, watcher: str, *, principal: str) -> Entry | None:
         """Have `watcher` told of the outcome. Returns None unless the task exists and is the principal's."""
-        entry = (await self._run(scripts.WATCH, task_id, [], watcher, principal))[1]
+        entry = await self._change(
+            task_id, lambda entry, _: transitions.watched(entry, watcher) if entry.principal == principal else entry
+        )
         if entry is None or entry.principal != principal:
             return None
         return await self.watch(entry.alias, watcher, principal=principal) if entry.alias else entry
 
     async def route(self, call: Call, steps: list[Step]) -> Entry | None:
         """Record the call that a task leads to. The first decision stands."""
-        deadline = call.admitted_at + call.timeout_s
-        return (await self._run(scripts.ROUTE, call.task_id, steps, wire.dump_json(call), deadline, call.access))[1]
+        return await self._change(call.task_id, lambda entry, now: transitions.routed(entry, call, _lines(steps), now))
 
     async def hold(self, task_id: str, *, until: float, notice: bytes, steps: list[Step]) -> Entry | None:
         """Make a task wait for approval, unless it has had it."""
-        return (await self._run(scripts.HOLD, task_id, steps, until, notice))[1]
+        return await self._change(
+            task_id, lambda entry, now: transitions.held(entry, until, notice, _lines(steps), now)
+        )
 
     async def approve(self, task_id: str, *, by: str, deadline: float, steps: list[Step]) -> Entry | None:
-        return (await self._run(scripts.APPROVE, task_id, steps, deadline, by))[1]
+        return await self._change(
+            task_id, lambda entry, now: transitions.approved(entry, by, deadline, _lines(steps), now)
+        )
 
     async def begin(
         self, task_id: str, *, holder: str, idempotent: bool, dead_holder: str, steps: list[Step]
-    ) -> BeginResult:
-        """Ask to run a task's call. For one that is not idempotent, `ok` is the durable intent, given once ever."""
-        arguments = (*self._common(task_id, steps, self._retention_s), holder, dead_holder, int(not idempotent))
-        verdict, version, deadline, current = await self._store.run(scripts.BEGIN, self._keys(task_id), *arguments)
-        return BeginResult(verdict.decode(), int(version), float(deadline), current.decode())
+    ) -> tuple[Verdict, Entry | None]:
+        """Ask to run a task's call. A write must also pass the write log, so services ask through `Starter`."""
+
+        def decide(entry: Entry, now: float) -> tuple[Verdict, Entry]:
+            return transitions.begun(entry, holder, dead_holder, _lines(steps), now, idempotent=idempotent)
+
+        return await self._decide(task_id, decide) or ("closed", None)
 
     async def note(self, task_id: str, added: Step) -> None:
         """Add a step to the trace of a task that is open."""
-        await self._run(scripts.NOTE, task_id, [added])
+        await self._change(task_id, lambda entry, _: transitions.noted(entry, _lines([added])))
 
     async def adopt(self, parent_id: str, version: int, child_id: str, steps: list[Step]) -> str:
         """Make a task the child of one that is running. Returns `ok`, `full` or `closed`."""
-        return (await self._run(scripts.ADOPT, parent_id, steps, child_id, version, limits.CHILDREN))[0].decode()
+        decided = await self._decide(
+            parent_id, lambda entry, _: transitions.adopted(entry, version, child_id, _lines(steps))
+        )
+        return decided[0] if decided else "closed"
 
     async def report(self, task_id: str, version: int, reports: list[Progress], *, deadline: float) -> Entry | None:
         """Add progress, and move the deadline out to `deadline`, unless the task's caller set its timeout."""
-        lines = b"".join(wire.dump_json(each) + b"\n" for each in reports)
-        return (await self._run(scripts.REPORT, task_id, [], version, reports[-1].number, lines, deadline))[1]
+        number, lines = reports[-1].number, _lines(reports)
+        return await self._change(
+            task_id, lambda entry, now: transitions.reported(entry, version, number, lines, deadline, now)
+        )
 
     async def settle(
         self,
@@ -134,62 +167,123 @@ class Ledger:
 
         `uncalled` says that the call provably never left. `interrupt` tells whoever runs it to stop.
         """
-        fields = (version, outcome, letter, int(uncalled), int(interrupt))
-        verdict, entry = await self._run(scripts.SETTLE, task_id, steps, *fields)
-        return verdict == b"ok", entry
 
-    async def announced(self, task_id: str, entry: Entry | None) -> None:
-        seen = (entry.version, entry.state) if entry else ("", "")
-        await self._store.run(scripts.ANNOUNCED, self._keys(task_id), task_id, *seen)
+        def decide(entry: Entry, _now: float) -> tuple[bool, Entry]:
+            after = transitions.settled(
+                entry, version, outcome, _lines(steps), letter=letter, uncalled=uncalled, interrupt=interrupt
+            )
+            return after is not entry, after
+
+        if interrupt:  # a call that seems to be running may have ended in what the store has lost
+            await self.require_current(task_id)
+        return await self._decide(task_id, decide) or (False, None)
+
+    async def restore(self, found: Entry, task: Task | None) -> Entry:
+        """Put back what the topics show of a task that the store may have lost."""
+
+        async def record(transaction: Transaction) -> Entry:
+            stored = await transaction.hash(self.records.entry(found.task_id))
+            before = encoding.decode(found.task_id, stored)
+            if (after := transitions.restored(before, found)) != before:
+                times = {"now": self.clock(), "retention_s": self.retention_for(task and task.idempotency_key)}
+                self.records.save(transaction, stored, before, after, **times, owes_notice=False)
+            return after
+
+        entry = await self.store.transact(record)
+        return (await self._alias_if_key_is_held(entry, task) if task and entry.holds_key else None) or entry
+
+    async def announced(self, task_id: str, seen: Entry | None) -> None:
+        key, outbox = self.records.entry(task_id), self.records.outbox(self.records.tag(task_id))
+
+        async def record(transaction: Transaction) -> None:
+            stored, expires_at = await asyncio.gather(transaction.hash(key), transaction.expires_at(key))
+            entry = encoding.decode(task_id, stored)
+            # A notice for `needs_approval` must not clear the mark of a final outcome that was recorded meanwhile.
+            if entry and not (seen and (entry.version, entry.state) == (seen.version, seen.state)):
+                return
+            transaction.remove_scored(outbox, [task_id])
+            # A write stays as it is: a replica of the earlier release that could not read it would run it again.
+            if entry and "state" in stored and entry.settled and not entry.is_write and expires_at and self.may_pack():
+                kept = {name: value for name, value in stored.items() if name not in ("letter", "watchers")}
+                transaction.delete(key).set_fields(key, encoding.pack(kept)).expire(key, expires_at - time.time())
+            elif "letter" in stored:
+                transaction.remove_fields(key, ["letter"])
+
+        await self.store.transact(record)
 
     async def overdue(self) -> list[str]:
         """Some of the open tasks whose deadline has passed."""
-        span = ("-inf", self._clock(), "LIMIT", 0, 200)
-        return _ids(await self._store.call_all(("ZRANGEBYSCORE", f"{tag}due", *span) for tag in self._tags))
+        return await self._in_all_shards(self.records.deadlines, self.clock(), limit=200)
 
     async def forget_deadline(self, task_id: str) -> None:
-        await self._store.call("ZREM", self._keys(task_id)[1], task_id)
+        await self.store.write(Writes().remove_scored(self.records.deadlines(self.records.tag(task_id)), [task_id]))
 
     async def unannounced(self) -> list[str]:
         """Some of the tasks whose notice is overdue. Other replicas leave them alone for a moment."""
-        times = (self._clock() - NOTICE_GRACE_S, self._clock())
-        outboxes = [f"{tag}outbox" for tag in self._tags]
-        counts = await self._store.call_all(("ZCOUNT", outbox, "-inf", times[0]) for outbox in outboxes)
-        claims = (self._store.run(scripts.CLAIM_NOTICES, [each], *times) for each in compress(outboxes, counts))
-        return _ids(await asyncio.gather(*claims))
+        now, records = self.clock(), self.records
+        task_ids = await self._in_all_shards(records.outbox, now - NOTICE_GRACE_S, limit=100)
+        tries = (Writes().set_scores(records.outbox(records.tag(each)), {each: now}, "existing") for each in task_ids)
+        await asyncio.gather(*map(self.store.write, tries))
+        return task_ids
 
     async def trace(self, task_id: str) -> list[Step]:
-        lines = await self._store.call("HGET", self._keys(task_id)[0], "trace") or b""
-        return [wire.parse_json(line) for line in lines.splitlines()]
+        entry = await self.get(task_id)
+        return [wire.parse_json(line) for line in entry.trace_lines.splitlines()] if entry else []
 
-    async def _claim_key(self, key: str, entry: Entry) -> Entry:
+    def retention_for(self, idempotency_key: object) -> int:
+        return max(self.retention_s, KEY_RETENTION_S) if idempotency_key else self.retention_s
+
+    async def _alias_if_key_is_held(self, entry: Entry, task: Task) -> Entry | None:
+        if not task.idempotency_key:
+            return entry
+        holder = await self._claim_key(key_digest(entry.principal, task.idempotency_key), entry)
+        if holder is entry:
+            return entry
+        if not holder.asks_the_same_as(task):
+            raise KeyConflict(entry, task.idempotency_key)
+        return await self._change(entry.task_id, lambda entry, _: transitions.aliased(entry, holder.task_id))
+
+    async def _claim_key(self, digest: str, entry: Entry) -> Entry:
         """The task that holds the idempotency key, which is `entry` if the key was free."""
-        digest = hashlib.sha256(wire.dump_json([entry.principal, key])).hexdigest()
-        name, freed = f"{self._store.prefix}key:{digest}", ""
-        while True:
-            claim = (entry.task_id, freed, KEY_RETENTION_S)
-            holder_id = (await self._store.run(scripts.CLAIM_KEY, [name], *claim)).decode()
-            if holder_id == entry.task_id:
-                return entry
-            holder = await self.get(holder_id)
-            if holder and (holder.called or not holder.settled):
+        logged = (await self.store.get(self.records.logged_key(digest)) or b"").decode()
+        holder_id, freed = logged.partition(" ")[0], ""
+        while holder_id != entry.task_id:
+            if holder_id and (holder := await self.get(holder_id)) and holder.holds_key:
                 return holder
-            freed = holder_id  # it ended before any call
+            freed = holder_id
+            holder_id = await self.store.put_if_absent(
+                self.records.claimed_key(digest), entry.task_id, kept_s=KEY_RETENTION_S, replacing=freed
+            )
+        return entry
 
-    async def _run(
-        self, script: Script, task_id: str, steps: list[Step], *arguments: Argument, retention_s: int = 0
-    ) -> tuple[bytes, Entry | None]:
-        common = self._common(task_id, steps, retention_s or self._retention_s)
-        verdict, *fields = await self._store.run(script, self._keys(task_id), *common, *arguments)
-        return verdict, Entry.parse(task_id, fields)
+    async def _change(self, task_id: str, transition: Callable[[Entry, float], Entry]) -> Entry | None:
+        decided = await self._decide(task_id, lambda entry, now: (None, transition(entry, now)))
+        return decided[1] if decided else None
 
-    def _common(self, task_id: str, steps: list[Step], retention_s: int) -> tuple[Argument, ...]:
-        lines = b"".join(wire.dump_json(each) + b"\n" for each in steps)
-        return task_id, self._clock(), lines, self.channel_prefix, retention_s
+    async def _decide(
+        self, task_id: str, transition: Callable[[Entry, float], tuple[T, Entry]]
+    ) -> tuple[T, Entry] | None:
+        """Commit a transition, and return its verdict and the entry after it. None if there is no such task."""
 
-    def _keys(self, task_id: str) -> tuple[str, str, str]:
-        tag = self._tags[zlib.crc32(task_id.encode()) % len(self._tags)]
-        return f"{tag}task:{task_id}", f"{tag}due", f"{tag}outbox"
+        async def commit(transaction: Transaction) -> tuple[T, Entry] | None:
+            stored, now = await transaction.hash(self.records.entry(task_id)), self.clock()
+            if (before := encoding.decode(task_id, stored)) is None:
+                return None
+            verdict, after = transition(before, now)
+            if after is not before:
+                if transitions.needs_current_store(before, after):
+                    await self.require_current(task_id)
+                self.records.save(transaction, stored, before, after, now=now, retention_s=self.retention_s)
+            return verdict, after
+
+        decided = await self.store.transact(commit)
+        # Looking again tells a task that never was from one that a refill is bringing back.
+        return await self.store.transact(commit) if decided is None and await self.get(task_id) else decided
+
+    async def _in_all_shards(self, index: Callable[[str], str], until: float, *, limit: int) -> list[str]:
+        read = partial(self.store.scored, high=until, limit=limit)
+        shards = await asyncio.gather(*(read(index(tag)) for tag in self.records.tags))
+        return [task_id for shard in shards for task_id in shard]
 
 
 class KeyConflict(Conflict):
@@ -201,5 +295,5 @@ class KeyConflict(Conflict):
         self.entry = entry
 
 
-def _ids(shards: Iterable[list[bytes]]) -> list[str]:
-    return [task_id.decode() for shard in shards for task_id in shard]
+def _lines(values: Iterable[object]) -> bytes:
+    return b"".join(wire.dump_json(each) + b"\n" for each in values)

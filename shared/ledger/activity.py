@@ -1,4 +1,4 @@
-"""What the mesh has been doing lately and which replicas run it, summed over all of them in Redis.
+"""What the mesh has been doing lately and which replicas run it, summed over all of them in the store.
 
 It is for people to look at. Each process adds its share once a second, and loses that second if it dies.
 """
@@ -13,30 +13,18 @@ from typing import Any
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.ledger.entry import Entry
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store, Transaction
 
 FLUSH_EVERY_S = 1
 BUCKET_S = 10
 KEPT_S = 900
 RECENT_TASKS = 500
 SILENT_AFTER_S = 5
-
-# A replica's description holds the time of the flush, so one that is sent again is recognised and not counted.
-_FLUSH = Script(f"""
-local bucket, recent, replicas = unpack(KEYS)
-if redis.call('HGET', replicas, ARGV[1]) == ARGV[2] then return 1 end
-redis.call('HSET', replicas, ARGV[1], ARGV[2])
-redis.call('EXPIRE', replicas, {KEPT_S})
-local sums = tonumber(ARGV[3])
-for i = 4, 2 + 2 * sums, 2 do redis.call('HINCRBY', bucket, ARGV[i], ARGV[i + 1]) end
-for i = 4 + 2 * sums, #ARGV do redis.call('LPUSH', recent, ARGV[i]) end
-if sums > 0 then
-  redis.call('EXPIRE', bucket, {KEPT_S})
-  redis.call('LTRIM', recent, 0, {RECENT_TASKS - 1})
-  redis.call('EXPIRE', recent, 86400)
-end
-return 1
-""")
+#: The version of the ledger's format that this release reads. The first release, of version 1, does not say.
+LEDGER_FORMAT = 2
+#: How long after a replica of that release was last seen we take the upgrade to be over.
+UPGRADE_OVER_S = 600
 
 
 @dataclass(frozen=True)
@@ -57,6 +45,8 @@ class Activity:
         self._tag = f"{store.prefix}{{activity}}"
         self._replica = replica
         self._about = {"service": service, "host": socket.gethostname(), "started_at": time.time()}
+        self._about["ledger_format"] = LEDGER_FORMAT
+        self._earlier_seen_at = 0.0
         self._sums: Counter[tuple[str, str | None, str | None, str, str]] = Counter()
         self._recent: deque[dict[str, Any]] = deque(maxlen=100)
 
@@ -70,34 +60,52 @@ class Activity:
         self._recent.append(brief | {"at": entry.admitted_at, "principal": entry.principal, "parent": parent})
 
     async def flush(self) -> None:
-        sums, recent = [part for key, n in self._sums.items() for part in (wire.dump_json(key), n)], list(self._recent)
+        sums, recent, now = dict(self._sums), list(map(wire.dump_json, self._recent)), time.time()
         self._sums.clear()
         self._recent.clear()
-        keys = [self._bucket(time.time()), f"{self._tag}recent", f"{self._tag}replicas"]
-        about = wire.dump_json({**self._about, "seen_at": time.time()})
-        await self._store.run(_FLUSH, keys, self._replica, about, len(sums) // 2, *sums, *map(wire.dump_json, recent))
+
+        async def add(transaction: Transaction) -> None:
+            flushed, bucket, latest = f"{self._tag}flushed:{self._replica}", self._bucket(now), f"{self._tag}recent"
+            if await transaction.get(flushed) != str(now).encode():  # or it has been added, and not confirmed
+                for way, amount in sums.items():
+                    transaction.increment(bucket, wire.dump_json(way).decode(), amount)
+                transaction.put(flushed, now, kept_s=KEPT_S).expire(bucket, KEPT_S)
+                transaction.prepend(latest, recent, keep=RECENT_TASKS).expire(latest, 86400)
+
+        key, about = f"{self._tag}replicas", wire.dump_json({**self._about, "seen_at": now})
+        await self._store.transient.write(Writes().set_fields(key, {self._replica: about}).expire(key, KEPT_S))
+        if sums:
+            await self._store.transact(add)
+
+    async def look_for_earlier_release(self) -> None:
+        if any("ledger_format" not in each for each in await self.replicas()):
+            self._earlier_seen_at = time.time()
+
+    def is_upgrade_over(self) -> bool:
+        """Whether all replicas read our ledger format, as of the last `look_for_earlier_release`."""
+        return time.time() > self._earlier_seen_at + UPGRADE_OVER_S
 
     async def flows(self, *, last_s: int = 300) -> list[Flow]:
         now = time.time()
         moments = (now - ago for ago in range(0, min(last_s, KEPT_S), BUCKET_S))
         totals: dict[tuple[Any, ...], Counter[str]] = {}
-        for bucket in await asyncio.gather(*(self._store.call("HGETALL", self._bucket(at)) for at in moments)):
+        for bucket in await asyncio.gather(*(self._store.hash(self._bucket(at)) for at in moments)):
             for field, amount in bucket.items():
-                *way, measure = wire.load_json(field)
+                *way, measure = wire.load_json(field.encode())
                 totals.setdefault(tuple(way), Counter())[measure] += int(amount)
         return [Flow(a, b, c, d, sums["count"], sums["total_ms"]) for (a, b, c, d), sums in totals.items()]
 
     async def recent(self) -> list[dict[str, Any]]:
         """The latest outcomes in brief, newest first. At over 100 a second in one process, a sample of them."""
-        return [wire.load_json(each) for each in await self._store.call("LRANGE", f"{self._tag}recent", 0, -1)]
+        return [wire.load_json(each) for each in await self._store.list_items(f"{self._tag}recent")]
 
     async def replicas(self) -> list[dict[str, Any]]:
         """The processes that run now. `service` is `mesh` for one that runs all four."""
         key, heard_since = f"{self._tag}replicas", time.time() - SILENT_AFTER_S
-        stored = await self._store.call("HGETALL", key)
-        known = {name.decode(): wire.load_json(about) for name, about in stored.items()}
+        stored = await self._store.transient.hash(key)
+        known = {name: wire.load_json(about) for name, about in stored.items()}
         if gone := [name for name, about in known.items() if about["seen_at"] < heard_since]:
-            await self._store.call("HDEL", key, *gone)
+            await self._store.transient.write(Writes().remove_fields(key, gone))
         running = [{"id": name, **about} for name, about in known.items() if name not in gone]
         return sorted(running, key=lambda each: (each["service"], each["id"]))
 

@@ -10,14 +10,8 @@ from agent_reach.shared.contracts.messages import AuditEvent
 from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.ledger.entry import Entry
-from agent_reach.shared.state.store import Script, Store
-
-_LIST = Script("""
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[1])
-redis.call('ZADD', KEYS[1], ARGV[2], ARGV[3])
-local last = redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2]
-return redis.call('EXPIREAT', KEYS[1], math.ceil(tonumber(last)) + 60)
-""")
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store
 
 
 def event_for(entry: Entry) -> AuditEvent | None:
@@ -58,17 +52,28 @@ class Auditor:
     async def refused(self, error: ReachError, what: str, principal: str | None = None) -> None:
         await self.record("denied", principal, code=error.code, detail=f"{what[:200]}: {error}")
 
+    async def write_started(self, entry: Entry) -> None:
+        """Before the call is sent, so that no write runs without it. Its `write` event has the arguments."""
+        if entry.access != "read" and (call := entry.call()):
+            fields = {"capability": call.capability, "idempotency_key": call.idempotency_key}
+            approved_by = entry.approved or None
+            await self.record(
+                "write_started", entry.principal, task_id=entry.task_id, approved_by=approved_by, **fields
+            )
+
     async def task(self, entry: Entry) -> None:
         """Part of announcing a task, so it is repeated until it has succeeded."""
         if event := event_for(entry):
             await self._publish(event)
             if entry.state == "approval":
-                await self._store.run(_LIST, [self._awaiting], time.time(), entry.deadline, entry.task_id)
+                key, now = self._awaiting, time.time()
+                listing = Writes().remove_scored_up_to(key, now).set_scores(key, {entry.task_id: entry.deadline})
+                await self._store.write(listing.expire_no_sooner_than(key, entry.deadline - now + 60))
                 await self._bus.publish(self._topics.approvals, entry.task_id, wire.dump_json(event))
 
     async def awaiting_approval(self) -> list[str]:
         """Tasks that have asked for approval lately, oldest first. Some have had their verdict since."""
-        return [each.decode() for each in await self._store.call("ZRANGEBYSCORE", self._awaiting, time.time(), "+inf")]
+        return list(await self._store.scored(self._awaiting, low=time.time()))
 
     async def _publish(self, event: AuditEvent) -> None:
         await self._bus.publish(self._topics.audit, event.task_id or event.event, wire.dump_json(event))

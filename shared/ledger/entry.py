@@ -1,18 +1,41 @@
 """What the ledger holds about one task."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from enum import IntEnum
+from typing import Literal, NamedTuple
 
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Call
-from agent_reach.shared.contracts.outcome import Progress
+from agent_reach.shared.contracts.outcome import Outcome, Progress
 from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
 from agent_reach.shared.contracts.task import Task
 
 State = Literal["open", "approval", "final", "alias"]
+Verdict = Literal["ok", "held", "spent", "closed"]
 #: A holder is "<replica>/<attempt>", or "provider/<attempt>/<principal>".
 PROVIDER = "provider/"
+KEY_RETENTION_S = 24 * 3600
+
+
+class Stage(IntEnum):
+    """The steps of a write that go to the write log, in their order."""
+
+    NONE = 0
+    HELD = 1
+    BEGUN = 2
+    SETTLED = 3
+
+
+def key_digest(principal: str, idempotency_key: str) -> str:
+    return hashlib.sha256(wire.dump_json([principal, idempotency_key])).hexdigest()
+
+
+def without_result(outcome: bytes) -> bytes:
+    """For an outcome that is too large for a topic."""
+    cut: dict[str, object] = {"result": None, "context": "", "tokens": 0, "candidates": [], "truncated": True}
+    return wire.dump_json(wire.decode(Outcome, outcome).model_copy(update=cut))
 
 
 def kafka_watcher(key: str, partition: int | None) -> str:
@@ -26,7 +49,7 @@ def kafka_addresses(watchers: Sequence[str]) -> list[tuple[str, int | None]]:
 
 
 class Entry(NamedTuple):
-    """After `task_id`, the fields of the task's hash in Redis. Their names are part of the stored format."""
+    """After `task_id`, the fields of the task's hash in the store. Their names are part of the stored format."""
 
     task_id: str
     state: State
@@ -35,29 +58,41 @@ class Entry(NamedTuple):
     admitted_at: float
     deadline: float
     budget_tokens: int
-    version: int
-    holder: str  # the attempt that may run the call
-    intent: bool  # a call that is not idempotent may have started
-    called: bool  # any call may have started
-    approved: str  # by whom
-    call_json: bytes
-    outcome_json: bytes
-    letter_json: bytes  # what must be published beside the outcome
-    watchers: list[str]
-    alias: str  # the task that holds this one's idempotency key
-    caller_json: bytes
-    access: str
-    children: list[str]
-    progress_lines: bytes
+    version: int = 0
+    holder: str = ""  # the attempt that may run the call
+    intent: bool = False  # a call that is not idempotent may have started
+    called: bool = False  # any call may have started
+    approved: str = ""  # by whom
+    call_json: bytes = b""
+    outcome_json: bytes = b""
+    letter_json: bytes = b""  # what must be published beside the outcome
+    watchers: tuple[str, ...] = ()
+    alias: str = ""  # the task that holds this one's idempotency key
+    caller_json: bytes = b""
+    access: str = "read"
+    children: tuple[str, ...] = ()
+    progress_lines: bytes = b""
+    reported: int = 0  # the number of the latest progress report
+    fixed: bool = False  # the caller set the timeout, so progress does not move the deadline
+    trace_lines: bytes = b""
     payload: str = ""  # `Task.payload_digest`; an earlier version stored none
+    resent: bool = False  # it was sent before, to a ledger that is lost, and may have run then
+    logged: int = Stage.NONE  # its latest `Stage` that the store has been given from the write log
 
     @classmethod
-    def parse(cls, task_id: str, fields: Sequence[bytes | None]) -> "Entry | None":
-        """`fields` are in the order of `FIELDS`."""
-        if not fields[0]:
-            return None
-        entry = cls(task_id, *[read(field or b"") for read, field in zip(_READERS, fields, strict=True)])
-        return entry if entry.access else entry._replace(access="read")
+    def new(cls, task_id: str, task: Task, caller: Principal, *, at: float, deadline: float) -> "Entry":
+        return cls(
+            task_id,
+            "open",
+            caller.name,
+            task.fingerprint,
+            at,
+            deadline,
+            task.budget_tokens,
+            caller_json=wire.dump_json(caller) if caller.roles or caller.via else b"",
+            fixed=bool(task.timeout_s),
+            payload=task.payload_digest,
+        )
 
     def asks_the_same_as(self, task: Task) -> bool:
         if self.payload:
@@ -67,6 +102,22 @@ class Entry(NamedTuple):
     @property
     def settled(self) -> bool:
         return self.state in ("final", "alias")
+
+    @property
+    def holds_key(self) -> bool:
+        """A task that ended before any call frees its idempotency key."""
+        return self.called or not self.settled
+
+    @property
+    def is_write(self) -> bool:
+        """As far as is known: a task that has not been routed is none."""
+        return self.intent or self.access != "read"
+
+    @property
+    def stage(self) -> Stage:
+        if self.state == "open":
+            return Stage.BEGUN if self.holder else Stage.NONE
+        return Stage.HELD if self.state == "approval" else Stage.SETTLED
 
     @property
     def caller(self) -> Principal:
@@ -81,19 +132,6 @@ class Entry(NamedTuple):
         return wire.decode(Call, self.call_json) if self.call_json else None
 
 
-#: Any other type reads a field itself, as `int` does.
-_READER_BY_TYPE: dict[Any, Any] = {
-    State: bytes.decode,
-    str: bytes.decode,
-    bool: lambda field: field == b"1",
-    list[str]: lambda field: field.decode().split(),
-}
-_TYPES = list(Entry.__annotations__.values())[1:]
-#: What a script returns after its verdict. A suffix says how a field is encoded, and is not in its stored name.
-FIELDS = [name.removesuffix("_json").removesuffix("_lines") for name in Entry._fields[1:]]
-_READERS: list[Callable[[bytes], Any]] = [_READER_BY_TYPE.get(kind, kind) for kind in _TYPES]
-
-
 @dataclass(frozen=True, slots=True)
 class BeginResult:
     """The answer to an attempt that asks to run a call.
@@ -101,7 +139,11 @@ class BeginResult:
     `ok`: go ahead. `held`: `holder` has it. `spent`: its dead holder may have caused the effect. `closed`: too late.
     """
 
-    verdict: Literal["ok", "held", "spent", "closed"]
+    verdict: Verdict
     version: int
     deadline: float
     holder: str
+
+    @classmethod
+    def of(cls, verdict: Verdict, entry: Entry | None) -> "BeginResult":
+        return cls(verdict, entry.version, entry.deadline, entry.holder) if entry else cls("closed", 0, 0, "")

@@ -34,15 +34,11 @@ class Notifications:
                 del self._listeners[task_id]
 
     async def listen(self) -> None:
-        with self._store.translating():
-            async with self._store.client.pubsub(ignore_subscribe_messages=True) as channel:
-                await channel.subscribe(self._ledger.channel_prefix + self.replica_id)
-                await channel.get_message(timeout=1)  # the confirmation
-                self.subscribed.set()
-                while True:
-                    if message := await channel.get_message(timeout=30):
-                        task_id, _, outcome = message["data"].partition(b" ")
-                        self._notify(task_id.decode(), outcome)
+        def receive(message: bytes) -> None:
+            task_id, _, outcome = message.partition(b" ")
+            self._notify(task_id.decode(), outcome)
+
+        await self._store.listen(self._ledger.records.channel_prefix + self.replica_id, receive, self.subscribed.set)
 
     async def catch_up(self) -> None:
         """Look up the tasks that have been waited for a while: a notification is lost if it finds us reconnecting."""

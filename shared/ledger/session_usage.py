@@ -10,15 +10,10 @@ from agent_reach.shared.contracts.errors import NotFound
 from agent_reach.shared.contracts.outcome import Frozen, Source, Status
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.settling import outcome_so_far
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store
 
 STEPS_KEPT = 500
-
-_NOTE = Script("""
-redis.call('ZADD', KEYS[1], 'NX', ARGV[1], ARGV[2])
-redis.call('ZREMRANGEBYRANK', KEYS[1], 0, -tonumber(ARGV[3]) - 1)
-return redis.call('EXPIRE', KEYS[1], ARGV[4])
-""")
 
 
 class StepUsage(Frozen):
@@ -56,13 +51,14 @@ class SessionLog:
     async def add(self, task_id: str, *, principal: str, session: str | None) -> None:
         if session:
             key = session_key(self.store, "steps", principal, session)
-            await self.store.run(_NOTE, [key], time.time(), task_id, STEPS_KEPT, self.retention_s)
+            added = Writes().set_scores(key, {task_id: time.time()}, "new")
+            await self.store.write(added.keep_highest(key, STEPS_KEPT).expire(key, self.retention_s))
 
     async def usage(self, *, principal: str, session: str) -> SessionUsage:
-        ids = await self.store.call("ZRANGE", session_key(self.store, "steps", principal, session), 0, -1)
+        ids = list(await self.store.scored(session_key(self.store, "steps", principal, session)))
         steps = []
         for start in range(0, len(ids), 50):  # outcomes can be large, and others share the round trip
-            entries = await asyncio.gather(*(self.ledger.get(each.decode()) for each in ids[start : start + 50]))
+            entries = await asyncio.gather(*map(self.ledger.get, ids[start : start + 50]))
             steps += [
                 StepUsage(at=entry.admitted_at, **outcome_so_far(entry).model_dump(include=set(StepUsage.model_fields)))
                 for entry in entries

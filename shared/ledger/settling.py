@@ -15,7 +15,8 @@ from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.activity import Activity
 from agent_reach.shared.ledger.audit import Auditor
-from agent_reach.shared.ledger.entry import Entry, kafka_addresses
+from agent_reach.shared.ledger.entry import Entry, kafka_addresses, without_result
+from agent_reach.shared.ledger.write_log import WriteLog
 from agent_reach.shared.telemetry import metrics
 from agent_reach.shared.telemetry.outcomes import failure_class, observe
 from agent_reach.shared.text.prompt_block import refusal_outcome, with_waiting_block
@@ -73,7 +74,10 @@ def deadline_cause(entry: Entry) -> str:
 
 
 class Settler:
-    def __init__(self, ledger: Ledger, bus: Bus, publisher: Publisher, auditor: Auditor, activity: Activity) -> None:
+    def __init__(
+        self, ledger: Ledger, write_log: WriteLog, bus: Bus, publisher: Publisher, auditor: Auditor, activity: Activity
+    ) -> None:
+        self._write_log = write_log
         self._activity = activity
         self._auditor = auditor
         self._ledger = ledger
@@ -143,6 +147,9 @@ class Settler:
         steps: Sequence[Step] = (),
     ) -> Entry | None:
         """Settle, unless the task has moved on since `entry` was read. Announcing is left to the caller."""
+        if entry.resent:
+            cause = "The task was sent before, and the mesh has since restarted and forgotten what became of it."
+            refusal = about(entry.call(), may_have_run(cause))
         outcome = refusal_outcome(
             entry.task_id,
             refusal,
@@ -161,6 +168,8 @@ class Settler:
         if entry is None:
             return
         if entry.outcome_json:
+            if entry.is_write:
+                await self._write_log.record(entry)
             await self.cancel_orphans(entry, entry.children)
             await self._auditor.task(entry)
             asked = [(key, partition, entry.principal) for key, partition in kafka_addresses(entry.watchers)]
@@ -182,9 +191,7 @@ class Settler:
             await self._bus.publish(topic, key, outcome, partition=partition)
         except TooLarge:
             # The topic was made with a lower limit than ours. The whole outcome is still to be had by its id.
-            cut: dict[str, object] = {"result": None, "context": "", "tokens": 0, "candidates": [], "truncated": True}
-            brief = wire.dump_json(wire.decode(Outcome, outcome).model_copy(update=cut))
-            await self._bus.publish(topic, key, brief, partition=partition)
+            await self._bus.publish(topic, key, without_result(outcome), partition=partition)
 
     async def _record(
         self,

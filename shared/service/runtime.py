@@ -6,6 +6,7 @@ Only a service's `main.py` sees the whole `Runtime`. It passes each handler the 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -19,18 +20,26 @@ from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.contracts.topics import Topics
-from agent_reach.shared.ledger import SHARDS, Ledger, sweeper
+from agent_reach.shared.ledger import Ledger, sweeper
 from agent_reach.shared.ledger.activity import FLUSH_EVERY_S, Activity
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.notifications import Notifications
+from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.ledger.session_usage import SessionLog
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.ledger.starting import Starter
+from agent_reach.shared.ledger.write_log import LocalWriteLog, WriteLog
+from agent_reach.shared.ledger.write_log.checkpoints import Checkpoints
+from agent_reach.shared.ledger.write_log.kafka import KafkaWriteLog
+from agent_reach.shared.ledger.write_log.recovery import CHECK_EVERY_S, Recovery
 from agent_reach.shared.service.consumers import Consumers
 from agent_reach.shared.service.task_control import TaskControl
 from agent_reach.shared.settings import Settings
+from agent_reach.shared.state.redis import RedisStore
 from agent_reach.shared.state.replica import RENEW_EVERY_S, Replica
 from agent_reach.shared.state.results import ResultStore
-from agent_reach.shared.state.store import Store
+from agent_reach.shared.state.sqlite import SqliteStore
+from agent_reach.shared.state.sqlite.database import Database
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.telemetry.logs import log
 
@@ -40,7 +49,9 @@ if TYPE_CHECKING:
 
 
 class Runtime:
-    def __init__(self, settings: Settings, bus: Bus, store: Store, catalog: Catalog, name: str) -> None:
+    def __init__(
+        self, settings: Settings, bus: Bus, store: RedisStore | SqliteStore, catalog: Catalog, name: str
+    ) -> None:
         self.settings, self.bus, self.store, self.catalog = settings, bus, store, catalog
         self.topics = topics = Topics(settings.prefix)
         self.background = background = Background()  # short work that gets a moment to finish at shutdown
@@ -49,13 +60,23 @@ class Runtime:
         self.results = ResultStore(store, retention_s=settings.result_retention_s)
         self.availability = Availability(store, catalog)
 
-        shards = SHARDS if settings.clustered else 1
-        self.ledger = ledger = Ledger(store, retention_s=settings.retention_s, shards=shards)
+        self.activity = activity = Activity(store, replica.id, name)
+        self.recovery: Recovery | None = None
+        self.write_log: WriteLog
+        if isinstance(store, SqliteStore):
+            ledger = Ledger(store, Records(store.prefix, shards=1), settings.retention_s)
+            self.write_log = LocalWriteLog(store.database)
+        else:
+            ledger = Ledger(store, Records(store.prefix), settings.retention_s, may_pack=activity.is_upgrade_over)
+            self.recovery = Recovery(bus, topics.writes, ledger, Checkpoints(store, ledger.records))
+            ledger = replace(ledger, require_current=self.recovery.require_current)
+            self.write_log = KafkaWriteLog(bus, topics.writes, ledger, self.recovery)
+        self.ledger = ledger
         self.notifications = Notifications(store, ledger, replica.id)
         self.session_log = SessionLog(store, ledger, settings.retention_s)
         self.auditor = auditor = Auditor(bus, store, topics)
-        self.activity = Activity(store, replica.id, name)
-        self.settler = settler = Settler(ledger, bus, publisher, auditor, self.activity)
+        self.starter = Starter(ledger, self.write_log, auditor)
+        self.settler = settler = Settler(ledger, self.write_log, bus, publisher, auditor, activity)
 
         self.access = Access(settings.auth.roles)
         self.identity = Identity(_keyring(settings), publisher, auditor)
@@ -91,8 +112,8 @@ class Runtime:
             yield runtime
 
     async def check(self) -> None:
-        """Raise `Unavailable` unless Kafka and Redis answer."""
-        await asyncio.gather(self.store.ping(), self.bus.check())
+        """Raise `Unavailable` unless the bus answers, and the store has room and has lost nothing."""
+        await asyncio.gather(self.store.check(), self.write_log.require_current(), self.bus.check())
 
     async def _close_collections(self) -> None:
         if "collections" in vars(self):
@@ -102,6 +123,10 @@ class Runtime:
         deadlines = partial(sweeper.sweep_deadlines, self.ledger, self.settler, self.background, name)
         outbox = partial(sweeper.sweep_outbox, self.ledger, self.settler)
         await self.replica.renew_lease()
+        if self.recovery:
+            await asyncio.gather(self.recovery.check(), self.activity.look_for_earlier_release())
+            loops.spawn(repeat("check that Redis has lost nothing", self.recovery.check, every_s=CHECK_EVERY_S))
+            loops.spawn(repeat("look for an earlier release", self.activity.look_for_earlier_release, every_s=1))
         loops.spawn(repeat("renew our lease", self.replica.renew_lease, every_s=RENEW_EVERY_S))
         loops.spawn(repeat("report activity", self.activity.flush, every_s=FLUSH_EVERY_S))
         loops.spawn(repeat("listen for outcomes", self.notifications.listen))
@@ -111,8 +136,8 @@ class Runtime:
         if keyring := self.identity.keyring:
             await self._reload_keys(keyring)
             loops.spawn(repeat("reload the keys", partial(self._reload_keys, keyring), every_s=1))
-        if not self.settings.clustered:
-            loops.spawn(repeat("free expired keys", self.store.free_expired_keys, every_s=60))
+        if isinstance(self.store, SqliteStore):
+            loops.spawn(repeat("remove expired keys", self.store.remove_expired, every_s=10))
         await self.notifications.subscribed.wait()
 
     async def _reload_keys(self, keyring: "Keyring") -> None:
@@ -133,22 +158,23 @@ def _keyring(settings: Settings) -> "Keyring | None":
     return Keyring(settings.auth.keys)
 
 
-async def _connect(settings: Settings, stack: contextlib.AsyncExitStack) -> tuple[Store, Bus]:
+async def _connect(settings: Settings, stack: contextlib.AsyncExitStack) -> tuple[RedisStore | SqliteStore, Bus]:
+    store: RedisStore | SqliteStore
     bus: Bus
     if settings.kafka and settings.redis:
         from agent_reach.shared.bus.kafka import KafkaBus
 
-        store = Store.remote(settings.redis, prefix=settings.prefix)
+        store = RedisStore(settings.redis, prefix=settings.prefix)
         stack.push_async_callback(store.close)
         await store.ping()
         bus = await KafkaBus.connect(settings.kafka, settings.kafka_options)
         if problems := await store.unsafe_settings():
-            log.warning("redis_not_durable", problems=problems, risk="a restart of Redis can lose or repeat tasks")
+            log.warning("redis_not_durable", problems=problems, risk="a restart of Redis can lose tasks")
     else:
         from agent_reach.shared.bus.local import LocalBus
 
-        store = Store.embedded(prefix=settings.prefix)
+        store = SqliteStore(Database(settings.data), prefix=settings.prefix)
         stack.push_async_callback(store.close)
-        bus = LocalBus(settings.data)
+        bus = LocalBus(store.database)
     stack.push_async_callback(bus.close)
     return store, bus

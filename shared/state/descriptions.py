@@ -15,11 +15,11 @@ class DescriptionStore:
     store: Store
 
     async def put(self, request_id: str, document: bytes) -> None:
-        await self.store.call_alone("SET", self._key(request_id), document, "EX", KEPT_S)
+        await self.store.transient.put(self._key(request_id), document, kept_s=KEPT_S)
 
     async def take(self, request_id: str) -> bytes | None:
-        document: bytes | None = await self.store.call_alone("GET", self._key(request_id))
-        await self.store.call("DEL", self._key(request_id))
+        document = await self.store.transient.get_large(self._key(request_id))
+        await self.store.transient.delete(self._key(request_id))
         return document
 
     def _key(self, request_id: str) -> str:

@@ -15,12 +15,12 @@ DOUBT_S = LEASE_S / 2
 class Replica:
     def __init__(self, store: Store) -> None:
         self.id = new_id()[:16]
-        self._store = store
+        self._store = store.transient
         self._renewed_at = time.monotonic()
         self._doubt_until = 0.0
 
     async def renew_lease(self) -> None:
-        await self._store.call("SET", self._lease(self.id), 1, "EX", LEASE_S)
+        await self._store.put(self._lease(self.id), 1, kept_s=LEASE_S)
         now = time.monotonic()
         if now > self._renewed_at + DOUBT_S:
             self._doubt_until = now + DOUBT_S
@@ -28,7 +28,7 @@ class Replica:
 
     async def is_alive(self, replica: str) -> bool:
         """Raises `Unavailable` for a lease that may have lapsed only because Redis was away."""
-        if replica == self.id or await self._store.call("EXISTS", self._lease(replica)):
+        if replica == self.id or await self._store.get(self._lease(replica)):
             return True
         if not self._doubt_until <= time.monotonic() <= self._renewed_at + DOUBT_S:
             raise Unavailable("Redis has only just come back, so it cannot yet tell which replicas are alive.")

@@ -35,22 +35,19 @@ class ResultStore:
 
     async def put(self, more: str, body: bytes, *, principal: str, content_type: str) -> None:
         # The label goes last and expires first, so that whoever finds it finds the body.
-        await self._store.call_alone("SET", self._key(more, "body"), body, "EX", self._retention_s + 60)
+        await self._store.put(self._key(more, "body"), body, kept_s=self._retention_s + 60)
         label = wire.dump_json([principal, content_type, len(body)])
-        await self._store.call("SET", self._key(more, "label"), label, "EX", self._retention_s)
+        await self._store.put(self._key(more, "label"), label, kept_s=self._retention_s)
 
     async def describe(self, more: str, *, principal: str) -> ResultInfo:
-        label = await self._store.call("GET", self._key(more, "label"))
+        label = await self._store.get(self._key(more, "label"))
         owner, content_type, size = wire.parse_json(label) if label else (None, "", 0)
         if owner != principal:
             raise NotFound(f"There is no result {more}; results are kept for {self._retention_s} s.")
         return ResultInfo(content_type, size)
 
     async def read(self, more: str, start: int, end: int) -> bytes:
-        if start >= end:
-            return b""
-        part: bytes = await self._store.call_alone("GETRANGE", self._key(more, "body"), start, end - 1)
-        return part
+        return await self._store.get_range(self._key(more, "body"), start, end)
 
     async def page(self, more: str, offset: int, *, principal: str) -> Page:
         stored = await self.describe(more, principal=principal)

@@ -17,3 +17,5 @@ STAGE_SECONDS = Histogram("reach_stage_seconds", "What serving a record took.", 
 QUEUE_SECONDS = Histogram("reach_queue_seconds", "What a record waited on its topic.", ["group"], buckets=_BUCKETS_S)
 IN_FLIGHT = Gauge("reach_in_flight", "Records that this process is working on.", ["group"])
 LAG = Gauge("reach_consumer_lag", "Records on this process's partitions that it has not yet fetched.", ["group"])
+LEDGER_BEHIND = Gauge("reach_ledger_behind", "1 while writes are held because Redis may have lost data.")
+LEDGER_REFILLS = Counter("reach_ledger_refills", "Times that this process has refilled Redis from the write log.")

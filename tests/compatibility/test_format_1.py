@@ -22,12 +22,13 @@ from agent_reach.shared.contracts.principal import OPERATOR
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.knowledge.records import DocumentRecord
-from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.settling import outcome_so_far
 from agent_reach.shared.settings import Settings
+from agent_reach.shared.state.commands import Writes
 from agent_reach.shared.state.results import ResultStore
-from agent_reach.shared.state.store import Store
+from agent_reach.shared.state.sqlite.database import Database
 from tests.compatibility.comparing import holds
+from tests.support.stores import ledger_on
 
 V1 = Path(__file__).with_name("v1")
 MODELS = {
@@ -69,9 +70,9 @@ def data_in_use(tmp_path):
     return shutil.copytree(V1 / "data-in-use", tmp_path / "data")
 
 
-def test_every_topic_has_recorded_messages():
+def test_every_topic_of_format_1_has_recorded_messages():
     named = {topic.name for topic in Topics("").fixed} | asyncapi.PUBLIC.keys() | asyncapi.INTERNAL.keys()
-    assert named - {"agents.{capability}"} <= MODELS.keys()
+    assert named - {"agents.{capability}", "writes"} <= MODELS.keys()
 
 
 @pytest.mark.parametrize("topic", MODELS)
@@ -109,10 +110,10 @@ async def test_stored_knowledge_is_searched_and_a_removed_document_stays_removed
 
 
 async def test_a_data_folder_keeps_its_audit_trail(data_in_use):
-    bus, topic = LocalBus(data_in_use), Topics("reach.").audit
+    bus, topic = LocalBus(database := Database(data_in_use)), Topics("reach.").audit
     await bus.ensure([topic])
     stored = [record.value for record in await last_records(bus, topic, 100)]
-    await bus.close()
+    database.close()
 
     assert stored == recorded("audit")
     events = {wire.decode(messages.AuditEvent, each).event for each in stored}
@@ -138,16 +139,16 @@ async def test_a_data_folder_of_a_later_format_is_refused_and_left_alone(data):
     assert (data / "mesh.sqlite").read_bytes() == before
 
 
-async def test_a_ledger_keeps_its_outcomes_keys_deadlines_and_results():
-    store = Store.embedded(prefix="reach.")
-    for key, held in json.loads((V1 / "ledger.json").read_text(encoding="utf-8")).items():
+async def test_a_ledger_keeps_its_outcomes_keys_deadlines_and_results(store):
+    writes = Writes()
+    for name, held in json.loads((V1 / "ledger.json").read_text(encoding="utf-8")).items():
+        key = store.prefix + name.removeprefix("reach.")
         if "string" in held:
-            await store.client.set(key, held["string"])
+            writes.put(key, held["string"], kept_s=60)
         else:
-            await (
-                store.client.hset(key, mapping=held["hash"]) if "hash" in held else store.client.zadd(key, held["zset"])
-            )
-    ledger = Ledger(store, retention_s=60, clock=lambda: 4e9)
+            writes.set_fields(key, held["hash"]) if "hash" in held else writes.set_scores(key, held["zset"])
+    await store.write(writes)
+    ledger = ledger_on(store, clock=lambda: 4e9)
     repeat = Task(text="where is order AB123456?", idempotency_key="k-1")
 
     first = await ledger.admit("again", repeat, caller=OPERATOR, at=4e9, deadline=5e9, watcher="", steps=[])
@@ -158,7 +159,6 @@ async def test_a_ledger_keeps_its_outcomes_keys_deadlines_and_results():
     assert json.loads(raw.body)["audit"] == "internal"
     assert outcome_so_far(await ledger.get("held")).arguments == {"order": 17}
     assert await ledger.overdue() == ["held"]
-    await store.close()
 
 
 def test_a_task_that_uses_nothing_new_has_only_the_fields_that_format_1_accepts():

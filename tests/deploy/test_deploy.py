@@ -18,7 +18,7 @@ from local_infra import free_ports
 from agent_reach import Mesh
 from agent_reach.shared.auth.keys import Keyring
 from agent_reach.shared.settings import read_settings
-from agent_reach.shared.state.store import REQUIRED_SETTINGS
+from agent_reach.shared.state.redis import REQUIRED_SETTINGS
 from tests.support import ROOT, eventually
 from tests.support.deployment import SERVICES, clean_env
 

@@ -17,8 +17,8 @@ from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS, PoisonDetector
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.settings.cluster import KafkaSettings
+from agent_reach.shared.state.redis import RedisStore
 from agent_reach.shared.state.replica import LEASE_S, Replica
-from agent_reach.shared.state.store import Store
 from tests.faults.meshes import Replicas, kafka_of, killed, open_runtime
 from tests.support import eventually, unique
 
@@ -79,7 +79,7 @@ async def test_a_record_that_keeps_failing_through_an_outage_is_served_afterward
         async def handle(_record, body):
             tries.append(body)
             await down.wait()
-            await runtime.store.call("PING")
+            await runtime.store.ping()
             served.append(body)
 
         await runtime.bus.publish(runtime.topics.calls, "a", b"work")
@@ -97,7 +97,7 @@ async def test_a_record_that_keeps_failing_through_an_outage_is_served_afterward
 
 
 async def test_leases_that_lapsed_because_redis_was_down_are_not_counted_as_deaths(infra):
-    store = Store.remote(infra.env["REACH_REDIS"], prefix=unique("t"))
+    store = RedisStore(infra.env["REACH_REDIS"], prefix=unique("t"))
     ours, *peers = [Replica(store) for _ in range(1 + GIVE_UP_AFTER_DEATHS)]
     record, began, done = Record("calls", 0, 0, None, b"", time.time()), [], asyncio.Event()
 

@@ -6,8 +6,6 @@ from agent_reach.router.engine import Engine
 from agent_reach.router.index.searcher import Searcher
 from agent_reach.shared.models.embedding import load_embedder
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
-from agent_reach.shared.state.store import Store
-from tests.support import unique
 
 _VECTORS = {}
 
@@ -44,12 +42,3 @@ async def engine_with(embedder):
     yield build
     for engine in engines:
         await engine.aclose()
-
-
-@pytest.fixture(params=["embedded", "real"])
-async def store(request):
-    prefix = unique("t") + "."
-    real = request.param == "real" and request.getfixturevalue("cluster")["REACH_REDIS"]
-    store = Store.remote(real, prefix=prefix) if real else Store.embedded(prefix=prefix)
-    yield store
-    await store.close()

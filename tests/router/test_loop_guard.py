@@ -11,9 +11,9 @@ from agent_reach.router.loop_guard import LoopGuard, runs_without_progress
 from agent_reach.router.sessions import Session, SessionTurn
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.settings.routing import RoutingSettings
 from tests.router.small_catalogs import tool
+from tests.support.stores import ledger_on
 
 ANN, BOB = Principal(name="ann"), Principal(name="bob")
 ROUTE = Route(tool("jobs.status", "Get a job's status"), {"id": 1})
@@ -22,7 +22,7 @@ ROUTE = Route(tool("jobs.status", "Get a job's status"), {"id": 1})
 @pytest.fixture
 def guard(store):
     """Delivers a task to a new replica's guard."""
-    ledger = Ledger(store, retention_s=60)
+    ledger = ledger_on(store)
 
     async def deliver(task_id, caller=ANN, session="s", hands_off=False):
         now = time.time()

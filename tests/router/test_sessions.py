@@ -2,6 +2,7 @@
 
 from agent_reach.router.sessions import SessionStore, SessionTurn
 from agent_reach.shared.contracts.principal import Principal
+from tests.support.stores import keys_in, keys_that_never_expire
 
 ANN, BOB = Principal(name="ann"), Principal(name="bob")
 
@@ -20,4 +21,4 @@ async def test_a_session_is_its_principals_and_a_question_is_answered_once(store
         assert await other.add(answers, ANN, "s", resumes="a")
     assert not await one.add(SessionTurn(task_id="c"), ANN, "s", resumes="a")
     assert (await one.before("c", ANN, "s")).turns == (asks, answers)
-    assert [await store.call("TTL", key) > 0 for key in await store.call("KEYS", f"{store.prefix}*")] == [True]
+    assert len(await keys_in(store)) == 1 and not await keys_that_never_expire(store)

@@ -1,8 +1,9 @@
-"""What a session has been shown, kept in Redis so that every replica knows it."""
+"""What a session has been shown, kept in the store so that every replica knows it."""
 
 import asyncio
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 
 from agent_reach.adapter.sessions.repeats import Origin, pieces_of, without_repeats
 from agent_reach.shared.contracts import wire
@@ -11,22 +12,11 @@ from agent_reach.shared.contracts.outcome import Outcome, Status
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.session_usage import session_key
 from agent_reach.shared.ledger.settling import outcome_so_far
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.store import Store, Transaction
 
 #: After this long, or this much, the first showing has probably left the model's window.
 REMEMBERED_S = 1800
 REMEMBERED_PIECES = 5000
-
-_GET_OR_ADD = Script("""
-if redis.call('HLEN', KEYS[1]) > tonumber(ARGV[3]) then redis.call('DEL', KEYS[1]) end
-local firsts, new = redis.call('HMGET', KEYS[1], unpack(ARGV, 4)), {}
-for i = 1, #ARGV - 3 do
-  if not firsts[i] then firsts[i] = ''; new[#new + 1] = ARGV[i + 3]; new[#new + 1] = ARGV[1] end
-end
-if #new > 0 then redis.call('HSET', KEYS[1], unpack(new)) end
-if redis.call('TTL', KEYS[1]) < 0 then redis.call('EXPIRE', KEYS[1], ARGV[2]) end
-return firsts
-""")
 
 
 @dataclass(frozen=True)
@@ -44,7 +34,7 @@ class SeenStore:
         digests = list({piece.digest for series in pieces for piece in series})
         key = session_key(self.store, "shown", call.principal, call.session)
         ours = f"{call.task_id} {call.capability} {asked}"
-        stored = await self.store.run(_GET_OR_ADD, [key], ours, REMEMBERED_S, REMEMBERED_PIECES, *digests)
+        stored = await self.store.transact(partial(_first_showings, key, digests, ours), hot_key=key)
         if result.source == "cache":
             return outcome
         earlier = {digest: each.decode().split() for digest, each in zip(digests, stored, strict=True) if each}
@@ -54,3 +44,14 @@ class SeenStore:
         shown = {each.task_id for each in entries if each and outcome_so_far(each).status == Status.OK}
         origins = {digest: origin for digest, origin in origins.items() if origin.task_id in shown}
         return without_repeats(outcome, pieces, origins, result.more)
+
+
+async def _first_showings(key: str, digests: list[str], ours: str, transaction: Transaction) -> list[bytes | None]:
+    """Where each piece was first shown. Those that are new are noted as `ours`."""
+    size, firsts = await asyncio.gather(transaction.hash_size(key), transaction.hash_values(key, *digests))
+    if size > REMEMBERED_PIECES:
+        transaction.delete(key)
+        firsts = [None] * len(digests)
+    transaction.set_fields(key, {digest: ours for digest, first in zip(digests, firsts, strict=True) if not first})
+    transaction.expire_unless_expiring(key, REMEMBERED_S)
+    return firsts

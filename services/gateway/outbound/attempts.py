@@ -13,10 +13,11 @@ from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Outcome
-from agent_reach.shared.ledger import Ledger, step
+from agent_reach.shared.ledger import step
 from agent_reach.shared.ledger.entry import PROVIDER, BeginResult
 from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.ledger.starting import Starter
 from agent_reach.shared.state.replica import Replica
 
 T = TypeVar("T")
@@ -25,8 +26,8 @@ RECHECK_S = 0.25
 
 
 class Attempts:
-    def __init__(self, ledger: Ledger, settler: Settler, replica: Replica, notifications: Notifications) -> None:
-        self._ledger = ledger
+    def __init__(self, starter: Starter, settler: Settler, replica: Replica, notifications: Notifications) -> None:
+        self._starter = starter
         self._settler = settler
         self._replica = replica
         self._notifications = notifications
@@ -90,7 +91,7 @@ class Attempts:
 
         async def begin() -> BeginResult:
             steps = [step(SERVICE, "call_started", capability=call.capability, replica=self._replica.id)]
-            return await self._ledger.begin(
+            return await self._starter.begin(
                 call.task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
             )
 
@@ -100,7 +101,7 @@ class Attempts:
             if await retry_while_unavailable(partial(self._is_lost, begun.holder)):
                 dead_holder = begun.holder
         if begun.verdict == "spent":
-            cause = "The process that made the call stopped before it reported the result."
+            cause = "An earlier attempt began the call, and did not report the result."
             await self._settler.abort(call.task_id, Code.INTERNAL_ERROR, cause, SERVICE)
         return begun if begun.verdict == "ok" else None
 

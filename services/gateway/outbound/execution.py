@@ -16,7 +16,9 @@ from agent_reach.gateway.outbound.cache.last_good import LastGoodResults
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send, attempt_deadline
 from agent_reach.gateway.outbound.connectors.pool import Connectors
 from agent_reach.gateway.outbound.resilience import fallback
-from agent_reach.gateway.outbound.resilience.limiter import Health, Limiter, Permit, Quotas, Wait
+from agent_reach.gateway.outbound.resilience.limiter import Limiter, Permit, Wait
+from agent_reach.gateway.outbound.resilience.permits import Health
+from agent_reach.gateway.outbound.resilience.quotas import Quotas
 from agent_reach.gateway.outbound.resilience.retry import RetryBudget, pause_before_retry
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.background import retry_while_unavailable

@@ -8,7 +8,7 @@ from functools import partial
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.attempts import Attempts
-from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
+from agent_reach.gateway.outbound.cache.invalidation import RecentWrites, may_write
 from agent_reach.gateway.outbound.cache.read_cache import ReadCache
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
 from agent_reach.gateway.outbound.connectors.progress import ProgressRelay
@@ -37,7 +37,7 @@ class CallHandler:
     availability: Availability
     approvals: Approvals
     cache: ReadCache
-    writes: WriteLog
+    writes: RecentWrites
     dispatcher: Dispatcher
     executor: Executor
     attempts: Attempts

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
+from agent_reach.gateway.outbound.cache.invalidation import RecentWrites, may_write
 from agent_reach.gateway.outbound.cache.read_cache import CachedRead, ReadCache
 from agent_reach.gateway.outbound.connectors.attachments import detached, with_files
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult
@@ -29,7 +29,7 @@ class Reporter:
     catalog: Catalog
     defaults: Rules
     cache: ReadCache
-    writes: WriteLog
+    writes: RecentWrites
     alternatives: Alternatives
     results: ResultStore
     ledger: Ledger

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import time
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,7 +17,7 @@ from agent_reach.shared.background import wait_for_event
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
-from agent_reach.shared.contracts.errors import Forbidden
+from agent_reach.shared.contracts.errors import Forbidden, Unavailable
 from agent_reach.shared.contracts.messages import Reply, providers
 from agent_reach.shared.contracts.outcome import REPORTS_PER_VERSION, Code, Refusal
 from agent_reach.shared.contracts.principal import Principal
@@ -24,6 +25,7 @@ from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import PROVIDER, Entry
+from agent_reach.shared.ledger.starting import Starter
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.text.prompt_block import refusal_outcome
 
@@ -37,6 +39,7 @@ class ProviderApi:
     queue: ProviderQueue
     availability: Availability
     ledger: Ledger
+    starter: Starter
     auditor: Auditor
 
     def acting_as(self, caller: Principal) -> Self:
@@ -66,7 +69,8 @@ class ProviderApi:
             else:
                 size += len(entry.call_json) if entry else 0
                 starts.append(self._start(task_id, entry, claim))
-        return providers.Claimed(jobs=[job for job in await asyncio.gather(*starts) if job], waiting=left > 0)
+        jobs = await asyncio.gather(*map(_unless_unavailable, starts))
+        return providers.Claimed(jobs=[job for job in jobs if job], waiting=left > 0)
 
     async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply:
         availability = self.availability
@@ -138,7 +142,7 @@ class ProviderApi:
     async def _start(self, task_id: str, entry: Entry | None, claim: providers.Claim) -> providers.ClaimedCall | None:
         call, capability = entry.call() if entry else None, self.client.catalog.get(claim.capability)
         if entry and call and capability:
-            begun = await self.ledger.begin(
+            begun = await self.starter.begin(
                 task_id,
                 holder=f"{PROVIDER}{new_id()[:12]}/{self.client.principal}",
                 idempotent=bool(capability.idempotent),
@@ -168,6 +172,13 @@ class ProviderApi:
             deadline = min(time.time() + call.timeout_s, entry.admitted_at + limits.MAX_TIMEOUT_S)
             return await self.ledger.report(entry.task_id, entry.version, fresh, deadline=deadline)
         return entry
+
+
+async def _unless_unavailable(start: Awaitable[providers.ClaimedCall | None]) -> providers.ClaimedCall | None:
+    """The calls that have begun beside this one must still reach the provider. Its own claim lapses."""
+    with contextlib.suppress(Unavailable):
+        return await start
+    return None
 
 
 def _refused(task_id: str, delegation: providers.Delegation, refusal: Refusal) -> providers.Delegated:

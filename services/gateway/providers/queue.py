@@ -1,4 +1,4 @@
-"""The calls that wait for a provider and the claims on those that run, in Redis.
+"""The calls that wait for a provider and the claims on those that run.
 
 It only schedules. Whether a call may start is the ledger's to say, so a task may be here twice without harm.
 """
@@ -6,50 +6,14 @@ It only schedules. Whether a call may start is the ledger's to say, so a task ma
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.messages.providers import CLAIM_LEASE_S, MAX_WAIT_S
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store, Transaction
 
 _KEPT_S = limits.MAX_TIMEOUT_S + 3600
-
-_ENQUEUE = Script(f"""
-local queue, claims, names, waiters = unpack(KEYS)
-local id, name, now, channels, lost = unpack(ARGV)
-local lease = redis.call('ZSCORE', claims, id)
-if lost == '1' then
-  if not lease or tonumber(lease) > tonumber(now) then return 0 end
-  redis.call('ZREM', claims, id)
-elseif lease then return 0 end
-redis.call('ZADD', queue, 'NX', lost == '1' and 0 or now, id)
-redis.call('SADD', names, name)
-redis.call('EXPIRE', queue, {_KEPT_S})
-redis.call('EXPIRE', names, {_KEPT_S})
-for _, replica in ipairs(redis.call('SMEMBERS', waiters)) do
-  redis.call('PUBLISH', channels .. replica, 'work/' .. name .. ' ')
-end
-redis.call('DEL', waiters)
-return 1
-""")
-
-# If this is resent, the calls that the first run took come back when their leases lapse.
-_TAKE = Script(f"""
-local queue, claims, names, waiters = unpack(KEYS)
-local name, limit, lease, waiter = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
-local ids = limit > 0 and redis.call('ZRANGE', queue, 0, limit - 1) or {{}}
-for _, id in ipairs(ids) do
-  redis.call('ZREM', queue, id)
-  redis.call('ZADD', claims, lease, id)
-end
-redis.call('EXPIRE', claims, {_KEPT_S})
-local left = redis.call('ZCARD', queue)
-if left == 0 then redis.call('SREM', names, name) end
-if left == 0 and #ids == 0 and waiter ~= '' then
-  redis.call('SADD', waiters, waiter)
-  redis.call('EXPIRE', waiters, {2 * MAX_WAIT_S})
-end
-return {{left, ids}}
-""")
 
 
 class ProviderQueue:
@@ -61,32 +25,75 @@ class ProviderQueue:
 
     async def enqueue(self, capability: str, task_id: str, *, lost: bool = False) -> bool:
         """Returns False if the task is claimed. A `lost` one goes first, provided that its claim has lapsed."""
-        arguments = (task_id, capability, time.time(), self._channels, int(lost))
-        return bool(await self._store.run(_ENQUEUE, self._keys(capability), *arguments))
+        queue, now = self._queue(capability), time.time()
+
+        async def add(transaction: Transaction) -> bool:
+            if not lost:
+                transaction.assume_unscored(self._claims, task_id)
+            lease = await transaction.score(self._claims, task_id)
+            if (lease is None or lease > now) if lost else lease is not None:
+                return False
+            transaction.remove_scored(self._claims, [task_id]).set_scores(queue, {task_id: 0 if lost else now}, "new")
+            transaction.add_member(self._names, capability).expire(queue, _KEPT_S).expire(self._names, _KEPT_S)
+            return True
+
+        if added := await self._store.transact(add):
+            await self._wake(capability)
+        return added
 
     async def take(self, capability: str, limit: int, *, waiter: str = "") -> tuple[list[str], int]:
-        """The oldest tasks, now claimed, and how many are left. If none waits, `waiter` is told of the next."""
-        lease = time.time() + CLAIM_LEASE_S
-        left, ids = await self._store.run(_TAKE, self._keys(capability), capability, limit, lease, waiter)
-        return [each.decode() for each in ids], left
+        """The oldest tasks, now claimed, and how many are left. If none waits, `waiter` is told of the next.
+
+        If its confirmation is lost, the calls that it took come back when their leases lapse.
+        """
+        queue, waiters = self._queue(capability), self._waiters(capability)
+        if waiter:  # before we look, or a call that came in between would wake nobody
+            await self._store.transient.write(Writes().add_member(waiters, waiter).expire(waiters, 2 * MAX_WAIT_S))
+
+        async def claim(transaction: Transaction) -> tuple[list[str], int]:
+            # No more are read than wait, so that a call that joins the end of the queue is no conflict.
+            waiting = await self._store.count_scored(queue)
+            task_ids = list(await transaction.scored(queue, limit=min(limit, waiting))) if waiting and limit else []
+            if task_ids:
+                leases = dict.fromkeys(task_ids, time.time() + CLAIM_LEASE_S)
+                transaction.remove_scored(queue, task_ids).set_scores(self._claims, leases)
+                transaction.expire(self._claims, _KEPT_S)
+            return task_ids, waiting - len(task_ids)
+
+        return await self._store.transact(claim, hot_key=queue if limit else "")
 
     async def renew(self, task_ids: Sequence[str], *, for_s: float = CLAIM_LEASE_S) -> None:
-        if task_ids:
-            leases = (part for task_id in task_ids for part in (time.time() + for_s, task_id))
-            await self._store.call("ZADD", self._claims, "XX", *leases)
+        leases = dict.fromkeys(task_ids, time.time() + for_s)
+        await self._store.write(Writes().set_scores(self._claims, leases, "existing"))
 
     async def release(self, task_id: str) -> None:
-        await self._store.call("ZREM", self._claims, task_id)
+        await self._store.write(Writes().remove_scored(self._claims, [task_id]))
 
     async def lapsed(self) -> list[str]:
-        ids = await self._store.call("ZRANGEBYSCORE", self._claims, "-inf", time.time(), "LIMIT", 0, 1000)
-        return [each.decode() for each in ids]
+        return list(await self._store.scored(self._claims, high=time.time(), limit=1000))
 
     async def depths(self) -> dict[str, int]:
         """How many calls wait, for each capability that has any."""
-        names = [each.decode() for each in await self._store.call("SMEMBERS", self._names)]
-        counts = await asyncio.gather(*(self._store.call("ZCARD", self._keys(name)[0]) for name in names))
+
+        async def depth(name: str, transaction: Transaction) -> int:
+            if not (count := await transaction.count_scored(self._queue(name))):
+                transaction.remove_members(self._names, [name])
+            return count
+
+        names = await self._store.members(self._names)
+        counts = await asyncio.gather(*(self._store.transact(partial(depth, name)) for name in names))
         return {name: count for name, count in zip(names, counts, strict=True) if count}
 
-    def _keys(self, capability: str) -> list[str]:
-        return [f"{self._tag}queue:{capability}", self._claims, self._names, f"{self._tag}sleepers:{capability}"]
+    async def _wake(self, capability: str) -> None:
+        if replicas := await self._store.transient.members(waiters := self._waiters(capability)):
+            await self._store.transient.write(Writes().remove_members(waiters, replicas))
+            signals = Writes()
+            for replica in replicas:
+                signals.publish(self._channels + replica, f"work/{capability} ".encode())
+            await self._store.write(signals)
+
+    def _queue(self, capability: str) -> str:
+        return f"{self._tag}queue:{capability}"
+
+    def _waiters(self, capability: str) -> str:
+        return f"{self._tag}sleepers:{capability}"

@@ -5,6 +5,7 @@ import time
 
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.settings.triggers import Trigger
+from agent_reach.shared.state.commands import Writes
 from agent_reach.shared.state.store import Store
 
 KEPT_S = 30 * 24 * 3600
@@ -19,8 +20,9 @@ class Checkpoint:
 
     async def read(self) -> float:
         """Also keeps it from expiring."""
-        await self._store.call("SET", self._key, now := time.time(), "NX", "EX", KEPT_S)
-        return float(await self._store.call("GETEX", self._key, "EX", KEPT_S) or now)
+        at = await self._store.put_if_absent(self._key, str(time.time()), kept_s=KEPT_S)
+        await self._store.write(Writes().expire(self._key, KEPT_S))
+        return float(at)
 
     async def move(self, to: float) -> None:
-        await self._store.call("SET", self._key, to, "EX", KEPT_S)
+        await self._store.put(self._key, to, kept_s=KEPT_S)

@@ -54,12 +54,12 @@ class DefinitionLoader:
     async def _record(self, outline: Outline) -> bytes:
         # With the change in it, a key cannot be mistaken after the topic is restored and its offsets start again.
         key = f"{self._store.prefix}definition:{outline.change}:{outline.offset}"
-        if cached := await self._store.call_alone("GET", key):
+        if cached := await self._store.cache.get(key):
             metrics.DEFINITIONS.labels("redis").inc()
-            return bytes(cached)
+            return cached
         record = await self._from_log(outline)
         metrics.DEFINITIONS.labels("log").inc()
-        await self._store.call_alone("SET", key, record, "EX", CACHED_S)
+        await self._store.cache.put(key, record, kept_s=CACHED_S)
         return record
 
     async def _from_log(self, outline: Outline) -> bytes:

@@ -3,16 +3,11 @@
 from agent_reach.router.decision import Decision
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Frozen
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store
 from agent_reach.shared.text.rewriting import rewrite
 
 _KEPT = 1000
-_PUSH = Script("""
-redis.call('LREM', KEYS[1], 0, ARGV[1])
-redis.call('LPUSH', KEYS[1], ARGV[1])
-redis.call('LTRIM', KEYS[1], 0, tonumber(ARGV[2]) - 1)
-return redis.call('EXPIRE', KEYS[1], ARGV[3])
-""")
 
 
 class Miss(Frozen):
@@ -33,7 +28,9 @@ class MissStore:
         if choice.tier == "similarity" and choice.reason in ("close_call", "weak_match"):
             rival = choice.matches[1].capability.name if choice.reason == "close_call" else None
             miss = Miss(principal=principal, text=rewrite(decision.text)[:200], nearest=choice.best.name, rival=rival)
-            await self._store.run(_PUSH, [self._key], wire.dump_json(miss), _KEPT, self._retention_s)
+            key, item = self._key, wire.dump_json(miss)
+            moved_to_front = Writes().remove_item(key, item).prepend(key, [item], keep=_KEPT)
+            await self._store.write(moved_to_front.expire(key, self._retention_s))
 
     async def latest(self) -> list[Miss]:
-        return [wire.decode(Miss, each) for each in await self._store.call_alone("LRANGE", self._key, 0, -1)]
+        return [wire.decode(Miss, each) for each in await self._store.list_items(self._key)]

@@ -119,7 +119,7 @@ class AuditEvent(Message):
     """On `audit`, at least once. `approval_requested` is also on `approvals`."""
 
     at: float
-    event: str  # denied, approval_requested, approved, write or catalog_changed
+    event: str  # denied, approval_requested, approved, write_started, write or catalog_changed
     principal: str | None
     task_id: str | None = None
     capability: str | None = None
@@ -128,6 +128,16 @@ class AuditEvent(Message):
     code: str | None = None
     detail: str = ""
     approved_by: str | None = None
+    idempotency_key: str | None = None
+
+
+class LoggedWrite(Message):
+    """On `writes`: a write has been held for approval, has begun, or has ended."""
+
+    task_id: str
+    entry: dict[str, str]  # the task's fields in the ledger at that moment
+    key: str | None = None  # a digest of its principal and idempotency key
+    replaces: str | None = None  # the key's earlier holder, which ended before any call
 
 
 class FeedbackExample(Frozen):

@@ -16,7 +16,7 @@ from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import CatalogEntry
 from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.state.store import Store
+from agent_reach.shared.state.redis import RedisStore
 from tests.support import unique
 
 LINE = {f"field_{n}": {"type": "integer", "description": f"Detail number {n} of a freight line"} for n in range(200)}
@@ -38,7 +38,7 @@ def large(name, **fields):
 async def rig(cluster):
     topics = Topics(unique("d") + ".")
     bus = await KafkaBus.connect(cluster["REACH_KAFKA"], KafkaSettings())
-    store = Store.remote(cluster["REACH_REDIS"], prefix=topics.prefix)
+    store = RedisStore(cluster["REACH_REDIS"], prefix=topics.prefix)
     await bus.ensure([topics.catalog])
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(bus.close)

@@ -14,6 +14,7 @@ from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import TooLarge, Unavailable
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.settings.cluster import KafkaSettings
+from agent_reach.shared.state.sqlite.database import Database
 from tests.support import eventually, unique
 
 
@@ -24,7 +25,7 @@ def brokers(request):
 
 @pytest.fixture
 async def bus(brokers):
-    bus = await KafkaBus.connect(brokers, KafkaSettings(partitions=2)) if brokers else LocalBus()
+    bus = await KafkaBus.connect(brokers, KafkaSettings(partitions=2)) if brokers else LocalBus(Database())
     yield bus
     await bus.close()
 
@@ -162,7 +163,7 @@ async def test_an_inbox_gets_what_is_published_from_now_on_under_its_key(bus):
 
 @pytest.mark.parametrize("failure", [Unavailable("Kafka is away."), RuntimeError("unforeseen")], ids=["outage", "bug"])
 async def test_a_commit_that_failed_is_repeated_though_no_record_follows(failure):
-    bus, failures, committed = LocalBus(), [failure], []
+    bus, failures, committed = LocalBus(Database()), [failure], []
     await bus.ensure([topic := Topic("commits", ordered=True)])
 
     async def commit(next_offsets):

@@ -14,15 +14,15 @@ from tests.support import eventually
 @pytest.mark.parametrize("repeated", ["the result", "every Redis script"])
 async def test_a_task_is_counted_once_when_something_is_delivered_twice(cluster, monkeypatch, repeated):
     async with open_runtime(cluster) as runtime:
-        run, now = runtime.store.run, time.time()
+        run, now = runtime.store.connection.run, time.time()
 
-        async def resent(*arguments):  # as when the connection drops before the reply
-            reply = await run(*arguments)
-            await run(*arguments)
+        async def resent(*arguments, **options):  # as when the connection drops before the reply
+            reply = await run(*arguments, **options)
+            await run(*arguments, **options)
             return reply
 
         if repeated == "every Redis script":
-            monkeypatch.setattr(runtime.store, "run", resent)
+            monkeypatch.setattr(runtime.store.connection, "run", resent)
         await runtime.ledger.admit(
             "t", Task(text="a"), caller=OPERATOR, at=now, deadline=now + 60, watcher="", steps=[]
         )

@@ -1,8 +1,9 @@
-"""The ledger's state machine under arbitrary orders of events, on real Redis and on the embedded one."""
+"""The ledger's state machine under arbitrary orders of events, on Redis and on SQLite."""
 
 import asyncio
 import contextlib
 from collections import Counter
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,8 +14,10 @@ from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import NOTICE_GRACE_S, Ledger
-from agent_reach.shared.state.store import Store
-from tests.support import unique
+from agent_reach.shared.ledger.records import Records
+from agent_reach.shared.state.commands import Writes
+from tests.support import stores, unique
+from tests.support.stores import keys_that_never_expire, ledger_on
 
 IDS = ["a", "b"]
 TIMEOUT_S = 10
@@ -39,7 +42,7 @@ class World:
     def __init__(self, store, *, idempotent):
         self.now = 1_000_000.0
         self.store = store
-        self.ledger = Ledger(store, retention_s=600, shards=2, clock=lambda: self.now)
+        self.ledger = Ledger(store, Records(store.prefix, 2), 600, may_pack=lambda: True, clock=lambda: self.now)
         self.idempotent = idempotent
         self.keys = {}
         self.allowed = {task_id: set() for task_id in IDS}
@@ -67,8 +70,10 @@ class World:
     async def begin(self, task_id, holder, take_over):
         before = await self.ledger.get(task_id)
         dead = before.holder if before and take_over else ""
-        begun = await self.ledger.begin(task_id, holder=holder, idempotent=self.idempotent, dead_holder=dead, steps=[])
-        if begun.verdict == "ok":
+        verdict, begun = await self.ledger.begin(
+            task_id, holder=holder, idempotent=self.idempotent, dead_holder=dead, steps=[]
+        )
+        if verdict == "ok":
             assert before.state == "open" and self.now < before.deadline, "work started on a closed or expired task"
             assert before.holder in ("", holder, dead), "a live attempt was displaced"
             assert (begun.version > before.version) == (before.holder != holder), "the old attempt is not fenced"
@@ -102,24 +107,12 @@ class World:
     async def check_at_the_end(self):
         self.now += NOTICE_GRACE_S
         assert set(await self.ledger.unannounced()) >= self.outcomes.keys() - self.announced
-        for key in await self.store.call("KEYS", f"{self.store.prefix}*"):
-            assert await self.store.call("TTL", key) > 0, f"{key} never expires"
+        assert await keys_that_never_expire(self.store) == []
 
 
-@pytest.fixture(params=["embedded", "redis"])
-def open_store(request):
-    url = request.getfixturevalue("cluster")["REACH_REDIS"] if request.param == "redis" else None
-
-    @contextlib.asynccontextmanager
-    async def opening():
-        prefix = unique("ledger") + "."
-        store = Store.remote(url, prefix=prefix) if url else Store.embedded(prefix=prefix)
-        try:
-            yield store
-        finally:
-            await store.close()
-
-    return opening
+@pytest.fixture
+def open_store(redis_url):
+    return partial(stores.open_store, redis_url)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -151,13 +144,13 @@ async def test_of_many_who_race_for_a_key_a_call_or_an_outcome_one_wins(open_sto
         begun = await asyncio.gather(*tries)
         settled = await asyncio.gather(*(ledger.settle(task_id, 1, b"%d" % n, []) for n in range(20)))
 
-        assert Counter(each.verdict for each in begun) == {"ok": 1, "held": 19}
+        assert Counter(verdict for verdict, _ in begun) == {"ok": 1, "held": 19}
         assert sum(won for won, _ in settled) == 1
 
 
 async def test_tasks_and_keys_belong_to_their_principal(open_store):
     async with open_store() as store:
-        ledger, task = Ledger(store, retention_s=60), Task(text="refund", idempotency_key="k")
+        ledger, task = ledger_on(store), Task(text="refund", idempotency_key="k")
         common = {"at": 0, "deadline": 4e9, "watcher": "", "steps": []}
         await ledger.admit("a", task, caller=Principal(name="ann"), **common)
 
@@ -168,7 +161,7 @@ async def test_tasks_and_keys_belong_to_their_principal(open_store):
 
 
 def admitting(store):
-    ledger, common = Ledger(store, retention_s=60), {"at": 0, "deadline": 4e9, "watcher": "", "steps": []}
+    ledger, common = ledger_on(store), {"at": 0, "deadline": 4e9, "watcher": "", "steps": []}
 
     async def admit(task_id, amount, **fields):
         task = Task(text="refund", arguments={"lines": [{"amount": amount}]}, idempotency_key="k", **fields)
@@ -194,12 +187,9 @@ async def test_an_entry_of_the_first_release_matches_its_task(open_store, amount
     async with open_store() as store:
         admit = admitting(store)
         await admit("a", amount)
-        for key in await store.call("KEYS", f"{store.prefix}*"):
-            if await store.call("TYPE", key) in (b"hash", "hash") and await store.call("HDEL", key, "payload"):
-                assert await store.call("HGET", key, "fingerprint") == stored.encode()
-                break
-        else:
-            pytest.fail("The entry was not found.")
+        key = Records(store.prefix).entry("a")
+        await store.write(Writes().remove_fields(key, ["payload"]))
+        assert await store.hash_values(key, "fingerprint") == [stored.encode()]
 
         assert [await admit("a", amount), await admit("b", amount), await admit("c", 5.0)] == ["a", "a", "a"]
         for task_id in "ad":

@@ -8,7 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.messages import DeadLetter
 from agent_reach.shared.contracts.topics import Topic
-from agent_reach.shared.state.store import Script
+from agent_reach.shared.state.redis.connection import Script
 from tests.faults.meshes import kafka_of, open_runtime
 from tests.support import eventually, unique
 from tests.support.bad_batches import publish_undecodable_batch

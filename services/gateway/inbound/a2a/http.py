@@ -44,7 +44,8 @@ def _translating() -> Iterator[None]:
 
 async def answer(request: Request, _body: bytes) -> Response:
     idle_s = wired_in(request, Settings).routing.session_idle_s
-    handler = Handler(task_chain.TaskChains(await client_of(request), wired_in(request, Store), idle_s))
+    store = wired_in(request, Store)  # type: ignore[type-abstract]
+    handler = Handler(task_chain.TaskChains(await client_of(request), store, idle_s))
     return await JsonRpcDispatcher(handler).handle_requests(request)
 
 

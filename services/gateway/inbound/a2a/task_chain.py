@@ -77,7 +77,7 @@ class TaskChains:
         if number >= MAX_MESSAGES:
             raise InvalidInput(f"A task takes at most {MAX_MESSAGES} messages; start another.")
         capability = self.client.catalog.get(asked.outcome.capability or "")
-        newest = await self.store.call("GET", self._newest_key(last.context_id))
+        newest = await self.store.get(self._newest_key(last.context_id))
         latest = last.latest if number < len(chain) else newest == asked.outcome.task_id.encode()
         fields = asked.options | for_reply(asked.outcome, capability, fields, latest=latest)
         try:
@@ -123,7 +123,7 @@ class TaskChains:
         labels: dict[str, Any] = {"message": _digest(message_id), "context_id": context_id, "options": options}
         entry = await self.client.record(task_id, task, door="a2a", latest=latest, **labels)
         if entry.admitted_at >= now and task.session:
-            await self.store.call("SET", self._newest_key(context_id), task_id, "EX", self.context_idle_s)
+            await self.store.put(self._newest_key(context_id), task_id, kept_s=self.context_idle_s)
         return task
 
     def _newest_key(self, context_id: str) -> str:

@@ -1,7 +1,7 @@
 """Replaying a dead letter as a new task, without ever repeating a write.
 
-An idempotency key makes concurrent replays one task. But a letter outlives that key, and an embedded mesh forgets
-its keys at a restart, so each replay also leaves a record that lasts longer than the letter does.
+An idempotency key makes concurrent replays one task. But a letter outlives that key, so each replay also leaves a
+record that lasts longer than the letter does.
 """
 
 import time
@@ -32,12 +32,10 @@ class ReplayRecord(Message):
 
 @dataclass(frozen=True)
 class Replayer:
-    """Its records are in Redis. The embedded one does not outlive its process, so there they go to `topic` too."""
-
     letters: DeadLetters
     replica: Replica
     store: Store
-    topic: Topic
+    topic: Topic  # where a data folder of format 1 holds its records of replays
     on_disk: bool
 
     async def replay(self, client: MeshClient, letter_id: int) -> str:
@@ -76,24 +74,22 @@ class Replayer:
         return bool(letters and letters[0]["replay_of"])  # only the letter of a task that found no route holds the task
 
     async def _latest(self, principal: str, key: str) -> ReplayRecord | None:
-        await self._restore()
-        value = await self.store.call("GET", self._name(principal, key))
+        await self._import_format_1()
+        value = await self.store.get(self._name(principal, key))
         return wire.decode(ReplayRecord, value) if value else None
 
     async def _remember(self, principal: str, key: str, record: ReplayRecord) -> None:
-        name, value = self._name(principal, key), wire.dump_json(record)
-        if self.on_disk:
-            await self.letters.bus.append(self.topic, [(name, value)])
-        await self.store.call("SET", name, value, "PX", self.topic.retention_ms)
+        await self.store.put(self._name(principal, key), wire.dump_json(record), kept_s=self.topic.retention_ms / 1000)
 
-    async def _restore(self) -> None:
-        restored, kept = f"{self.store.prefix}replays-restored", ("PX", self.topic.retention_ms)
-        if self.on_disk and not await self.store.call("EXISTS", restored):
+    async def _import_format_1(self) -> None:
+        imported, kept_s = f"{self.store.prefix}replays-imported", self.topic.retention_ms / 1000
+        if self.on_disk and not await self.store.get(imported):
             await self.letters.bus.ensure([self.topic])
             async with self.letters.reading(self.topic) as reader:
                 async for record in newest_first(reader, lambda record: record):
-                    await self.store.call("SET", record.key or b"", record.value or b"", "NX", *kept)
-            await self.store.call("SET", restored, 1, *kept)
+                    name, value = (record.key or b"").decode(), (record.value or b"").decode()
+                    await self.store.put_if_absent(name, value, kept_s=kept_s)
+            await self.store.put(imported, 1, kept_s=None)
 
     def _name(self, principal: str, key: str) -> str:
         return f"{self.store.prefix}replay:{wire.dump_json([principal, key]).decode()}"

@@ -19,16 +19,11 @@ from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.contracts.task import Task, new_id
 from agent_reach.shared.parsing.coercion import coerced
 from agent_reach.shared.settings.protocols import ProtocolSettings
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store
 
 _CANCELLED = "-"
 _LINGER_S = 60
-_SET_UNLESS_SET = Script("""
-local earlier = redis.call('GET', KEYS[1])
-if earlier and earlier ~= ARGV[3] then return earlier end
-redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
-return false
-""")
 
 
 @dataclass(frozen=True)
@@ -63,15 +58,15 @@ class McpCallLog:
             outcome, repeated = await attempt(task.idempotency_key)
         else:
             kept_s = math.ceil(catalog.timeout_for(task)) + window_s
-            outcome, repeated = await attempt(key := await self._first_of(shared, new_id(), kept_s=kept_s))
+            outcome, repeated = await attempt(key := await self.store.put_if_absent(shared, new_id(), kept_s=kept_s))
             called = catalog.get(outcome.capability or "")
             if may_repeat(called):  # only routing could show where these words lead
-                client.background.spawn(self.store.call("DEL", shared))
+                client.background.spawn(self.store.delete(shared))
                 key = None
                 if repeated:
                     outcome, repeated = await attempt(None)
             elif repeated and runs_again(outcome, called, written_since=await writes.any_since_answer_to(key)):
-                key = await self._first_of(shared, new_id(), kept_s=kept_s, replacing=key)
+                key = await self.store.put_if_absent(shared, new_id(), kept_s=kept_s, replacing=key)
                 outcome, repeated = await attempt(key)
 
         called, kept_s = catalog.get(outcome.capability or ""), math.ceil(outcome.expires_in_s or 0) + window_s
@@ -81,18 +76,18 @@ class McpCallLog:
             if key:
                 await writes.note_answer_to(key, kept_s=kept_s)
             if key and not repeated:
-                await self.store.call("EXPIRE", shared, kept_s)
+                await self.store.write(Writes().expire(shared, kept_s))
         return outcome, repeated
 
     async def track(self, client: MeshClient, mcp_session: str, request_id: object, task: Task) -> None:
         key = self._key("request", client.principal, mcp_session, str(request_id))
         task_id, kept_s = task.task_id or "", math.ceil(client.catalog.timeout_for(task)) + _LINGER_S
-        if await self._first_of(key, task_id, kept_s=kept_s) == _CANCELLED:
+        if await self.store.put_if_absent(key, task_id, kept_s=kept_s) == _CANCELLED:
             await client.act(task_id, "cancel")
 
     async def cancel(self, client: MeshClient, mcp_session: str, request_id: object) -> None:
         key = self._key("request", client.principal, mcp_session, str(request_id))
-        if (task_id := await self._first_of(key, _CANCELLED, kept_s=_LINGER_S)) != _CANCELLED:
+        if (task_id := await self.store.put_if_absent(key, _CANCELLED, kept_s=_LINGER_S)) != _CANCELLED:
             with contextlib.suppress(NotFound):
                 await client.act(task_id, "cancel")
 
@@ -103,8 +98,3 @@ class McpCallLog:
 
     def _key(self, kind: str, *parts: object) -> str:
         return f"{self.store.prefix}mcp:{kind}:{hashlib.sha256(wire.dump_json(parts)).hexdigest()}"
-
-    async def _first_of(self, key: str, value: str, *, kept_s: int, replacing: str = "") -> str:
-        """Record `value` unless the key has one already, other than `replacing`, and return the one that it has."""
-        earlier: bytes | None = await self.store.run(_SET_UNLESS_SET, [key], value, kept_s, replacing)
-        return earlier.decode() if earlier else value

@@ -26,14 +26,14 @@ class LastGoodResults:
             await self.forget(job)
         elif raw.reusable:
             value = wire.dump_json([time.time(), type_label(raw)]) + b"\n" + raw.body
-            await self.store.call_alone("SET", self._key(job), value, "EX", job.rules.stale_s)
+            await self.store.cache.put(self._key(job), value, kept_s=job.rules.stale_s)
 
     async def forget(self, job: Job) -> None:
-        await self.store.call("DEL", self._key(job))
+        await self.store.cache.delete(self._key(job))
 
     async def recall(self, job: Job) -> tuple[RawResult, float] | None:
         """The result, and its age in seconds."""
-        value = await self.store.call_alone("GET", self._key(job))
+        value = await self.store.cache.get(self._key(job))
         if value is None:
             return None
         label, _, body = value.partition(b"\n")

@@ -5,45 +5,30 @@ import contextlib
 import hashlib
 import json
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from agent_reach.gateway import SERVICE
-from agent_reach.gateway.outbound.cache.invalidation import WriteLog, may_write
+from agent_reach.gateway.outbound.cache.invalidation import RecentWrites, may_write
 from agent_reach.gateway.outbound.cache.labels import labelled, type_label
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.notifications import Notifications
-from agent_reach.shared.state.store import Script, Store
+from agent_reach.shared.state.store import Store, Transaction
 from agent_reach.shared.text.prompt_block import parse_block
+
+T = TypeVar("T")
 
 CACHED_BYTES = 1 * limits.MB
 _SHARED_S = 30
 #: What the tool itself answered. Any other failure may be the leading task's own, so its followers try for themselves.
 _SHARED_FAILURES = (Code.UPSTREAM_ERROR, Code.UPSTREAM_AUTH, Code.TOO_LARGE)
-
-# A task never follows one that was given less time, which would use up part of its own and then give up.
-_JOIN_OR_LEAD = Script("""
-local task, timeout, at, ended, kept = unpack(ARGV)
-local leader = redis.call('HMGET', KEYS[1], 'task', 'timeout', 'at')
-if leader[1] == task then return {} end
-if leader[1] and leader[1] ~= ended and tonumber(leader[2]) >= tonumber(timeout) then
-  redis.call('HSET', KEYS[1], 'followed', 1)
-  return {leader[1], leader[3]}
-end
-redis.call('HSET', KEYS[1], 'task', task, 'timeout', timeout, 'at', at, 'followed', 0)
-redis.call('EXPIRE', KEYS[1], kept)
-return {}
-""")
-# Answers whether anybody may be waiting for this task's result.
-_END_LEAD = Script("""
-local leader, followed = unpack(redis.call('HMGET', KEYS[1], 'task', 'followed'))
-if leader ~= ARGV[1] then return 1 end
-redis.call('DEL', KEYS[1])
-return tonumber(followed)
-""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +48,7 @@ class CachedRead:
 @dataclass(frozen=True)
 class ReadCache:
     store: Store
-    writes: WriteLog
+    writes: RecentWrites
     ledger: Ledger
     notifications: Notifications
 
@@ -82,18 +67,15 @@ class ReadCache:
         """Make the job's own result known, before its task is settled."""
         call = job.call
         result = CachedRead(raw, capability, source, call.admitted_at, call.task_id)
-        if _is_shared(job) and await self.store.run(_END_LEAD, [self._key("flight", job)], call.task_id):
+        if _is_shared(job) and await self._in_flight(job, partial(_end_lead, call)):
             await self._save(self._key("shared", job, call.task_id), result, _SHARED_S)
         await self._cache(job, result)
 
     async def _follow(self, job: Job) -> CachedRead | Refusal | None:
-        call, key, ended = job.call, self._key("flight", job), ""
-        kept_s = int(call.timeout_s) + 1
-        while led := await self.store.run(
-            _JOIN_OR_LEAD, [key], call.task_id, call.timeout_s, time.time(), ended, kept_s
-        ):
-            ended = led[0].decode()
-            if await self.writes.by_principal_since(call, float(led[1])):
+        call, ended = job.call, ""
+        while led := await self._in_flight(job, partial(_join_or_lead, call, ended)):
+            ended, began_at = led
+            if await self.writes.by_principal_since(call, began_at):
                 return None
             outcome = await self._outcome_of(ended, job)
             if shared := await self._load(self._key("shared", job, ended)):
@@ -104,6 +86,10 @@ class ReadCache:
             if outcome and outcome.error and outcome.error.code not in (Code.CANCELLED, Code.DEADLINE):
                 return None
         return None
+
+    async def _in_flight(self, job: Job, decide: Callable[[str, Transaction], Awaitable[T]]) -> T:
+        """Change the record of who leads the job's read."""
+        return await self.store.transient.transact(partial(decide, self._key("flight", job)))
 
     async def _outcome_of(self, task_id: str, job: Job) -> Outcome | None:
         """Waits for the task to end. None if it had ended already."""
@@ -124,10 +110,10 @@ class ReadCache:
 
     async def _save(self, key: str, result: CachedRead, kept_s: int) -> None:
         label = [type_label(result.raw), result.capability, result.source, result.asked_at, result.task_id]
-        await self.store.call_alone("SET", key, wire.dump_json(label) + b"\n" + result.raw.body, "EX", kept_s)
+        await self.store.cache.put(key, wire.dump_json(label) + b"\n" + result.raw.body, kept_s=kept_s)
 
     async def _load(self, key: str) -> CachedRead | None:
-        if (value := await self.store.call_alone("GET", key)) is None:
+        if (value := await self.store.cache.get(key)) is None:
             return None
         label, _, body = value.partition(b"\n")
         content_type, *rest = wire.load_json(label)
@@ -140,6 +126,31 @@ class ReadCache:
         if job.endpoint.plugin.reads_task_text:
             asked += [call.text, call.session, call.timezone]
         return f"{self.store.prefix}{kind}:{hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()}"
+
+
+async def _join_or_lead(call: Call, ended: str, key: str, transaction: Transaction) -> tuple[str, float] | None:
+    """The task to follow and when it began, or None if this one leads."""
+    transaction.assume_absent(key)
+    lead = await transaction.hash(key)
+    if (leader := lead.get("task", b"").decode()) == call.task_id:
+        return None
+    # A task never follows one that was given less time, which would use up part of its own and then give up.
+    if leader and leader != ended and float(lead["timeout"]) >= call.timeout_s:
+        if lead["followed"] != b"1":
+            transaction.set_fields(key, {"followed": 1})
+        return leader, float(lead["at"])
+    transaction.set_fields(key, {"task": call.task_id, "timeout": call.timeout_s, "at": time.time(), "followed": 0})
+    transaction.expire(key, call.timeout_s + 1)
+    return None
+
+
+async def _end_lead(call: Call, key: str, transaction: Transaction) -> bool:
+    """Whether anybody may be waiting for this task's result."""
+    leader, followed = await transaction.hash_values(key, "task", "followed")
+    if leader != call.task_id.encode():
+        return True
+    transaction.delete(key)
+    return followed == b"1"
 
 
 def _is_reusable(job: Job) -> bool:

@@ -1,7 +1,7 @@
-"""The limits that all replicas share: quotas, and each capability's rate limit, concurrency cap and circuit breaker.
+"""Makes calls wait for their capability's rate limit, concurrency cap and circuit breaker.
 
-A call needs a `Permit` from the last three. Calls that must wait join their capability's own queue, and only its head
-asks Redis. So a long queue costs little, and nothing to any other capability.
+A call needs a `Permit` from all three. Calls that must wait join their capability's own queue, and only its head asks
+for one. So a long queue costs little, and nothing to any other capability.
 """
 
 import asyncio
@@ -10,24 +10,18 @@ import itertools
 import math
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 from agent_reach.gateway.outbound import metrics
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job
-from agent_reach.gateway.outbound.resilience import limiter_scripts
+from agent_reach.gateway.outbound.resilience.permits import Health, Permits, burst_of
 from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code
-from agent_reach.shared.contracts.policy import Quota
 from agent_reach.shared.contracts.task import new_id
-from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry.logs import log
 
-#: How long the permits of a replica that was killed stay taken.
-LEASE_MS = 5000
 RENEW_EVERY_S = 1
 #: How soon we notice that another replica has released a permit.
 POLL_S = 0.05
@@ -35,8 +29,6 @@ POLL_S = 0.05
 WAITING_AT_ONCE = 40_000
 #: One capability's running calls, and its waiting ones, may each take this much of the consumer's window.
 QUEUE_BYTES = 8 * limits.MB
-
-Health = Literal["healthy", "unhealthy", "unknown"]
 
 _WAIT_REASONS = {
     "rate": "is at its rate limit",
@@ -77,8 +69,8 @@ class _Queue:
 
 
 class Limiter:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, permits: Permits) -> None:
+        self._permits = permits
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
         self._waiting = 0
         self._background = Background()
@@ -95,7 +87,7 @@ class Limiter:
         if len(queue.waiting) >= rules.queue or self._waiting >= WAITING_AT_ONCE or queue.waiting_bytes > QUEUE_BYTES:
             return _rate_limited(job, "queue")
         if first.reason == "rate" and rules.rate_per_s:
-            ahead_s = (len(queue.waiting) - _burst(job)) / rules.rate_per_s if queue.waiting else first.pause_s
+            ahead_s = (len(queue.waiting) - burst_of(job)) / rules.rate_per_s if queue.waiting else first.pause_s
             if began + ahead_s > until:
                 return _rate_limited(job, "rate")
         place: asyncio.Future[Permit | Failure] = asyncio.get_running_loop().create_future()
@@ -127,12 +119,8 @@ class Limiter:
         return told
 
     async def renew(self) -> None:
-        renewals = [
-            self._store.run(limiter_scripts.RENEW, [self._key(name, "leases")], LEASE_MS, *queue.tickets)
-            for name, queue in self._queues.items()
-            if queue.tickets
-        ]
-        await asyncio.gather(*renewals)
+        held = {name: queue.tickets for name, queue in self._queues.items() if queue.tickets}
+        await asyncio.gather(*itertools.starmap(self._permits.renew, held.items()))
 
     async def close(self) -> None:
         await self._background.wait(1)
@@ -164,20 +152,17 @@ class Limiter:
         rules, ticket = job.rules, new_id()
         if queue.busy >= rules.connections or queue.busy_bytes > QUEUE_BYTES:
             return Wait("connection")
-        gap_ms = 1000 / rules.rate_per_s if rules.rate_per_s else 0
-        arguments = (ticket, LEASE_MS, rules.concurrency, gap_ms, _burst(job))
         queue.occupy(job, 1)
         try:
-            verdict, number = await self._store.run(limiter_scripts.ACQUIRE, self._keys(job), *arguments)
+            reason, epoch, pause_s = await self._permits.acquire(job, ticket)
         except Unavailable:
             return Wait("redis", 0.25)
         finally:
             queue.occupy(job, -1)
-        reason, pause_s = verdict.decode(), int(number) / 1000
         if reason == "go":
             queue.occupy(job, 1)
             queue.tickets.add(ticket)
-            return Permit(job, ticket, int(number))
+            return Permit(job, ticket, epoch)
         if reason in _WAIT_REASONS:
             return Wait(reason, pause_s or POLL_S)
         metrics.REJECTED.labels(job.name, "breaker").inc()
@@ -189,10 +174,8 @@ class Limiter:
 
     async def _record(self, permit: Permit, health: Health) -> None:
         job, rules = permit.job, permit.job.rules
-        breaker = (rules.breaker_failures, rules.breaker_open_s * 1000, round(rules.breaker_admit * 100))
-        arguments = (permit.ticket, permit.epoch, health, *breaker)
         with contextlib.suppress(Unavailable):  # the lease then runs out by itself
-            if change := (await self._store.run(limiter_scripts.RELEASE, self._keys(job), *arguments)).decode():
+            if change := await self._permits.release(job, permit.ticket, permit.epoch, health):
                 metrics.BREAKER_CHANGES.labels(job.name, change).inc()
                 _show_open(job.name, rules.breaker_open_s if change == "opened" else 0)
                 (log.warning if change == "opened" else log.info)(f"breaker_{change}", capability=job.name)
@@ -201,17 +184,6 @@ class Limiter:
         self._waiting += calls
         queue.waiting_bytes += calls * job.record_bytes
         metrics.WAITING.labels(job.name).inc(calls)
-
-    def _keys(self, job: Job) -> list[str]:
-        # A changed definition gets a new breaker: whoever has corrected a URL should not wait for the old one's.
-        return [self._key(job.name, part) for part in ("leases", "pace", f"breaker:{job.entry.change}")]
-
-    def _key(self, name: str, part: str) -> str:
-        return f"{self._store.prefix}{{gate:{name}}}{part}"
-
-
-def _burst(job: Job) -> int:
-    return job.rules.burst or max(1, int(job.rules.rate_per_s))
 
 
 def _rate_limited(job: Job, reason: str) -> Failure:
@@ -223,28 +195,3 @@ def _rate_limited(job: Job, reason: str) -> Failure:
 def _show_open(capability: str, for_s: float) -> None:
     until = time.monotonic() + for_s
     metrics.BREAKER_OPEN.labels(capability).set_function(lambda: time.monotonic() < until)
-
-
-@dataclass(frozen=True)
-class Quotas:
-    """How many calls a principal may make in a period."""
-
-    store: Store
-    by_principal: Mapping[str, Quota]  # over all capabilities
-
-    async def charge(self, job: Job) -> Failure | None:
-        """Count the task, once however often it is asked. Without quotas this costs nothing."""
-        principal, overall = job.call.principal, self.by_principal
-        quotas: dict[str, Quota | None] = {job.name: job.rules.quota, "*": overall.get(principal) or overall.get("*")}
-        for scope, quota in quotas.items():
-            if quota is None:
-                continue
-            key = f"{self.store.prefix}quota:{scope}:{principal}"
-            arguments = (job.call.task_id, quota.calls, quota.per_s * 1000)
-            if pause_ms := int(await self.store.run(limiter_scripts.SPEND, [key], *arguments)):
-                metrics.REJECTED.labels(job.name, "quota").inc()
-                calls = "calls" if scope == "*" else f"calls to {scope}"
-                message = f"{principal} has used its quota of {quota.calls} {calls} in {quota.per_s:g} s."
-                message += f" Try again in {math.ceil(pause_ms / 1000)} s."
-                return Failure.unsent(Code.RATE_LIMITED, message, transient=True, blame="caller")
-        return None

@@ -34,6 +34,7 @@ PUBLIC: dict[str, tuple[type[BaseModel], str]] = {
 INTERNAL: dict[str, type[BaseModel]] = {
     "calls": messages.Call,
     "results": messages.Result,
+    "writes": messages.LoggedWrite,
     "rereads": Reread,
     "probes": Probe,
     "descriptions": messages.Describe,

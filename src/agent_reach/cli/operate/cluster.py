@@ -18,7 +18,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.ledger.activity import Activity
 from agent_reach.shared.settings import Settings, load_settings
-from agent_reach.shared.state.store import Store
+from agent_reach.shared.state.redis import RedisStore
 
 T = TypeVar("T")
 
@@ -122,8 +122,8 @@ async def _examine_redis(settings: Settings) -> list[Finding]:
 
 
 @contextlib.asynccontextmanager
-async def _store(settings: Settings) -> AsyncIterator[Store]:
-    store = Store.remote(settings.redis or "", prefix=settings.prefix)
+async def _store(settings: Settings) -> AsyncIterator[RedisStore]:
+    store = RedisStore(settings.redis or "", prefix=settings.prefix)
     try:
         yield store
     finally:

@@ -10,7 +10,7 @@ from agent_reach.cli.terminal import count
 from agent_reach.shared.bus.kafka import topic_config
 from agent_reach.shared.bus.kafka.admin import TopicState
 from agent_reach.shared.contracts.topics import Topic
-from agent_reach.shared.state.store import REQUIRED_SETTINGS
+from agent_reach.shared.state.redis import REQUIRED_SETTINGS
 
 Level = Literal["ok", "warning", "fault"]
 #: Half of the second by which an outcome may follow its deadline.

@@ -1,17 +1,20 @@
 """The breaker, the rate limit, the concurrency cap and quotas."""
 
 import asyncio
+import random
 import time
 
 import pytest
 from prometheus_client import REGISTRY
 
 from agent_reach.gateway.outbound.connectors.interface import Job
-from agent_reach.gateway.outbound.resilience import limiter_scripts
 from agent_reach.gateway.outbound.resilience.limiter import Limiter, Permit, Wait
+from agent_reach.gateway.outbound.resilience.permits import LocalPermits
+from agent_reach.gateway.outbound.resilience.redis_permits import RedisPermits
 from agent_reach.shared.contracts.policy import Rules
 from tests.gateway.rig import Crowd, Rig, ending, hang, statuses
 from tests.support import eventually, unique
+from tests.support.stores import keys_that_never_expire, open_store
 
 
 def waiting(capability):
@@ -72,7 +75,10 @@ async def job_for(rig, tool, **rules):
 
 
 async def test_recovery_admits_a_fifth_ramps_up_with_success_and_ends_with_a_failure(either, tool):
-    limiter, job = Limiter(either.runtime.store), await job_for(either, tool, breaker_failures=1, breaker_open_s=0.2)
+    limiter, job = (
+        Limiter(RedisPermits(either.runtime.store) if either.runtime.settings.clustered else LocalPermits()),
+        await job_for(either, tool, breaker_failures=1, breaker_open_s=0.2),
+    )
 
     async def admitted(number):
         return [
@@ -208,9 +214,9 @@ async def test_two_replicas_together_keep_to_one_cap(replicas, tool):
 
 
 async def test_a_turn_comes_back_once_its_replica_stops_renewing_it(replicas, tool, monkeypatch):
-    monkeypatch.setattr("agent_reach.gateway.outbound.resilience.limiter.LEASE_MS", 1000)
+    monkeypatch.setattr("agent_reach.gateway.outbound.resilience.redis_permits.LEASE_MS", 1000)
     job = await job_for(replicas, tool, concurrency=2)
-    dead, alive = Limiter(replicas.runtime.store), Limiter(replicas.runtime.store)
+    dead, alive = Limiter(RedisPermits(replicas.runtime.store)), Limiter(RedisPermits(replicas.runtime.store))
     await asyncio.gather(dead.ask(job), alive.ask(job))
     assert await alive.ask(job) == Wait("concurrency")
 
@@ -222,13 +228,32 @@ async def test_a_turn_comes_back_once_its_replica_stops_renewing_it(replicas, to
     assert await alive.ask(job) == Wait("concurrency")
 
 
-async def test_a_script_that_is_resent_counts_once_and_every_key_expires(either):
-    store, tag = either.runtime.store, either.runtime.store.prefix + "{" + unique("gate") + "}"
-    keys = [tag + part for part in ("leases", "pace", "breaker")]
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"concurrency": 2, "breaker_failures": 0},
+        {"rate_per_s": 0.001, "burst": 3},
+        {"breaker_failures": 3, "breaker_open_s": 600},
+        {"breaker_failures": 2, "breaker_open_s": 1e-6, "breaker_admit": 1},
+    ],
+)
+async def test_local_and_shared_permits_answer_alike_and_count_a_resent_request_once(rig, tool, cluster, rules):
+    job = await job_for(rig, tool, **({"rate_per_s": 0} | rules))
 
-    taken = [await store.run(limiter_scripts.ACQUIRE, keys, "ticket", 5000, 1, 1000, 1) for _ in range(2)]
-    assert await store.call("PTTL", keys[0]) > 0
-    changes = [await store.run(limiter_scripts.RELEASE, keys, "ticket", 0, "unhealthy", 2, 1000, 20) for _ in range(2)]
+    async def answers_of(permits):
+        chance, epochs, answers = random.Random(1), {}, []
+        for _ in range(150):
+            ticket = chance.choice("abcd")
+            if chance.random() < 0.5:
+                reason, epochs[ticket], _ = await permits.acquire(job, ticket)
+                answers.append((reason, epochs[ticket]))
+            else:
+                health = chance.choice(["healthy", "unhealthy", "unhealthy", "unknown"])
+                answers.append(await permits.release(job, ticket, epochs.get(ticket, 0), health))
+        return answers
 
-    assert (taken, changes) == ([[b"go", b"0"]] * 2, [b""] * 2)
-    assert all([await store.call("PTTL", key) > 0 for key in keys[1:]])
+    async with open_store(cluster["REACH_REDIS"]) as store:
+        shared = await answers_of(RedisPermits(store))
+        assert await keys_that_never_expire(store) == []
+    assert await answers_of(LocalPermits()) == shared
+    assert len(set(shared)) > 2

@@ -1,13 +1,19 @@
-"""The limits that replicas share, in Lua. Times are milliseconds on Redis's clock, so replicas need not agree.
+"""The permits that replicas share: `permits.py` in Lua. Times are milliseconds on Redis's clock.
 
 KEYS are a capability's leases (a sorted set, by expiry), its pace (when the rate limit will have caught up) and its
 breaker. A lease is also the record that a permit was given and not yet released, which makes resending safe.
-
-    closed -> open -> recovering -> closed     `epoch` rises as it opens, so that calls from before say nothing
-                ^---------/                    about the recovery.
 """
 
-from agent_reach.shared.state.store import Script
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from agent_reach.gateway.outbound.connectors.interface import Job
+from agent_reach.gateway.outbound.resilience.permits import Health, Verdict, burst_of
+from agent_reach.shared.state.redis import RedisStore
+from agent_reach.shared.state.redis.connection import Script
+
+#: How long the permits of a replica that was killed stay taken.
+LEASE_MS = 5000
 
 _NOW = """
 local time = redis.call('TIME')
@@ -24,7 +30,7 @@ local epoch, open_until, percent = field(1), field(2), field(3)
 """
 
 #: Answers `go` and the epoch, or why not and for how many milliseconds.
-ACQUIRE = Script(
+_ACQUIRE = Script(
     _NOW
     + _BREAKER
     + """
@@ -58,7 +64,7 @@ return {'go', whole(epoch)}
 )
 
 #: Answers `opened`, `closed` or nothing.
-RELEASE = Script(
+_RELEASE = Script(
     _NOW
     + _BREAKER
     + """
@@ -86,7 +92,7 @@ return change
 """
 )
 
-RENEW = Script(
+_RENEW = Script(
     _NOW
     + """
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', text(now))
@@ -95,20 +101,28 @@ return redis.call('PEXPIRE', KEYS[1], ARGV[1])
 """
 )
 
-#: Counts a task once against a quota. Answers the milliseconds until there is room, which is 0 if it was counted.
-SPEND = Script(
-    _NOW
-    + """
-local task, calls, window = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', text(now - window))
-if redis.call('ZSCORE', KEYS[1], task) then return '0' end
-if redis.call('ZCARD', KEYS[1]) >= calls then
-  local oldest = redis.call('ZRANGE', KEYS[1], 0, 0)[1]
-  local since = oldest and tonumber(redis.call('ZSCORE', KEYS[1], oldest)) or now
-  return whole(math.max(1, since + window - now))
-end
-redis.call('ZADD', KEYS[1], text(now), task)
-redis.call('PEXPIRE', KEYS[1], whole(window))
-return '0'
-"""
-)
+
+@dataclass(frozen=True)
+class RedisPermits:
+    store: RedisStore
+
+    async def acquire(self, job: Job, ticket: str) -> Verdict:
+        gap_ms = 1000 / job.rules.rate_per_s if job.rules.rate_per_s else 0
+        arguments = (ticket, LEASE_MS, job.rules.concurrency, gap_ms, burst_of(job))
+        reason, number = await self.store.run(_ACQUIRE, self._keys(job), *arguments)
+        return Verdict("go", int(number)) if reason == b"go" else Verdict(reason.decode(), pause_s=int(number) / 1000)
+
+    async def release(self, job: Job, ticket: str, epoch: int, health: Health) -> str:
+        breaker = (job.rules.breaker_failures, job.rules.breaker_open_s * 1000, round(job.rules.breaker_admit * 100))
+        change: bytes = await self.store.run(_RELEASE, self._keys(job), ticket, epoch, health, *breaker)
+        return change.decode()
+
+    async def renew(self, capability: str, tickets: Collection[str]) -> None:
+        await self.store.run(_RENEW, [self._key(capability, "leases")], LEASE_MS, *tickets)
+
+    def _keys(self, job: Job) -> list[str]:
+        # A changed definition gets a new breaker: whoever has corrected a URL should not wait for the old one's.
+        return [self._key(job.name, part) for part in ("leases", "pace", f"breaker:{job.entry.change}")]
+
+    def _key(self, name: str, part: str) -> str:
+        return f"{self.store.prefix}{{gate:{name}}}{part}"

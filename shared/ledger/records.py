@@ -1,0 +1,79 @@
+"""Where the ledger keeps things in the store, and the writes that take an entry from one state to the next."""
+
+import zlib
+
+from agent_reach.shared.ledger import encoding
+from agent_reach.shared.ledger.encoding import Fields
+from agent_reach.shared.ledger.entry import Entry
+from agent_reach.shared.state.commands import Writes
+
+#: Part of the stored format. A task's keys share their shard's hash tag, so they are in one Redis Cluster slot.
+SHARDS = 16
+
+
+class Records:
+    def __init__(self, prefix: str, shards: int = SHARDS) -> None:
+        self.tags = [f"{prefix}{{s{number}}}" for number in range(shards)]
+        self.channel_prefix = f"{prefix}replica:"
+        self._prefix = prefix
+
+    def tag(self, name: str) -> str:
+        """That of a task's id, or of an idempotency key's digest."""
+        return self.tags[zlib.crc32(name.encode()) % len(self.tags)]
+
+    def entry(self, task_id: str) -> str:
+        return f"{self.tag(task_id)}task:{task_id}"
+
+    @staticmethod
+    def deadlines(tag: str) -> str:
+        """The shard's open tasks, scored by deadline."""
+        return f"{tag}due"
+
+    @staticmethod
+    def outbox(tag: str) -> str:
+        """The shard's tasks whose notice is still to be published, scored by the time of the last try."""
+        return f"{tag}outbox"
+
+    def claimed_key(self, digest: str) -> str:
+        """The task that holds an idempotency key."""
+        return f"{self._prefix}key:{digest}"
+
+    def logged_key(self, digest: str) -> str:
+        """The task that holds an idempotency key according to the write log, and its stage."""
+        return f"{self.tag(digest)}logged-key:{digest}"
+
+    def save(
+        self,
+        writes: Writes,
+        stored: Fields,
+        before: Entry | None,
+        after: Entry,
+        *,
+        now: float,
+        retention_s: float,
+        owes_notice: bool = True,
+    ) -> None:
+        """Write the fields that differ from those `stored`, keep the shard's indexes in step, and tell the watchers."""
+        task_id, fields = after.task_id, encoding.encode(after)
+        key, tag = self.entry(task_id), self.tag(task_id)
+        writes.set_fields(key, {name: value for name, value in fields.items() if stored.get(name) != value})
+        writes.remove_fields(key, (stored.keys() & {*encoding.NAMES, encoding.PACKED}) - fields.keys())
+
+        if after.settled:
+            writes.remove_scored(self.deadlines(tag), [task_id]).expire_no_sooner_than(key, retention_s)
+        elif before is None or before.settled or before.deadline != after.deadline:
+            kept_s = max(after.deadline - now, 0) + retention_s
+            writes.set_scores(self.deadlines(tag), {task_id: after.deadline})
+            writes.expire_no_sooner_than(self.deadlines(tag), kept_s).expire_no_sooner_than(key, kept_s)
+
+        if after.outcome_json and after.outcome_json != (before and before.outcome_json):
+            if owes_notice:
+                writes.set_scores(self.outbox(tag), {task_id: now}).expire_no_sooner_than(self.outbox(tag), retention_s)
+            self._signal(writes, after, task_id, after.outcome_json)
+        elif before and after.reported > before.reported:
+            self._signal(writes, after, f"progress/{task_id}", b"")
+
+    def _signal(self, writes: Writes, entry: Entry, subject: str, body: bytes) -> None:
+        for watcher in entry.watchers:
+            if watcher.startswith("r/"):
+                writes.publish(self.channel_prefix + watcher.removeprefix("r/"), b"%b %b" % (subject.encode(), body))

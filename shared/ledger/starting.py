@@ -1,0 +1,31 @@
+"""How a call starts, whether a gateway makes it or a provider does."""
+
+import asyncio
+from dataclasses import dataclass
+
+from agent_reach.shared.ledger import Ledger, Step
+from agent_reach.shared.ledger.audit import Auditor
+from agent_reach.shared.ledger.entry import BeginResult
+from agent_reach.shared.ledger.write_log import WriteLog
+
+
+@dataclass(frozen=True)
+class Starter:
+    ledger: Ledger
+    write_log: WriteLog
+    auditor: Auditor
+
+    async def begin(
+        self, task_id: str, *, holder: str, idempotent: bool, dead_holder: str, steps: list[Step]
+    ) -> BeginResult:
+        """Ask to run a task's call. For one that is not idempotent, `ok` is the durable intent, given once ever.
+
+        After `Unavailable`, ask again as the same holder.
+        """
+        verdict, entry = await self.ledger.begin(
+            task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
+        )
+        if verdict != "ok" or entry is None or not entry.is_write:
+            return BeginResult.of(verdict, entry)
+        _, begun = await asyncio.gather(self.auditor.write_started(entry), self.write_log.commit_intent(entry))
+        return begun

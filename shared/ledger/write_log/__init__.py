@@ -1,0 +1,46 @@
+"""The write log, which makes a write's intent and key outlast the loss of the ledger.
+
+A cluster keeps it in Kafka (`kafka.py`). An embedded mesh has only the ledger's own file, so it flushes that to disk.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from agent_reach.shared.ledger.entry import BeginResult, Entry
+from agent_reach.shared.state.sqlite.database import Database
+
+
+class WriteLog(Protocol):
+    """Any method may raise `Unavailable`, and is safe to repeat."""
+
+    @property
+    def remembers_since(self) -> float:
+        """No write that began after this time can have been forgotten."""
+
+    async def commit_intent(self, entry: Entry) -> BeginResult:
+        """Make it durable that `entry.holder` has begun a write. The call may be sent only if the verdict is `ok`."""
+
+    async def record(self, entry: Entry) -> None:
+        """Keep a write's wait for approval, or its outcome."""
+
+    async def require_current(self, name: str | None = None) -> None:
+        """Raise `LedgerBehind` while the store may have lost anything, or anything about a task id or key digest."""
+
+
+@dataclass(frozen=True)
+class LocalWriteLog:
+    database: Database
+
+    @property
+    def remembers_since(self) -> float:
+        return self.database.created_at
+
+    async def commit_intent(self, entry: Entry) -> BeginResult:
+        await self.database.flush()
+        return BeginResult.of("ok", entry)
+
+    async def record(self, entry: Entry) -> None:
+        await self.database.flush()
+
+    async def require_current(self, name: str | None = None) -> None:
+        """The file is the only copy, so it is never behind."""

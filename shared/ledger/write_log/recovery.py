@@ -1,0 +1,120 @@
+"""Noticing a Redis that is behind, and refilling it from the write log. Every replica does both.
+
+Redis is behind if a checkpoint is missing (a flush), names another primary (a failover, a restart, a backup), or is
+older than one that we have seen. Until it is refilled, the ledger takes no step that a lost write would make wrong.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from functools import partial
+
+from agent_reach.shared.bus import Bus
+from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.ledger import Ledger
+from agent_reach.shared.ledger.write_log.checkpoints import Checkpoint, Checkpoints, LedgerBehind
+from agent_reach.shared.ledger.write_log.follower import Follower
+from agent_reach.shared.telemetry import metrics
+from agent_reach.shared.telemetry.logs import log
+
+CHECK_EVERY_S = 0.5
+CONFIRM_EVERY_S = 1
+#: How long the ledger waits for a router to restore tasks from the topics, unless one says that it is at work.
+WAIT_FOR_ROUTER_S = 5
+
+
+class Recovery:
+    def __init__(self, bus: Bus, topic: Topic, ledger: Ledger, checkpoints: Checkpoints) -> None:
+        self.checkpoints = checkpoints
+        #: By key, the checkpoints that wait for a router, as of the last `check`.
+        self.unrestored: dict[str, Checkpoint] = {}
+        self._open_follower = partial(Follower.open, bus, topic, ledger, checkpoints)
+        self._seen: dict[str, Checkpoint] = {}
+
+    async def require_current(self, name: str | None = None) -> None:
+        seen = dict(self._seen)
+        keys = self.checkpoints.keys if name is None else [self.checkpoints.key_for(name)]
+        for key, (checkpoint, primary) in (await self.checkpoints.with_primaries(keys)).items():
+            if is_behind(checkpoint, primary, seen.get(key)) or time.time() < checkpoint.held_until:
+                raise LedgerBehind("Redis may have lost data, so writes are held until it is refilled from Kafka.")
+
+    async def check(self) -> None:
+        found = await self.checkpoints.with_primaries(self.checkpoints.keys)
+        behind = {
+            key: primary for key, (each, primary) in found.items() if is_behind(each, primary, self._seen.get(key))
+        }
+        if behind:
+            metrics.LEDGER_BEHIND.set(1)
+            await self._refill(behind)
+            found = await self.checkpoints.with_primaries(self.checkpoints.keys)
+        self._seen |= {key: each for key, (each, primary) in found.items() if each.primary == primary}
+        self.unrestored = {key: each for key, (each, _) in found.items() if each.restore_from is not None}
+        now = time.time()
+        metrics.LEDGER_BEHIND.set(
+            any(each.primary != primary or now < each.held_until for each, primary in found.values())
+        )
+        due = [key for key, (each, primary) in found.items() if each.current_at < now - CONFIRM_EVERY_S]
+        await asyncio.gather(*(self.checkpoints.update(key, partial(_confirmed, *found[key], now)) for key in due))
+
+    async def hold_for_router(self, checkpoints: Mapping[str, Checkpoint]) -> None:
+        until = time.time() + WAIT_FOR_ROUTER_S
+        for key in checkpoints:
+            await self.checkpoints.update(
+                key, lambda each: each if each.restore_from is None else each.with_(held_until=until)
+            )
+
+    async def mark_restored(self, checkpoints: Mapping[str, Checkpoint]) -> None:
+        """Unless there has been another refill since these were read."""
+        for key, before in checkpoints.items():
+            await self.checkpoints.update(key, partial(_restored, before))
+        self.unrestored = {}
+
+    async def _refill(self, primaries: Mapping[str, str]) -> None:
+        began, was_running = time.monotonic(), bool(self._seen)
+        for key in primaries:  # so that replicas which have seen no later checkpoint hold their writes too
+            await self.checkpoints.update(key, partial(_doubted, self._seen.get(key)))
+            self._seen[key] = Checkpoint()
+        async with self._open_follower() as follower:
+            end = await follower.rewind()
+            start, is_first_start = follower.position, end == 0 and not was_running
+            if not is_first_start:
+                log.warning("ledger_refill_started", records=end - start)
+            while follower.position < end:
+                await follower.step()
+        for key, primary in primaries.items():
+            await self.checkpoints.update(key, partial(_refilled, primary, end, is_first_start))
+        if not is_first_start:
+            metrics.LEDGER_REFILLS.inc()
+            log.warning("ledger_refilled", records=end - start, seconds=round(time.monotonic() - began, 2))
+
+
+def is_behind(checkpoint: Checkpoint, primary: str, seen: Checkpoint | None = None) -> bool:
+    return checkpoint.primary != primary or (seen is not None and checkpoint.is_older_than(seen))
+
+
+def _doubted(seen: Checkpoint | None, checkpoint: Checkpoint) -> Checkpoint:
+    return checkpoint.with_(primary="") if seen and checkpoint.is_older_than(seen) else checkpoint
+
+
+def _refilled(primary: str, end: int, is_first_start: bool, checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.primary == primary or checkpoint.offset < end:
+        return checkpoint  # another replica was quicker, or Redis has lost data again
+    now = time.time()
+    current = checkpoint.with_(primary=primary, current_at=max(now, checkpoint.current_at), refilled_at=now)
+    if is_first_start and not checkpoint.current_at:
+        return current
+    since = checkpoint.current_at if checkpoint.restore_from is None else checkpoint.restore_from
+    return current.with_(restore_from=since, held_until=now + WAIT_FOR_ROUTER_S)
+
+
+def _confirmed(seen: Checkpoint, primary: str, now: float, checkpoint: Checkpoint) -> Checkpoint:
+    return (
+        checkpoint
+        if is_behind(checkpoint, primary, seen)
+        else checkpoint.with_(current_at=max(now, checkpoint.current_at))
+    )
+
+
+def _restored(before: Checkpoint, checkpoint: Checkpoint) -> Checkpoint:
+    is_same_loss = checkpoint.refilled_at == before.refilled_at
+    return checkpoint.with_(restore_from=None, held_until=0) if is_same_loss else checkpoint

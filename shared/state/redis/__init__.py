@@ -1,0 +1,140 @@
+"""The store on Redis. One script commits every transaction."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+from redis.exceptions import NoPermissionError, RedisError
+
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.state.commands import Command, Value
+from agent_reach.shared.state.redis.connection import Connection, Script, StoreBug
+from agent_reach.shared.state.store import Store
+
+#: With these, a restart of Redis loses nothing, and no key is evicted.
+REQUIRED_SETTINGS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+
+# ARGV is the number of reads and the digest of their expected replies, then the reads, then the writes.
+# Each command comes after its length. `text` is the counterpart of `_as_text` below.
+_COMMIT = """
+local function text(reply)
+  if type(reply) ~= 'table' then return reply and #tostring(reply) .. ':' .. reply or '-' end
+  local parts = {}
+  for i, each in ipairs(reply) do parts[i] = text(each) end
+  return '[' .. table.concat(parts) .. ']'
+end
+local at, replies = 3, {}
+local function run_next()
+  local first = at + 1
+  at = first + ARGV[at]
+  return redis.call(unpack(ARGV, first, at - 1))
+end
+for i = 1, tonumber(ARGV[1]) do replies[i] = run_next() end
+if redis.sha1hex(text(replies)) ~= ARGV[2] then return replies end
+while at <= #ARGV do run_next() end
+"""
+_COMMIT_SCRIPTS = {needs_room: Script(_COMMIT, needs_room=needs_room) for needs_room in (False, True)}
+_REPLICATION_ID = re.compile(rb"master_replid:(\w+)")
+
+
+class RedisStore(Store):
+    def __init__(self, url: str, *, prefix: str) -> None:
+        super().__init__(prefix)
+        self.connection = Connection(url)
+        self.transient = self
+        self.cache = _RedisCache(self)
+
+    async def run(self, script: Script, keys: Sequence[str], *arguments: Value) -> Any:
+        return await self.connection.run(script, keys, *arguments)
+
+    async def primary_of(self, key: str) -> str:
+        """Names the history of the server that holds `key`, so it changes at a failover and at a restart.
+
+        It is always the same if our Redis user may not ask.
+        """
+        try:
+            found = _REPLICATION_ID.search(await self.connection.call("INFO", "replication"))
+        except (Unavailable, StoreBug) as error:
+            if not isinstance(error, StoreBug) and not isinstance(error.__cause__, NoPermissionError):
+                raise
+            found = None
+        return found[1].decode() if found else "unknown"
+
+    async def listen(self, channel: str, receive: Callable[[bytes], None], subscribed: Callable[[], None]) -> NoReturn:
+        await self.connection.listen(channel, receive, subscribed)
+
+    async def get_large(self, key: str) -> bytes | None:
+        value: bytes | None = await self.connection.call_alone("GET", key)
+        return value
+
+    async def ping(self) -> None:
+        await self.connection.call("PING")
+
+    async def check(self) -> None:
+        await self._commit({}, [], needs_room=True)
+
+    async def server_time(self) -> float:
+        seconds, microseconds = await self.connection.call("TIME")
+        return int(seconds) + int(microseconds) / 1e6
+
+    async def server_settings(self) -> dict[Any, Any] | None:
+        """Its values for `REQUIRED_SETTINGS`, or None: managed servers often refuse to say."""
+        try:
+            return await self.connection.client.config_get(*REQUIRED_SETTINGS)
+        except RedisError:
+            return None
+
+    async def unsafe_settings(self) -> list[str]:
+        """How the server falls short of `REQUIRED_SETTINGS`."""
+        if (actual := await self.server_settings()) is None:
+            return ["its settings cannot be read"]
+        return [
+            f"{name} is {actual.get(name)}, not {wanted}"
+            for name, wanted in REQUIRED_SETTINGS.items()
+            if actual.get(name) != wanted
+        ]
+
+    async def close(self) -> None:
+        await self.connection.close()
+
+    async def _read(self, command: Command) -> Any:
+        return await (self.connection.call_alone if command[0] == "GETRANGE" else self.connection.call)(*command)
+
+    async def _commit(
+        self, expected: Mapping[Command, Any], writes: Sequence[Command], *, needs_room: bool
+    ) -> list[Any] | None:
+        commands = [*expected, *writes]
+        keys = list({command[1] for command in commands if command[0] != "PUBLISH"})
+        digest = hashlib.sha1(_as_text(list(expected.values())), usedforsecurity=False).hexdigest()
+        arguments = [part for command in commands for part in (len(command), *command)]
+        is_large = any(write[0] == "SET" and len(_as_bytes(write[2])) > limits.INLINE_BYTES for write in writes)
+        current: list[Any] | None = await self.connection.run(
+            _COMMIT_SCRIPTS[needs_room], keys, len(expected), digest, *arguments, alone=is_large
+        )
+        return current
+
+
+class _RedisCache:
+    def __init__(self, store: RedisStore) -> None:
+        self._store = store
+
+    async def get(self, key: str) -> bytes | None:
+        return await self._store.get_large(key)
+
+    async def put(self, key: str, value: bytes, *, kept_s: float) -> None:
+        await self._store.put(key, value, kept_s=kept_s)
+
+    async def delete(self, key: str) -> None:
+        await self._store.delete(key)
+
+
+def _as_bytes(value: Value) -> bytes:
+    return value if isinstance(value, bytes) else str(value).encode()
+
+
+def _as_text(reply: Any) -> bytes:
+    if isinstance(reply, list):
+        return b"[%b]" % b"".join(map(_as_text, reply))
+    return b"-" if reply is None else b"%d:%b" % (len(text := _as_bytes(reply)), text)

@@ -1,0 +1,133 @@
+"""The SQLite file in the data folder, which holds an embedded mesh's store and its topics."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
+from agent_reach.shared.state.store import StoreFull
+
+#: Version 1 had only `records`. A release of that version must not open the folder again: it would forget every key.
+FORMAT_VERSION = 2
+#: Disk space that is set aside, and given up when the disk is full, so that accepted tasks can still end.
+RESERVE_BYTES = 8 * limits.MB
+FULL_BELOW_BYTES = limits.MB // 2
+
+_SCHEMA = """
+BEGIN;
+CREATE TABLE IF NOT EXISTS records (
+    topic TEXT NOT NULL, position INTEGER NOT NULL, key BLOB NOT NULL, value BLOB, appended_at REAL NOT NULL,
+    PRIMARY KEY (topic, position));
+CREATE INDEX IF NOT EXISTS records_by_key ON records (topic, key);
+CREATE TABLE keys (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, expires_at REAL, value BLOB);
+CREATE INDEX keys_by_expiry ON keys (expires_at);
+CREATE TABLE elements (
+    key INTEGER NOT NULL REFERENCES keys ON DELETE CASCADE, name BLOB NOT NULL, score REAL, value BLOB,
+    UNIQUE (key, name));
+CREATE INDEX elements_by_score ON elements (key, score, name) WHERE score IS NOT NULL;
+CREATE TABLE about (created_at REAL NOT NULL);
+INSERT INTO about VALUES ({now});
+PRAGMA user_version = {version};
+COMMIT;
+"""
+
+
+class Database:
+    """For this process alone. With no folder, nothing outlives the process."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+        self.connection = _connect(folder)
+        #: The store has forgotten nothing since then.
+        self.created_at: float = self.connection.execute("SELECT created_at FROM about").fetchone()[0]
+        self._has_reserve = False
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """What it commits survives the death of the process. `flush` makes it survive that of the machine."""
+        try:
+            with self.connection:
+                yield self.connection
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+                self._give_up_reserve()
+            raise Unavailable(f"The data folder {self.folder} cannot be written: {error}.") from error
+
+    async def flush(self) -> None:
+        """SQLite could do this at each commit, but then every task would wait for the disk, on the event loop."""
+        if self.folder:
+            try:
+                await asyncio.to_thread(_fsync, self.folder / "mesh.sqlite-wal")
+            except OSError as error:
+                raise Unavailable(f"The data folder {self.folder} cannot be written: {error.strerror}.") from error
+
+    def require_room(self) -> None:
+        """Raises `StoreFull` unless the reserve is held and the disk has room besides."""
+        if self.folder is None:
+            return
+        try:
+            disk = shutil.disk_usage(self.folder)
+        except OSError as error:
+            raise Unavailable(f"The data folder {self.folder} cannot be used: {error.strerror}.") from error
+        if disk.free < FULL_BELOW_BYTES:
+            self._give_up_reserve()
+        elif not self._has_reserve:
+            self._take_reserve(self.folder / "reserve", min(RESERVE_BYTES, disk.total // 4), disk.free)
+        if not self._has_reserve:
+            raise StoreFull(f"The disk that holds {self.folder} is full, so no new task is accepted.")
+
+    def close(self) -> None:
+        self._give_up_reserve()
+        self.connection.close()
+
+    def _take_reserve(self, path: Path, size: int, free: int) -> None:
+        left_by_crash = path.stat().st_size if path.exists() else 0
+        if free + left_by_crash > size + 2 * FULL_BELOW_BYTES:
+            try:
+                path.write_bytes(bytes(size))
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    self._give_up_reserve()
+                    return
+            self._has_reserve = True
+
+    def _give_up_reserve(self) -> None:
+        self._has_reserve = False
+        if self.folder:
+            with contextlib.suppress(OSError):
+                (self.folder / "reserve").unlink()
+
+
+def _fsync(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file)
+
+
+def _connect(folder: Path | None) -> sqlite3.Connection:
+    with contextlib.ExitStack() as on_failure:
+        try:
+            if folder:
+                folder.mkdir(parents=True, exist_ok=True)
+            connection = sqlite3.connect(folder / "mesh.sqlite" if folder else ":memory:", timeout=0)
+            on_failure.callback(connection.close)
+            connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise InvalidInput(f"The data folder {folder} was written by a newer Agent-Reach; upgrade to open it.")
+            connection.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
+            if version < FORMAT_VERSION:
+                connection.executescript(_SCHEMA.format(now=time.time(), version=FORMAT_VERSION))
+            connection.execute("PRAGMA synchronous = NORMAL")
+        except (OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise Unavailable(f"Another mesh is using the data folder {folder}; choose one with --data.") from error
+            raise InvalidInput(f"The data folder {folder} cannot be opened: {error}.") from error
+        on_failure.pop_all()
+    return connection
