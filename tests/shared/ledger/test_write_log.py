@@ -1,0 +1,242 @@
+"""A cluster whose Redis loses data. Only this mesh's keys are lost, since other tests share the server."""
+
+import asyncio
+import contextlib
+import time
+
+import pytest
+
+from agent_reach.shared.bus.reading import last_records
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import Conflict, NotFound
+from agent_reach.shared.contracts.messages import AuditEvent, Call
+from agent_reach.shared.contracts.principal import OPERATOR
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.ledger.write_log.checkpoints import LedgerBehind
+from agent_reach.shared.state.redis.connection import Script
+from tests.faults.meshes import open_runtime
+from tests.gateway.rig import Crowd, Rig, ending
+from tests.support import eventually, unique
+
+BACK_UP = Script("""
+local saved = {}
+for _, key in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do
+  table.insert(saved, key)
+  table.insert(saved, redis.call('DUMP', key))
+end
+return saved
+""")
+RESTORE = Script("""
+for _, key in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do redis.call('DEL', key) end
+for i = 2, #ARGV, 2 do redis.call('RESTORE', ARGV[i], 600000, ARGV[i + 1]) end
+""")
+
+
+async def back_up(runtime):
+    return await runtime.store.run(BACK_UP, [], runtime.store.prefix)
+
+
+async def lose_data(runtime, backup=()):
+    """Go back to `backup`, which by default is empty. The mesh has seen a later checkpoint than that."""
+    since, checkpoints = time.time(), runtime.recovery.checkpoints
+
+    async def has_moved_on():
+        return all(each.current_at > since for each in await checkpoints.all())
+
+    if backup:
+        await eventually(has_moved_on)
+    await runtime.recovery.check()
+    await runtime.store.run(RESTORE, [], runtime.store.prefix, *backup)
+
+
+async def refilled(runtime):
+    async def is_current():
+        with contextlib.suppress(LedgerBehind):
+            await runtime.check()
+            return True
+
+    await eventually(is_current)
+
+
+@pytest.fixture(scope="module")
+async def rig(cluster):
+    settings = {"kafka": cluster["REACH_KAFKA"], "redis": cluster["REACH_REDIS"], "prefix": unique("t") + "."}
+    async with Rig.running(
+        **settings, kafka_options={"partitions": 2}, auth={"roles": {"clerk": {"grants": ["*"]}}}
+    ) as running:
+        yield running
+
+
+@pytest.fixture(params=["flush", "old backup"])
+async def backup(request, rig):
+    return await back_up(rig.runtime) if request.param == "old backup" else ()
+
+
+async def test_keys_and_outcomes_come_back_and_no_write_runs_again(rig, tool, backup):
+    ann, pay, look = (
+        rig.acting_as("ann", "clerk"),
+        tool.capability({"paid": 1}, method="POST"),
+        tool.capability({"a": 1}),
+    )
+    await rig.register(pay, look)
+    keys = [unique("key") for _ in range(10)]
+    paid = [await ann.call(pay, idempotency_key=key) for key in keys]
+    others = [await ann.call(look), await rig.call({"name": "absent"})]
+
+    await lose_data(rig.runtime, backup)
+    await refilled(rig.runtime)
+
+    assert [await ann.call(pay, idempotency_key=key) for key in keys] == paid
+    assert await ann.call(pay, task_id=paid[0].task_id) == paid[0]
+    assert [ending(each) for each in paid] == ["ok"] * 10 and len(tool.requests(pay)) == 10
+    assert [await ann.client.outcome(others[0].task_id), await rig.client.outcome(others[1].task_id)] == others
+    with pytest.raises(Conflict):
+        await ann.call(look, idempotency_key=keys[0])
+    with pytest.raises(NotFound):
+        await rig.acting_as("bob", "clerk").client.outcome(paid[0].task_id)
+
+
+async def test_calls_under_way_end_well_and_a_write_among_them_runs_once(rig, tool, backup):
+    crowd = Crowd()
+    await rig.register(pay := tool.capability(crowd, method="POST"), look := tool.capability(crowd))
+    waiting = asyncio.gather(rig.call(pay, timeout_s=60), rig.call(look, timeout_s=60))
+    await eventually(lambda: crowd.now == 2)
+
+    await lose_data(rig.runtime, backup)
+    crowd.answer.set()
+
+    assert [ending(each) for each in await waiting] == ["ok", "ok"]
+    assert len(tool.requests(pay)) == 1
+
+
+async def test_a_task_that_was_open_in_the_backup_keeps_the_outcome_that_it_had_since(rig, tool):
+    crowd = Crowd()
+    await rig.register(pay := tool.capability(crowd, method="POST"), look := tool.capability(crowd))
+    waiting = asyncio.gather(rig.call(pay, timeout_s=60), rig.call(look, timeout_s=60))
+    await eventually(lambda: crowd.now == 2)
+    backup = await back_up(rig.runtime)
+    crowd.answer.set()
+    outcomes = await waiting
+
+    await lose_data(rig.runtime, backup)
+    await refilled(rig.runtime)
+
+    assert [await rig.client.act(each.task_id, "cancel") for each in outcomes] == outcomes
+
+
+async def test_a_wait_for_approval_comes_back_with_its_key_and_a_rejection_stays_one(rig, tool):
+    await rig.register(wire_money := tool.capability({"sent": 1}, method="POST", access="full"))
+    held, rejected = await rig.call(wire_money, idempotency_key=(key := unique("key"))), await rig.call(wire_money)
+    await rig.client.act(rejected.task_id, "reject")
+    await rig.runtime.background.wait(10)
+
+    await lose_data(rig.runtime)
+    await refilled(rig.runtime)
+
+    assert (await rig.call(wire_money, idempotency_key=key)).task_id == held.task_id
+    assert await eventually(rig.runtime.auditor.awaiting_approval) == [held.task_id]
+    assert ending(await rig.client.outcome(rejected.task_id)) == "rejected"
+    await rig.client.act(held.task_id, "approve")
+    assert ending(await rig.client.outcome(held.task_id, final=True)) == "ok"
+    assert len(tool.requests(wire_money)) == 1
+
+
+async def test_until_the_refill_reads_run_and_writes_wait_and_no_task_is_said_not_to_exist(rig, tool, monkeypatch):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"), look := tool.capability({"a": 1}))
+    earlier, go_on, refill = await rig.call(pay), asyncio.Event(), rig.runtime.recovery._refill
+
+    async def refill_later(primaries):
+        await go_on.wait()
+        await refill(primaries)
+
+    monkeypatch.setattr(rig.runtime.recovery, "_refill", refill_later)
+    await lose_data(rig.runtime)
+    write = asyncio.create_task(rig.call(pay, timeout_s=60))
+
+    assert ending(await rig.call(look)) == "ok"
+    for refused in (rig.runtime.check(), rig.client.outcome(earlier.task_id), rig.call(pay, idempotency_key="k")):
+        with pytest.raises(LedgerBehind):
+            await refused
+    assert len(tool.requests(pay)) == 1
+    go_on.set()
+    assert ending(await write) == "ok"
+
+
+async def test_a_read_logs_nothing_and_a_write_is_in_the_audit_log_with_its_key_before_it_is_sent(rig, tool):
+    bus, topics = rig.runtime.bus, rig.runtime.topics
+
+    async def last_audited(_request):
+        return wire.decode(AuditEvent, (await last_records(bus, topics.audit, 1))[0].value).model_dump()
+
+    await rig.register(pay := tool.capability(last_audited, method="POST"), look := tool.capability({"a": 1}))
+    read, write = await rig.call(look, idempotency_key="look-1"), await rig.call(pay, idempotency_key="pay-1")
+
+    logged = {record.task_id for record in await last_records(bus, topics.writes, 20)}
+    assert write.task_id in logged and read.task_id not in logged
+    assert [write.result[name] for name in ("event", "task_id", "idempotency_key")] == [
+        "write_started",
+        write.task_id,
+        "pay-1",
+    ]
+
+
+async def test_an_unreadable_record_in_the_log_holds_up_no_write(rig, tool):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
+    junk = [b"junk", b'{"task_id": "a", "entry": {}}', b'{"task_id": "a", "entry": {"state": "open"}}']
+    await rig.runtime.bus.append(rig.runtime.topics.writes, [("a", each) for each in junk])
+
+    assert ending(await rig.call(pay)) == "ok"
+
+
+@pytest.fixture(scope="module")
+async def split_brain(cluster):
+    """Two replicas that share Kafka, and each take another database for the ledger."""
+    prefix, server = unique("t") + ".", cluster["REACH_REDIS"].rpartition("/")[0]
+    async with contextlib.AsyncExitStack() as stack:
+        sides = []
+        for database in (1, 2):
+            runtime = await stack.enter_async_context(
+                open_runtime(cluster | {"REACH_REDIS": f"{server}/{database}"}, prefix)
+            )
+            stack.callback(asyncio.create_task(runtime.write_log.follow()).cancel)
+            sides.append(runtime)
+        yield sides
+
+
+async def routed(runtime, task_id, key=None):
+    now, task = time.time(), Task(capability="pay", idempotency_key=key)
+    await runtime.ledger.admit(task_id, task, caller=OPERATOR, at=now, deadline=now + 60, watcher="", steps=[])
+    fields = {"arguments": {}, "budget_tokens": 600, "admitted_at": now, "timeout_s": 60, "idempotency_key": key}
+    await runtime.ledger.route(Call(task_id=task_id, principal="local", capability="pay", **fields), [])
+    return runtime, task_id
+
+
+async def begin(runtime, task_id):
+    holder = f"{runtime.replica.id}/0"
+    return await runtime.starter.begin(task_id, holder=holder, idempotent=False, dead_holder="", steps=[])
+
+
+@pytest.mark.parametrize("shared", ["task", "key"])
+async def test_of_two_primaries_that_both_grant_a_write_only_one_may_send_it(split_brain, shared):
+    for _ in range(10):
+        name = unique("t")
+        attempts = [await routed(each, name if shared == "task" else unique("t"), name) for each in split_brain]
+
+        verdicts = [each.verdict for each in await asyncio.gather(*(begin(*each) for each in attempts))]
+
+        assert verdicts.count("ok") == 1
+
+
+async def test_a_key_whose_write_provably_never_left_passes_on_also_when_the_log_is_replayed(split_brain):
+    runtime, key, (first, second, third) = split_brain[0], unique("key"), (unique("t") for _ in range(3))
+    begun = await begin(*await routed(runtime, first, key))
+    _, unsent = await runtime.ledger.settle(first, begun.version, b"{}", [], uncalled=True)
+    await runtime.ledger.announced(first, unsent)
+    assert (await begin(*await routed(runtime, second, key))).verdict == "ok"
+
+    await lose_data(runtime)
+    await runtime.recovery.check()
+    await runtime.recovery.mark_restored(runtime.recovery.unrestored)
+
+    await routed(runtime, third, key)
+    assert (await runtime.ledger.get(third)).alias == second
