@@ -86,6 +86,16 @@ class RedisStore(Store):
         except RedisError:
             return None
 
+    async def info(self, section: str) -> dict[str, dict[str, str]] | None:
+        """A section of INFO from each primary, by address. None if our Redis user may not ask."""
+        try:
+            text = await self.connection.call("INFO", section)
+        except (Unavailable, StoreBug) as error:
+            if not isinstance(error, StoreBug) and not isinstance(error.__cause__, NoPermissionError):
+                raise
+            return None
+        return {self.connection.address: dict(re.findall(r"(?m)^(\w+):(.*?)\r?$", text.decode()))}
+
     async def unsafe_settings(self) -> list[str]:
         """How the server falls short of `REQUIRED_SETTINGS`."""
         if (actual := await self.server_settings()) is None:
