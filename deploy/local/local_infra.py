@@ -80,6 +80,8 @@ class Infra:
         proxied: Mapping[str, Sequence[tuple[int, int]]] | None = None,
         redis: str = "single",
         redis_replicas: int | None = None,
+        redis_tls: bool = False,
+        redis_acl_prefix: str | None = None,
     ) -> None:
         if missing := missing_programs():
             raise InfraError(f"Install {' and '.join(missing)} to run Kafka and Redis without Docker.")
@@ -93,7 +95,9 @@ class Infra:
         self._proxied = proxied or {}
         self._cluster_id, ports = self._identity(brokers)
         self._client_ports, self._controller_ports = ports[0::2], ports[1::2]
-        self.local_redis = LocalRedis(self.folder, redis, replicas=redis_replicas)
+        self.local_redis = LocalRedis(
+            self.folder, redis, replicas=redis_replicas, tls=redis_tls, acl_prefix=redis_acl_prefix
+        )
         self.env = {
             "REACH_KAFKA": ",".join(f"127.0.0.1:{port}" for port in self._client_ports),
             "REACH_REDIS": self.local_redis.url,
@@ -176,6 +180,7 @@ def serve(infra: Infra, stopping: threading.Event) -> None:
     env_file.unlink(missing_ok=True)
     try:
         infra.start(stopping.is_set)
+        draft.touch(mode=0o600)  # the URL may hold a password
         draft.write_text("".join(f"{key}={value}\n" for key, value in infra.env.items()))
         draft.rename(env_file)  # a reader never sees half a file
         print(f"Kafka and Redis are ready. Use them with: export $(cat {env_file})", flush=True)
@@ -195,13 +200,29 @@ def main() -> int:
     parser.add_argument(
         "--redis-replicas", type=int, metavar="N", help="of each primary (default: 1 for sentinel, 0 for cluster)"
     )
+    parser.add_argument("--redis-tls", action="store_true", help="accept only TLS with a client certificate")
+    parser.add_argument(
+        "--redis-acl",
+        nargs="?",
+        const="reach.",
+        metavar="PREFIX",
+        help="give the mesh a user kept to its prefix (reach.)",
+    )
     args = parser.parse_args()
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     try:
-        serve(Infra(args.folder, brokers=args.brokers, redis=args.redis, redis_replicas=args.redis_replicas), stopping)
+        infra = Infra(
+            args.folder,
+            brokers=args.brokers,
+            redis=args.redis,
+            redis_replicas=args.redis_replicas,
+            redis_tls=args.redis_tls,
+            redis_acl_prefix=args.redis_acl,
+        )
+        serve(infra, stopping)
     except (InfraError, OSError) as error:
         if not stopping.is_set():
             print(f"error: {error}", file=sys.stderr)

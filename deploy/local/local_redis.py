@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from local_redis_access import Access
 from local_server import START_TIMEOUT_S, InfraError, Server, free_ports, run
 
 MODES = ("single", "sentinel", "cluster")
@@ -24,31 +25,45 @@ _QUICK_SYNC = ["repl-diskless-sync-delay 0", "repl-ping-replica-period 1"]
 class RedisServer(Server):
     """A node or a sentinel. Redis records its role in the configuration file, so that is written only once."""
 
-    def __init__(self, name: str, folder: Path, port: int, settings: Sequence[str], *, sentinel: bool = False) -> None:
+    def __init__(
+        self, name: str, folder: Path, port: int, settings: Sequence[str], access: Access, *, sentinel: bool = False
+    ) -> None:
+        self._access = access
         self.port = port
         self.address = f"127.0.0.1:{port}"
         self.data = folder / name
         self.data.mkdir(exist_ok=True)
         config = self.data / "redis.conf"
         if not config.exists():
-            lines = ["bind 127.0.0.1", f"port {port}", f"dir {json.dumps(str(self.data), ensure_ascii=False)}"]
-            config.write_text("".join(f"{line}\n" for line in [*lines, *settings]))
+            lines = ["bind 127.0.0.1", f"dir {json.dumps(str(self.data), ensure_ascii=False)}"]
+            lines += [*access.listen_settings(port), *settings]
+            lines += access.sentinel_settings(SERVICE_NAME) if sentinel else access.node_settings()
+            config.write_text("".join(f"{line}\n" for line in lines))
         command = ["redis-server", str(config), *(["--sentinel"] if sentinel else [])]
         super().__init__(name, command, folder, "Sentinel ID is" if sentinel else "Ready to accept connections")
 
     def cli(self, *arguments: str | int) -> str:
         """What `redis-cli` prints. Raises InfraError if the server is away or answers with an error."""
-        command = ["redis-cli", "-e", "-h", "127.0.0.1", "-p", str(self.port), *map(str, arguments)]
-        return run(f"{self.name} refused {arguments[0]}", command).strip()
+        command = ["redis-cli", "-e", "-h", "127.0.0.1", "-p", str(self.port), *self._access.cli_options()]
+        return run(f"{self.name} refused {arguments[0]}", [*command, *map(str, arguments)]).strip()
 
 
 class LocalRedis:
     """Redis with its data in `folder`. A used folder keeps its data, ports and roles.
 
-    `replicas` is for each primary: by default 1 with Sentinel, and otherwise 0.
+    `replicas` is for each primary: by default 1 with Sentinel, and otherwise 0. With `acl_prefix`, the URL is that
+    of a user who may do only what a mesh with that prefix needs.
     """
 
-    def __init__(self, folder: Path, mode: str = "single", *, replicas: int | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        mode: str = "single",
+        *,
+        replicas: int | None = None,
+        tls: bool = False,
+        acl_prefix: str | None = None,
+    ) -> None:
         if mode not in MODES:
             raise InfraError(f"Redis runs as {', '.join(MODES)}, not as {mode}.")
         self.mode = mode
@@ -59,6 +74,9 @@ class LocalRedis:
             raise InfraError("Install redis-server and redis-cli to run Redis without Docker.")
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
+        self._layout = f"{mode} with {self.replicas} replicas{', TLS' if tls else ''}"
+        self._layout += "" if acl_prefix is None else f", an ACL for {acl_prefix}*"
+        self._access = Access(self.folder, mode, tls=tls, acl_prefix=acl_prefix)
         self.sentinels: list[RedisServer] = []
         self.nodes: list[RedisServer] = getattr(self, f"_{mode}_nodes")()
         if mode == "sentinel":
@@ -66,11 +84,9 @@ class LocalRedis:
 
     @property
     def url(self) -> str:
-        if self.mode == "sentinel":
-            return f"redis+sentinel://{','.join(each.address for each in self.sentinels)}/{SERVICE_NAME}/0"
-        if self.mode == "cluster":
-            return f"redis+cluster://{','.join(each.address for each in self.nodes)}"
-        return f"redis://{self.nodes[0].address}/0"
+        addresses = ",".join(each.address for each in self.sentinels or self.nodes)
+        path = {"single": "/0", "sentinel": f"/{SERVICE_NAME}/0", "cluster": ""}[self.mode]
+        return self._access.url("" if self.mode == "single" else f"+{self.mode}", addresses + path)
 
     @property
     def servers(self) -> list[RedisServer]:
@@ -117,7 +133,7 @@ class LocalRedis:
         return all(known in sentinel.cli("INFO", "sentinel") for sentinel in self.sentinels)
 
     def _ports(self, count: int) -> list[int]:
-        path, layout = self.folder / "redis.json", f"{self.mode} with {self.replicas} replicas"
+        path, layout = self.folder / "redis.json", self._layout
         if not path.exists():
             path.write_text(json.dumps({"layout": layout, "ports": free_ports(count)}))
         saved = json.loads(path.read_text())
@@ -126,13 +142,19 @@ class LocalRedis:
         return list(saved["ports"])
 
     def _single_nodes(self) -> list[RedisServer]:
-        return [RedisServer("redis", self.folder, self._ports(1)[0], _DURABLE)]
+        return [RedisServer("redis", self.folder, self._ports(1)[0], _DURABLE, self._access)]
 
     def _sentinel_nodes(self) -> list[RedisServer]:
         ports = self._ports(SENTINELS + 1 + self.replicas)[SENTINELS:]
         follow = [f"replicaof 127.0.0.1 {ports[0]}"]
         return [
-            RedisServer(f"redis-{number}", self.folder, port, [*_DURABLE, *_QUICK_SYNC, *(follow if number else [])])
+            RedisServer(
+                f"redis-{number}",
+                self.folder,
+                port,
+                [*_DURABLE, *_QUICK_SYNC, *(follow if number else [])],
+                self._access,
+            )
             for number, port in enumerate(ports)
         ]
 
@@ -143,7 +165,7 @@ class LocalRedis:
             f"sentinel failover-timeout {SERVICE_NAME} {2 * DOWN_AFTER_MS}",
         ]
         return [
-            RedisServer(f"sentinel-{number}", self.folder, port, settings, sentinel=True)
+            RedisServer(f"sentinel-{number}", self.folder, port, settings, self._access, sentinel=True)
             for number, port in enumerate(self._ports(SENTINELS + len(self.nodes))[:SENTINELS])
         ]
 
@@ -152,7 +174,7 @@ class LocalRedis:
         shared = [*_DURABLE, *_QUICK_SYNC, "cluster-enabled yes", f"cluster-node-timeout {DOWN_AFTER_MS}"]
         # Nodes talk to each other on a second port, by default 10,000 higher, which might be taken.
         return [
-            RedisServer(f"redis-{number}", self.folder, port, [*shared, f"cluster-port {bus_port}"])
+            RedisServer(f"redis-{number}", self.folder, port, [*shared, f"cluster-port {bus_port}"], self._access)
             for number, (port, bus_port) in enumerate(zip(ports[0::2], ports[1::2], strict=True))
         ]
 

@@ -17,6 +17,7 @@ from agent_reach.shared.settings.auth import AuthSettings
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.settings.egress import EgressSettings
 from agent_reach.shared.settings.protocols import ProtocolSettings
+from agent_reach.shared.settings.redis_url import parse_redis_url
 from agent_reach.shared.settings.routing import EmbeddingSettings, RoutingSettings
 from agent_reach.shared.settings.secrets import Secret
 from agent_reach.shared.settings.triggers import Trigger
@@ -42,7 +43,7 @@ class SourceSettings(Strict):
 
 class Settings(Strict):
     kafka: str | None = Field(default=None, description="Brokers as host:port, separated by commas.")
-    redis: str | None = Field(default=None, description="A redis://, rediss:// or unix:// URL.")
+    redis: str | None = Field(default=None, description="The URL of one server, of Sentinel or of a Cluster.")
     qdrant: str | None = None
     prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{0,64}$")] = "reach."
     kafka_options: KafkaSettings = KafkaSettings()
@@ -82,8 +83,8 @@ class Settings(Strict):
     @field_validator("redis")
     @classmethod
     def _redis_is_a_url(cls, url: str | None) -> str | None:
-        if url is not None and not url.startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("give a URL such as redis://127.0.0.1:6379/0")
+        if url is not None:
+            parse_redis_url(url)
         return url
 
     @property

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from local_infra import Infra, missing_programs
+from local_redis import LocalRedis
 
 KAFKA_IMAGE = "confluentinc/cp-kafka:8.1.0"  # Apache Kafka 4.1
 REDIS_IMAGE = "redis:7.4"
@@ -36,6 +37,20 @@ def own_infra(folder, **options):
         yield infra
     finally:
         for server in infra.servers:
+            server.stop()
+
+
+@contextlib.contextmanager
+def own_redis(folder, mode, **options):
+    """With TLS, and the least ACL for the prefixes that tests use."""
+    if not (shutil.which("redis-server") and shutil.which("openssl")):
+        pytest.skip("needs redis-server and openssl")
+    redis = LocalRedis(folder, mode, **{"tls": True, "acl_prefix": "t", **options})
+    try:
+        redis.start()
+        yield redis
+    finally:
+        for server in redis.servers:
             server.stop()
 
 

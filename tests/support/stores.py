@@ -26,7 +26,8 @@ def ledger_on(store, *, retention_s=60, **options):
 
 async def keys_in(store):
     if isinstance(store, RedisStore):
-        return [key.decode() for key in await store.connection.call("KEYS", f"{store.prefix}*")]
+        found = [await each.call("KEYS", f"{store.prefix}*") for each in await store.connection.primaries()]
+        return [key.decode() for keys in found for key in keys]
     in_use = "SELECT name FROM keys WHERE value NOT NULL OR id IN (SELECT key FROM elements)"
     return [name for (name,) in store.database.connection.execute(in_use)]
 

@@ -1,17 +1,24 @@
 """The store on Redis. One script commits every transaction."""
 
+import asyncio
 import hashlib
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from redis.exceptions import NoPermissionError, RedisError
+from redis.asyncio.connection import parse_url
+from redis.exceptions import NoPermissionError
 
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
+from agent_reach.shared.settings.redis_url import parse_redis_url
 from agent_reach.shared.state.commands import Command, Value
-from agent_reach.shared.state.redis.connection import Connection, Script, StoreBug
+from agent_reach.shared.state.redis.cluster import ClusterServers
+from agent_reach.shared.state.redis.connection import Call, Connection, Script, Servers, StoreBug
+from agent_reach.shared.state.redis.sentinel import SentinelServers
 from agent_reach.shared.state.store import Store
+from agent_reach.shared.telemetry.logs import log
 
 #: With these, a restart of Redis loses nothing, and no key is evicted.
 REQUIRED_SETTINGS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
@@ -37,14 +44,18 @@ while at <= #ARGV do run_next() end
 """
 _COMMIT_SCRIPTS = {needs_room: Script(_COMMIT, needs_room=needs_room) for needs_room in (False, True)}
 _REPLICATION_ID = re.compile(rb"master_replid:(\w+)")
+#: After INFO was refused. Replicas disagree about the primary for this long once it is allowed, and hold writes.
+ASK_INFO_AGAIN_AFTER_S = 5
 
 
 class RedisStore(Store):
     def __init__(self, url: str, *, prefix: str) -> None:
         super().__init__(prefix)
-        self.connection = Connection(url)
+        self.connection = _servers(url, prefix)
+        self.is_sharded = isinstance(self.connection, ClusterServers)
         self.transient = self
         self.cache = _RedisCache(self)
+        self._info_refused_until = 0.0
 
     async def run(self, script: Script, keys: Sequence[str], *arguments: Value) -> Any:
         return await self.connection.run(script, keys, *arguments)
@@ -54,37 +65,41 @@ class RedisStore(Store):
 
         It is always the same if our Redis user may not ask.
         """
-        try:
-            found = _REPLICATION_ID.search(await self.connection.call("INFO", "replication"))
-        except (Unavailable, StoreBug) as error:
-            if not isinstance(error, StoreBug) and not isinstance(error.__cause__, NoPermissionError):
-                raise
-            found = None
-        return found[1].decode() if found else "unknown"
+        if time.monotonic() < self._info_refused_until:
+            return "unknown"
+        return await self.connection.at(key, lambda call: self._replication_id(key, call))
 
     async def listen(self, channel: str, receive: Callable[[bytes], None], subscribed: Callable[[], None]) -> NoReturn:
         await self.connection.listen(channel, receive, subscribed)
 
     async def get_large(self, key: str) -> bytes | None:
-        value: bytes | None = await self.connection.call_alone("GET", key)
+        value: bytes | None = await self.connection.at(key, lambda call: call("GET", key), alone=True)
         return value
 
     async def ping(self) -> None:
-        await self.connection.call("PING")
+        await asyncio.gather(*(each.call("PING") for each in await self.connection.primaries()))
 
     async def check(self) -> None:
-        await self._commit({}, [], needs_room=True)
+        script, nothing = _COMMIT_SCRIPTS[True], (0, _digest([]))
+        await asyncio.gather(*(each.run(script, [], *nothing) for each in await self.connection.primaries()))
 
     async def server_time(self) -> float:
-        seconds, microseconds = await self.connection.call("TIME")
+        seconds, microseconds = await self.connection.at("", lambda call: call("TIME"))
         return int(seconds) + int(microseconds) / 1e6
 
-    async def server_settings(self) -> dict[Any, Any] | None:
-        """Its values for `REQUIRED_SETTINGS`, or None: managed servers often refuse to say."""
+    async def server_settings(self) -> dict[str, str] | None:
+        """The values for `REQUIRED_SETTINGS`, or None: managed servers often refuse to say.
+
+        Where primaries differ, it gives a value that falls short.
+        """
         try:
-            return await self.connection.client.config_get(*REQUIRED_SETTINGS)
-        except RedisError:
+            primaries = await self.connection.primaries()
+            replies = await asyncio.gather(*(each.call("CONFIG", "GET", *REQUIRED_SETTINGS) for each in primaries))
+        except (Unavailable, StoreBug):
             return None
+        texts = [each.decode() for reply in replies for each in reply]
+        found = list(zip(texts[::2], texts[1::2], strict=True))
+        return dict(found) | {name: value for name, value in found if value != REQUIRED_SETTINGS.get(name)}
 
     async def info(self, section: str) -> dict[str, dict[str, str]] | None:
         """A section of INFO from each primary, by address. None if our Redis user may not ask."""
@@ -109,15 +124,30 @@ class RedisStore(Store):
     async def close(self) -> None:
         await self.connection.close()
 
+    async def _replication_id(self, key: str, call: Call) -> str:
+        # INFO is never redirected. The read beside it is, if the node has lost the key's slot.
+        holds_key = [call("PEXPIRETIME", key)] if self.is_sharded else []
+        info, *reads = await asyncio.gather(call("INFO", "replication"), *holds_key, return_exceptions=True)
+        if reads and isinstance(reads[0], BaseException):
+            raise reads[0]
+        if not isinstance(info, BaseException):
+            return found[1].decode() if (found := _REPLICATION_ID.search(info)) else "unknown"
+        if not isinstance(info, StoreBug) and not isinstance(info.__cause__, NoPermissionError):
+            raise info
+        if not self._info_refused_until:
+            log.warning("redis_info_refused", reason=str(info), risk="a failover may be noticed late or not at all")
+        self._info_refused_until = time.monotonic() + ASK_INFO_AGAIN_AFTER_S
+        return "unknown"
+
     async def _read(self, command: Command) -> Any:
-        return await (self.connection.call_alone if command[0] == "GETRANGE" else self.connection.call)(*command)
+        return await self.connection.at(command[1], lambda call: call(*command), alone=command[0] == "GETRANGE")
 
     async def _commit(
         self, expected: Mapping[Command, Any], writes: Sequence[Command], *, needs_room: bool
     ) -> list[Any] | None:
         commands = [*expected, *writes]
         keys = list({command[1] for command in commands if command[0] != "PUBLISH"})
-        digest = hashlib.sha1(_as_text(list(expected.values())), usedforsecurity=False).hexdigest()
+        digest = _digest(list(expected.values()))
         arguments = [part for command in commands for part in (len(command), *command)]
         is_large = any(write[0] == "SET" and len(_as_bytes(write[2])) > limits.INLINE_BYTES for write in writes)
         current: list[Any] | None = await self.connection.run(
@@ -138,6 +168,19 @@ class _RedisCache:
 
     async def delete(self, key: str) -> None:
         await self._store.delete(key)
+
+
+def _servers(url: str, prefix: str) -> Servers:
+    try:
+        if (parsed := parse_redis_url(url)) is None:
+            return Connection(parse_url(url))
+    except ValueError as error:
+        raise InvalidInput(f"REACH_REDIS is not a usable URL: {str(error).rstrip('.')}.") from None
+    return ClusterServers(parsed, prefix=prefix) if parsed.topology == "cluster" else SentinelServers(parsed)
+
+
+def _digest(replies: list[Any]) -> str:
+    return hashlib.sha1(_as_text(replies), usedforsecurity=False).hexdigest()
 
 
 def _as_bytes(value: Value) -> bytes:

@@ -1,30 +1,50 @@
-"""The connection to Redis. It raises `Unavailable`, or `StoreBug` for our own faults."""
+"""The connection to one Redis server. It raises `Unavailable`, or `StoreBug` for our own faults."""
 
 import asyncio
 import contextlib
 import hashlib
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
-from urllib.parse import urlsplit
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from typing import Any, NoReturn, Protocol, Self, TypeVar
 
 import hiredis
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.connection import parse_url
+from redis.asyncio import BlockingConnectionPool, Redis, SSLConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import (
+    AskError,
+    ClusterCrossSlotError,
+    MovedError,
+    NoScriptError,
+    OutOfMemoryError,
+    ReadOnlyError,
+    RedisError,
+    ResponseError,
+    TryAgainError,
+)
 from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import NoScriptError, OutOfMemoryError, ReadOnlyError, RedisError, ResponseError
 
 from agent_reach.shared.background import Background
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
+from agent_reach.shared.settings.redis_url import TLS_FILES, Address
 from agent_reach.shared.state.commands import Value
 from agent_reach.shared.state.store import StoreFull
 
+T = TypeVar("T")
+#: Sends a command to one server, and returns the reply.
+Call = Callable[..., Awaitable[Any]]
+
 TIMEOUT_S = 3
 
+_CLOSED = "the connection has been closed"
 # Inside a script, Redis reports a missing permission as a plain error. Version 7.2 changed the words.
 _NOT_PERMITTED = re.compile("user executing the script|ACL failure")
+_ELSEWHERE = {
+    MovedError: "is one node of a Cluster, and another holds the key: the URL must be redis+cluster://",
+    AskError: "is moving the key's slot to another node",
+    TryAgainError: "takes no write to the key's slot until it has been moved to another node",
+}
 
 
 class StoreBug(RuntimeError):
@@ -39,31 +59,73 @@ class Script:
         self.source = f"#!lua{'' if needs_room else ' flags=allow-oom'}\n{source}"
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
+    async def run(self, call: Call, keys: Sequence[str | bytes], *arguments: Value) -> Any:
+        try:
+            return await call("EVALSHA", self.sha, len(keys), *keys, *arguments)
+        except Unavailable as error:
+            if not isinstance(error.__cause__, NoScriptError):
+                raise
+        return await call("EVAL", self.source, len(keys), *keys, *arguments)
+
+
+class Servers(Protocol):
+    """One server, the primary that Sentinel names, or the primaries of a Cluster."""
+
+    async def at(self, key: str, work: Callable[[Call], Awaitable[T]], *, alone: bool = False) -> T:
+        """Do `work` on the primary that holds `key`, and again if that changes. `alone` is for much data."""
+
+    async def run(self, script: Script, keys: Sequence[str], *arguments: Value, alone: bool = False) -> Any: ...
+
+    async def primaries(self) -> list["Connection"]: ...
+
+    async def listen(
+        self, channel: str, receive: Callable[[bytes], None], subscribed: Callable[[], None]
+    ) -> NoReturn: ...
+
+    async def close(self) -> None: ...
+
 
 class Connection:
     """To one server. Replies come as protocol 2 gives them, which is also how a script sees them."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        """`given` are options of redis-py's connection pool."""
+        options: dict[str, Any] = {
+            "max_connections": 16,
+            "socket_timeout": TIMEOUT_S,
+            "socket_connect_timeout": TIMEOUT_S,
+            # Once, for the pooled connection that a restart of Redis has left dead.
+            "retry": Retry(NoBackoff(), 1),
+            "driver_info": None,  # or each connection sends CLIENT SETINFO, which an ACL would have to allow
+            **given,
+            "protocol": 2,
+        }
+        for name in TLS_FILES:
+            if name in options and not os.access(options[name], os.R_OK):
+                raise InvalidInput(f"REACH_REDIS is not a usable URL: {name} is {options[name]}, which cannot be read.")
         try:
-            options: dict[str, Any] = {
-                "max_connections": 16,
-                "socket_timeout": TIMEOUT_S,
-                "socket_connect_timeout": TIMEOUT_S,
-                # Once, for the pooled connection that a restart of Redis has left dead.
-                "retry": Retry(NoBackoff(), 1),
-                **parse_url(url),
-                "protocol": 2,
-            }
             self.client = Redis.from_pool(pool := BlockingConnectionPool(**options))
-        except ValueError as error:
-            raise InvalidInput(f"REACH_REDIS is not a usable URL: {error}.") from error
-        self.address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
-        self._connection = pool.make_connection()  # type: ignore[no-untyped-call]
+            self._connection = pool.make_connection()  # type: ignore[no-untyped-call]
+        except (TypeError, ValueError, RedisError) as error:
+            raise InvalidInput(f"REACH_REDIS is not a usable URL: {str(error).rstrip('.')}.") from error
+        self.address: str = given.get("path") or str(Address(given.get("host", "localhost"), given.get("port", 6379)))
+        self.is_closed = False
+        self._pooled_uses: set[asyncio.Timeout] = set()
         self._connection.socket_timeout = None  # an exchange has one limit, not one for each reply
         self._queue: list[tuple[bytes, asyncio.Future[Any]]] = []
         self._sent: list[tuple[bytes, asyncio.Future[Any]]] = []
         self._flushing = False
         self._background = Background()
+
+    @classmethod
+    def to(cls, address: Address, options: Mapping[str, Any], *, tls: bool) -> Self:
+        return cls({**address._asdict(), **options, **({"connection_class": SSLConnection} if tls else {})})
+
+    async def at(self, key: str, work: Callable[[Call], Awaitable[T]], *, alone: bool = False) -> T:
+        return await work(self.call_alone if alone else self.call)
+
+    async def primaries(self) -> list["Connection"]:
+        return [self]
 
     async def call(self, *command: Value) -> Any:
         """Run a command. Those issued while another round trip is under way share the next one."""
@@ -72,46 +134,62 @@ class Connection:
             raise self._translated(reply) from reply
         return reply
 
+    async def call_asking(self, *command: Value) -> Any:
+        """Run a command on a node of a Cluster that is still importing the key's slot."""
+        self._queued(("ASKING",))
+        return await self.call(*command)
+
     async def call_alone(self, *command: Value) -> Any:
         """Run a command that moves much data, on a connection of its own, so that it holds up no other."""
-        with self.translating():
+        async with self._using_pool():
             return await self.client.execute_command(*command)  # type: ignore[no-untyped-call]
 
     async def run(self, script: Script, keys: Sequence[str], *arguments: Value, alone: bool = False) -> Any:
-        call = self.call_alone if alone else self.call
-        try:
-            return await call("EVALSHA", script.sha, len(keys), *keys, *arguments)
-        except Unavailable as error:
-            if not isinstance(error.__cause__, NoScriptError):
-                raise
-        return await call("EVAL", script.source, len(keys), *keys, *arguments)
+        return await script.run(self.call_alone if alone else self.call, keys, *arguments)
 
     async def listen(self, channel: str, receive: Callable[[bytes], None], subscribed: Callable[[], None]) -> NoReturn:
-        with self.translating():
-            async with self.client.pubsub(ignore_subscribe_messages=True) as subscription:
-                await subscription.subscribe(channel)
-                await subscription.get_message(timeout=1)  # the confirmation
-                subscribed()
-                while True:
-                    if message := await subscription.get_message(timeout=30):
-                        receive(message["data"])
+        async with self._using_pool(), self.client.pubsub(ignore_subscribe_messages=True) as subscription:
+            await subscription.subscribe(channel)
+            await subscription.get_message(timeout=1)  # the confirmation
+            subscribed()
+            while True:
+                self._require_open()
+                if message := await subscription.get_message(timeout=30):
+                    receive(message["data"])
 
     async def close(self) -> None:
+        if not self.is_closed:
+            self.is_closed = True
+            for use in self._pooled_uses:  # or redis-py would connect again and go on
+                use.reschedule(0)
         await self._background.cancel()
         for _, future in (*self._sent, *self._queue):
             if not future.done():
-                future.set_result(RedisConnectionError("the connection has been closed"))
+                future.set_result(RedisConnectionError(_CLOSED))
         await self._connection.disconnect(nowait=True)
         await self.client.aclose()
 
-    @contextlib.contextmanager
-    def translating(self) -> Iterator[None]:
+    def _require_open(self) -> None:
+        if self.is_closed:
+            raise self._translated(RedisConnectionError(_CLOSED))
+
+    @contextlib.asynccontextmanager
+    async def _using_pool(self) -> AsyncIterator[None]:
+        """Ends with `Unavailable` as soon as we are closed."""
+        self._require_open()
         try:
-            yield
+            async with asyncio.timeout(None) as use:
+                self._pooled_uses.add(use)
+                try:
+                    yield
+                finally:
+                    self._pooled_uses.discard(use)
         except (RedisError, OSError) as error:
+            self._require_open()
             raise self._translated(error) from error
 
     def _queued(self, command: tuple[Value, ...]) -> asyncio.Future[Any]:
+        self._require_open()
         # A command is encoded by its caller, so that a bug in it fails nobody else.
         reply = asyncio.get_running_loop().create_future()
         self._queue.append((hiredis.pack_command(command), reply))  # type: ignore[arg-type]
@@ -123,9 +201,11 @@ class Connection:
     def _translated(self, error: Exception) -> Exception:
         if isinstance(error, OutOfMemoryError):
             return StoreFull(f"Redis at {self.address} is at its maxmemory, so no new task is accepted.")
+        if isinstance(error, (AskError, TryAgainError)):
+            return Unavailable(f"Redis at {self.address} {_ELSEWHERE[type(error)]}.")
         # Refusals that pass, such as BUSY and READONLY, have a code or a class of their own.
         is_plain = type(error) is ResponseError and error.status_code in ("ERR", "WRONGTYPE")
-        if is_plain and not _NOT_PERMITTED.search(str(error)):
+        if isinstance(error, ClusterCrossSlotError) or (is_plain and not _NOT_PERMITTED.search(str(error))):
             return StoreBug(f"Redis at {self.address} rejected a command: {error}")
         return Unavailable(f"Redis at {self.address} cannot be used: {str(error).rstrip('.') or 'no answer'}.")
 
