@@ -28,7 +28,7 @@ from agent_reach.shared.contracts.task import Search, Task, new_id
 from agent_reach.shared.ledger import KeyConflict, Ledger, Step, step
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.notifications import Notifications
-from agent_reach.shared.ledger.settling import Settler, outcome_so_far
+from agent_reach.shared.ledger.settling import Settler, is_withdrawal, outcome_so_far
 from agent_reach.shared.service.task_control import TaskControl
 from agent_reach.shared.state.results import ResultStore
 
@@ -36,6 +36,10 @@ from agent_reach.shared.state.results import ResultStore
 GRACE_S = 1
 #: Ranking a result of the largest size takes several seconds.
 REREAD_PATIENCE_S = 2 * PATIENCE_S
+#: How long the answer to a submission waits for Kafka to take the task.
+PUBLISH_PATIENCE_S = 0.5
+#: A task is still published this long after its deadline, so that it gets an outcome even if Redis has lost it.
+PUBLISH_LATE_S = 30
 
 
 @dataclass(frozen=True)
@@ -184,19 +188,26 @@ class MeshClient:
             raise
 
     async def _admit(self, task_id: str, task: Task, *, watcher: str, parent: str | None = None) -> Entry:
-        now = time.time()
         links = {name: value for name, value in (("replay_of", task.replay_of), ("parent", parent)) if value}
         entry = await self.record(task_id, task, watcher=watcher, **links)
+        sending, is_repeat = [], entry.task_id != task_id
         # A repeat is published too: the gateway that admitted it first may have died before it could.
         if entry.state == "open" and not entry.call_json:
-            stamps = {"task_id": entry.task_id, "admitted": True, "catalog_offset": self.catalog.shown}
-            body = task.model_copy(update=stamps).model_dump_json(exclude_none=True).encode()
-            send = partial(
-                self.publisher.send, self.publisher.topics.tasks, entry.task_id, body, wait_s=entry.deadline - now
-            )
-            # The task is accepted, so it gets its outcome whether or not Kafka takes it in time.
-            self.background.spawn(retry_while_unavailable(send, until=entry.deadline))
+            sending.append(self.background.spawn(self._publish(task, entry)))
+        if is_repeat:
+            sending.append(self.background.spawn(self.settler.announce(await self.ledger.get(task_id))))
+        # The task is accepted, so it gets its outcome whether or not Kafka takes it in time. But only what Kafka has
+        # outlasts the loss of both this process and the ledger, so a caller who is answered at once waits for that.
+        if sending and (is_repeat or not watcher):
+            await asyncio.wait(sending, timeout=PUBLISH_PATIENCE_S)
         return entry
+
+    async def _publish(self, task: Task, entry: Entry) -> None:
+        stamps = {"task_id": entry.task_id, "admitted": True, "catalog_offset": self.catalog.shown}
+        body = task.model_copy(update=stamps).model_dump_json(exclude_none=True).encode()
+        times = {"wait_s": entry.deadline - time.time(), "created_at": entry.admitted_at}
+        send = partial(self.publisher.send, self.publisher.topics.tasks, entry.task_id, body, **times)
+        await retry_while_unavailable(send, until=entry.deadline + PUBLISH_LATE_S)
 
     async def _wait(self, entry: Entry, signals: asyncio.Queue[bytes], wait_s: float | None, *, final: bool) -> Outcome:
         leave_at = float("inf") if wait_s is None else time.time() + wait_s
@@ -206,7 +217,9 @@ class MeshClient:
             try:
                 async with asyncio.timeout(pause_s):
                     outcome = wire.decode(Outcome, await signals.get())
-                if outcome.final or not final:
+                if is_withdrawal(outcome):
+                    entry = await self._find_again(entry)  # which waits until it is safe to say
+                elif outcome.final or not final:
                     return await with_whole_result(outcome, self.read)
             except TimeoutError:
                 entry = await self._find_again(entry)

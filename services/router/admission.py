@@ -37,6 +37,11 @@ def task_id_in(record: Record, task: Task) -> str:
     return task.task_id or record.task_id or f"{record.partition}-{record.offset}-{record.appended_at:.3f}"
 
 
+def admitted_at(record: Record, task: Task) -> float:
+    """A gateway's record may reach Kafka late, and must not give a task that the ledger has lost a later deadline."""
+    return record.created_at if task.admitted else record.appended_at
+
+
 @dataclass(frozen=True)
 class Admission:
     identity: Identity
@@ -82,6 +87,8 @@ class Admission:
         except KeyConflict as conflict:
             await self.settler.refuse(conflict.entry, Refusal.of(Code.INVALID_TASK, str(conflict)), SERVICE)
             return None
+        if entry.task_id != task_id:
+            await self.settler.announce(await self.ledger.get(task_id))
         if entry.outcome_json:
             await self.settler.notify(entry.outcome_json, task_id, task.reply_partition, caller.name)
         return entry if entry.state == "open" and entry.task_id == task_id else None
@@ -112,8 +119,8 @@ class Admission:
             task_id,
             task,
             caller=caller,
-            at=record.appended_at,
-            deadline=record.appended_at + self.catalog.timeout_for(task),
+            at=admitted_at(record, task),
+            deadline=admitted_at(record, task) + self.catalog.timeout_for(task),
             watcher=kafka_watcher(task_id, task.reply_partition),
             steps=[step(SERVICE, "admitted", door="kafka")],
         )

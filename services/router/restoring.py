@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 
-from agent_reach.router.admission import SERVICE, Admission, task_id_in
+from agent_reach.router.admission import SERVICE, Admission, admitted_at, task_id_in
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.bus.claim_check import body_of
@@ -57,7 +57,7 @@ def entry_for(task_id: str, seen: Sighting, timeout_s: float, *, authenticated: 
         entry = entry._replace(version=1, call_json=wire.dump_json(call), access=call.access)
     elif seen.task and seen.record:
         # Only the ledger knew on whose behalf a gateway admitted it, so where that matters it may end but not run.
-        at, may_run = seen.record.appended_at, seen.sender or not authenticated
+        at, may_run = admitted_at(seen.record, seen.task), seen.sender or not authenticated
         entry = Entry.new(
             task_id, seen.task, seen.sender or OPERATOR, at=at, deadline=at + (timeout_s if may_run else 0)
         )

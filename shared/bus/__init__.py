@@ -1,5 +1,6 @@
 """The bus: ordered logs of bytes, on Kafka or in this process. Any method may raise `Unavailable`."""
 
+import contextlib
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,9 @@ from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.messages import DeadLetter, Origin
 from agent_reach.shared.contracts.task import ID_PATTERN
 from agent_reach.shared.contracts.topics import Topic
+
+#: A header, because the first release refuses a task with a field that it does not know.
+CREATED_AT = "reach-created-at"
 
 
 class Record(NamedTuple):
@@ -20,6 +24,15 @@ class Record(NamedTuple):
     appended_at: float
     traceparent: str | None = None  # of the span that published it
     decode_error: str = ""  # if the Kafka client could not read it; it then has no key and no value
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+    @property
+    def created_at(self) -> float:
+        """When its publisher first tried to send it, if it says so, and otherwise when it was appended."""
+        with contextlib.suppress(ValueError):
+            if 0 < (stated := float(dict(self.headers).get(CREATED_AT) or 0)) < self.appended_at:
+                return stated
+        return self.appended_at
 
     @property
     def origin(self) -> Origin:
@@ -91,7 +104,9 @@ class Bus(Protocol):
 
     async def partitions(self, topic: Topic) -> int: ...
 
-    async def publish(self, topic: Topic, key: str, value: bytes, *, partition: int | None = None) -> None:
+    async def publish(
+        self, topic: Topic, key: str, value: bytes, *, partition: int | None = None, created_at: float | None = None
+    ) -> None:
         """Return once the record is safe. After `Unavailable` it may still arrive. Raises `TooLarge`."""
 
     async def append(self, topic: Topic, records: Sequence[tuple[str, bytes | None]]) -> int:

@@ -108,8 +108,10 @@ class LocalBus:
         self._partition(topic)
         return 1
 
-    async def publish(self, topic: Topic, key: str, value: bytes, *, partition: int | None = None) -> None:
-        await self.append(topic, [(key, value)])
+    async def publish(
+        self, topic: Topic, key: str, value: bytes, *, partition: int | None = None, created_at: float | None = None
+    ) -> None:
+        await self.append(topic, [(key, value)])  # an append is never delayed, so `created_at` adds nothing
 
     async def append(self, topic: Topic, records: Sequence[tuple[str, bytes | None]]) -> int:
         if any(value and len(value) > limits.RECORD_BYTES for _, value in records):

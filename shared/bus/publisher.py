@@ -25,14 +25,16 @@ class Publisher:
         # Outsiders write to these too. They cannot write to the store, so a claim check proves that a message is ours.
         self._open_topics = (topics.queries, topics.registrations, topics.replies) if authenticated else ()
 
-    async def send(self, topic: Topic, key: str, message: BaseModel | bytes, *, wait_s: float = 0) -> None:
+    async def send(
+        self, topic: Topic, key: str, message: BaseModel | bytes, *, wait_s: float = 0, created_at: float | None = None
+    ) -> None:
         """Publish to another service, as a claim check if it is large. `wait_s` is how long it may be of use."""
         value = message if isinstance(message, bytes) else wire.dump_json(message)
         if len(value) > limits.INLINE_BYTES:
             value = await check_in(self._store, value, kept_s=LARGE_BODY_KEPT_S + int(wait_s))
         elif topic in self._open_topics:
             value = await check_in(self._store, value, kept_s=REQUEST_KEPT_S)
-        await self._bus.publish(topic, key, value)
+        await self._bus.publish(topic, key, value, created_at=created_at)
 
     async def answer(self, request: Request, body: object, *, progress: tuple[int, int] | None = None) -> None:
         if request.reply_partition is not None:

@@ -102,12 +102,18 @@ class Ledger:
 
     async def watch(self, task_id: str, watcher: str, *, principal: str) -> Entry | None:
         """Have `watcher` told of the outcome. Returns None unless the task exists and is the principal's."""
-        entry = await self._change(
-            task_id, lambda entry, _: transitions.watched(entry, watcher) if entry.principal == principal else entry
-        )
-        if entry is None or entry.principal != principal:
-            return None
-        return await self.watch(entry.alias, watcher, principal=principal) if entry.alias else entry
+        visited = set[str]()  # across a loss, two tasks can each be logged as a repeat of the other
+        while task_id not in visited:
+            visited.add(task_id)
+            entry = await self._change(
+                task_id, lambda entry, _: transitions.watched(entry, watcher) if entry.principal == principal else entry
+            )
+            if entry is None or entry.principal != principal:
+                break
+            if not entry.alias:
+                return entry
+            task_id = entry.alias
+        return None
 
     async def route(self, call: Call, steps: list[Step]) -> Entry | None:
         """Record the call that a task leads to. The first decision stands."""

@@ -114,6 +114,11 @@ class Entry(NamedTuple):
         return self.intent or self.access != "read"
 
     @property
+    def belongs_in_write_log(self) -> bool:
+        """A task that ended without a route, or repeats a key, may be a write too, and may be on no other topic."""
+        return self.is_write or (self.settled and self.version == 0)
+
+    @property
     def stage(self) -> Stage:
         if self.state == "open":
             return Stage.BEGUN if self.holder else Stage.NONE

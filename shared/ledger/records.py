@@ -66,9 +66,10 @@ class Records:
             writes.set_scores(self.deadlines(tag), {task_id: after.deadline})
             writes.expire_no_sooner_than(self.deadlines(tag), kept_s).expire_no_sooner_than(key, kept_s)
 
-        if after.outcome_json and after.outcome_json != (before and before.outcome_json):
-            if owes_notice:
-                writes.set_scores(self.outbox(tag), {task_id: now}).expire_no_sooner_than(self.outbox(tag), retention_s)
+        has_news = after.outcome_json and after.outcome_json != (before and before.outcome_json)
+        if owes_notice and (has_news or (after.alias and not (before and before.alias))):
+            writes.set_scores(self.outbox(tag), {task_id: now}).expire_no_sooner_than(self.outbox(tag), retention_s)
+        if has_news:
             self._signal(writes, after, task_id, after.outcome_json)
         elif before and after.reported > before.reported:
             self._signal(writes, after, f"progress/{task_id}", b"")

@@ -52,6 +52,10 @@ def outcome_so_far(entry: Entry) -> Outcome:
     return with_waiting_block(waiting, entry.budget_tokens)
 
 
+def is_withdrawal(outcome: Outcome) -> bool:
+    return outcome.error is not None and outcome.error.code in (Code.CANCELLED, Code.REJECTED)
+
+
 def about(call: Call | None, refusal: Refusal) -> Refusal:
     return refusal.model_copy(update={"capability": call.capability, "arguments": call.arguments}) if call else refusal
 
@@ -167,9 +171,9 @@ class Settler:
         """Publish what is owed for a task. If we die first, a sweeper does."""
         if entry is None:
             return
+        if (entry.outcome_json or entry.alias) and entry.belongs_in_write_log:
+            await self._write_log.record(entry)
         if entry.outcome_json:
-            if entry.is_write:
-                await self._write_log.record(entry)
             await self.cancel_orphans(entry, entry.children)
             await self._auditor.task(entry)
             asked = [(key, partition, entry.principal) for key, partition in kafka_addresses(entry.watchers)]
@@ -178,6 +182,13 @@ class Settler:
             notices = [self.notify(entry.outcome_json, *each) for each in asked or [(entry.task_id, None, LOCAL)]]
             await (notices[0] if len(notices) == 1 else asyncio.gather(*notices))
         await self._ledger.announced(entry.task_id, entry)
+
+    async def vouch_for(self, entry: Entry) -> Entry:
+        """Returns once a caller may be shown the entry. A write whose withdrawal Redis then lost would still run."""
+        may_be_withdrawn = entry.state == "final" and not entry.called and entry.belongs_in_write_log
+        if may_be_withdrawn and entry.logged < entry.stage and is_withdrawal(outcome_so_far(entry)):
+            await self._write_log.record(entry)
+        return entry
 
     async def cancel_orphans(self, parent: Entry, children: Sequence[str]) -> None:
         """Cancel the children of a task that has ended without a result. One that succeeded may leave them running."""

@@ -112,10 +112,12 @@ def refilled(entry: Entry | None, logged: Entry) -> Entry:
         is_known = entry.settled or entry.version >= logged.version
     elif stage == Stage.BEGUN:
         is_known = entry.holder == logged.holder
+    elif logged.alias and entry.logged:
+        return entry  # it has taken the key itself since, which whoever made it a repeat did not know
     elif entry.logged == Stage.BEGUN and entry.intent and entry.holder != logged.holder:
         return entry  # the outcome was decided by someone who did not know of the write
     else:
-        is_known = entry.outcome_json == logged.outcome_json
+        is_known = (entry.outcome_json, entry.alias) == (logged.outcome_json, logged.alias)
     if not is_known:
         entry = logged._replace(watchers=tuple(dict.fromkeys(logged.watchers + entry.watchers)))
     return entry._replace(logged=stage)

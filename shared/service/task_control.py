@@ -39,7 +39,7 @@ class TaskControl:
                 entry = None
         if entry is None:
             raise NotFound(f"There is no task {task_id}; outcomes are kept for {self.settings.retention_s} s.")
-        return entry
+        return await self.settler.vouch_for(entry)
 
     def could_approve(self, entry: Entry, caller: Principal) -> bool:
         call = entry.call() if entry.state == "approval" else None
@@ -72,7 +72,7 @@ class TaskControl:
             if settled is None:
                 raise Conflict(f"Task {entry.task_id} no longer waits for approval.")
         self.background.spawn(self.settler.announce(settled))
-        return settled or await self.ledger.get(entry.task_id) or entry
+        return await self.settler.vouch_for(settled or await self.ledger.get(entry.task_id) or entry)
 
     async def _approve(self, entry: Entry, caller: Principal, service: str) -> Entry:
         call = entry.call()

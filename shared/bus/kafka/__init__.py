@@ -18,7 +18,7 @@ from faststream.kafka import KafkaBroker
 from faststream.kafka.security import parse_security
 
 from agent_reach.shared.background import Background, retry_while_unavailable
-from agent_reach.shared.bus import Member, Reader, Subscription
+from agent_reach.shared.bus import CREATED_AT, Member, Reader, Subscription
 from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription
 from agent_reach.shared.bus.kafka.internals import stop_broker, stop_consumer
 from agent_reach.shared.bus.kafka.security import security_for
@@ -78,10 +78,12 @@ class KafkaBus:
             await self._learn([topic])
         return self._partitions[topic.name]
 
-    async def publish(self, topic: Topic, key: str, value: bytes, *, partition: int | None = None) -> None:
+    async def publish(
+        self, topic: Topic, key: str, value: bytes, *, partition: int | None = None, created_at: float | None = None
+    ) -> None:
         if partition is not None:
             partition %= await self.partitions(topic)
-        await self._send(topic, [(key, value)], partition)
+        await self._send(topic, [(key, value)], partition, created_at)
 
     async def append(self, topic: Topic, records: Sequence[tuple[str, bytes | None]]) -> int:
         end = 0
@@ -139,9 +141,17 @@ class KafkaBus:
             raise
         self._broker = broker
 
-    async def _send(self, topic: Topic, records: Sequence[tuple[str, bytes | None]], partition: int | None) -> int:
+    async def _send(
+        self,
+        topic: Topic,
+        records: Sequence[tuple[str, bytes | None]],
+        partition: int | None,
+        created_at: float | None = None,
+    ) -> int:
         broker = self._broker
-        headers = {tracing.HEADER: parent} if (parent := tracing.current()) else None
+        headers = {tracing.HEADER: parent} if (parent := tracing.current()) else {}
+        if created_at:
+            headers[CREATED_AT] = str(created_at)
         try:
             async with self._bounded():
                 sent = [

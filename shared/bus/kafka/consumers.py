@@ -175,7 +175,16 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
 
 def _records(batches: Mapping[TopicPartition, list[Any]]) -> list[Record]:
     return [
-        Record(each.topic, each.partition, each.offset, each.key, each.value, each.timestamp / 1000, _traceparent(each))
+        Record(
+            each.topic,
+            each.partition,
+            each.offset,
+            each.key,
+            each.value,
+            each.timestamp / 1000,
+            _traceparent(each),
+            headers=each.headers,
+        )
         for batch in batches.values()
         for each in batch
     ]

@@ -21,7 +21,7 @@ class WriteLog(Protocol):
         """Make it durable that `entry.holder` has begun a write. The call may be sent only if the verdict is `ok`."""
 
     async def record(self, entry: Entry) -> None:
-        """Keep a write's wait for approval, or its outcome."""
+        """Keep the wait for approval, or the end, of an entry that `belongs_in_write_log`."""
 
     async def require_current(self, name: str | None = None) -> None:
         """Raise `LedgerBehind` while the store may have lost anything, or anything about a task id or key digest."""
@@ -40,7 +40,8 @@ class LocalWriteLog:
         return BeginResult.of("ok", entry)
 
     async def record(self, entry: Entry) -> None:
-        await self.database.flush()
+        if entry.is_write:
+            await self.database.flush()
 
     async def require_current(self, name: str | None = None) -> None:
         """The file is the only copy, so it is never behind."""

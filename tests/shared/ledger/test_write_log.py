@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import time
+from functools import partial
+from unittest.mock import patch
 
 import pytest
 
 from agent_reach.shared.bus.reading import last_records
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import Conflict, NotFound
+from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
 from agent_reach.shared.contracts.messages import AuditEvent, Call
 from agent_reach.shared.contracts.principal import OPERATOR
 from agent_reach.shared.contracts.task import Task
@@ -178,6 +180,79 @@ async def test_a_read_logs_nothing_and_a_write_is_in_the_audit_log_with_its_key_
         write.task_id,
         "pay-1",
     ]
+
+
+async def test_a_task_that_repeated_a_key_is_still_found_by_its_own_id(rig, tool, backup):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
+    paid = await rig.call(pay, idempotency_key=(key := unique("key")))
+    await rig.call(pay, idempotency_key=key, task_id=(repeat := unique("t")))
+
+    await lose_data(rig.runtime, backup)
+    await refilled(rig.runtime)
+
+    assert await rig.client.outcome(repeat) == paid
+
+
+@contextlib.contextmanager
+def refusing(rig, *topics):
+    """Kafka takes nothing on these topics."""
+    send = rig.runtime.bus._send
+
+    async def unless_refused(topic, *arguments):
+        if topic in topics:
+            raise Unavailable("Kafka is out of reach.")
+        return await send(topic, *arguments)
+
+    with patch.object(rig.runtime.bus, "_send", unless_refused):
+        yield
+
+
+async def test_a_task_that_timed_out_before_kafka_took_it_keeps_that_outcome(rig, tool):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
+    with refusing(rig, rig.runtime.topics.tasks):
+        expired = await rig.call(pay, timeout_s=0.2)
+        await eventually(partial(is_logged, rig, expired.task_id))
+
+        await lose_data(rig.runtime)
+        await refilled(rig.runtime)
+
+        assert ending(expired) == "deadline" and await rig.client.outcome(expired.task_id) == expired
+
+
+async def is_logged(rig, task_id):
+    return (await rig.runtime.ledger.get(task_id)).logged
+
+
+async def test_a_task_that_is_lost_and_reaches_kafka_after_its_deadline_ends_and_does_not_run(rig, tool):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
+    with refusing(rig, rig.runtime.topics.tasks):
+        task_id = await rig.client.submit(Task(capability=pay["name"], timeout_s=2))
+        deadline = (await rig.runtime.ledger.get(task_id)).deadline
+        await lose_data(rig.runtime)
+        await refilled(rig.runtime)
+        await eventually(lambda: time.time() > deadline)
+
+    await eventually(partial(rig.runtime.ledger.get, task_id))
+    assert ending(await rig.client.outcome(task_id)) == "deadline" and not tool.requests(pay)
+
+
+async def test_nobody_is_told_of_a_cancellation_that_a_loss_would_undo(rig, tool):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
+    topics, task_id = rig.runtime.topics, unique("t")
+    with refusing(rig, topics.tasks):
+        with refusing(rig, topics.writes):
+            waiting = asyncio.create_task(rig.call(pay, task_id=task_id, timeout_s=60))
+            await eventually(partial(rig.runtime.ledger.get, task_id))
+            for asking in (rig.client.act(task_id, "cancel"), rig.client.outcome(task_id)):
+                with pytest.raises(Unavailable):
+                    await asking
+            assert not waiting.done()
+        assert ending(await waiting) == "cancelled"
+
+        await lose_data(rig.runtime)
+    await refilled(rig.runtime)
+
+    assert ending(await rig.client.outcome(task_id)) == "cancelled" and not tool.requests(pay)
 
 
 async def test_an_unreadable_record_in_the_log_holds_up_no_write(rig, tool):
