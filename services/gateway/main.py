@@ -80,9 +80,8 @@ def build_inbound(runtime: Runtime, requests: Requests, collections: Collections
     access, control, results, background = runtime.access, runtime.control, runtime.results, runtime.background
     catalog, availability, notifications = runtime.catalog, runtime.availability, runtime.notifications
 
-    client = MeshClient(
-        catalog, access, ledger, settler, control, notifications, results, bus, publisher, requests, background
-    )
+    parts = (catalog, access, ledger, settler, control, notifications, results, bus, publisher, requests, background)
+    client = MeshClient(*parts, remembers_since=runtime.write_log.remembers_since)
     queue = ProviderQueue(store, ledger.records.channel_prefix)
     providers = ProviderApi(client, queue, availability, ledger, runtime.starter, auditor)
     mcp_calls = McpCallLog(store, settings.doors)

@@ -19,7 +19,7 @@ from agent_reach.shared.bus.whole_results import with_whole_result
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.errors import NotFound, Unavailable
+from agent_reach.shared.contracts.errors import NotAccepted, NotFound, Unavailable
 from agent_reach.shared.contracts.messages import Action, CatalogEntry, Receipt, RouteFailed
 from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, RereadOptions
 from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking, Refusal
@@ -31,6 +31,8 @@ from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.ledger.settling import Settler, is_withdrawal, outcome_so_far
 from agent_reach.shared.service.task_control import TaskControl
 from agent_reach.shared.state.results import ResultStore
+from agent_reach.shared.state.store import StoreFull
+from agent_reach.shared.text.unknown_outcomes import lost_outcome
 
 #: How long after its deadline a task is sure to have an outcome.
 GRACE_S = 1
@@ -55,6 +57,7 @@ class MeshClient:
     publisher: Publisher
     requests: Requests
     background: Background
+    remembers_since: float  # as `WriteLog` has it
     caller: Principal = OPERATOR
 
     def acting_as(self, caller: Principal) -> Self:
@@ -68,12 +71,21 @@ class MeshClient:
         """Whether the caller may see what `principal` has done: it is that principal, or an operator."""
         return principal == self.principal or self.access.may(self.caller, "operate")
 
-    async def submit(self, task: Task, *, parent: str | None = None) -> str:
-        """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key."""
-        return (await self._admit(task.task_id or new_id(), task, watcher="", parent=parent)).task_id
+    async def submit(self, task: Task, *, parent: str | None = None, first_sent_at: float | None = None) -> str:
+        """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key.
+
+        Give `first_sent_at` for a task that is sent again. If the ledger could have forgotten it since then, it runs
+        only if it is an idempotent read. Raises `NotAccepted` if the store is full.
+        """
+        return (await self._admit(task.task_id or new_id(), task, "", first_sent_at, parent)).task_id
 
     async def run(
-        self, task: Task, *, wait_s: float | None = None, on_admitted: Callable[[str], None] | None = None
+        self,
+        task: Task,
+        *,
+        wait_s: float | None = None,
+        on_admitted: Callable[[str], None] | None = None,
+        first_sent_at: float | None = None,
     ) -> Outcome:
         """Submit a task and wait until it is final or needs approval, or for `wait_s` at most.
 
@@ -81,7 +93,7 @@ class MeshClient:
         """
         task_id, signals = task.task_id or new_id(), asyncio.Queue[bytes]()
         with self.notifications.listening(task_id, signals.put_nowait):
-            entry = await self._admit(task_id, task, watcher=self.notifications.watcher)
+            entry = await self._admit(task_id, task, self.notifications.watcher, first_sent_at)
             if on_admitted:
                 on_admitted(entry.task_id)
             if entry.task_id == task_id:
@@ -169,7 +181,9 @@ class MeshClient:
             return capability
         raise NotFound(f'There is no capability named "{name}".')
 
-    async def record(self, task_id: str, task: Task, *, watcher: str = "", **labels: Any) -> Entry:
+    async def record(
+        self, task_id: str, task: Task, *, watcher: str = "", resent: bool = False, **labels: Any
+    ) -> Entry:
         """Put a task in the ledger, with `labels` on its first step. Submitting it afterwards sets it going."""
         now = time.time()
         try:
@@ -181,15 +195,24 @@ class MeshClient:
                 deadline=now + self.catalog.timeout_for(task),
                 watcher=watcher,
                 steps=[step(SERVICE, "admitted", **labels)],
+                resent=resent,
             )
+        except StoreFull as error:
+            if resent:  # it may have been accepted the first time
+                raise
+            raise NotAccepted(f"{error} Nothing has run; send the task again later.") from error
         except KeyConflict as conflict:
             refusal = Refusal.of(Code.INVALID_TASK, str(conflict))
             self.background.spawn(self.settler.refuse(conflict.entry, refusal, SERVICE))
             raise
 
-    async def _admit(self, task_id: str, task: Task, *, watcher: str, parent: str | None = None) -> Entry:
+    async def _admit(
+        self, task_id: str, task: Task, watcher: str, first_sent_at: float | None, parent: str | None = None
+    ) -> Entry:
+        now = time.time()
+        resent = first_sent_at is not None and first_sent_at <= max(self.remembers_since, now - self.ledger.retention_s)
         links = {name: value for name, value in (("replay_of", task.replay_of), ("parent", parent)) if value}
-        entry = await self.record(task_id, task, watcher=watcher, **links)
+        entry = await self.record(task_id, task, watcher=watcher, resent=resent, **links)
         sending, is_repeat = [], entry.task_id != task_id
         # A repeat is published too: the gateway that admitted it first may have died before it could.
         if entry.state == "open" and not entry.call_json:
@@ -214,15 +237,18 @@ class MeshClient:
         while (entry.state == "open" or (final and entry.state == "approval")) and time.time() < leave_at:
             # A deadline can move, so it is read again before we give up on it.
             pause_s = max(0.1, min(leave_at, entry.deadline + GRACE_S) - time.time())
-            try:
+            with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause_s):
                     outcome = wire.decode(Outcome, await signals.get())
-                if is_withdrawal(outcome):
-                    entry = await self._find_again(entry)  # which waits until it is safe to say
-                elif outcome.final or not final:
-                    return await with_whole_result(outcome, self.read)
-            except TimeoutError:
+                # A withdrawal is read from the ledger, which waits until it is safe to say.
+                if not is_withdrawal(outcome):
+                    if outcome.final or not final:
+                        return await with_whole_result(outcome, self.read)
+                    continue
+            try:
                 entry = await self._find_again(entry)
+            except NotFound:
+                return lost_outcome(entry.task_id, budget_tokens=entry.budget_tokens)
         return await with_whole_result(outcome_so_far(entry), self.read)
 
     async def _find_again(self, entry: Entry) -> Entry:

@@ -64,6 +64,12 @@ class Unavailable(ReachError):
     http_status = 503
 
 
+class NotAccepted(Unavailable):
+    """The mesh has no room for a new task. Nothing has run, so the task may be sent again later."""
+
+    code = "not_accepted"
+
+
 def by_code(code: str) -> type[ReachError]:
     kinds = [ReachError]
     for kind in kinds:

@@ -23,6 +23,8 @@ STORED = {"stored": True}
 
 #: On a gateway's JSON answers, which tells them from those of a server that a URL names by mistake.
 FORMAT_HEADER = "reach-format"
+#: On the 503 of a gateway that is starting or stopping, if it has not read the request.
+UNREAD_HEADER = "reach-unread"
 
 #: A double rounds the integers above this.
 EXACT_INTEGERS = 2**53

@@ -64,7 +64,7 @@ class Ledger:
     ) -> Entry:
         """Record a task, and return the entry that answers for it: an earlier task's, if that holds its key.
 
-        A new task that is `resent` may have run before this ledger began, so it runs only if that is harmless.
+        A new task that is `resent` may have run before this ledger began, so it runs only if it is an idempotent read.
         Raises `Conflict` if the id or the idempotency key belongs to a task that asks for something else, and
         `StoreFull` if the task is new and there is no room for it.
         """

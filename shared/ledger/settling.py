@@ -20,6 +20,7 @@ from agent_reach.shared.ledger.write_log import WriteLog
 from agent_reach.shared.telemetry import metrics
 from agent_reach.shared.telemetry.outcomes import failure_class, observe
 from agent_reach.shared.text.prompt_block import refusal_outcome, with_waiting_block
+from agent_reach.shared.text.unknown_outcomes import FIRST_ATTEMPT_UNKNOWN, may_have_run
 
 #: Larger arguments are not repeated in an outcome, which has to fit in a record whatever the task was.
 ECHOED_ARGUMENTS_BYTES = 64 * limits.KB
@@ -58,10 +59,6 @@ def is_withdrawal(outcome: Outcome) -> bool:
 
 def about(call: Call | None, refusal: Refusal) -> Refusal:
     return refusal.model_copy(update={"capability": call.capability, "arguments": call.arguments}) if call else refusal
-
-
-def may_have_run(cause: str) -> Refusal:
-    return Refusal.of(Code.OUTCOME_UNKNOWN, f"{cause} The call may have taken effect; check before you repeat it.")
 
 
 def interruption(entry: Entry, code: Code, cause: str) -> Refusal:
@@ -152,8 +149,7 @@ class Settler:
     ) -> Entry | None:
         """Settle, unless the task has moved on since `entry` was read. Announcing is left to the caller."""
         if entry.resent:
-            cause = "The task was sent before, and the mesh has since restarted and forgotten what became of it."
-            refusal = about(entry.call(), may_have_run(cause))
+            refusal = about(entry.call(), may_have_run(FIRST_ATTEMPT_UNKNOWN))
         outcome = refusal_outcome(
             entry.task_id,
             refusal,

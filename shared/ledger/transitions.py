@@ -33,7 +33,7 @@ def routed(entry: Entry, call: Call, steps: bytes, now: float) -> Entry:
 
 
 def held(entry: Entry, until: float, notice: bytes, steps: bytes, now: float) -> Entry:
-    if not _is_running(entry, now) or entry.approved or entry.holder:
+    if not _is_running(entry, now) or entry.approved or entry.holder or entry.resent:
         return entry
     return _advanced(entry, steps)._replace(state="approval", deadline=until, outcome_json=notice)
 
@@ -53,7 +53,7 @@ def begun(
         return "ok", entry
     if entry.holder not in ("", dead_holder):
         return "held", entry
-    if entry.intent or (entry.resent and not idempotent):
+    if entry.intent or (entry.resent and (entry.is_write or not idempotent)):
         return "spent", entry
     return "ok", _advanced(entry, steps)._replace(holder=holder, intent=not idempotent, called=True, resent=False)
 

@@ -6,7 +6,10 @@ from typing import Any
 from starlette.responses import Response
 
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import ReachError, Unauthenticated
+from agent_reach.shared.contracts.errors import NotAccepted, ReachError, Unauthenticated, Unavailable
+
+#: An outage or a refill is often over in a second. Room takes longer to come back.
+RETRY_AFTER_S, RETRY_WHEN_FULL_S = 1, 10
 
 
 def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -24,4 +27,13 @@ def problem_for(error: ReachError) -> Response:
     response = problem(error.http_status, error.code, str(error), error.field)
     if isinstance(error, Unauthenticated):
         response.headers["www-authenticate"] = "Bearer"
+    if isinstance(error, Unavailable):
+        response.headers["retry-after"] = str(RETRY_WHEN_FULL_S if isinstance(error, NotAccepted) else RETRY_AFTER_S)
+    return response
+
+
+def turned_away(detail: str) -> Response:
+    """For a request that has not been read, and so is safe to send again."""
+    response = problem_for(Unavailable(detail))
+    response.headers[wire.UNREAD_HEADER] = "1"
     return response

@@ -7,22 +7,24 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from email.message import Message
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.registry import Registry, warn_about
-from agent_reach.sdk.transport import ProviderTransport, Transport
+from agent_reach.sdk.transport import OutcomeUnknown, ProviderTransport, Transport
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
-from agent_reach.shared.contracts.errors import InvalidInput, NotFound, ReachError, TooLarge
+from agent_reach.shared.contracts.errors import InvalidInput, NotAccepted, NotFound, ReachError, TooLarge, Unavailable
 from agent_reach.shared.contracts.messages import RouteFailed
 from agent_reach.shared.contracts.messages.providers import Delegation
 from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, ID_PATTERN, Search, Task, new_id
 from agent_reach.shared.parsing.charsets import detect_charset
+from agent_reach.shared.text.unknown_outcomes import lost_outcome
 
 StrPath = str | os.PathLike[str]
 
@@ -60,8 +62,11 @@ Opener = Callable[[contextlib.AsyncExitStack], Awaitable[Connection]]
 class TaskHandle:
     """A task that outlives the call that submitted it."""
 
-    def __init__(self, transport: Transport, task_id: str, refusal: Outcome | None = None) -> None:
-        self._refusal = refusal  # of a delegated task that was never admitted
+    def __init__(
+        self, transport: Transport, task_id: str, refusal: Outcome | None = None, *, accepted: bool = False
+    ) -> None:
+        self._refusal = refusal  # the outcome of a task that is in no ledger
+        self._is_owed_outcome = accepted
         self._transport = transport
         self.id = task_id
 
@@ -71,9 +76,17 @@ class TaskHandle:
     async def outcome(self, *, wait_s: float | None = None, final: bool = False) -> Outcome:
         """Wait until the task is final or needs approval; with `final`, through the approval too.
 
-        After `wait_s` it returns the outcome so far. Raises `NotFound` for a task that is unknown or has expired.
+        After `wait_s` it returns the outcome so far. Raises `NotFound` for a task that is unknown or has expired,
+        unless this handle saw it accepted and has not seen it end: then the outcome is `outcome_unknown`.
         """
-        return self._refusal or await self._transport.outcome(self.id, wait_s=wait_s, final=final)
+        try:
+            outcome = self._refusal or await self._transport.outcome(self.id, wait_s=wait_s, final=final)
+        except NotFound:
+            if not self._is_owed_outcome:
+                raise
+            return lost_outcome(self.id)
+        self._is_owed_outcome &= not outcome.final
+        return outcome
 
     def progress(self) -> AsyncIterator[Progress]:
         """What the provider reports while it works. It ends when the task does."""
@@ -287,12 +300,26 @@ class Mesh:
         return await otherwise(outcome)
 
     async def _submit(self, task: Task) -> TaskHandle:
-        if (parent := self._parent) is None:
-            return self.attach(await self._transport.submit(task))
+        try:
+            if parent := self._parent:
+                return await self._delegate(task, parent)
+            return TaskHandle(self._transport, await self._transport.submit(task), accepted=True)
+        except OutcomeUnknown as unknown:
+            return TaskHandle(self._transport, unknown.outcome.task_id, unknown.outcome)
+
+    async def _delegate(self, task: Task, parent: TaskContext) -> TaskHandle:
+        """Safe to send again: a mesh that has forgotten the child has forgotten its parent too, and refuses."""
         delegation = Delegation(parent=parent.task_id, version=parent.version, task=task.as_child())
-        # The parent's own deadline ends the waiting.
-        child = await retry_while_unavailable(lambda: self._connection[1].delegate(delegation))
-        return TaskHandle(self._transport, child.task_id, child.refusal)
+        send = partial(self._connection[1].delegate, delegation)
+        try:
+            child = await send()
+        except NotAccepted:
+            raise
+        except Unavailable:
+            child = await retry_while_unavailable(send)  # the parent's own deadline ends the waiting
+            if child.refusal and child.refusal.status == Status.CANCELLED:  # which says nothing of the first attempt
+                raise OutcomeUnknown(child.task_id, budget_tokens=task.budget_tokens) from None
+        return TaskHandle(self._transport, child.task_id, child.refusal, accepted=True)
 
     @property
     def _parent(self) -> TaskContext | None:

@@ -17,8 +17,9 @@ from agent_reach.shared.contracts.outcome import Code, Refusal, Source
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.entry import BeginResult
-from agent_reach.shared.ledger.settling import Settler, may_have_run
+from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.state.results import ResultStore, new_handle
+from agent_reach.shared.text.unknown_outcomes import may_have_run
 
 #: Leaves room for base64 and the call itself in a record that travels inline.
 INLINE_RESULT_BYTES = limits.INLINE_BYTES // 2

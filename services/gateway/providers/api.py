@@ -156,6 +156,9 @@ class ProviderApi:
                 return providers.ClaimedCall(
                     **shown, traceparent=parent, version=begun.version, expires_in_s=begun.deadline - time.time()
                 )
+            if begun.verdict == "spent":
+                cause = "An earlier attempt began the call, and did not report the result."
+                await self.client.settler.abort(task_id, Code.INTERNAL_ERROR, cause, SERVICE)
         await self.queue.release(task_id)
         return None
 

@@ -3,6 +3,7 @@
 A cluster keeps it in Kafka (`kafka.py`). An embedded mesh has only the ledger's own file, so it flushes that to disk.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -33,7 +34,8 @@ class LocalWriteLog:
 
     @property
     def remembers_since(self) -> float:
-        return self.database.created_at
+        # Without a folder, nothing shows that an earlier request came to this process and not to one before it.
+        return self.database.created_at if self.database.folder else math.inf
 
     async def commit_intent(self, entry: Entry) -> BeginResult:
         await self.database.flush()

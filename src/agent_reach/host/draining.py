@@ -5,13 +5,15 @@ import contextlib
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.shared.contracts.errors import Unavailable
-from agent_reach.shared.service.http_responses import problem_for
+from agent_reach.shared.service.http_responses import problem_for, turned_away
 
 _PROVIDERS = "/v1/providers/"
 _CLAIM = f"{_PROVIDERS}claim"
+_STOPPING = "This gateway is shutting down; try again."
 #: A claim that is taking a call has recorded its intent, so it gets this long to hand the call over.
 CLAIM_GRACE_S = 1
 
@@ -36,7 +38,7 @@ class Drainable:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Providers are still served, since the callers who wait may be waiting for them.
         if self._closed or (self._draining and not scope["path"].startswith(_PROVIDERS)):
-            await _refuse(scope, receive, send)
+            await _closing(turned_away(_STOPPING))(scope, receive, send)
             return
         request = _Request(asyncio.timeout(None), claim=scope["path"] == _CLAIM)
 
@@ -60,7 +62,7 @@ class Drainable:
             if not request.limit.expired():
                 raise
             if not request.answered:
-                await _refuse(scope, receive, send)
+                await _closing(problem_for(Unavailable(_STOPPING)))(scope, receive, send)
             elif request.stream:
                 await send({"type": "http.response.body"})
         finally:
@@ -83,7 +85,6 @@ class Drainable:
                     await asyncio.sleep(0.02)
 
 
-async def _refuse(scope: Scope, receive: Receive, send: Send) -> None:
-    response = problem_for(Unavailable("This gateway is shutting down; try again."))
+def _closing(response: Response) -> Response:
     response.headers["connection"] = "close"  # so that the next try can reach another replica
-    await response(scope, receive, send)
+    return response

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_reach.shared.contracts.errors import NotFound, Unavailable
-from agent_reach.shared.service.http_responses import json_response, problem_for
+from agent_reach.shared.service.http_responses import json_response, problem_for, turned_away
 from agent_reach.shared.service.runtime import Runtime
 
 CHECK_S = 2
@@ -39,7 +39,7 @@ class Probes:
 
     async def _readiness(self) -> Response:
         if self.runtime is None:
-            return problem_for(Unavailable("The service is still starting."))
+            return turned_away("The service is still starting.")
         if self.draining:
             return problem_for(Unavailable("The service is draining."))
         late = f"Kafka or Redis did not answer within {CHECK_S} s."

@@ -12,15 +12,16 @@ from urllib.parse import quote
 import aiohttp
 from aiohttp import ClientResponse
 
-from agent_reach.sdk.transport import GRACE_S, HEARTBEAT_TIMEOUT_S, NoOutcome, follow
+from agent_reach.sdk.transport import GRACE_S, HEARTBEAT_TIMEOUT_S, NoOutcome, OutcomeUnknown, follow
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.bus.requests import PATIENCE_S
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.errors import InvalidInput, NotFound, ReachError, Unavailable
+from agent_reach.shared.contracts.errors import InvalidInput, NotAccepted, NotFound, ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Action, Problem, Reply, RouteFailed, providers
 from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking
 from agent_reach.shared.contracts.sources import Import
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
+from agent_reach.shared.text.unknown_outcomes import lost_outcome
 
 POLL_S = 20  # short enough for a proxy's idle limit
 REGISTER_S = 600
@@ -29,6 +30,10 @@ _JSON = "application/json"
 
 class _NeverSent(Unavailable):
     pass
+
+
+class _Unread(Unavailable):
+    """A gateway that is starting or stopping turned the request away without reading it."""
 
 
 class HttpTransport:
@@ -48,12 +53,15 @@ class HttpTransport:
             yield cls(session, url)
 
     async def submit(self, task: Task) -> str:
-        return str((await self._post_task(task, {"wait": "false"}))["task_id"])
+        return str((await self._send_task(task, {"wait": "false"}))["task_id"])
 
     async def run(self, task: Task) -> Outcome:
         # The first wait is short of the deadline, so that a mesh that hangs is noticed by then.
         wait_s = min(POLL_S, (task.timeout_s or DEFAULT_TIMEOUT_S) / 2)
-        outcome = Outcome.model_validate(await self._post_task(task, {"wait_s": wait_s}))
+        try:
+            outcome = Outcome.model_validate(await self._send_task(task, {"wait_s": wait_s}))
+        except OutcomeUnknown as unknown:
+            return unknown.outcome
         return await follow(outcome, partial(self._poll, final=False), None, final=False)
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
@@ -150,7 +158,8 @@ class HttpTransport:
         try:
             async with self._session.request(method, self._url + path, data=data, **sending) as response:
                 if response.content_type == "application/problem+json":
-                    raise wire.decode(Problem, await response.read()).as_exception()
+                    problem = wire.decode(Problem, await response.read())
+                    raise _Unread(problem.detail) if wire.UNREAD_HEADER in response.headers else problem.as_exception()
                 if response.status >= 300:
                     kind = Unavailable if response.status >= 500 else ReachError
                     raise kind(f"{self._url} answered HTTP {response.status}, and not as a gateway does.")
@@ -162,30 +171,60 @@ class HttpTransport:
         except (TimeoutError, aiohttp.ClientError) as error:
             raise Unavailable(f"The mesh at {self._url} stopped answering.") from error
 
-    async def _post_task(self, task: Task, query: dict[str, Any]) -> Any:
-        deadline = time.time() + (task.timeout_s or DEFAULT_TIMEOUT_S)
-        sent = False
+    async def _send_task(self, task: Task, query: dict[str, Any]) -> Any:
+        """The gateway's answer. Raises `OutcomeUnknown` if the task may have run and cannot safely be sent again."""
+        deadline, has_tried = time.time() + (task.timeout_s or DEFAULT_TIMEOUT_S), False
+        first_sent_at: float | None = None  # of the first request that the mesh may have read
 
-        # The task carries its own id, so a gateway that has seen it before answers for the same task.
-        async def post() -> Any:
-            nonlocal sent
+        async def send() -> Any:
+            """Returns the errors that are not worth another try."""
+            nonlocal first_sent_at, has_tried
+            if first_sent_at is not None:
+                return await self._resend(task, query, first_sent_at, deadline)
+            now, is_first, has_tried = time.time(), not has_tried, True
             try:
-                return await self.request("POST", "/v1/tasks", task, query=query, timeout_s=deadline - time.time())
+                return await self.request("POST", "/v1/tasks", task, query=query, timeout_s=deadline - now)
             except Unavailable as error:
-                if isinstance(error, _NeverSent) and not sent:
-                    return error  # not retried: no mesh is there
-                sent = True
+                if isinstance(error, NotAccepted) or (is_first and isinstance(error, _NeverSent)):
+                    return error
+                if not isinstance(error, _NeverSent | _Unread):
+                    first_sent_at = now
                 raise
 
         try:
-            answer = await retry_while_unavailable(post, until=deadline)
+            answer = await retry_while_unavailable(send, until=deadline)
         except Unavailable as error:
+            if first_sent_at is None:
+                raise Unavailable(str(error)) from error
             # A gateway that was only paused still reads the request, and counts the deadline from then.
-            message = f"{error} It may yet take up task {task.task_id}; attach to it later to learn if it ran."
+            cause = "The mesh is full." if isinstance(error, NotAccepted) else error
+            message = f"{cause} It may yet take up task {task.task_id}; attach to it later to learn if it ran."
             raise NoOutcome(message, task_id=task.task_id or "") from error
         if isinstance(answer, _NeverSent):
             raise Unavailable(str(answer)) from answer
+        if isinstance(answer, NotAccepted):
+            raise answer
         return answer
+
+    async def _resend(self, task: Task, query: dict[str, Any], first_sent_at: float, deadline: float) -> Any:
+        """A POST would run the task afresh on a mesh that has forgotten it. With a PUT, the mesh decides."""
+
+        async def request(method: str, path: str, body: Task | None = None, query: Any = None) -> Any:
+            return await self.request(method, path, body, query=query, timeout_s=deadline - time.time())
+
+        path = f"/v1/tasks/{task.task_id}"
+        with contextlib.suppress(NotFound):  # release 458eae2 has neither route
+            # By the gateway's clock, and too early if anything. An age would shrink while a proxy held the request.
+            by_its_clock = (await request("GET", "/v1/time"))["now"] - (time.time() - first_sent_at)
+            return await request("PUT", path, task, query | {"first_sent_at": by_its_clock})
+        with contextlib.suppress(NotFound):
+            return await request("GET", path)
+        with contextlib.suppress(NotFound):
+            if task.capability:
+                named = await request("GET", f"/v1/capabilities/{quote(task.capability, safe='')}")
+                if named.get("access", "read") == "read" and named.get("idempotent"):
+                    return await request("POST", "/v1/tasks", task, query)
+        raise OutcomeUnknown(task.task_id or "", budget_tokens=task.budget_tokens)
 
     async def _poll(self, outcome: Outcome, leave_at: float, *, final: bool) -> Outcome:
         give_up_at = time.time() + (outcome.expires_in_s or 0) + GRACE_S
@@ -198,7 +237,9 @@ class HttpTransport:
 
         try:
             return Outcome.model_validate(await retry_while_unavailable(poll, until=give_up_at))
-        except (Unavailable, NotFound) as error:
+        except NotFound:
+            return lost_outcome(outcome.task_id)
+        except Unavailable as error:
             raise NoOutcome.of(outcome.task_id, str(error)) from error
 
 

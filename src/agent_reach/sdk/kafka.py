@@ -26,6 +26,7 @@ from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.settings.cluster import KafkaSettings
+from agent_reach.shared.text.unknown_outcomes import lost_outcome
 
 PROGRESS_EVERY_S = 0.25
 
@@ -190,9 +191,11 @@ class KafkaTransport:
         try:  # routing or an approval may have moved the deadline
             return await self.act(outcome.task_id, "attach", patience_s=GRACE_S / 2)
         except (Unavailable, NotFound) as error:
-            if notices.empty():
-                raise NoOutcome.of(outcome.task_id, "The mesh stopped answering on Kafka.") from error
-            return outcome
+            if not notices.empty():
+                return outcome
+            if isinstance(error, NotFound):
+                return lost_outcome(outcome.task_id)
+            raise NoOutcome.of(outcome.task_id, "The mesh stopped answering on Kafka.") from error
 
 
 async def _next(notices: asyncio.Queue[bytes], until: float) -> Outcome | None:

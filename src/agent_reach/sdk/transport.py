@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
-from agent_reach.shared.contracts.errors import Unavailable
+from agent_reach.shared.contracts.errors import ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Action, Reply, RouteFailed, providers
 from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
 from agent_reach.shared.contracts.task import Search, Task
+from agent_reach.shared.text.unknown_outcomes import FIRST_ATTEMPT_UNKNOWN, unknown_outcome
 
 #: A running mesh has an outcome within a second of the deadline. The rest is for its way to us.
 GRACE_S = 1.5
@@ -17,7 +18,8 @@ HEARTBEAT_TIMEOUT_S = 2.5
 
 
 class Transport(Protocol):
-    async def submit(self, task: Task) -> str: ...
+    async def submit(self, task: Task) -> str:
+        """The id of the accepted task. Raises `OutcomeUnknown` if it may have run, and the mesh does not hold it."""
 
     async def run(self, task: Task) -> Outcome: ...
 
@@ -59,6 +61,14 @@ async def follow(
     while (outcome.status == Status.PENDING or (final and not outcome.final)) and time.time() < leave_at:
         outcome = await update(outcome, leave_at)
     return outcome
+
+
+class OutcomeUnknown(ReachError):
+    """A task may have run, and no ledger holds it. Users are given `outcome`, and never see this raised."""
+
+    def __init__(self, task_id: str, *, budget_tokens: int) -> None:
+        self.outcome = unknown_outcome(task_id, FIRST_ATTEMPT_UNKNOWN, budget_tokens=budget_tokens)
+        super().__init__(self.outcome.summary)
 
 
 class NoOutcome(Unavailable):

@@ -13,6 +13,7 @@ from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Status
 from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.settling import Settler, elapsed_ms, encode_outcome
 from agent_reach.shared.text.prompt_block import with_waiting_block
+from agent_reach.shared.text.unknown_outcomes import FIRST_ATTEMPT_UNKNOWN, may_have_run
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
@@ -85,6 +86,8 @@ class Approvals:
         entry = await self.ledger.hold(call.task_id, until=until, notice=encode_outcome(notice), steps=steps)
         if entry and entry.state == "approval":
             await self.settler.announce(entry)
+        if entry and entry.resent:  # it will not run, so nobody is asked
+            await self.settler.refuse(entry, may_have_run(FIRST_ATTEMPT_UNKNOWN), SERVICE)
         if not (entry and entry.approved and entry.call() == call):
             return False
         if entry.called or any(each.get("definition") == definition for each in await self.ledger.trace(call.task_id)):

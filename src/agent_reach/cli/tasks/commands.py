@@ -145,6 +145,7 @@ def _content(body: bytes) -> dict[str, str]:
 
 
 async def _send(gateway: Gateway, *, no_wait: bool, **fields: Any) -> Exit:
+    from agent_reach.sdk.transport import OutcomeUnknown
     from agent_reach.shared.contracts import wire
     from agent_reach.shared.contracts.task import Task, new_id
 
@@ -152,7 +153,10 @@ async def _send(gateway: Gateway, *, no_wait: bool, **fields: Any) -> Exit:
     sent = wire.validate(Task, {"task_id": task_id, **fields})
     if not no_wait:
         return report(await awaiting(task_id, gateway.run(sent)))
-    task_id = await gateway.submit(sent)
+    try:
+        task_id = await gateway.submit(sent)
+    except OutcomeUnknown as unknown:
+        return report(unknown.outcome)
     output({"task_id": task_id}, line(task_id))
     return Exit.OK
 

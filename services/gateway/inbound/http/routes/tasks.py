@@ -1,11 +1,14 @@
 """HTTP routes for tasks, the results behind their `more`, and the sessions that they belong to."""
 
+import time
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
 from agent_reach.gateway.inbound.http.requests import Client, body, wired
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.contracts.outcome import Outcome, Ranking, Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Search, Task
@@ -24,10 +27,40 @@ async def create_task(
     wait: bool = True,
     wait_s: Seconds = None,
 ) -> Response:
+    return await _take(client, task, wait=wait, wait_s=wait_s)
+
+
+@routes.put("/tasks/{task_id}", response_model=Outcome)
+async def resend_task(
+    client: Client,
+    task_id: str,
+    task: Annotated[Task, body(Task, exact=wire.exact_arguments)],
+    first_sent_at: Annotated[float, Query(ge=0, allow_inf_nan=False)],
+    wait: bool = True,
+    wait_s: Seconds = None,
+) -> Response:
+    """Send a task again whose first request got no answer. A write that may have run then ends `outcome_unknown`."""
+    if task.task_id != task_id:
+        raise InvalidInput("A task that is sent again must hold the task_id that is in the path.", field="task_id")
+    if first_sent_at > time.time():
+        message = "first_sent_at is in the future; give it in Unix seconds by the clock of GET /v1/time."
+        raise InvalidInput(message, field="first_sent_at")
+    return await _take(client, task, wait=wait, wait_s=wait_s, first_sent_at=first_sent_at)
+
+
+@routes.get("/time")
+async def get_time() -> Response:
+    """The gateway's clock, in Unix seconds, by which `first_sent_at` is given."""
+    return json_response({"now": time.time()}, headers={"cache-control": "no-store"})
+
+
+async def _take(
+    client: MeshClient, task: Task, *, wait: bool, wait_s: float | None, first_sent_at: float | None = None
+) -> Response:
     if not wait:
-        task_id = await client.submit(task)
+        task_id = await client.submit(task, first_sent_at=first_sent_at)
         return json_response({"task_id": task_id}, 202, {"location": f"/v1/tasks/{task_id}"})
-    outcome = await client.run(task, wait_s=wait_s)
+    outcome = await client.run(task, wait_s=wait_s, first_sent_at=first_sent_at)
     return json_response(outcome, 202 if outcome.status == Status.PENDING else 200)
 
 
