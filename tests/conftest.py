@@ -6,7 +6,7 @@ import pytest
 
 from agent_reach import Mesh
 from tests.support.deployment import Deployment
-from tests.support.servers import cluster_env
+from tests.support.servers import cluster_env, own_redis
 from tests.support.stores import open_store
 from tests.support.tool import Tool
 
@@ -33,6 +33,25 @@ def cluster(tmp_path_factory):
 def redis_url(request):
     """None stands for the embedded store."""
     return request.getfixturevalue("cluster")["REACH_REDIS"] if request.param == "redis" else None
+
+
+@pytest.fixture(
+    scope="module",
+    params=["sqlite", "redis", *(pytest.param(each, marks=pytest.mark.slow) for each in ("sentinel", "cluster"))],
+)
+def any_redis_url(request, tmp_path_factory):
+    """`redis_url`, and also Sentinel and a Cluster, with TLS and the least ACL."""
+    if request.param in ("sqlite", "redis"):
+        yield request.getfixturevalue("cluster")["REACH_REDIS"] if request.param == "redis" else None
+        return
+    with (
+        own_redis(tmp_path_factory.mktemp(request.param), request.param) as redis,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("SSL_CERT_FILE", os.devnull)  # or each of many connections loads the system's certificates
+        for node in redis.nodes:
+            node.cli("ACL", "SETUSER", "reach", "+keys")  # for `keys_in`
+        yield redis.url
 
 
 @pytest.fixture

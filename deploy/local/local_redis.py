@@ -96,6 +96,15 @@ class LocalRedis:
         """The running nodes that hold themselves to be primaries."""
         return [node for node in self.nodes if node.running and node.cli("ROLE").startswith("master")]
 
+    def primary_for(self, key: str) -> RedisServer:
+        """The primary that holds `key`."""
+        if self.mode != "cluster":
+            return self.primaries()[0]
+        asked = next(node for node in self.nodes if node.running)
+        slot, ranges = int(asked.cli("CLUSTER", "KEYSLOT", key)), json.loads(asked.cli("--json", "CLUSTER", "SLOTS"))
+        port = next(primary[1] for first, last, primary, *_ in ranges if first <= slot <= last)
+        return next(node for node in self.nodes if node.port == port)
+
     def start(self, cancelled: Callable[[], bool] = lambda: False) -> None:
         """Returns once it serves, and could fail over."""
         _start_all(self.nodes, cancelled)

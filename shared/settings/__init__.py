@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, ValidationError, field_validator
+from pydantic import ConfigDict, Field, StringConstraints, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from agent_reach.shared.contracts import wire
@@ -42,6 +42,8 @@ class SourceSettings(Strict):
 
 
 class Settings(Strict):
+    model_config = ConfigDict(hide_input_in_errors=True)  # a URL may hold a password
+
     kafka: str | None = Field(default=None, description="Brokers as host:port, separated by commas.")
     redis: str | None = Field(default=None, description="The URL of one server, of Sentinel or of a Cluster.")
     qdrant: str | None = None

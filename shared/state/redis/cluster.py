@@ -55,6 +55,7 @@ class ClusterServers:
         self._prefix = prefix.encode()
         self._layout = Layout.of([], asked=url.addresses[0])
         self._nodes: dict[Address, Connection] = {}
+        self._in_use: frozenset[Address] = frozenset()
         self._redirected_to: set[Address] = set()
         self._is_doubted = asyncio.Event()
         self._is_closed = False
@@ -115,7 +116,7 @@ class ClusterServers:
     async def close(self) -> None:
         self._is_closed = True
         await self._background.cancel()
-        await self._close_all_but(())
+        await self._drop(set(self._nodes))
 
     def _node(self, address: Address) -> Connection:
         self._require_open()
@@ -160,12 +161,13 @@ class ClusterServers:
             found = await self._first_layout(everyone, REFRESH_EVERY_S if some else TIMEOUT_S)
         if not isinstance(found, Layout):
             return Unavailable(f"The Redis Cluster cannot be used. {' '.join(found[:_PRIMARIES_ASKED])}")
-        self._layout, in_use = found, found.primaries | self._redirected_to
-        self._redirected_to = set()
+        was_in_use, self._in_use = self._in_use, found.primaries | self._redirected_to
+        self._layout, self._redirected_to = found, set()
         if left := before.primaries - found.primaries:
             joined = found.primaries - before.primaries
             log.warning("redis_primary_changed", before=",".join(map(str, left)), after=",".join(map(str, joined)))
-        await self._close_all_but(in_use)
+        strangers = self._nodes.keys() - found.replicas - {*self._url.addresses}
+        await self._drop((was_in_use | strangers) - self._in_use)
         return None
 
     async def _first_layout(self, addresses: Iterable[Address], within_s: float) -> Layout | list[str]:
@@ -196,9 +198,11 @@ class ClusterServers:
             return f"Redis at {address} says that the cluster is down."
         return Layout.of(slots, asked=address)
 
-    async def _close_all_but(self, kept: Iterable[Address]) -> None:
-        for address in self._nodes.keys() - kept:
-            await self._nodes.pop(address).close()
+    async def _drop(self, addresses: Iterable[Address]) -> None:
+        """Whoever waits for one of these nodes then turns to the slot's present owner."""
+        for address in addresses:
+            if node := self._nodes.pop(address, None):
+                await node.close()
 
 
 @functools.cache

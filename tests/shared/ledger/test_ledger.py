@@ -111,8 +111,8 @@ class World:
 
 
 @pytest.fixture
-def open_store(redis_url):
-    return partial(stores.open_store, redis_url)
+def open_store(any_redis_url):
+    return partial(stores.open_store, any_redis_url)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +15,11 @@ from tests.support.stores import open_store
 
 names, items = st.sampled_from(["a", "b", "c", "订单"]), st.sampled_from([b"", b"x", b"\xff\x00", b"yy"])
 scores, few = st.sampled_from([-1, 0, 0.1, 1, 1_800_000_000.123456]), st.integers(1, 3)
+
+
+@pytest.fixture
+def redis_url(any_redis_url):
+    return any_redis_url
 
 
 def write(method, key, *arguments, **options):
@@ -54,27 +60,33 @@ async def everything_in(reads, prefix):
     )
 
 
+@pytest.mark.parametrize(
+    "any_redis_url",
+    ["redis", *(pytest.param(each, marks=pytest.mark.slow) for each in ("sentinel", "cluster"))],
+    indirect=True,
+)
 @settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(WRITES, min_size=5, max_size=15))
-def test_both_stores_answer_alike_after_any_writes(cluster, writes):
+def test_both_stores_answer_alike_after_any_writes(any_redis_url, writes):
     async def answers_of(redis_url):
         answers = []
         async with open_store(redis_url) as store:
+            tag = store.prefix + "{tag}"
             for method, key, arguments, options in writes:
                 tries = []
 
                 async def read_and_write(transaction):
-                    tries.append(await everything_in(transaction, store.prefix))  # noqa: B023
-                    getattr(transaction, method)(store.prefix + key, *arguments, **options)  # noqa: B023
+                    tries.append(await everything_in(transaction, tag))  # noqa: B023
+                    getattr(transaction, method)(tag + key, *arguments, **options)  # noqa: B023
 
                 await store.transact(read_and_write)
                 assert len(tries) == 1, "a commit took an unchanged value for a conflict"
-                *rest, members, ordered, limited, score, count = await everything_in(store, store.prefix)
+                *rest, members, ordered, limited, score, count = await everything_in(store, tag)
                 answers.append([*rest, sorted(members), list(ordered.items()), list(limited.items()), score, count])
         return answers
 
     with contextlib.closing(asyncio.new_event_loop()) as loop:
-        assert loop.run_until_complete(answers_of(None)) == loop.run_until_complete(answers_of(cluster["REACH_REDIS"]))
+        assert loop.run_until_complete(answers_of(None)) == loop.run_until_complete(answers_of(any_redis_url))
 
 
 async def test_transactions_that_race_lose_no_update(store):
