@@ -49,7 +49,7 @@ async def use_every_kind_of_state(mesh, tool):
         return 2 * number
 
     async with mesh.serving(registry):
-        assert (await mesh.call("sums.double", {"number": 21})).data == 42
+        assert (await mesh.call("sums.double", {"number": 21})).result == 42
 
 
 async def test_no_keyed_write_runs_twice_after_a_failover_to_a_replica_that_lags(redis, replicas, tool):
@@ -57,7 +57,7 @@ async def test_no_keyed_write_runs_twice_after_a_failover_to_a_replica_that_lags
     async with replicas.connect("http") as mesh:
         await use_every_kind_of_state(mesh, tool)
         schema = {"type": "object", "properties": {"order": {"type": "integer"}}}
-        await mesh.register(pay := tool.capability({"paid": True}, method="POST", input_schema=schema))
+        await mesh.register(pay := tool.capability({"paid": True}, method="POST", parameters=schema))
 
         async def pay_for(orders):
             def pay_once(order):
