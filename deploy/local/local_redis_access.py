@@ -66,8 +66,11 @@ class Access:
         )
         if self.tls:
             files = {"cacert": "ca.crt", "cert": "client.crt", "key": "client.key"}
-            options += ["--tls", *(part for flag, name in files.items() for part in (f"--{flag}", self._folder / name))]
-        return list(map(str, options))
+            options += [
+                "--tls",
+                *(part for flag, name in files.items() for part in (f"--{flag}", f"{self._folder}/{name}")),
+            ]
+        return options
 
     def listen_settings(self, port: int) -> list[str]:
         if not self.tls:

@@ -103,13 +103,17 @@ class RedisStore(Store):
 
     async def info(self, section: str) -> dict[str, dict[str, str]] | None:
         """A section of INFO from each primary, by address. None if our Redis user may not ask."""
+        primaries = await self.connection.primaries()
         try:
-            text = await self.connection.call("INFO", section)
+            texts = await asyncio.gather(*(each.call("INFO", section) for each in primaries))
         except (Unavailable, StoreBug) as error:
             if not isinstance(error, StoreBug) and not isinstance(error.__cause__, NoPermissionError):
                 raise
             return None
-        return {self.connection.address: dict(re.findall(r"(?m)^(\w+):(.*?)\r?$", text.decode()))}
+        return {
+            each.address: dict(re.findall(r"(?m)^(\w+):(.*?)\r?$", text.decode()))
+            for each, text in zip(primaries, texts, strict=True)
+        }
 
     async def unsafe_settings(self) -> list[str]:
         """How the server falls short of `REQUIRED_SETTINGS`."""

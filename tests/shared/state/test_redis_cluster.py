@@ -50,7 +50,7 @@ def errors_at(node, code):
 
 @pytest.mark.slow
 async def test_each_key_is_asked_about_at_its_own_primary(redis, store):
-    assert store.is_sharded
+    assert store.is_sharded and set(await store.info("memory")) == {each.address for each in redis.primaries()}
     for key in keys_everywhere(store):
         assert f"master_replid:{await store.primary_of(key)}" in redis.primary_for(key).cli("INFO", "replication")
     assert len({await store.primary_of(key) for key in keys_everywhere(store)}) == 3
