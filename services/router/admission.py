@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_reach.shared.auth.identity import Identity
@@ -18,10 +18,13 @@ from agent_reach.shared.contracts.task import ID_PATTERN, Task, parse_task
 from agent_reach.shared.ledger import KeyConflict, Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
-from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.ledger.settling import Settler, elapsed_ms
 from agent_reach.shared.service.consumers import fail_task_of
+from agent_reach.shared.state.store import StoreFull
+from agent_reach.shared.text.prompt_block import refusal_outcome
 
 SERVICE = "router"
+REFUSAL_KEPT_S = 300
 
 
 class Expired(ReachError):
@@ -87,6 +90,8 @@ class Admission:
         except KeyConflict as conflict:
             await self.settler.refuse(conflict.entry, Refusal.of(Code.INVALID_TASK, str(conflict)), SERVICE)
             return None
+        except StoreFull as full:
+            entry = await self._refuse_for_room(record, task_id, task, caller, full)
         if entry.task_id != task_id:
             await self.settler.announce(await self.ledger.get(task_id))
         if entry.outcome_json:
@@ -124,6 +129,23 @@ class Admission:
             watcher=kafka_watcher(task_id, task.reply_partition),
             steps=[step(SERVICE, "admitted", door="kafka")],
         )
+
+    async def _refuse_for_room(
+        self, record: Record, task_id: str, task: Task, caller: Principal, full: StoreFull
+    ) -> Entry:
+        """Waiting for room would hold up the accepted tasks behind this one.
+
+        The refusal is stored, or the task could run if its record came again, but only until well past its deadline.
+        """
+        if await self.ledger.get(task_id):  # this waits for a refill, which may show that the task has run
+            raise full  # the record is served again, and needs no room then
+        at, deadline = record.appended_at, record.appended_at + self.catalog.timeout_for(task)
+        refusal = Refusal.of(Code.UNAVAILABLE, str(full), retryable=True)
+        outcome = refusal_outcome(task_id, refusal, budget_tokens=task.budget_tokens, elapsed_ms=elapsed_ms(at))
+        refused = Entry.new(task_id, task, caller, at=at, deadline=deadline)
+        refused = refused._replace(state="final", outcome_json=wire.dump_json(outcome))
+        ledger = replace(self.ledger, retention_s=int(max(deadline - time.time(), 0)) + REFUSAL_KEPT_S)
+        return await ledger.restore(refused, None)
 
     def _is_past_retention(self, record: Record) -> bool:
         return record.appended_at + self.retention_s < time.time()
