@@ -69,7 +69,8 @@ services:
   redis:
     image: redis:7.4
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
+    # docs/how-to/size-the-store.md says how much maxmemory a load needs.
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --maxmemory, 2gb]
     volumes: ["redis:/data"]
     healthcheck:
       test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]

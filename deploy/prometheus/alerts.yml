@@ -75,3 +75,36 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Over a quarter of tasks find no capability."}
+      # A store at its limit has room for a moment whenever a key expires.
+      - alert: ReachStoreFull
+        expr: |
+          max(max_over_time(reach_store_full[2m])) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "New tasks are refused, because Redis is at its maxmemory or the data folder's disk is full."
+          description: "Raise maxmemory, or free some disk space. Delete no keys. Accepted tasks still end."
+      - alert: ReachStoreNearlyFull
+        expr: |
+          max(reach_store_used_ratio) >= 0.85
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of Redis's maxmemory, or of the data folder's disk, is in use."
+          description: "Raise maxmemory, free some disk space, or lower retention_s."
+      - alert: ReachLedgerBehind
+        expr: |
+          max(reach_ledger_behind) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Writes are held, because Redis may have lost data and has not been refilled."
+          description: "Check that the services can read the topic writes, and routers calls and outcomes."
+      # A process that refills Redis as it starts shows 1 at its first scrape, which increase() does not see.
+      - alert: ReachLedgerRefilled
+        expr: |
+          count(increase(reach_ledger_refills_total[10m]) > 0
+            or (reach_ledger_refills_total > 0 unless last_over_time(reach_ledger_refills_total[1h] offset 10m))) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Redis may have lost data, and was refilled from Kafka."
+          description: "If you planned no failover, restart, flush or restore, look for one in Redis's log."

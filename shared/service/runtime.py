@@ -35,12 +35,14 @@ from agent_reach.shared.ledger.write_log.recovery import CHECK_EVERY_S, Recovery
 from agent_reach.shared.service.consumers import Consumers
 from agent_reach.shared.service.task_control import TaskControl
 from agent_reach.shared.settings import Settings
+from agent_reach.shared.state import usage
 from agent_reach.shared.state.redis import RedisStore
 from agent_reach.shared.state.replica import RENEW_EVERY_S, Replica
 from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.sqlite import SqliteStore
 from agent_reach.shared.state.sqlite.database import Database
-from agent_reach.shared.telemetry import tracing
+from agent_reach.shared.state.store import StoreFull
+from agent_reach.shared.telemetry import metrics, tracing
 from agent_reach.shared.telemetry.logs import log
 
 if TYPE_CHECKING:
@@ -111,9 +113,19 @@ class Runtime:
             await runtime._start_loops(loops, name)
             yield runtime
 
-    async def check(self) -> None:
-        """Raise `Unavailable` unless the bus answers, and the store has room and has lost nothing."""
-        await asyncio.gather(self.store.check(), self.write_log.require_current(), self.bus.check())
+    async def _measure_store(self) -> None:
+        """Raises `StoreFull`, so that it is logged as an outage."""
+        if isinstance(self.store, RedisStore):
+            used = await usage.of_redis(self.store)
+        else:
+            used = usage.of_disk(folder) if (folder := self.store.database.folder) else None
+        metrics.STORE_USED.set(used.ratio if used else 0)
+        try:
+            await self.store.check()
+        except StoreFull:
+            metrics.STORE_FULL.set(1)
+            raise
+        metrics.STORE_FULL.set(0)
 
     async def _close_collections(self) -> None:
         if "collections" in vars(self):
@@ -128,6 +140,7 @@ class Runtime:
             loops.spawn(repeat("check that Redis has lost nothing", self.recovery.check, every_s=CHECK_EVERY_S))
             loops.spawn(repeat("look for an earlier release", self.activity.look_for_earlier_release, every_s=1))
         loops.spawn(repeat("renew our lease", self.replica.renew_lease, every_s=RENEW_EVERY_S))
+        loops.spawn(repeat("check that the store has room", self._measure_store, every_s=1))
         loops.spawn(repeat("report activity", self.activity.flush, every_s=FLUSH_EVERY_S))
         loops.spawn(repeat("listen for outcomes", self.notifications.listen))
         loops.spawn(repeat("look up outcomes", self.notifications.catch_up, every_s=1))

@@ -19,3 +19,5 @@ IN_FLIGHT = Gauge("reach_in_flight", "Records that this process is working on.",
 LAG = Gauge("reach_consumer_lag", "Records on this process's partitions that it has not yet fetched.", ["group"])
 LEDGER_BEHIND = Gauge("reach_ledger_behind", "1 while writes are held because Redis may have lost data.")
 LEDGER_REFILLS = Counter("reach_ledger_refills", "Times that this process has refilled Redis from the write log.")
+STORE_FULL = Gauge("reach_store_full", "1 while new tasks are refused because Redis or the data folder's disk is full.")
+STORE_USED = Gauge("reach_store_used_ratio", "The share in use of Redis's maxmemory, or of the data folder's disk.")

@@ -24,6 +24,12 @@ tests:
       - {series: 'reach_capability_unhealthy{capability="c"}', values: 1x40}
       - {series: 'reach_calls_turned_away_total{capability="c",reason="rate"}', values: 0+60x40}
       - {series: 'reach_provider_backlog{capability="c"}', values: 101x40}
+      - {series: reach_store_full, values: 0x28 1 0x10}
+      - {series: reach_store_used_ratio, values: 0.9x40}
+      - {series: 'reach_ledger_behind{instance="a"}', values: 1x40}
+      - {series: 'reach_ledger_behind{instance="b"}', values: 0x40}
+      - {series: 'reach_ledger_refills_total{instance="a"}', values: 0x25 1x14}
+      - {series: 'reach_ledger_refills_total{instance="b"}', values: _x25 1x14}
     promql_expr_test:
       - expr: count by (alertname, service, group, capability, reason) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -39,7 +45,27 @@ tests:
           - {labels: '{alertname="ReachCallsTurnedAway",capability="c",reason="rate"}', value: 1}
           - {labels: '{alertname="ReachProvidersBehind",capability="c"}', value: 1}
           - {labels: '{alertname="ReachManyUnrouted"}', value: 1}
-  - name: none fires on a healthy mesh, an old dead letter or an idle breaker
+          - {labels: '{alertname="ReachStoreFull"}', value: 1}
+          - {labels: '{alertname="ReachStoreNearlyFull"}', value: 1}
+          - {labels: '{alertname="ReachLedgerBehind"}', value: 1}
+          - {labels: '{alertname="ReachLedgerRefilled"}', value: 1}
+    alert_rule_test:
+      - alertname: ReachStoreNearlyFull
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "90% of Redis's maxmemory, or of the data folder's disk, is in use."
+              description: "Raise maxmemory, free some disk space, or lower retention_s."
+  - name: a refill is seen in a process that has only just started
+    interval: 1m
+    input_series:
+      - {series: reach_ledger_refills_total, values: _x25 1x14}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ReachLedgerRefilled",alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: none fires on a healthy mesh, an old dead letter or refill, or an idle breaker
     interval: 1m
     input_series:
       - {series: 'reach_in_flight{group="reach.registry.registrations"}', values: 0x40}
@@ -62,6 +88,11 @@ tests:
       - {series: 'reach_call_attempts_total{capability="c"}', values: 5x40}
       - {series: 'reach_calls_turned_away_total{capability="c",reason="breaker"}', values: 0+60x40}
       - {series: 'reach_provider_backlog{capability="c"}', values: 3x40}
+      - {series: reach_store_full, values: 1x20 0x19}
+      - {series: reach_store_used_ratio, values: 0.8x40}
+      - {series: reach_ledger_behind, values: 0x29 1 0x9}
+      - {series: 'reach_ledger_refills_total{instance="a"}', values: 1x40}
+      - {series: 'reach_ledger_refills_total{instance="b"}', values: _x25 0x14}
     promql_expr_test:
       - expr: count by (alertname, service, group, capability, reason) (ALERTS{alertstate="firing"})
         eval_time: 30m

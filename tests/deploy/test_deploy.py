@@ -114,8 +114,10 @@ def test_the_shipped_settings_load_and_turn_authentication_on(folder):
 
 def test_composes_redis_has_the_settings_that_the_promises_need():
     _, *flags = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["redis"]["command"]
+    given = dict(zip(flags[::2], flags[1::2], strict=True))
 
-    assert dict(zip(flags[::2], flags[1::2], strict=True)) == {f"--{k}": v for k, v in REQUIRED_SETTINGS.items()}
+    assert given.pop("--maxmemory") != "0"
+    assert given == {f"--{k}": v for k, v in REQUIRED_SETTINGS.items()}
 
 
 def test_the_first_start_makes_one_admin_key_and_keeps_it_out_of_the_logs(tmp_path):

@@ -41,6 +41,7 @@ spec:
           # Liveness asks only for the process: a restart does not mend Kafka or Redis.
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
+          # Not /readyz?strict: a full Redis would then cut every gateway off from its providers and waiting callers.
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 6}
           lifecycle:
             preStop: {exec: {command: [sleep, "5"]}}  # until no proxy sends new requests here

@@ -100,11 +100,11 @@ def _refilled(primary: str, end: int, is_first_start: bool, checkpoint: Checkpoi
     if checkpoint.primary == primary or checkpoint.offset < end:
         return checkpoint  # another replica was quicker, or Redis has lost data again
     now = time.time()
-    current = checkpoint.with_(primary=primary, current_at=max(now, checkpoint.current_at), refilled_at=now)
+    current = checkpoint.with_(primary=primary, current_at=max(now, checkpoint.current_at))
     if is_first_start and not checkpoint.current_at:
         return current
     since = checkpoint.current_at if checkpoint.restore_from is None else checkpoint.restore_from
-    return current.with_(restore_from=since, held_until=now + WAIT_FOR_ROUTER_S)
+    return current.with_(refilled_at=now, restore_from=since, held_until=now + WAIT_FOR_ROUTER_S)
 
 
 def _confirmed(seen: Checkpoint, primary: str, now: float, checkpoint: Checkpoint) -> Checkpoint:

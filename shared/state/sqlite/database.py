@@ -105,6 +105,14 @@ class Database:
                 (self.folder / "reserve").unlink()
 
 
+def lacks_room(folder: Path) -> bool:
+    """What `require_room` would find, for another process, which may not open the folder."""
+    disk = shutil.disk_usage(folder)
+    if (folder / "reserve").exists():
+        return disk.free < FULL_BELOW_BYTES
+    return disk.free <= min(RESERVE_BYTES, disk.total // 4) + 2 * FULL_BELOW_BYTES
+
+
 def _fsync(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file)

@@ -1,14 +1,19 @@
 """`/healthz`, `/readyz` and `/metrics`, in front of whatever else a process serves."""
 
 import asyncio
+from collections.abc import Awaitable
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.datastructures import QueryParams
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from agent_reach.host import remedies
 from agent_reach.shared.contracts.errors import NotFound, Unavailable
+from agent_reach.shared.ledger.write_log.checkpoints import LedgerBehind
 from agent_reach.shared.service.http_responses import json_response, problem_for, turned_away
 from agent_reach.shared.service.runtime import Runtime
+from agent_reach.shared.state.store import StoreFull
 
 CHECK_S = 2
 CATALOG_S = 3  # asking where the catalog ends queues behind the reader's own waits, for up to a second
@@ -28,7 +33,7 @@ class Probes:
             case "/healthz":
                 app = json_response({"status": "ok"})
             case "/readyz":
-                app = await self._readiness()
+                app = await self._readiness(strict="strict" in QueryParams(scope["query_string"]))
             case "/metrics":
                 app = Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
             case _ if self.runtime is None:
@@ -37,7 +42,7 @@ class Probes:
                 app = self.api or problem_for(NotFound("Only the gateway serves the API."))
         await app(scope, receive, send)
 
-    async def _readiness(self) -> Response:
+    async def _readiness(self, *, strict: bool = False) -> Response:
         if self.runtime is None:
             return turned_away("The service is still starting.")
         if self.draining:
@@ -45,7 +50,7 @@ class Probes:
         late = f"Kafka or Redis did not answer within {CHECK_S} s."
         try:
             async with asyncio.timeout(CHECK_S):
-                await self.runtime.check()
+                problems = await _store_problems(self.runtime)
             late = f"The service did not reach the end of the catalog within {CATALOG_S} s."
             async with asyncio.timeout(CATALOG_S):
                 await self.runtime.catalog.catch_up()
@@ -53,4 +58,25 @@ class Probes:
             return problem_for(Unavailable(late))
         except Unavailable as error:
             return problem_for(error)
-        return json_response({"status": "ready"})
+        if not problems:
+            return json_response({"status": "ready"})
+        # Every replica shares the store. A 503 would take them all out of their load balancer, and then no provider
+        # could complete an accepted task, and no caller could fetch one.
+        return json_response({"status": "degraded", "problems": problems}, 503 if strict else 200)
+
+
+async def _store_problems(runtime: Runtime) -> list[dict[str, str]]:
+    """Those under which accepted tasks are still served. Raises `Unavailable` if the bus or the store is away."""
+
+    async def problem_in(check: Awaitable[None]) -> dict[str, str] | None:
+        try:
+            await check
+        except StoreFull as error:
+            fix = remedies.REDIS_FULL if runtime.settings.clustered else remedies.DISK_FULL
+            return {"code": "store_full", "detail": str(error), "fix": fix}
+        except LedgerBehind as error:
+            return {"code": "ledger_behind", "detail": str(error), "fix": remedies.REDIS_BEHIND}
+        return None
+
+    checks = runtime.store.check(), runtime.write_log.require_current(), runtime.bus.check()
+    return [each for each in await asyncio.gather(*map(problem_in, checks)) if each]

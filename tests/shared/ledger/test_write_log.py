@@ -54,7 +54,7 @@ async def lose_data(runtime, backup=()):
 async def refilled(runtime):
     async def is_current():
         with contextlib.suppress(LedgerBehind):
-            await runtime.check()
+            await runtime.write_log.require_current()
             return True
 
     await eventually(is_current)
@@ -156,7 +156,11 @@ async def test_until_the_refill_reads_run_and_writes_wait_and_no_task_is_said_no
     write = asyncio.create_task(rig.call(pay, timeout_s=60))
 
     assert ending(await rig.call(look)) == "ok"
-    for refused in (rig.runtime.check(), rig.client.outcome(earlier.task_id), rig.call(pay, idempotency_key="k")):
+    for refused in (
+        rig.runtime.write_log.require_current(),
+        rig.client.outcome(earlier.task_id),
+        rig.call(pay, idempotency_key="k"),
+    ):
         with pytest.raises(LedgerBehind):
             await refused
     assert len(tool.requests(pay)) == 1

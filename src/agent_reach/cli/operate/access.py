@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -117,9 +117,14 @@ async def approvals(gateway: Gateway) -> None:
 async def audit(gateway: Gateway, limit: int) -> None:
     """Show the latest denials, approvals, writes and catalog changes."""
     events = (await gateway.request("GET", "/v1/audit", query={"limit": limit}))["events"]
-    columns = ("event", "principal", "capability", "status", "detail")
-    rows = [(local_time(e["at"]), *(e[column] or "-" for column in columns)) for e in events]
-    output(events, table(rows, ("TIME", *map(str.upper, columns))))
+    columns = ("event", "task_id", "principal", "capability", "status")
+    rows = [(local_time(e["at"]), *(e[column] or "-" for column in columns), _detail(e)) for e in events]
+    output(events, table(rows, ("TIME", "EVENT", "TASK", "PRINCIPAL", "CAPABILITY", "STATUS", "DETAIL")))
+
+
+def _detail(event: dict[str, Any]) -> str:
+    key = event.get("idempotency_key")  # an event of the first release has none
+    return event["detail"] or (f"idempotency key {key}" if key else "-")
 
 
 def _settings(config: Path | None) -> "Settings":

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,8 +17,12 @@ from agent_reach.shared.bus.kafka.admin import GroupState, KafkaAdmin
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.ledger.activity import Activity
+from agent_reach.shared.ledger.records import Records
+from agent_reach.shared.ledger.write_log.checkpoints import Checkpoints
 from agent_reach.shared.settings import Settings, load_settings
+from agent_reach.shared.state import usage
 from agent_reach.shared.state.redis import RedisStore
+from agent_reach.shared.state.store import StoreFull
 
 T = TypeVar("T")
 
@@ -106,19 +110,40 @@ async def examine(settings: Settings) -> list[Finding]:
         fix = "Check REACH_KAFKA and kafka_options, and that this host reaches the brokers' advertised listeners."
         findings.append(Finding("kafka", "fault", str(error), fix))
     try:
-        findings += await _examine_redis(settings)
-        findings += diagnosis.of_services([each["service"] for each in await replicas(settings)], partitions=caps)
+        async with _store(settings) as store:
+            findings += await _examine_redis(store)
+            findings += await _examine_mesh(store, caps)
     except Unavailable as error:
         findings.append(Finding("redis", "fault", str(error), "Check that it runs, and the URL in REACH_REDIS."))
     return findings
 
 
-async def _examine_redis(settings: Settings) -> list[Finding]:
-    async with _store(settings) as store:
-        await store.ping()  # so that connecting is no part of the round trip below
-        asked_at = time.time()
-        clock = diagnosis.of_clock(asked_at=asked_at, theirs=await store.server_time(), answered_at=time.time())
-        return [Finding("redis", "ok", "It answers."), diagnosis.of_durability(await store.server_settings()), clock]
+async def _examine_redis(store: RedisStore) -> list[Finding]:
+    await store.ping()  # so that connecting is no part of the round trip below
+    asked_at, full = time.time(), None
+    clock = diagnosis.of_clock(asked_at=asked_at, theirs=await store.server_time(), answered_at=time.time())
+    try:
+        await store.check()
+    except StoreFull as error:
+        full = str(error)
+    return [
+        Finding("redis", "ok", "It answers."),
+        diagnosis.of_durability(await store.server_settings()),
+        diagnosis.of_memory(await usage.of_redis(store), full=full),
+        diagnosis.of_failover(may_run_info=await store.info("replication") is not None),
+        clock,
+    ]
+
+
+async def _examine_mesh(store: RedisStore, caps: Mapping[str, int]) -> list[Finding]:
+    running, checkpoints = await Activity(store, "", "").replicas(), Checkpoints(store, Records(store.prefix))
+    earlier = sum("ledger_format" not in each for each in running)
+    found = list((await checkpoints.with_primaries(checkpoints.keys)).values())
+    return [
+        diagnosis.of_ledger(found, is_kept=len(running) > earlier, now=time.time()),
+        *diagnosis.of_services([each["service"] for each in running], partitions=caps),
+        *diagnosis.of_versions(earlier=earlier, running=len(running)),
+    ]
 
 
 @contextlib.asynccontextmanager

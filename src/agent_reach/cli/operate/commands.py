@@ -7,20 +7,36 @@ from pathlib import Path
 import click
 
 from agent_reach.cli.exits import Exit
-from agent_reach.cli.run.services import config_option
+from agent_reach.cli.run.services import DEFAULT_DATA, config_option
 from agent_reach.cli.terminal import json_option, line, local_time, output, say, table, to_json
+from agent_reach.shared.contracts.errors import InvalidInput
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
 
 @click.command()
+@click.option("--data", type=click.Path(path_type=Path), metavar="DIR", help="An embedded mesh's data folder.")
 @config_option
 @json_option
-def doctor(config: Path | None) -> None:
-    """Check Kafka, Redis and the services, and say how to fix what is wrong. Exits with 1 on a fault."""
-    from agent_reach.cli.operate import cluster
+def doctor(data: Path | None, config: Path | None) -> None:
+    """Check Kafka, Redis and the services, and say how to fix what is wrong. Exits with 1 on a fault.
 
-    findings = cluster.run(cluster.examine(cluster.settings_in(config)))
+    For an embedded mesh, it checks the disk that holds the data folder.
+    """
+    from agent_reach.cli.operate import cluster, diagnosis
+    from agent_reach.shared.settings import load_settings
+    from agent_reach.shared.state import usage
+    from agent_reach.shared.state.sqlite.database import lacks_room
+
+    settings = load_settings(config, **({"data": data} if data else {}))
+    if settings.clustered:
+        findings = cluster.run(cluster.examine(settings))
+    elif ((folder := settings.data or DEFAULT_DATA) / "mesh.sqlite").exists():
+        findings = [diagnosis.of_disk(usage.of_disk(folder), is_full=lacks_room(folder))]
+    else:
+        raise InvalidInput(
+            f"There is no mesh in {folder}: name its folder with --data, or a cluster with REACH_KAFKA and REACH_REDIS."
+        )
     output([dataclasses.asdict(each) for each in findings])
     for each in findings:
         say(f"{click.style(f'{each.level:8}', fg=_COLOURS[each.level])}{each.check:15}{line(each.detail)}")

@@ -7,14 +7,22 @@ from typing import Literal
 
 from agent_reach.cli.run.services import SERVICES
 from agent_reach.cli.terminal import count
+from agent_reach.host import remedies
 from agent_reach.shared.bus.kafka import topic_config
 from agent_reach.shared.bus.kafka.admin import TopicState
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.ledger.write_log.checkpoints import Checkpoint
+from agent_reach.shared.ledger.write_log.recovery import is_behind
 from agent_reach.shared.state.redis import REQUIRED_SETTINGS
+from agent_reach.shared.state.usage import Usage
 
 Level = Literal["ok", "warning", "fault"]
 #: Half of the second by which an outcome may follow its deadline.
 MAX_SKEW_S = 0.5
+#: The alert ReachStoreNearlyFull has the same threshold.
+NEARLY_FULL = 0.85
+RECENT_REFILL_S = 24 * 3600
 _ALTER = "kafka-configs.sh --bootstrap-server BROKER --alter --topic TOPIC --add-config"
 
 
@@ -100,8 +108,63 @@ def of_durability(actual: Mapping[str, str] | None) -> Finding:
     if wrong:
         seen = ", ".join(f"{name} is {actual.get(name)}" for name in wrong)
         fix = f"Put {lines} in redis.conf, and apply the same with CONFIG SET."
-        return Finding("durability", "fault", f"Redis can forget a task or repeat a write: {seen}.", fix)
+        return Finding("durability", "fault", f"Redis can forget tasks: {seen}.", fix)
     return Finding("durability", "ok", "Redis syncs every write and evicts nothing.")
+
+
+def of_memory(used: Usage | None, *, full: str | None) -> Finding:
+    """`used` is None where Redis will not say. `full` is the reason that it gave for refusing a new task."""
+    if full:
+        return Finding("memory", "fault", f"{full} Accepted tasks still end.", remedies.REDIS_FULL)
+    if used is None:
+        return Finding("memory", "ok", "Redis has room for a new task, and does not say how much.")
+    if not used.limit_bytes:
+        fix = "Set maxmemory to about half of the host's memory, so that a full Redis refuses new tasks instead."
+        return Finding("memory", "warning", "Redis has no maxmemory, so it can grow until it is killed.", fix)
+    detail = f"Redis at {used.place} uses {used.ratio:.0%} of its maxmemory of {_megabytes(used.limit_bytes)}."
+    if used.ratio >= NEARLY_FULL:
+        return Finding("memory", "warning", detail, remedies.REDIS_FULL)
+    return Finding("memory", "ok", detail)
+
+
+def of_disk(used: Usage, *, is_full: bool) -> Finding:
+    free = _megabytes(used.limit_bytes - used.used_bytes)
+    detail = f"The disk that holds {used.place} is {used.ratio:.0%} full, with {free} free."
+    if is_full:
+        return Finding("disk", "fault", f"{detail} No new task is accepted.", remedies.DISK_FULL)
+    if used.ratio >= NEARLY_FULL:
+        return Finding("disk", "warning", detail, remedies.DISK_FULL)
+    return Finding("disk", "ok", detail)
+
+
+def of_ledger(found: Sequence[tuple[Checkpoint, str]], *, is_kept: bool, now: float) -> Finding:
+    """`found` has each checkpoint with the server that holds it. `is_kept`: a service that renews them runs."""
+    checkpoints = [checkpoint for checkpoint, _ in found]
+    if not is_kept and not any(each.current_at for each in checkpoints):
+        detail = "Redis has no checkpoint: it has been emptied, or no service of this version has used it."
+        return Finding("ledger", "warning", detail, "Start a service, which takes in the topic `writes` first.")
+    if any(is_behind(each, primary) or now < each.held_until for each, primary in found):
+        detail = "Redis may have lost data in a failover, a restart, a flush or a restore, so writes are held."
+        return Finding("ledger", "fault", detail, remedies.REDIS_BEHIND)
+    if (ago_s := max(now - max(each.refilled_at for each in checkpoints), 0)) < RECENT_REFILL_S:
+        detail = f"Redis may have lost data, and was refilled from Kafka {count(int(ago_s // 60), 'minute')} ago."
+        fix = "If you planned no failover, restart, flush or restore then, look for one in Redis's log."
+        return Finding("ledger", "warning", detail, fix)
+    return Finding("ledger", "ok", "Redis is current, and has needed no refill in the last day.")
+
+
+def of_failover(*, may_run_info: bool) -> Finding:
+    if may_run_info:
+        return Finding("failover", "ok", "The services can see when Redis's primary changes.")
+    detail = "This Redis user may not run INFO, so a failover can go unnoticed until the next write."
+    return Finding("failover", "warning", detail, "Allow it with `ACL SETUSER USER +info`.")
+
+
+def of_versions(*, earlier: int, running: int) -> list[Finding]:
+    if not earlier:
+        return []
+    detail = f"An earlier release runs in {earlier} of {count(running, 'replica')}, and does not log its writes."
+    return [Finding("versions", "warning", detail, "Finish the upgrade before Redis fails over or is restored.")]
 
 
 def of_clock(*, asked_at: float, theirs: float, answered_at: float) -> Finding:
@@ -129,3 +192,7 @@ def of_services(running: Sequence[str], *, partitions: Mapping[str, int]) -> lis
             fix = "Run fewer, or add partitions with kafka-topics.sh --alter --partitions."
             findings.append(Finding("partitions", "warning", detail, fix))
     return findings
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / limits.MB:,.0f} MB"
