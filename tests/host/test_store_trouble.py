@@ -231,6 +231,21 @@ async def test_doctor_warns_of_a_redis_that_is_unbounded_or_nearly_full_or_hides
     assert await levels() == ["ok", "ok", "warning"]
 
 
+@pytest.mark.slow
+async def test_doctor_names_the_one_full_primary_of_a_redis_cluster(cluster, tmp_path):
+    local = LocalRedis(tmp_path, "cluster")
+    try:
+        await asyncio.to_thread(local.start)
+        env, node = cluster | {"REACH_REDIS": local.url, "REACH_PREFIX": "unused."}, local.nodes[-1]
+        for limit, level in [("100mb", "ok"), ("1mb", "fault")]:
+            node.cli("CONFIG", "SET", "maxmemory", limit)
+            found = (await doctor(env))[2]
+            assert (found["redis"]["level"], found["memory"]["level"]) == ("ok", level)
+            assert node.address in found["memory"]["detail"]
+    finally:
+        local.stop()
+
+
 async def test_a_full_disk_is_said_by_readiness_metrics_and_doctor(tmp_path, monkeypatch):
     app, disk = probes.Probes(), shutil.disk_usage(tmp_path)._replace(total=10**10, used=10**9, free=9 * 10**9)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
