@@ -19,6 +19,7 @@ from agent_reach.shared.ledger import KeyConflict, Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
 from agent_reach.shared.ledger.settling import Settler, elapsed_ms
+from agent_reach.shared.ledger.write_log import WriteLog
 from agent_reach.shared.service.consumers import fail_task_of
 from agent_reach.shared.state.store import StoreFull
 from agent_reach.shared.text.prompt_block import refusal_outcome
@@ -50,6 +51,7 @@ class Admission:
     identity: Identity
     catalog: Catalog
     ledger: Ledger
+    write_log: WriteLog
     settler: Settler
     auditor: Auditor
     retention_s: int
@@ -77,7 +79,7 @@ class Admission:
             entry = await self.ledger.get(task_id)
             if entry and entry.asks_the_same_as(task):
                 return entry if entry.state == "open" else None
-            if entry or self._is_past_retention(record):
+            if entry or not await self._dates_from_a_loss(record, task_id, task):
                 raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
             # The ledger has lost it since a gateway admitted it. The write log would have brought back any write.
             if self.identity.keyring:
@@ -146,6 +148,11 @@ class Admission:
         refused = refused._replace(state="final", outcome_json=wire.dump_json(outcome))
         ledger = replace(self.ledger, retention_s=int(max(deadline - time.time(), 0)) + REFUSAL_KEPT_S)
         return await ledger.restore(refused, None)
+
+    async def _dates_from_a_loss(self, record: Record, task_id: str, task: Task) -> bool:
+        """A gateway may go on admitting tasks to the old primary for a moment after a refill."""
+        refilled_at = await self.write_log.refilled_at(task_id)
+        return record.created_at < refilled_at + self.catalog.timeout_for(task)
 
     def _is_past_retention(self, record: Record) -> bool:
         return record.appended_at + self.retention_s < time.time()

@@ -42,7 +42,9 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         engine = await enter(contextlib.aclosing(Engine(searcher, settings.routing, definitions.load, documents)))
         scope = Scope(catalog, definitions, runtime.access, runtime.availability, settings.gateway)
         misses = MissStore(store, retention_s=settings.retention_s)
-        admission = Admission(runtime.identity, catalog, ledger, settler, auditor, settings.retention_s)
+        admission = Admission(
+            runtime.identity, catalog, ledger, runtime.write_log, settler, auditor, settings.retention_s
+        )
         queries = QueryHandler(
             runtime.identity, scope, engine, misses, catalog, runtime.control, runtime.results, auditor, publisher
         )

@@ -151,7 +151,8 @@ async def test_a_catalog_file_is_applied_listed_shown_and_removed(reach, embedde
     bare, listed, shown = await asyncio.gather(
         reach("catalog"), run("catalog", "--url", embedded.url, "--json", "list"), reach("catalog", "show", name)
     )
-    assert [name, "tool", "read", "查询订单状态"] in [row.split() for row in bare.out.splitlines()]
+    rows = [row.split() for row in bare.out.splitlines()]  # other tests' capabilities may add a column
+    assert [name, "tool", "read", "查询订单状态"] in [[*row[:3], *row[-1:]] for row in rows]
     assert name in [each["name"] for each in listed.json["capabilities"]]
     assert yaml.safe_load(shown.out)["endpoint"]["url"] == capability["endpoint"]["url"]
     assert (await reach("catalog", "remove", name)).code == 0

@@ -114,7 +114,8 @@ async def test_letters_survive_a_restart_and_one_that_ran_before_it_does_not_run
         async with httpx.AsyncClient(base_url=deployment.url) as api:
             paid, tried, fresh = [await unroutable(api, unique("refund.")) for _ in range(3)]
             refund = await offer_write(api, tool, paid["capability"])
-            assert [(await replay(api, each))["status"] for each in (paid, tried)] == ["ok", "no_route"]
+            first, second = [await replay(api, each) for each in (paid, tried)]
+            assert (first["status"], second["status"]) == ("ok", "no_route")
             before = await letters(api, 4)
 
         deployment.everything[0].kill()
@@ -122,7 +123,7 @@ async def test_letters_survive_a_restart_and_one_that_ran_before_it_does_not_run
 
         async with httpx.AsyncClient(base_url=deployment.url) as api:
             assert await listed(api) == before
-            assert "may have run" in (await replay(api, paid))["detail"]
+            assert (await replay(api, paid))["task_id"] == first["task_id"]
             assert len(tool.requests(refund)) == 1
             for letter in (tried, fresh):
                 await offer_write(api, tool, letter["capability"])

@@ -27,6 +27,9 @@ class WriteLog(Protocol):
     async def require_current(self, name: str | None = None) -> None:
         """Raise `LedgerBehind` while the store may have lost anything, or anything about a task id or key digest."""
 
+    async def refilled_at(self, task_id: str) -> float:
+        """When the store last turned out to be behind where it keeps this task, or 0."""
+
 
 @dataclass(frozen=True)
 class LocalWriteLog:
@@ -47,3 +50,6 @@ class LocalWriteLog:
 
     async def require_current(self, name: str | None = None) -> None:
         """The file is the only copy, so it is never behind."""
+
+    async def refilled_at(self, task_id: str) -> float:
+        return 0

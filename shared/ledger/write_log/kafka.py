@@ -16,6 +16,7 @@ from agent_reach.shared.contracts.messages import LoggedWrite
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.ledger import Ledger, encoding
 from agent_reach.shared.ledger.entry import BeginResult, Entry, Stage, key_digest, without_result
+from agent_reach.shared.ledger.write_log import checkpoints
 from agent_reach.shared.ledger.write_log.checkpoints import LedgerBehind
 from agent_reach.shared.ledger.write_log.follower import Follower
 from agent_reach.shared.ledger.write_log.recovery import Recovery
@@ -64,6 +65,9 @@ class KafkaWriteLog:
 
     async def require_current(self, name: str | None = None) -> None:
         await self._recovery.require_current(name)
+
+    async def refilled_at(self, task_id: str) -> float:
+        return (await checkpoints.read(self._ledger.store, self._recovery.checkpoints.key_for(task_id))).refilled_at
 
     async def _append(self, entry: Entry) -> int:
         digest, replaces = _key_of(entry), None

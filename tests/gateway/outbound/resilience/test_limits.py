@@ -71,7 +71,7 @@ async def test_a_hanging_tool_opens_the_breaker_but_an_impatient_caller_does_not
 
 async def job_for(rig, tool, **rules):
     await rig.register(capability := tool.capability(1))
-    return Job(None, rig.runtime.catalog.entries[capability["name"]], Rules(rate_per_s=0, **rules))
+    return Job(None, rig.runtime.catalog.entries[capability["name"]], Rules(**({"rate_per_s": 0} | rules)))
 
 
 async def test_recovery_admits_a_fifth_ramps_up_with_success_and_ends_with_a_failure(either, tool):
@@ -238,7 +238,7 @@ async def test_a_turn_comes_back_once_its_replica_stops_renewing_it(replicas, to
     ],
 )
 async def test_local_and_shared_permits_answer_alike_and_count_a_resent_request_once(rig, tool, cluster, rules):
-    job = await job_for(rig, tool, **({"rate_per_s": 0} | rules))
+    job = await job_for(rig, tool, **rules)
 
     async def answers_of(permits):
         chance, epochs, answers = random.Random(1), {}, []
