@@ -67,7 +67,13 @@ class QueryHandler:
         if not search.schemas:
             return ranking
         candidates = [
-            each.model_copy(update={"parameters": schema_within(capability.parameters, SCHEMA_BYTES)})
+            each.model_copy(
+                update={
+                    "parameters": schema_within(capability.parameters, SCHEMA_BYTES),
+                    "writes": capability.writes,
+                    "idempotent": capability.idempotent,
+                }
+            )
             for each in ranking.candidates
             if (capability := await self.scope.definition(each.name))
         ]

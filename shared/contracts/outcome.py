@@ -91,6 +91,9 @@ class Candidate(Frozen):
     summary: str
     score: float
     parameters: dict[str, Any] | None = None
+    #: Given with `parameters` in a search, so that a toolbox knows how long a repeated tool call is a replay.
+    writes: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    idempotent: bool | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 #: A report's `number` starts from this times the attempt's version, so that it goes on rising in a later attempt.

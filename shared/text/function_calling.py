@@ -1,6 +1,7 @@
 """Capabilities as functions for a model: their names and definitions, its calls, and the messages that answer them."""
 
 import hashlib
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,6 +21,11 @@ SCHEMA_BYTES = 8 * limits.KB
 #: With any other status, a model is told that its call was an error.
 NOT_ERRORS = (Status.OK, Status.EMPTY, *OPEN_STATUSES)
 
+#: How long a repeated tool call counts as a replay, where it may as well be a new call.
+READ_REPLAY_S, NUMBERED_REPLAY_S = 10, 600
+
+#: An id that a model server would give to other calls too, such as `call_0` or `functions.pay:1`.
+_NUMBERED = re.compile(r".{0,7}|.*[\W_]\d{1,4}", re.DOTALL)
 _NAME_CHARS = 64
 _HASHED = re.compile(r"--[0-9a-f]{12}$")
 #: Model APIs refuse these at the top of a schema. The mesh still checks a call against the whole.
@@ -54,20 +60,21 @@ def definition(candidate: Candidate, format: Format) -> dict[str, Any]:
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     format: Format
-    id: str
+    id: str  # empty if the model's API gives none
     name: str
     given: Any
 
     @classmethod
     def read(cls, call: Mapping[str, Any]) -> Self:
         """Raises `InvalidInput` unless `call` is a tool call as one of the APIs returns it."""
-        match call:
-            case {"type": "tool_use", "id": str(id), "name": str(name)}:
-                return cls("anthropic", id, name, call.get("input"))
-            case {"type": "function_call", "call_id": str(id), "name": str(name)}:
-                return cls("openai-responses", id, name, call.get("arguments"))
-            case {"id": str(id), "function": {"name": str(name)} as function}:
-                return cls("openai", id, name, function.get("arguments"))
+        fields: dict[str, Any] = {"id": None, "call_id": None, **call}
+        match fields:
+            case {"type": "tool_use", "id": str() | None as id, "name": str(name)}:
+                return cls("anthropic", id or "", name, call.get("input"))
+            case {"type": "function_call", "call_id": str() | None as id, "name": str(name)}:
+                return cls("openai-responses", id or "", name, call.get("arguments"))
+            case {"id": str() | None as id, "function": {"name": str(name)} as function}:
+                return cls("openai", id or "", name, function.get("arguments"))
         raise InvalidInput("Give one of OpenAI's tool calls or an Anthropic tool_use block.", field="call")
 
     def arguments(self) -> dict[str, Any]:
@@ -79,6 +86,22 @@ class ToolCall:
         if not isinstance(value, dict):
             raise InvalidInput("The arguments should be a JSON object.")
         return value
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.id == self.name or bool(_NUMBERED.fullmatch(self.id))
+
+    def digest(self, conversation: str | None) -> str:
+        """Equal for a call and its replays. Other arguments under the same id make another call."""
+        arguments = wire.with_integers(wire.parse_json(wire.dump_json(self.arguments())))
+        asked = json.dumps([conversation, self.id, self.name, arguments], sort_keys=True)
+        return "tool-call-" + hashlib.sha256(asked.encode()).hexdigest()
+
+    def replay_window_s(self, *, writes: bool, idempotent: bool, conversation: str | None) -> float | None:
+        """For how long a call with this digest is a replay. None is for as long as an idempotency key lasts."""
+        if not writes and (idempotent or self.is_numbered):
+            return READ_REPLAY_S
+        return NUMBERED_REPLAY_S if self.is_numbered and conversation is None else None
 
     def answer(self, text: str, status: Status) -> dict[str, Any]:
         """The message to append to the conversation."""

@@ -1,15 +1,14 @@
 """Function calling: offer a model the few capabilities that fit a request, and run the calls that it makes."""
 
-import hashlib
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from agent_reach.mesh import Mesh
-from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
-from agent_reach.shared.contracts.outcome import Status
+from agent_reach.shared.contracts.outcome import Candidate, Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, new_id
 from agent_reach.shared.text.function_calling import Format, ToolCall, definition, error_block, function_name
 
@@ -30,7 +29,8 @@ class Toolbox:
         self._timezone = timezone
         self._budget_tokens = budget_tokens
         self._id = new_id()
-        self._offered: dict[str, str] = {}
+        self._offered: dict[str, Candidate] = {}
+        self._recent: dict[str, tuple[str, float]] = {}  # by digest, a call's idempotency key and when it lapses
 
     async def definitions(
         self, text: str, *, format: Format = "openai", limit: int = 5, tags: Sequence[str] = ()
@@ -39,13 +39,13 @@ class Toolbox:
         if format not in ("openai", "openai-responses", "anthropic"):
             raise InvalidInput(f'format is openai, openai-responses or anthropic, not "{format}".', field="format")
         ranking = await self._mesh.search(text, limit=limit, tags=tags, schemas=True)
-        self._offered |= {function_name(each.name): each.name for each in ranking.candidates}
+        self._offered |= {function_name(each.name): each for each in ranking.candidates}
         return [definition(each, format) for each in ranking.candidates]
 
     async def execute(self, call: Mapping[str, Any] | BaseModel) -> dict[str, Any]:
         """Run a tool call as a model API returned it, and return the message to append.
 
-        A model's mistake is answered, not raised. Executing one call twice runs it once.
+        A model's mistake is answered, not raised. A replay, with the same id and arguments, is the same task.
         """
         read = ToolCall.read(call.model_dump() if isinstance(call, BaseModel) else call)
         return read.answer(*await self._run(read))
@@ -56,20 +56,27 @@ class Toolbox:
 
     async def _run(self, call: ToolCall) -> tuple[str, Status]:
         try:
-            if call.name not in self._offered:
+            if (offered := self._offered.get(call.name)) is None:
                 raise InvalidInput(f'No tool named "{call.name}" was offered.')
-            arguments = call.arguments()
-            asked = [self._id, call.id, call.name, wire.with_integers(arguments)]
-            # Some servers number a turn's calls from 0, so an id alone does not name one.
-            key = hashlib.sha256(wire.dump_json(asked)).hexdigest()
             outcome = await self._mesh.call(
-                self._offered[call.name],
-                arguments,
+                offered.name,
+                call.arguments(),
                 session=self._session,
                 timezone=self._timezone,
                 budget_tokens=self._budget_tokens,
-                idempotency_key=key,
+                idempotency_key=self._replay_key(call, offered) if call.id else None,
             )
         except InvalidInput as error:
             return error_block(error), Status.FAILED
         return outcome.context, outcome.status
+
+    def _replay_key(self, call: ToolCall, offered: Candidate) -> str:
+        # Where it can, the key depends on nothing in this process, so that a replay after a crash is the same task.
+        conversation = self._session or (self._id if call.is_numbered else None)
+        digest, now = call.digest(conversation), time.monotonic()
+        writes = offered.writes is not False  # release 458eae2 does not say
+        window_s = call.replay_window_s(writes=writes, idempotent=bool(offered.idempotent), conversation=conversation)
+        if window_s is None:
+            return digest
+        self._recent = {each: held for each, held in self._recent.items() if held[1] > now}
+        return self._recent.setdefault(digest, (new_id(), now + window_s))[0]

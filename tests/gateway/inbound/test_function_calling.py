@@ -11,10 +11,11 @@ from agent_reach import Mesh, Toolbox
 from agent_reach.shared.contracts.outcome import Candidate
 from agent_reach.shared.contracts.schemas import compile_schema
 from agent_reach.shared.contracts.wire import dump_json
+from agent_reach.shared.text import function_calling
 from agent_reach.shared.text.function_calling import definition, function_name
 from agent_reach.shared.text.schema_shortening import schema_within
 from tests.gateway.inbound.clients import ORDER, Tagged, http, register
-from tests.support import ROOT, unique
+from tests.support import ROOT, eventually, unique
 
 EXAMPLES = ROOT / "examples"
 ARGUMENTS = {"order_id": "AB123456"}
@@ -90,6 +91,68 @@ async def test_a_models_mistakes_are_answered_and_a_call_executed_twice_runs_onc
     for id in ("a", "a", "b"):
         await toolbox.execute(call_in("openai", name, id=id))
     assert len(tool.requests(orders)) == 2
+
+
+@pytest.fixture(params=["http", "toolbox"])
+async def execute(request, embedded, tool):
+    """Runs a tool call on a new write, each time as a new process would. Returns how often the tool has run."""
+    write = await register(embedded.url, tool.capability({"paid": True}, method="POST", tags=[unique("tag")]))
+    async with Mesh.connect(embedded.url) as mesh:
+
+        async def execute(format, arguments, id, session=None):
+            call = call_in(format, function_name(write["name"]), arguments, id)
+            if request.param == "http":
+                answer = await http("POST", f"{embedded.url}/v1/tools/call", {"call": call, "session": session})
+                message = answer.raise_for_status().json()["message"]
+            else:
+                toolbox = Toolbox(Tagged(mesh, write["tags"]), session=session)
+                await toolbox.definitions("pay")
+                message = await toolbox.execute(call)
+            assert "paid" in str(message)
+            return len(tool.requests(write))
+
+        yield execute
+
+
+@pytest.mark.parametrize("format", ["openai", "openai-responses", "anthropic"])
+async def test_a_replayed_call_is_one_task_and_any_other_call_is_its_own(execute, format):
+    id, chat = unique("call_x"), unique("chat")
+    assert await execute(format, {"to": "Ann", "sum": 5}, id) == 1
+    assert await execute(format, {"sum": 5.0, "to": "Ann"}, id) == 1
+    assert await execute(format, {"to": "Ann", "sum": 6}, id) == 2
+    assert await execute(format, {"to": "Ann", "sum": 5}, unique("call_x")) == 3
+    assert [await execute(format, {}, "call_0", session) for session in (chat, chat, unique("chat"))] == [4, 4, 5]
+    assert [await execute(format, {}, no_id) for no_id in ("", "", None)] == [6, 7, 8]
+
+
+@pytest.mark.parametrize("deployment", ["embedded"], indirect=True)
+async def test_a_read_under_a_reused_id_is_made_again_after_a_while(described, orders, tool, monkeypatch):
+    monkeypatch.setattr(function_calling, "READ_REPLAY_S", 0.05)
+    await (toolbox := Toolbox(described)).definitions(QUESTION)
+
+    async def was_made_again():
+        await toolbox.execute(call_in("openai", function_name(orders["name"]), id="call_0"))
+        return len(tool.requests(orders)) > 1
+
+    await eventually(was_made_again)
+
+
+@pytest.mark.parametrize(
+    ("id", "writes", "idempotent", "conversation", "window_s"),
+    [
+        ("call_Xk3mP9qRs2LwT7", False, True, "chat", 10),
+        ("call_Xk3mP9qRs2LwT7", False, False, None, None),
+        ("call_Xk3mP9qRs2LwT7", True, False, None, None),
+        ("call_0", False, False, "chat", 10),
+        ("call_0", True, False, "chat", None),
+        ("call_0", True, False, None, 600),
+        ("functions.cards__charge:12", True, True, None, 600),
+        ("cards__charge", True, False, None, 600),
+    ],
+)
+def test_how_long_a_repeat_counts_as_a_replay(id, writes, idempotent, conversation, window_s):
+    call = function_calling.ToolCall("openai", id, "cards__charge", {})
+    assert call.replay_window_s(writes=writes, idempotent=idempotent, conversation=conversation) == window_s
 
 
 async def test_a_name_too_long_for_a_function_is_still_called_over_http(embedded, tool):

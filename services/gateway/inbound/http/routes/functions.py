@@ -4,13 +4,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
 
-from agent_reach.gateway.inbound.http.requests import Client, body
+from agent_reach.gateway.inbound.http.requests import Client, body, wired
+from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.evolution import Strict
 from agent_reach.shared.contracts.outcome import Status
-from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Search, Task, Timezone
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Budget, Label, Search, Task, Timezone, new_id
+from agent_reach.shared.ledger.entry import key_digest
 from agent_reach.shared.service.http_responses import json_response
+from agent_reach.shared.state.store import Store
 from agent_reach.shared.text.function_calling import Format, ToolCall, definition, error_block, function_name
 
 routes = APIRouter(prefix="/v1")
@@ -41,7 +44,9 @@ async def offer_tools(client: Client, wanted: Annotated[FunctionSearch, body(Fun
 
 @routes.post("/tools/call")
 async def execute_tool_call(
-    client: Client, execution: Annotated[Execution, body(Execution, exact=wire.exact_arguments)]
+    client: Client,
+    execution: Annotated[Execution, body(Execution, exact=wire.exact_arguments)],
+    store: Annotated[Store, wired(Store)],
 ) -> Response:
     call = ToolCall.read(execution.call)
     # Most names can be read backwards. Only one that ends in a hash has to be looked for.
@@ -50,8 +55,20 @@ async def execute_tool_call(
     try:
         if not 0 < len(name) <= 128:
             raise InvalidInput(f'No tool is named "{name}".')
-        task = Task(capability=name, arguments=call.arguments(), **execution.model_dump(exclude={"call"}))
+        fields = {"capability": name, "arguments": call.arguments(), **execution.model_dump(exclude={"call"})}
+        task = wire.validate(Task, fields)
     except InvalidInput as error:
         return json_response({"message": call.answer(error_block(error), Status.FAILED), "outcome": None})
+    if call.id and not task.idempotency_key:
+        task = task.model_copy(update={"idempotency_key": await _replay_key(call, task, client, store)})
     outcome = await client.run(task)
     return json_response({"message": call.answer(outcome.context, outcome.status), "outcome": outcome})
+
+
+async def _replay_key(call: ToolCall, task: Task, client: MeshClient, store: Store) -> str:
+    digest, named = call.digest(task.session), client.catalog.get(task.capability or "")
+    writes, idempotent = (named.writes, bool(named.idempotent)) if named else (True, False)
+    if window_s := call.replay_window_s(writes=writes, idempotent=idempotent, conversation=task.session):
+        name = f"{store.prefix}tool-call:{key_digest(client.principal, digest)}"
+        return await store.put_if_absent(name, new_id(), kept_s=window_s)
+    return digest
