@@ -131,6 +131,11 @@ class LocalBus:
         joined.members.append(_Subscription(partition, joined, member))
         return joined.members[-1]
 
+    def left_over(self, topic: Topic) -> frozenset[str]:
+        """The keys of the records that the process before this one left in a queue."""
+        log = self._partition(topic).log
+        return log.left_over if isinstance(log, QueueLog) else frozenset()
+
     async def check(self) -> None:
         """It runs as long as we do."""
 

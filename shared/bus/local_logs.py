@@ -47,6 +47,8 @@ class QueueLog(MemoryLog):
             row[0]: Record(topic.name, 0, *row) for row in database.connection.execute(_SELECT, [topic.name, 0])
         }
         self.start, self.end = min(self._records, default=0), max(self._records, default=-1) + 1
+        self.left_over = frozenset((record.key or b"").decode() for record in self._records.values())
+        self._committed = self.start
 
     def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
         rows = [(self._topic, position, *record, time.time()) for position, record in enumerate(records, self.end)]
@@ -57,6 +59,11 @@ class QueueLog(MemoryLog):
     def commit(self, offset: int) -> None:
         with self._database.transaction() as run:
             run.execute(_DELETE_BEFORE, [self._topic, offset])
+        self._committed = offset
+
+    def release(self, offset: int) -> None:
+        """Its consumer group waits for them even before it has joined."""
+        super().release(min(offset, self._committed))
 
 
 class DiskLog:

@@ -158,6 +158,10 @@ class Ledger:
             task_id, lambda entry, now: transitions.reported(entry, version, number, lines, deadline, now)
         )
 
+    async def resume(self, task_id: str, *, holder: str, deadline: float) -> None:
+        """Give a task whose result was queued when an embedded mesh stopped until `deadline` to end with it."""
+        await self._change(task_id, lambda entry, _: transitions.resumed(entry, holder, deadline))
+
     async def settle(
         self,
         task_id: str,

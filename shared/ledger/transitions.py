@@ -9,7 +9,7 @@ Every event is safe to apply twice. `steps` are lines to add to the task's trace
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.messages import Call
-from agent_reach.shared.ledger.entry import Entry, Stage, Verdict
+from agent_reach.shared.ledger.entry import PROVIDER, Entry, Stage, Verdict
 
 #: Past the first size, the oldest reports are dropped down to the second.
 PROGRESS_BYTES, TRIMMED_PROGRESS_BYTES = 16 * limits.KB, 12 * limits.KB
@@ -80,6 +80,14 @@ def reported(entry: Entry, version: int, number: int, lines: bytes, deadline: fl
         progress = progress[-TRIMMED_PROGRESS_BYTES:].partition(b"\n")[2]
     deadline = entry.deadline if entry.fixed else max(entry.deadline, deadline)
     return entry._replace(reported=number, progress_lines=progress, deadline=deadline)
+
+
+def resumed(entry: Entry, holder: str, deadline: float) -> Entry:
+    """Its result outlasted the process that made the call. So the attempt is not lost, and the task is not overdue."""
+    if entry.state != "open" or not entry.called:
+        return entry
+    holder = entry.holder if entry.holder.startswith(PROVIDER) else holder
+    return entry._replace(holder=holder, deadline=max(entry.deadline, deadline))
 
 
 def settled(

@@ -5,6 +5,7 @@ Only a service's `main.py` sees the whole `Runtime`. It passes each handler the 
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,6 +15,7 @@ from agent_reach.shared.auth.access import Access
 from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus
+from agent_reach.shared.bus.local import LocalBus
 from agent_reach.shared.bus.poison import PoisonDetector
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.availability import Availability
@@ -48,6 +50,9 @@ from agent_reach.shared.telemetry.logs import log
 if TYPE_CHECKING:
     from agent_reach.shared.auth.keys import Keyring
     from agent_reach.shared.knowledge.collections import Collections
+
+#: How long after a restart an embedded mesh may take to fit the results that were queued.
+RESUME_S = 30
 
 
 class Runtime:
@@ -135,6 +140,7 @@ class Runtime:
         deadlines = partial(sweeper.sweep_deadlines, self.ledger, self.settler, self.background, name)
         outbox = partial(sweeper.sweep_outbox, self.ledger, self.settler)
         await self.replica.renew_lease()
+        await self._resume_answered_tasks()
         if self.recovery:
             await asyncio.gather(self.recovery.check(), self.activity.look_for_earlier_release())
             loops.spawn(repeat("check that Redis has lost nothing", self.recovery.check, every_s=CHECK_EVERY_S))
@@ -152,6 +158,13 @@ class Runtime:
         if isinstance(self.store, SqliteStore):
             loops.spawn(repeat("remove expired keys", self.store.remove_expired, every_s=10))
         await self.notifications.subscribed.wait()
+
+    async def _resume_answered_tasks(self) -> None:
+        """Before any sweep or redelivered call can end them as `outcome_unknown`."""
+        if isinstance(self.bus, LocalBus):
+            holder, deadline = f"{self.replica.id}/resumed", time.time() + RESUME_S
+            for task_id in self.bus.left_over(self.topics.results) | self.bus.left_over(self.topics.replies):
+                await self.ledger.resume(task_id, holder=holder, deadline=deadline)
 
     async def _reload_keys(self, keyring: "Keyring") -> None:
         try:
@@ -184,8 +197,6 @@ async def _connect(settings: Settings, stack: contextlib.AsyncExitStack) -> tupl
         if problems := await store.unsafe_settings():
             log.warning("redis_not_durable", problems=problems, risk="a restart of Redis can lose tasks")
     else:
-        from agent_reach.shared.bus.local import LocalBus
-
         store = SqliteStore(Database(settings.data), prefix=settings.prefix)
         stack.push_async_callback(store.close)
         bus = LocalBus(store.database)

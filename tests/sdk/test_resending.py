@@ -2,15 +2,22 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import aiohttp
 import httpx
 import pytest
 from aiohttp import web
 
-from agent_reach import Mesh, NoOutcome, Registry, Unavailable
+from agent_reach import Code, Mesh, NoOutcome, Registry, Unavailable
+from agent_reach.sdk import context
+from agent_reach.shared.contracts.messages.providers import Delegated
+from agent_reach.shared.contracts.outcome import Refusal
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.contracts.wire import FORMAT_HEADER
+from agent_reach.shared.ledger.write_log.checkpoints import LedgerBehind
+from agent_reach.shared.service.http_responses import problem_for
+from agent_reach.shared.text.prompt_block import refusal_outcome
 from tests.support import unique
 
 BEFORE_THE_MESH = time.time()
@@ -143,3 +150,30 @@ async def test_a_cluster_runs_a_write_that_never_reached_it_unless_that_is_too_l
         other = await api.put("/v1/tasks/a", json={"task_id": "b", "text": "pay"}, params={"first_sent_at": 1})
         assert (other.status_code, other.json()["field"]) == (400, "task_id")
     assert len(tool.requests(write)) == 1
+
+
+@pytest.mark.parametrize(("breaks", "code"), [(0, "cancelled"), (1, "outcome_unknown")])
+async def test_a_child_that_was_sent_twice_is_not_said_never_to_have_run(breaks, code):
+    """The mesh refuses a child whose parent it does not hold, as after a restart that forgot both."""
+    failures = [Unavailable("The mesh stopped answering.")] * breaks
+
+    async def delegate(_delegation):
+        if failures:
+            raise failures.pop()
+        ended = refusal_outcome("child", Refusal.of(Code.CANCELLED, "It has ended."), budget_tokens=600, elapsed_ms=0)
+        return Delegated(task_id="child", refusal=ended)
+
+    async def open_gateway(_stack):
+        return None, SimpleNamespace(delegate=delegate)
+
+    async def in_a_function(mesh):
+        context.serving.set(SimpleNamespace(mesh=mesh, task_id="parent", version=1))
+        return await mesh.call("cards.charge")
+
+    async with Mesh(open_gateway) as mesh:
+        assert (await asyncio.create_task(in_a_function(mesh))).error.code == code
+
+
+def test_a_caller_who_meets_a_refill_is_told_when_to_come_back():
+    answer = problem_for(LedgerBehind("Redis may have lost data."))
+    assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")

@@ -156,7 +156,8 @@ class ProviderApi:
                 return providers.ClaimedCall(
                     **shown, traceparent=parent, version=begun.version, expires_in_s=begun.deadline - time.time()
                 )
-            if begun.verdict == "spent":
+            # After an intent of this task's own, its result may be on its way to the adapter.
+            if begun.verdict == "spent" and not entry.intent:
                 cause = "An earlier attempt began the call, and did not report the result."
                 await self.client.settler.abort(task_id, Code.INTERNAL_ERROR, cause, SERVICE)
         await self.queue.release(task_id)

@@ -69,6 +69,9 @@ class ProviderQueue:
     async def release(self, task_id: str) -> None:
         await self._store.write(Writes().remove_scored(self._claims, [task_id]))
 
+    async def claimed(self) -> list[str]:
+        return list(await self._store.scored(self._claims))
+
     async def lapsed(self) -> list[str]:
         return list(await self._store.scored(self._claims, high=time.time(), limit=1000))
 

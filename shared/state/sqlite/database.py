@@ -135,7 +135,9 @@ def _connect(folder: Path | None) -> sqlite3.Connection:
             connection.execute("PRAGMA synchronous = NORMAL")
         except (OSError, sqlite3.Error) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                raise Unavailable(f"Another mesh is using the data folder {folder}; choose one with --data.") from error
+                raise Unavailable(
+                    f"Another mesh is using the data folder {folder}; stop it, or choose another with --data or `data`."
+                ) from error
             raise InvalidInput(f"The data folder {folder} cannot be opened: {error}.") from error
         on_failure.pop_all()
     return connection

@@ -43,15 +43,18 @@ async def start(
         runtime = await enter(Runtime.open(settings, next(iter(services)) if len(services) == 1 else "mesh"))
 
         # They stop in the opposite order, so each has drained before the one that it feeds.
-        running_gateway = None
+        running_gateway, until_ready = None, contextlib.AsyncExitStack()
         if "adapter" in services:
             from agent_reach.adapter import main as adapter
 
             await enter(adapter.running(runtime))
         if "gateway" in services:
             from agent_reach.gateway import main as gateway
+            from agent_reach.gateway.providers.restart import expecting_providers
 
             running_gateway = await enter(gateway.running(runtime))
+            await enter(until_ready)
+            await until_ready.enter_async_context(expecting_providers(running_gateway.providers))
         if embedder and "router" in services:
             from agent_reach.router import main as router
 
@@ -61,6 +64,7 @@ async def start(
 
             await enter(registry.running(runtime, embedder, files))
         await asyncio.gather(*(consumer.wait_until_joined() for consumer in runtime.consumers.started))
+        await until_ready.aclose()
         yield Node(runtime, running_gateway)
 
 

@@ -1,0 +1,43 @@
+"""Lets providers come back to an embedded mesh that has restarted.
+
+Their leases were in memory, and they cannot renew them, or their claims, until the mesh is ready. Meanwhile the tasks
+that were left over would end for want of a provider.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from agent_reach.gateway.providers.api import ProviderApi
+from agent_reach.shared.background import Background, repeat
+from agent_reach.shared.bus.local import LocalBus
+from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
+from agent_reach.shared.contracts.messages.providers import HEARTBEAT_EVERY_S
+
+_STAND_IN = "restart"
+
+
+@contextlib.asynccontextmanager
+async def expecting_providers(api: ProviderApi) -> AsyncIterator[None]:
+    """Renew leases and claims on the providers' behalf until the block ends. They then lapse as any others do."""
+    bus, topics = api.client.bus, api.client.publisher.topics
+    if not isinstance(bus, LocalBus):
+        yield
+        return
+    claimed, names = await api.queue.claimed(), list(await api.queue.depths())
+    if claimed or bus.left_over(topics.tasks) or bus.left_over(topics.calls):  # any capability may be needed
+        entries = api.client.catalog.entries
+        names = [name for name, each in entries.items() if isinstance(each.capability.endpoint, ProviderEndpoint)]
+
+    async def renew() -> None:
+        await api.queue.renew(claimed)
+        await api.availability.renew(_STAND_IN, names)
+        await api.availability.refresh()
+
+    renewing = Background()
+    try:
+        if names:
+            await renew()
+            renewing.spawn(repeat("wait for providers to come back", renew, every_s=HEARTBEAT_EVERY_S))
+        yield
+    finally:
+        await renewing.cancel()
