@@ -41,7 +41,7 @@ _CLOSED = "the connection has been closed"
 # Inside a script, Redis reports a missing permission as a plain error. Version 7.2 changed the words.
 _NOT_PERMITTED = re.compile("user executing the script|ACL failure")
 _ELSEWHERE = {
-    MovedError: "is one node of a Cluster, and another holds the key: the URL must be redis+cluster://",
+    MovedError: "says that another node holds the key (the URL of a Cluster starts with redis+cluster://)",
     AskError: "is moving the key's slot to another node",
     TryAgainError: "takes no write to the key's slot until it has been moved to another node",
 }

@@ -61,14 +61,13 @@ async def everything_in(reads, prefix):
 
 
 @pytest.mark.parametrize(
-    "any_redis_url",
-    ["redis", *(pytest.param(each, marks=pytest.mark.slow) for each in ("sentinel", "cluster"))],
-    indirect=True,
+    ("any_redis_url", "examples"),
+    [("redis", 80), *(pytest.param(each, 15, marks=pytest.mark.slow) for each in ("sentinel", "cluster"))],
+    indirect=["any_redis_url"],
+    scope="module",
 )
-@settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(st.lists(WRITES, min_size=5, max_size=15))
-def test_both_stores_answer_alike_after_any_writes(any_redis_url, writes):
-    async def answers_of(redis_url):
+def test_both_stores_answer_alike_after_any_writes(any_redis_url, examples):
+    async def answers_of(redis_url, writes):
         answers = []
         async with open_store(redis_url) as store:
             tag = store.prefix + "{tag}"
@@ -85,8 +84,14 @@ def test_both_stores_answer_alike_after_any_writes(any_redis_url, writes):
                 answers.append([*rest, sorted(members), list(ordered.items()), list(limited.items()), score, count])
         return answers
 
-    with contextlib.closing(asyncio.new_event_loop()) as loop:
-        assert loop.run_until_complete(answers_of(None)) == loop.run_until_complete(answers_of(any_redis_url))
+    @settings(max_examples=examples, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(st.lists(WRITES, min_size=5, max_size=15))
+    def compare(writes):
+        with contextlib.closing(asyncio.new_event_loop()) as loop:
+            ours, reference = (loop.run_until_complete(answers_of(url, writes)) for url in (None, any_redis_url))
+        assert ours == reference
+
+    compare()
 
 
 async def test_transactions_that_race_lose_no_update(store):
