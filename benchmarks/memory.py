@@ -1,4 +1,4 @@
-"""What a settled task holds: of Redis, of the topic `writes`, and of an embedded mesh's data folder.
+"""What a settled task holds: of Redis, of two topics, and of an embedded mesh's data folder.
 
     PYTHONPATH=deploy/local python -m benchmarks.memory [TASKS]
 
@@ -52,14 +52,15 @@ async def growth(deployment: Replicas, tool: Tool, size: Callable[[], int], task
             print(f"{what}, {kind}: {(size() - before) / tasks:,.0f} bytes a task", flush=True)
 
 
-async def write_log(brokers: str, prefix: str, tasks: int) -> None:
-    bus = await KafkaBus.connect(brokers, KafkaSettings())
+async def logged(brokers: str, prefix: str, writes: int) -> None:
+    bus, topics = await KafkaBus.connect(brokers, KafkaSettings()), Topics(prefix)
     try:
-        records = await last_records(bus, Topics(prefix).writes, 10 * tasks)
+        for name, topic in {"writes": topics.writes, "audit": topics.audit}.items():
+            records = await last_records(bus, topic, 10 * writes)
+            size = sum(len(record.value or b"") for record in records) / writes
+            print(f"The topic {name}, keyed write: {size:,.0f} bytes a task, in {len(records) / writes:.1f} records")
     finally:
         await bus.close()
-    size = sum(len(record.value or b"") for record in records) / tasks
-    print(f"The topic writes, keyed write: {size:,.0f} bytes a task, in {len(records) / tasks:.1f} records")
 
 
 async def main(folder: Path, tasks: int) -> None:
@@ -78,7 +79,7 @@ async def main(folder: Path, tasks: int) -> None:
                 redis.start()
                 with Replicas(folder, cluster | {"REACH_REDIS": redis.url}) as deployment:
                     await growth(deployment, tool, used_memory, tasks, "Redis")
-                    await write_log(cluster["REACH_KAFKA"], deployment.prefix, tasks)
+                    await logged(cluster["REACH_KAFKA"], deployment.prefix, tasks)
             finally:
                 redis.stop()
         with Replicas(folder, REACH_DATA=str(data)) as deployment:
