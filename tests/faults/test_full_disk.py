@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import os
 import shutil
 import subprocess
 
 import httpx
 import pytest
 
-from agent_reach import Mesh, NotAccepted
+from agent_reach import Mesh, NotAccepted, Unavailable
 from agent_reach.host import SERVICES
 from agent_reach.host.process import serving
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.state.sqlite import database
 from tests.faults.meshes import Gate
@@ -34,6 +36,9 @@ class SmallDisk:
                 filler.write(bytes(4096))
         assert shutil.disk_usage(self._filler).free == 0
 
+    def free(self, size):
+        os.truncate(self._filler, self._filler.stat().st_size - size)
+
     def clear(self):
         self._filler.unlink()
 
@@ -45,8 +50,11 @@ class ReportedDisk:
         self._monkeypatch, self.clear = monkeypatch, monkeypatch.undo
 
     def fill(self):
+        self.free(0)
+
+    def free(self, size):
         usage = shutil.disk_usage
-        self._monkeypatch.setattr(database.shutil, "disk_usage", lambda path: usage(path)._replace(free=0))
+        self._monkeypatch.setattr(database.shutil, "disk_usage", lambda path: usage(path)._replace(free=size))
 
 
 @pytest.fixture
@@ -101,6 +109,10 @@ async def test_a_full_disk_refuses_new_tasks_and_loses_none_that_was_accepted(di
         assert "Nothing has run" in error["message"] and "not_accepted" in str(error["data"])
 
     disk.fill()  # what the mesh gave back as it stopped
+    with pytest.raises(Unavailable, match="is full; free some room"):
+        await Mesh.embedded(data=tmp_path / "data").__aenter__()
+
+    disk.free(limits.MB)
     async with running(tmp_path) as (mesh, api):
         await assert_refuses_new_tasks(mesh, api, name)
         events = (await api.get("/v1/audit", params={"limit": 1000})).json()["events"]

@@ -122,9 +122,15 @@ async def test_queued_tasks_reach_a_programs_own_functions_and_its_folder_is_its
     async with host.start(Settings(data=data), ["gateway"]) as node:
         queued.append(await node.gateway.client.submit(tasks[0].model_copy(update={"arguments": {"number": 301}})))
 
-    async with Mesh.embedded(registry, data=data) as mesh:
-        assert [(await mesh.attach(each).outcome()).result for each in queued] == list(range(1, 302))
-        assert await mesh.call("cards.charge", {"number": 0}, idempotency_key="first") == charged
+    async with Mesh.embedded(data=data) as mesh:
+
+        async def is_routed():
+            return (outcome := await mesh.attach(queued[0]).outcome(wait_s=0)).capability or outcome.final
+
+        await eventually(is_routed)  # before its provider is back
+        async with mesh.serving(registry):
+            assert [(await mesh.attach(each).outcome()).result for each in queued] == list(range(1, 302))
+            assert await mesh.call("cards.charge", {"number": 0}, idempotency_key="first") == charged
     assert sorted(calls) == list(range(302))
 
 

@@ -48,6 +48,12 @@ class Database:
         #: The store has forgotten nothing since then.
         self.created_at: float = self.connection.execute("SELECT created_at FROM about").fetchone()[0]
         self._has_reserve = False
+        if folder and shutil.disk_usage(folder).free < FULL_BELOW_BYTES:
+            self._give_up_reserve()  # a crash leaves it behind
+            # With no room at all, no accepted task could end, and loading a catalog would wait for ever.
+            if shutil.disk_usage(folder).free < FULL_BELOW_BYTES:
+                self.connection.close()
+                raise StoreFull(f"The disk that holds {folder} is full; free some room, and start again.")
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
