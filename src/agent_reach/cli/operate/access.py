@@ -117,9 +117,9 @@ async def approvals(gateway: Gateway) -> None:
 async def audit(gateway: Gateway, limit: int) -> None:
     """Show the latest denials, approvals, writes and catalog changes."""
     events = (await gateway.request("GET", "/v1/audit", query={"limit": limit}))["events"]
-    columns = ("event", "task_id", "principal", "capability", "status")
+    columns = ("event", "principal", "capability", "status")
     rows = [(local_time(e["at"]), *(e[column] or "-" for column in columns), _detail(e)) for e in events]
-    output(events, table(rows, ("TIME", "EVENT", "TASK", "PRINCIPAL", "CAPABILITY", "STATUS", "DETAIL")))
+    output(events, table(rows, ("TIME", "EVENT", "PRINCIPAL", "CAPABILITY", "STATUS", "DETAIL")))
 
 
 def _detail(event: dict[str, Any]) -> str:
