@@ -16,7 +16,7 @@ from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.bus.claim_check import body_of
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.bus.reading import newest_first
-from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, Forbidden, InvalidInput
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Outcome
@@ -102,7 +102,8 @@ class Restorer:
         renewing.spawn(repeat("hold writes while tasks are restored", renew, every_s=0.5))
         try:
             since = min(each.restore_from or 0 for each in checkpoints.values()) - MARGIN_S
-            sightings = await self._read_topics(max(since, time.time() - self._ledger.retention_s))
+            kept_since = time.time() - limits.MAX_TIMEOUT_S - self._ledger.retention_s
+            sightings = await self._read_topics(max(since, kept_since))
             # Tasks that were routed go first: of those that share an idempotency key, they held it.
             in_order = sorted(sightings.items(), key=lambda each: each[1].call is None)
             for start in range(0, len(in_order), AT_ONCE):
@@ -167,6 +168,8 @@ class Restorer:
             if (entry := await self._ledger.get(task_id)) is None:
                 return
             found = ended(entry, seen)
+        elif found.deadline + self._ledger.retention_for(seen.task and seen.task.idempotency_key) < time.time():
+            return  # the ledger would have forgotten it by now
         with contextlib.suppress(Conflict):  # for its idempotency key, which the router then refuses it for
             entry = await self._ledger.restore(found, seen.task)
             # Whoever had the call found no entry and dropped it, or it waited in a providers' queue that was lost too.

@@ -119,11 +119,15 @@ class Ledger:
         """Record the call that a task leads to. The first decision stands."""
         return await self._change(call.task_id, lambda entry, now: transitions.routed(entry, call, _lines(steps), now))
 
-    async def hold(self, task_id: str, *, until: float, notice: bytes, steps: list[Step]) -> Entry | None:
-        """Make a task wait for approval, unless it has had it."""
-        return await self._change(
-            task_id, lambda entry, now: transitions.held(entry, until, notice, _lines(steps), now)
-        )
+    async def hold(
+        self, task_id: str, *, until: float, notice: bytes, steps: list[Step], call: Call | None = None
+    ) -> Entry | None:
+        """Make a task wait for approval, unless it has had it. `call` is as for `begin`."""
+
+        def held(entry: Entry, now: float) -> Entry:
+            return transitions.held(_with_call(entry, call, now), until, notice, _lines(steps), now)
+
+        return await self._change(task_id, held)
 
     async def approve(self, task_id: str, *, by: str, deadline: float, steps: list[Step]) -> Entry | None:
         return await self._change(
@@ -131,11 +135,22 @@ class Ledger:
         )
 
     async def begin(
-        self, task_id: str, *, holder: str, idempotent: bool, dead_holder: str, steps: list[Step]
+        self,
+        task_id: str,
+        *,
+        holder: str,
+        idempotent: bool,
+        dead_holder: str,
+        steps: list[Step],
+        call: Call | None = None,
     ) -> tuple[Verdict, Entry | None]:
-        """Ask to run a task's call. A write must also pass the write log, so services ask through `Starter`."""
+        """Ask to run a task's call. A write must also pass the write log, so services ask through `Starter`.
+
+        Give a `call` that came from its topic. The store may have lost the route, and with it the access and the key.
+        """
 
         def decide(entry: Entry, now: float) -> tuple[Verdict, Entry]:
+            entry = _with_call(entry, call, now)
             return transitions.begun(entry, holder, dead_holder, _lines(steps), now, idempotent=idempotent)
 
         return await self._decide(task_id, decide) or ("closed", None)
@@ -200,7 +215,10 @@ class Ledger:
             return after
 
         entry = await self.store.transact(record)
-        return (await self._alias_if_key_is_held(entry, task) if task and entry.holds_key else None) or entry
+        # The topic also has the tasks that were refused for using another's id. Their keys are not this entry's.
+        if task and entry.holds_key and entry.principal == found.principal and entry.asks_the_same_as(task):
+            return await self._alias_if_key_is_held(entry, task) or entry
+        return entry
 
     async def announced(self, task_id: str, seen: Entry | None) -> None:
         key, outbox = self.records.entry(task_id), self.records.outbox(self.records.tag(task_id))
@@ -303,6 +321,10 @@ class KeyConflict(Conflict):
         message = f'The idempotency key "{key}" was used in the last 24 hours for a task that asks for something else.'
         super().__init__(message, field="idempotency_key")
         self.entry = entry
+
+
+def _with_call(entry: Entry, call: Call | None, now: float) -> Entry:
+    return transitions.routed(entry, call, b"", now) if call else entry
 
 
 def _lines(values: Iterable[object]) -> bytes:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
+from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.ledger import Ledger, Step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import BeginResult
@@ -16,14 +17,14 @@ class Starter:
     auditor: Auditor
 
     async def begin(
-        self, task_id: str, *, holder: str, idempotent: bool, dead_holder: str, steps: list[Step]
+        self, call: Call, *, holder: str, idempotent: bool, dead_holder: str, steps: list[Step]
     ) -> BeginResult:
         """Ask to run a task's call. For one that is not idempotent, `ok` is the durable intent, given once ever.
 
         After `Unavailable`, ask again as the same holder.
         """
         verdict, entry = await self.ledger.begin(
-            task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
+            call.task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps, call=call
         )
         if verdict != "ok" or entry is None or not entry.is_write:
             return BeginResult.of(verdict, entry)

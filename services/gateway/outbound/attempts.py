@@ -92,7 +92,7 @@ class Attempts:
         async def begin() -> BeginResult:
             steps = [step(SERVICE, "call_started", capability=call.capability, replica=self._replica.id)]
             return await self._starter.begin(
-                call.task_id, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
+                call, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
             )
 
         # Repeated under the same holder, so that an intent whose confirmation was lost is still ours.

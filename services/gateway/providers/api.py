@@ -143,7 +143,7 @@ class ProviderApi:
         call, capability = entry.call() if entry else None, self.client.catalog.get(claim.capability)
         if entry and call and capability:
             begun = await self.starter.begin(
-                task_id,
+                call,
                 holder=f"{PROVIDER}{new_id()[:12]}/{self.client.principal}",
                 idempotent=bool(capability.idempotent),
                 # It would not be in the queue if an earlier provider's claim were still alive.

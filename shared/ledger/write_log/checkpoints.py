@@ -12,7 +12,7 @@ from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Frozen
 from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.state.commands import Reads, Writes
-from agent_reach.shared.state.redis import RedisStore
+from agent_reach.shared.state.redis import UNKNOWN_PRIMARY, RedisStore
 from agent_reach.shared.state.store import Transaction
 
 #: It is renewed every second, so it expires only with a mesh that has been shut down for this long.
@@ -34,6 +34,10 @@ class Checkpoint(Frozen):
 
     def with_(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
+
+    def names(self, primary: str) -> bool:
+        """A replica that may not ask for the server's id accepts any, or it would keep undoing the others' refills."""
+        return bool(self.primary) and primary in (self.primary, UNKNOWN_PRIMARY)
 
     def is_older_than(self, other: "Checkpoint") -> bool:
         return self.current_at < other.current_at or self.offset < other.offset

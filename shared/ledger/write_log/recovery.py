@@ -21,6 +21,8 @@ CHECK_EVERY_S = 0.5
 CONFIRM_EVERY_S = 1
 #: How long the ledger waits for a router to restore tasks from the topics, unless one says that it is at work.
 WAIT_FOR_ROUTER_S = 5
+#: After a refill. A router that keeps failing, say for want of a Kafka ACL, must not hold writes for ever.
+LONGEST_HOLD_S = 120
 
 
 class Recovery:
@@ -47,21 +49,18 @@ class Recovery:
             metrics.LEDGER_BEHIND.set(1)
             await self._refill(behind)
             found = await self.checkpoints.with_primaries(self.checkpoints.keys)
-        self._seen |= {key: each for key, (each, primary) in found.items() if each.primary == primary}
+        self._seen |= {key: each for key, (each, primary) in found.items() if each.names(primary)}
         self.unrestored = {key: each for key, (each, _) in found.items() if each.restore_from is not None}
         now = time.time()
         metrics.LEDGER_BEHIND.set(
-            any(each.primary != primary or now < each.held_until for each, primary in found.values())
+            any(not each.names(primary) or now < each.held_until for each, primary in found.values())
         )
         due = [key for key, (each, primary) in found.items() if each.current_at < now - CONFIRM_EVERY_S]
         await asyncio.gather(*(self.checkpoints.update(key, partial(_confirmed, *found[key], now)) for key in due))
 
     async def hold_for_router(self, checkpoints: Mapping[str, Checkpoint]) -> None:
-        until = time.time() + WAIT_FOR_ROUTER_S
         for key in checkpoints:
-            await self.checkpoints.update(
-                key, lambda each: each if each.restore_from is None else each.with_(held_until=until)
-            )
+            await self.checkpoints.update(key, partial(_held, time.time() + WAIT_FOR_ROUTER_S))
 
     async def mark_restored(self, checkpoints: Mapping[str, Checkpoint]) -> None:
         """Unless there has been another refill since these were read."""
@@ -89,7 +88,7 @@ class Recovery:
 
 
 def is_behind(checkpoint: Checkpoint, primary: str, seen: Checkpoint | None = None) -> bool:
-    return checkpoint.primary != primary or (seen is not None and checkpoint.is_older_than(seen))
+    return not checkpoint.names(primary) or (seen is not None and checkpoint.is_older_than(seen))
 
 
 def _doubted(seen: Checkpoint | None, checkpoint: Checkpoint) -> Checkpoint:
@@ -97,7 +96,7 @@ def _doubted(seen: Checkpoint | None, checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _refilled(primary: str, end: int, is_first_start: bool, checkpoint: Checkpoint) -> Checkpoint:
-    if checkpoint.primary == primary or checkpoint.offset < end:
+    if checkpoint.names(primary) or checkpoint.offset < end:
         return checkpoint  # another replica was quicker, or Redis has lost data again
     now = time.time()
     current = checkpoint.with_(primary=primary, current_at=max(now, checkpoint.current_at))
@@ -113,6 +112,12 @@ def _confirmed(seen: Checkpoint, primary: str, now: float, checkpoint: Checkpoin
         if is_behind(checkpoint, primary, seen)
         else checkpoint.with_(current_at=max(now, checkpoint.current_at))
     )
+
+
+def _held(until: float, checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.restore_from is None:
+        return checkpoint
+    return checkpoint.with_(held_until=min(until, checkpoint.refilled_at + LONGEST_HOLD_S))
 
 
 def _restored(before: Checkpoint, checkpoint: Checkpoint) -> Checkpoint:

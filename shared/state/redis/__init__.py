@@ -44,7 +44,8 @@ while at <= #ARGV do run_next() end
 """
 _COMMIT_SCRIPTS = {needs_room: Script(_COMMIT, needs_room=needs_room) for needs_room in (False, True)}
 _REPLICATION_ID = re.compile(rb"master_replid:(\w+)")
-#: After INFO was refused. Replicas disagree about the primary for this long once it is allowed, and hold writes.
+UNKNOWN_PRIMARY = "unknown"
+#: After INFO was refused.
 ASK_INFO_AGAIN_AFTER_S = 5
 
 
@@ -63,10 +64,10 @@ class RedisStore(Store):
     async def primary_of(self, key: str) -> str:
         """Names the history of the server that holds `key`, so it changes at a failover and at a restart.
 
-        It is always the same if our Redis user may not ask.
+        It is `UNKNOWN_PRIMARY` if our Redis user may not ask.
         """
         if time.monotonic() < self._info_refused_until:
-            return "unknown"
+            return UNKNOWN_PRIMARY
         return await self.connection.at(key, lambda call: self._replication_id(key, call))
 
     async def listen(self, channel: str, receive: Callable[[bytes], None], subscribed: Callable[[], None]) -> NoReturn:
@@ -135,13 +136,13 @@ class RedisStore(Store):
         if reads and isinstance(reads[0], BaseException):
             raise reads[0]
         if not isinstance(info, BaseException):
-            return found[1].decode() if (found := _REPLICATION_ID.search(info)) else "unknown"
+            return found[1].decode() if (found := _REPLICATION_ID.search(info)) else UNKNOWN_PRIMARY
         if not isinstance(info, StoreBug) and not isinstance(info.__cause__, NoPermissionError):
             raise info
         if not self._info_refused_until:
             log.warning("redis_info_refused", reason=str(info), risk="a failover may be noticed late or not at all")
         self._info_refused_until = time.monotonic() + ASK_INFO_AGAIN_AFTER_S
-        return "unknown"
+        return UNKNOWN_PRIMARY
 
     async def _read(self, command: Command) -> Any:
         return await self.connection.at(command[1], lambda call: call(*command), alone=command[0] == "GETRANGE")

@@ -14,6 +14,7 @@ from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import NOTICE_GRACE_S, Ledger
+from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.state.commands import Writes
 from tests.support import stores, unique
@@ -158,6 +159,31 @@ async def test_tasks_and_keys_belong_to_their_principal(open_store):
         assert await ledger.watch("a", "", principal="bob") is None
         with pytest.raises(Conflict):
             await ledger.admit("a", task, caller=Principal(name="bob"), **common)
+
+
+@pytest.mark.parametrize(("sender", "text"), [("bob", "refund"), ("ann", "pay")])
+async def test_restoring_a_task_that_was_refused_for_its_id_takes_no_key(open_store, sender, text):
+    async with open_store() as store:
+        ledger, ann, times = ledger_on(store), Principal(name="ann"), {"at": 0, "deadline": 4e9}
+        await ledger.admit("a", Task(text="refund"), caller=ann, watcher="", steps=[], **times)
+        refused = Task(text=text, idempotency_key="k")
+
+        await ledger.restore(Entry.new("a", refused, Principal(name=sender), **times), refused)
+
+        later = Task(text="ship", idempotency_key="k")
+        assert (await ledger.admit("b", later, caller=ann, watcher="", steps=[], **times)).task_id == "b"
+
+
+async def test_a_task_whose_route_was_lost_waits_for_approval_with_its_call(open_store):
+    async with open_store() as store:
+        world = World(store, idempotent=False)
+        await world.admit("a", None)
+        fields = {"arguments": {}, "budget_tokens": 600, "admitted_at": world.now, "timeout_s": TIMEOUT_S}
+        call = Call(task_id="a", principal="p", capability="pay", access="full", **fields)
+
+        held = await world.ledger.hold("a", until=world.now + 60, notice=b"held", steps=[], call=call)
+
+        assert (held.state, held.call(), held.is_write) == ("approval", call, True)
 
 
 def admitting(store):

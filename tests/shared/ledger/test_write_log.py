@@ -14,7 +14,9 @@ from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
 from agent_reach.shared.contracts.messages import AuditEvent, Call
 from agent_reach.shared.contracts.principal import OPERATOR
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.ledger.write_log.checkpoints import LedgerBehind
+from agent_reach.shared.ledger.write_log.checkpoints import Checkpoint, LedgerBehind
+from agent_reach.shared.ledger.write_log.recovery import LONGEST_HOLD_S, is_behind
+from agent_reach.shared.state.redis import UNKNOWN_PRIMARY
 from agent_reach.shared.state.redis.connection import Script
 from tests.faults.meshes import open_runtime
 from tests.gateway.rig import Crowd, Rig, ending
@@ -267,6 +269,23 @@ async def test_an_unreadable_record_in_the_log_holds_up_no_write(rig, tool):
     assert ending(await rig.call(pay)) == "ok"
 
 
+@pytest.mark.slow
+async def test_a_read_that_has_run_for_longer_than_outcomes_are_kept_is_restored(cluster, tool):
+    settings = {"kafka": cluster["REACH_KAFKA"], "redis": cluster["REACH_REDIS"], "prefix": unique("t") + "."}
+    async with Rig.running(**settings, kafka_options={"partitions": 1}, retention_s=1) as rig:
+        await rig.register(look := tool.capability(crowd := Crowd()))
+        task_id = await rig.submit(look, timeout_s=60)
+        await eventually(lambda: crowd.now == 1)
+        called_at = time.time()
+        await eventually(lambda: time.time() > called_at + 1)
+
+        await lose_data(rig.runtime)
+        await refilled(rig.runtime)
+        crowd.answer.set()
+
+        assert ending(await rig.client.outcome(task_id)) == "ok"
+
+
 @pytest.fixture(scope="module")
 async def split_brain(cluster):
     """Two replicas that share Kafka, and each take another database for the ledger."""
@@ -282,17 +301,22 @@ async def split_brain(cluster):
         yield sides
 
 
-async def routed(runtime, task_id, key=None):
+async def admitted(runtime, task_id, key=None):
+    """Returns the call that a router would make of the task."""
     now, task = time.time(), Task(capability="pay", idempotency_key=key)
     await runtime.ledger.admit(task_id, task, caller=OPERATOR, at=now, deadline=now + 60, watcher="", steps=[])
     fields = {"arguments": {}, "budget_tokens": 600, "admitted_at": now, "timeout_s": 60, "idempotency_key": key}
-    await runtime.ledger.route(Call(task_id=task_id, principal="local", capability="pay", **fields), [])
-    return runtime, task_id
+    return Call(task_id=task_id, principal="local", capability="pay", **fields)
 
 
-async def begin(runtime, task_id):
+async def routed(runtime, task_id, key=None):
+    await runtime.ledger.route(call := await admitted(runtime, task_id, key), [])
+    return runtime, call
+
+
+async def begin(runtime, call):
     holder = f"{runtime.replica.id}/0"
-    return await runtime.starter.begin(task_id, holder=holder, idempotent=False, dead_holder="", steps=[])
+    return await runtime.starter.begin(call, holder=holder, idempotent=False, dead_holder="", steps=[])
 
 
 @pytest.mark.parametrize("shared", ["task", "key"])
@@ -304,6 +328,30 @@ async def test_of_two_primaries_that_both_grant_a_write_only_one_may_send_it(spl
         verdicts = [each.verdict for each in await asyncio.gather(*(begin(*each) for each in attempts))]
 
         assert verdicts.count("ok") == 1
+
+
+async def test_a_write_whose_route_was_lost_still_contends_for_its_key(split_brain):
+    (one, other), key = split_brain, unique("key")
+    assert (await begin(*await routed(one, unique("t"), key))).verdict == "ok"
+    with patch.object(type(other.ledger), "_alias_if_key_is_held", lambda _, entry, __: asyncio.sleep(0, entry)):
+        call = await admitted(other, unique("t"), key)  # before that side has taken in the first write
+
+    assert (await begin(other, call)).verdict == "spent"
+
+
+async def test_a_router_that_cannot_finish_restoring_does_not_hold_writes_for_ever(split_brain):
+    recovery = split_brain[1].recovery
+    (key,), long_ago = recovery.checkpoints.keys, time.time() - LONGEST_HOLD_S
+    await recovery.checkpoints.update(key, lambda each: each.with_(restore_from=0, refilled_at=long_ago))
+
+    await recovery.hold_for_router({key: Checkpoint()})
+
+    await recovery.require_current()
+
+
+def test_a_replica_that_may_not_ask_for_the_server_s_id_accepts_any_refill_and_still_notices_a_flush():
+    assert not is_behind(Checkpoint(primary="8f3a"), UNKNOWN_PRIMARY)
+    assert is_behind(Checkpoint(), UNKNOWN_PRIMARY) and is_behind(Checkpoint(primary=UNKNOWN_PRIMARY), "8f3a")
 
 
 async def test_a_key_whose_write_provably_never_left_passes_on_also_when_the_log_is_replayed(split_brain):

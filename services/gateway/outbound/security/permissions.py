@@ -83,7 +83,7 @@ class Approvals:
         definition = approved_part(capability)
         steps = [step(SERVICE, "approval_requested", definition=definition)]
         until = time.time() + self.expiry_s
-        entry = await self.ledger.hold(call.task_id, until=until, notice=encode_outcome(notice), steps=steps)
+        entry = await self.ledger.hold(call.task_id, until=until, notice=encode_outcome(notice), steps=steps, call=call)
         if entry and entry.state == "approval":
             await self.settler.announce(entry)
         if entry and entry.resent:  # it will not run, so nobody is asked
