@@ -39,6 +39,7 @@ async def _spend(key: str, quota: Quota, task_id: str, transaction: Transaction)
     """The milliseconds until there is room, which is 0 if the task has been counted."""
     now_ms = time.time() * 1000
     since_ms = now_ms - quota.per_s * 1000
+    transaction.assume_unscored(key, task_id)
     if await transaction.score(key, task_id) is not None:
         return 0
     if await transaction.count_scored(key, low=since_ms) >= quota.calls:
