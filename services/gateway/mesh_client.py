@@ -97,7 +97,7 @@ class MeshClient:
             if on_admitted:
                 on_admitted(entry.task_id)
             if entry.task_id == task_id:
-                return await self._wait(entry, signals, wait_s, final=False)
+                return await self._wait(await self.settler.vouch_for(entry), signals, wait_s, final=False)
         return await self.outcome(entry.task_id, wait_s=wait_s)
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:

@@ -249,7 +249,8 @@ async def test_nobody_is_told_of_a_cancellation_that_a_loss_would_undo(rig, tool
         with refusing(rig, topics.writes):
             waiting = asyncio.create_task(rig.call(pay, task_id=task_id, timeout_s=60))
             await eventually(partial(rig.runtime.ledger.get, task_id))
-            for asking in (rig.client.act(task_id, "cancel"), rig.client.outcome(task_id)):
+            again = rig.call(pay, task_id=task_id, timeout_s=60)
+            for asking in (rig.client.act(task_id, "cancel"), rig.client.outcome(task_id), again):
                 with pytest.raises(Unavailable):
                     await asking
             assert not waiting.done()
