@@ -14,7 +14,7 @@ help:
 	@echo "make demo       see the mesh at work"
 	@echo "make test       run the tests; ARGS='tests/cli -x' goes to pytest"
 	@echo "make test-slow  run the slow tests, which follow the manual, work on a real Gitea and break a cluster"
-	@echo "make chaos      break a cluster under load and check the promises; ARGS=--short takes a minute"
+	@echo "make chaos      break a cluster under load and check the promises; ARGS=--short takes two minutes, ARGS=--embedded kills an embedded mesh"
 	@echo "make bench      measure what a task costs, beside a bare Kafka relay and three peers"
 	@echo "make lint       check style, types and imports"
 	@echo "make format     fix what can be fixed of the style"

@@ -1,32 +1,52 @@
 """The faults: which a seed chooses, and how each is done and undone."""
 
 import asyncio
+import contextlib
 import random
 import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
-
-from local_infra import Infra, Server
 
 from benchmarks.chaos.checker import Observed
 from benchmarks.chaos.fleet import Fleet, Replica
 from benchmarks.chaos.kafka import GROUPS, Cluster
+from benchmarks.chaos.proxy import Proxy
+from benchmarks.chaos.redis_faults import Damage, RedisFaults
+from benchmarks.chaos.servers import Servers
 
 #: The registry serves no task, so it is hit less often.
-TARGETS = ("gateway", "router", "adapter", "gateway", "registry", "router", "gateway", "adapter")
-REWOUND = ("gateway", "router", "adapter")
+_SERVICES = ("gateway", "router", "adapter", "gateway", "registry", "router", "gateway", "adapter")
+#: One replica of each of these reaches Kafka and Redis through proxies.
+LINKED = ("gateway", "router", "adapter")
+#: What each kind of fault is done to, in turn. A mesh of `reach up` has that in place of any service.
+TARGETS = {
+    "kill": _SERVICES,
+    "freeze": _SERVICES,
+    "replace": _SERVICES,
+    "rewind": tuple(GROUPS),
+    "cut_from_kafka": LINKED,
+    "cut_from_redis": LINKED,
+    "kill_provider": ("provider",),
+    "freeze_provider": ("provider",),
+    "kill_broker": ("Kafka",),
+    **dict.fromkeys(("kill_redis", "flush", "restore", "fail_over"), ("Redis",)),
+}
 REWIND_RECORDS = 200
+CUT_S = 60
+REPUBLISH_S = 4
+SERVE_S = 20
+WARM_UP_ANSWERS = 80
 #: On a slow machine, more restarts at once would only starve each other.
-AT_ONCE = 3
+AT_ONCE = 4
 
 
 @dataclass(frozen=True)
 class Fault:
     kind: str
-    target: str  # a service, or "servers"; faults on one target take turns, and others overlap
+    target: str  # faults on one target take turns, and others overlap
     at_s: float
     lasts_s: float
     pick: int
@@ -36,10 +56,9 @@ def schedule(seed: str, kinds: Mapping[str, int], span_s: float, services: Seque
     dice = random.Random(f"faults {seed}")
     planned = []
     for kind, count in kinds.items():
-        pool = [each for each in (REWOUND if kind == "rewind" else TARGETS) if each in services] or services
+        pool = [each for each in TARGETS[kind] if each in services or each not in _SERVICES] or services
         first = 0 if kind == "kill" else dice.randrange(len(pool))
-        for number in range(count):
-            planned.append((kind, "servers" if kind in ("redis", "broker") else pool[(first + number) % len(pool)]))
+        planned += [(kind, pool[(first + number) % len(pool)]) for number in range(count)]
     dice.shuffle(planned)
     gap_s = span_s / len(planned)
     # Some last less than a session timeout and some more, so that a frozen replica may or may not have been replaced.
@@ -50,17 +69,21 @@ def schedule(seed: str, kinds: Mapping[str, int], span_s: float, services: Seque
 
 
 class Saboteur:
-    def __init__(self, fleet: Fleet, cluster: Cluster, infra: Infra | None, seen: Observed) -> None:
+    def __init__(self, fleet: Fleet, servers: Servers, cluster: Cluster | None, seen: Observed) -> None:
         self._fleet = fleet
+        self._servers = servers
         self._cluster = cluster
-        self._infra = infra
         self._seen = seen
+        if servers.infra:
+            self._redis = RedisFaults(servers.infra.local_redis)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._room = asyncio.Semaphore(AT_ONCE)
-        self._servers_up = asyncio.Lock()
+        self._kafka_up = asyncio.Lock()
+        self._kafka_back_at = 0.0
 
     async def run(self, faults: Sequence[Fault]) -> None:
         """Returns once the last fault has been undone."""
+        await self._served(WARM_UP_ANSWERS)
         async with asyncio.TaskGroup() as running:
             for fault in faults:
                 running.create_task(self._inflict(fault))
@@ -69,7 +92,10 @@ class Saboteur:
         await asyncio.sleep(fault.at_s)
         async with self._turns[fault.target], self._room:
             print(time.strftime("%X"), fault.kind, fault.target, file=sys.stderr)
-            self._seen.faults[await getattr(self, f"_{fault.kind}")(fault)] += 1
+            began = time.time()
+            name = await getattr(self, f"_{fault.kind}")(fault)
+            self._seen.faults[name] += 1
+            self._seen.timeline.append((began, time.time(), f"{name}: {fault.target}"))
 
     def _victim(self, fault: Fault) -> Replica:
         replicas = self._fleet.ready(fault.target)
@@ -78,30 +104,64 @@ class Saboteur:
             self._seen.unrecovered.append(f"{victim.log.stem} exited by itself")
         return victim
 
+    @contextlib.asynccontextmanager
+    async def _once_published(self, fault: Fault) -> AsyncIterator[None]:
+        """Put off a gateway's end until it has been able to reach Kafka for a while.
+
+        What it accepted without Kafka is known only to itself and to Redis. The mesh promises nothing if both are lost.
+        """
+        if fault.target != "gateway":
+            yield
+            return
+        async with self._kafka_up:
+            await asyncio.sleep(self._kafka_back_at + REPUBLISH_S - time.time())
+            yield
+
     async def _kill(self, fault: Fault) -> str:
         victim = self._victim(fault)
-        victim.kill()
+        if fault.target == "up":  # the load stops while it is down
+            await self._served(int(20 * fault.lasts_s))
+        async with self._once_published(fault):
+            began = time.time()
+            victim.kill()
         await victim.start()
+        if fault.target == "up" and not self._servers.env:
+            self._seen.outages.append((began, time.time()))
         return "SIGKILL"
+
+    async def _served(self, answers: int) -> None:
+        """Wait for that many more answers to callers. A mesh that has done nothing yet has nothing to lose."""
+        enough, give_up = len(self._seen.told) + answers, time.time() + SERVE_S
+        while len(self._seen.told) < enough and time.time() < give_up:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
 
     async def _freeze(self, fault: Fault) -> str:
         victim = self._victim(fault)
         victim.signal(signal.SIGSTOP)
-        await asyncio.sleep(fault.lasts_s)
+        # A provider's claims lapse after 8 s.
+        await asyncio.sleep(fault.lasts_s * (2 if fault.target == "provider" else 1))
         victim.signal(signal.SIGCONT)
         return "SIGSTOP"
 
+    async def _kill_provider(self, fault: Fault) -> str:
+        return f"{await self._kill(fault)} of a provider"
+
+    async def _freeze_provider(self, fault: Fault) -> str:
+        return f"{await self._freeze(fault)} of a provider"
+
     async def _replace(self, fault: Fault) -> str:
         victim = self._victim(fault)
-        await self._fleet.add([fault.target])
-        if not await victim.drain():
-            self._seen.unrecovered.append(f"{victim.log.stem} did not end cleanly on SIGTERM")
+        await self._fleet.add(fault.target, victim.link)
+        async with self._once_published(fault):
+            if not await victim.drain():
+                self._seen.unrecovered.append(f"{victim.log.stem} did not end cleanly on SIGTERM")
         return "replica added and one removed"
 
     async def _rewind(self, fault: Fault) -> str:
+        assert self._cluster is not None
         # Kafka moves the offsets of an empty group only, so its members are frozen until it has dropped them.
         members = self._fleet.ready(fault.target)
-        async with self._servers_up:
+        async with self._kafka_up:
             for member in members:
                 member.signal(signal.SIGSTOP)
             await self._cluster.rewind(*GROUPS[fault.target], REWIND_RECORDS)
@@ -109,23 +169,60 @@ class Saboteur:
             member.signal(signal.SIGCONT)
         return "group rewound"
 
-    async def _redis(self, fault: Fault) -> str:
-        assert self._infra is not None
-        await self._restart(self._infra.redis, fault.lasts_s * 0.7)
-        return "Redis killed"
+    async def _cut_from_kafka(self, fault: Fault) -> str:
+        await self._cut(self._servers.links[fault.target].kafka, fault)
+        if fault.target == "gateway":
+            self._kafka_back_at = time.time()
+        return "replica cut off from Kafka"
 
-    async def _broker(self, fault: Fault) -> str:
-        assert self._infra is not None
-        brokers = self._infra.brokers
-        # One of three stays away until the others have taken over its partitions.
-        await self._restart(brokers[fault.pick % len(brokers)], 0 if len(brokers) == 1 else 3 + fault.lasts_s)
+    async def _cut_from_redis(self, fault: Fault) -> str:
+        await self._cut(self._servers.links[fault.target].redis, fault)
+        return "replica cut off from Redis"
+
+    async def _cut(self, proxy: Proxy, fault: Fault) -> None:
+        before = proxy.stopped
+        async with proxy.cut(reset=fault.pick % 3 == 0), asyncio.timeout(CUT_S):
+            # Some outlast the clients' timeouts, which are 3 s for Redis and 8 s for Kafka.
+            await asyncio.sleep(fault.lasts_s * 1.7)
+            while proxy.stopped == before:  # noqa: ASYNC110 (a cut that stopped nothing does not count)
+                await asyncio.sleep(0.1)
+
+    async def _kill_broker(self, fault: Fault) -> str:
+        assert self._servers.infra is not None
+        brokers = self._servers.infra.brokers
+        broker = brokers[fault.pick % len(brokers)]
+        async with self._kafka_up:
+            began = time.time()
+            broker.stop()
+            # One of three stays away until the others have taken over its partitions.
+            await asyncio.sleep(0 if len(brokers) == 1 else 3 + fault.lasts_s)
+            broker.start()
+            await asyncio.to_thread(broker.wait_ready)
+            self._kafka_back_at = time.time()
+        self._seen.outages.append((began, time.time()))
         return "only broker killed" if len(brokers) == 1 else "broker of three killed"
 
-    async def _restart(self, server: Server, down_s: float) -> None:
-        async with self._servers_up:
-            began = time.time()
-            server.stop()
-            await asyncio.sleep(down_s)
-            server.start()
-            await asyncio.to_thread(server.wait_ready)
-        self._seen.outages.append((began, time.time()))
+    async def _kill_redis(self, fault: Fault) -> str:
+        await self._damage(self._redis.crash, fault.lasts_s * 0.7)
+        return "Redis killed"
+
+    async def _flush(self, _: Fault) -> str:
+        await self._damage(self._redis.flush)
+        return "FLUSHALL"
+
+    async def _restore(self, fault: Fault) -> str:
+        await self._damage(self._redis.restore, 1 + fault.lasts_s, oldest=fault.pick % 2 == 0)
+        return "old snapshot restored"
+
+    async def _fail_over(self, fault: Fault) -> str:
+        await self._damage(self._redis.fail_over, 0.5 + fault.lasts_s / 2)
+        return "failover to a lagging replica"
+
+    async def _damage(self, fault: Callable[..., Damage], *arguments: float, **options: bool) -> None:
+        working = asyncio.create_task(asyncio.to_thread(fault, *arguments, **options))
+        try:
+            damage = await asyncio.shield(working)
+        finally:
+            await asyncio.wait([working])  # or a run that is stopped would leave a Redis that the thread then starts
+        self._seen.outages.append(damage.outage)
+        self._seen.losses += [damage.loss] if damage.loss else []

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from local_infra import free_ports
 
+from benchmarks.chaos.servers import Link
+
 ROOT = Path(__file__).parents[2]
 START_TRIES = 20
 START_S = 300
@@ -17,17 +20,16 @@ STOP_S = 60
 
 
 class Replica:
-    """One process of a service, or with "up" of all four. It keeps its port and its log across restarts."""
+    """One process of a service or a provider, or with "up" of all four services. It keeps its port and its log."""
 
-    def __init__(self, service: str, log: Path, env: Mapping[str, str], without: str | None) -> None:
+    def __init__(self, service: str, command: Sequence[str], env: Mapping[str, str], log: Path, port: int = 0) -> None:
         self.service = service
         self.log = log
-        self.ready = False
-        port = free_ports(1)[0]
+        self.port = port
         self.url = f"http://127.0.0.1:{port}"
-        launcher = ["benchmarks.chaos.launcher", without] if without else ["agent_reach"]
-        role = ["up"] if service == "up" else ["run", service]
-        self._command = [sys.executable, "-m", *launcher, *role, "--port", str(port)]
+        self.link: Link | None = None
+        self.ready = False
+        self._command = command
         self._env = env
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -80,21 +82,39 @@ class Replica:
 class Fleet:
     def __init__(self, folder: Path, settings: Mapping[str, str], without: str | None) -> None:
         self.replicas: list[Replica] = []
+        folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("REACH_")} | {**settings}
-        self._without = without
+        self._reach = [sys.executable, "-m", *(["benchmarks.chaos.launcher", without] if without else ["agent_reach"])]
 
     def ready(self, *services: str) -> list[Replica]:
-        """A frozen replica is among them: its callers cannot know."""
+        """A replica that is frozen or cut off is among them: its callers cannot know."""
         return [each for each in self.replicas if each.service in services and each.ready]
 
-    async def add(self, services: Sequence[str]) -> None:
-        async with asyncio.TaskGroup() as starting:
-            for service in services:
-                log = self._folder / f"{service}-{len(self.replicas)}.log"
-                self.replicas.append(Replica(service, log, self._env, self._without))
-                starting.create_task(self.replicas[-1].start())
+    async def add(self, service: str, link: Link | None = None) -> None:
+        port = free_ports(1)[0]
+        role = ["up", "--data", str(self._folder / "data")] if service == "up" else ["run", service]
+        if service == "up" and "REACH_KAFKA" in self._env:
+            role = ["up"]
+        command, env = [*self._reach, *role, "--port", str(port)], {**self._env, **(link.env if link else {})}
+        self.replicas.append(replica := Replica(service, command, env, self._log(service), port))
+        replica.link = link
+        await replica.start()
+
+    async def add_provider(self, url: str) -> None:
+        command = [sys.executable, "-m", "agent_reach", "serve", "benchmarks.chaos.tool:registry", "--url", url]
+        self.replicas.append(replica := Replica("provider", command, self._env, self._log("provider")))
+        await replica.start()
+
+    def gateway_port(self) -> int:
+        """As a load balancer would choose."""
+        if not (gateways := self.ready("gateway", "up")):
+            raise ConnectionRefusedError
+        return random.choice(gateways).port
 
     def kill(self) -> None:
         for replica in self.replicas:
             replica.kill()
+
+    def _log(self, service: str) -> Path:
+        return self._folder / f"{service}-{len(self.replicas)}.log"

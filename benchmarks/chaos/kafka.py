@@ -21,19 +21,23 @@ class Cluster:
     def __init__(self, brokers: str, bus: Bus, topics: Topics) -> None:
         self._brokers = brokers
         self._bus = bus
-        self._topics = topics
+        self.topics = topics
+        self._read_to: dict[tuple[str, int], int] = {}
 
-    async def records(self, topic: Topic) -> list[Record]:
+    async def records(self, topic: Topic, *, new: bool = False) -> list[Record]:
+        """With `new`, only those that no earlier call has returned."""
         records: list[Record] = []
         for partition in range(await self._bus.partitions(topic)):
             reader = await self._bus.reader(topic, partition)
             try:
                 position, end = await reader.bounds()
+                position = self._read_to.get((topic.name, partition), position) if new else position
                 reader.seek(position)
                 while position < end:
                     for record in await reader.fetch():
                         records.append(record)
                         position = record.offset + 1
+                self._read_to[topic.name, partition] = position
             finally:
                 await reader.close()
         return records
@@ -50,15 +54,15 @@ class Cluster:
     async def members(self, service: str, topic_name: str) -> int:
         """How many replicas share the group's partitions; 0 during a rebalance."""
         async with self.admin() as admin:
-            group = self._topics.group(service, getattr(self._topics, topic_name))
+            group = self.topics.group(service, getattr(self.topics, topic_name))
             described = (await admin.describe_consumer_groups([group]))[0].to_object()["groups"][0]
         return len(described["members"]) if described["state"] == "Stable" else 0
 
     async def rewind(self, service: str, topic_name: str, records: int) -> None:
         """Move the group back on every partition, as soon as it is empty."""
-        topic = getattr(self._topics, topic_name)
+        topic = getattr(self.topics, topic_name)
         places = [TopicPartition(topic.name, number) for number in range(await self._bus.partitions(topic))]
-        group = self._topics.group(service, topic)
+        group = self.topics.group(service, topic)
         async with asyncio.timeout(REWIND_S):
             while True:
                 consumer = AIOKafkaConsumer(bootstrap_servers=self._brokers, group_id=group, enable_auto_commit=False)

@@ -3,26 +3,43 @@
 python -m benchmarks.chaos.launcher intent run gateway
 """
 
+import contextlib
 import sys
 from typing import Any
 from unittest.mock import AsyncMock, patch
 
 from agent_reach.cli import main
-from agent_reach.shared.ledger import Ledger, sweeper
+from agent_reach.shared.ledger import sweeper
+from agent_reach.shared.ledger.entry import BeginResult
+from agent_reach.shared.ledger.starting import Starter
+from agent_reach.shared.ledger.write_log.follower import Follower
 
-_begin = Ledger.begin
-
-
-async def _begin_without_intent(ledger: Ledger, task_id: str, **fields: Any) -> Any:
-    fields["idempotent"] = True
-    return await _begin(ledger, task_id, **fields)
+_rewind = Follower.rewind
 
 
-MUTATIONS: dict[str, Any] = {
-    "intent": patch.object(Ledger, "begin", _begin_without_intent),
-    "sweeper": patch.object(sweeper, "sweep_deadlines", AsyncMock()),
+async def _begin_without_intent(starter: Starter, task_id: str, **fields: Any) -> BeginResult:
+    return BeginResult.of(*await starter.ledger.begin(task_id, **fields | {"idempotent": True}))
+
+
+async def _skip_to_the_end(follower: Follower) -> int:
+    """Whatever Redis holds is taken to be up to date with the write log."""
+    _, end = await follower._reader.bounds()
+    for key in follower._checkpoints.keys:
+        await follower._checkpoints.update(key, lambda each: each.with_(offset=max(each.offset, end)))
+    return await _rewind(follower)
+
+
+MUTATIONS: dict[str, list[Any]] = {
+    "intent": [patch.object(Starter, "begin", _begin_without_intent)],
+    "sweeper": [patch.object(sweeper, "sweep_deadlines", AsyncMock())],
+    "refill": [
+        patch.object(Follower, "rewind", _skip_to_the_end),
+        patch("agent_reach.router.restoring.Restorer._read_topics", AsyncMock(return_value={})),
+    ],
 }
 
 if __name__ == "__main__":
-    with MUTATIONS[sys.argv.pop(1)]:
+    with contextlib.ExitStack() as stack:
+        for mutation in MUTATIONS[sys.argv.pop(1)]:
+            stack.enter_context(mutation)
         main()

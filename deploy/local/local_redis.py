@@ -6,6 +6,7 @@ import json
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from local_redis_access import Access
@@ -45,7 +46,13 @@ class RedisServer(Server):
     def cli(self, *arguments: str | int) -> str:
         """What `redis-cli` prints. Raises InfraError if the server is away or answers with an error."""
         command = ["redis-cli", "-e", "-h", "127.0.0.1", "-p", str(self.port), *self._access.cli_options()]
-        return run(f"{self.name} refused {arguments[0]}", [*command, *map(str, arguments)]).strip()
+        ask = partial(run, f"{self.name} refused {arguments[0]}", [*command, *map(str, arguments)])
+        try:
+            return ask().strip()
+        except InfraError as error:
+            if "reset by peer" not in str(error) and "closed the connection" not in str(error):
+                raise
+            return ask().strip()  # a sentinel that changes a node's role also drops its clients
 
 
 class LocalRedis:

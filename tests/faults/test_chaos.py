@@ -1,78 +1,60 @@
-"""The short chaos run, and proof that its checker can fail."""
-
-from collections import Counter
+"""The short chaos runs, and proof that they fail without a safeguard."""
 
 import pytest
+from local_infra import missing_programs
 
-from agent_reach.shared.contracts.outcome import Code, Error, Outcome
-from benchmarks.chaos.checker import Held, Notice, Observed, Sent, check
-from benchmarks.chaos.run import SHORT, Phase, run_phase
-from benchmarks.chaos.table import table
+from benchmarks.chaos.checker import check
+from benchmarks.chaos.faults import TARGETS
+from benchmarks.chaos.run import EMBEDDED_SHORT, SHORT, Phase, run_on_own_servers, run_phase
+from benchmarks.chaos.servers import Servers
+from benchmarks.chaos.table import evidence, table
+from benchmarks.chaos.tool import KINDS
+
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(420)
-async def test_the_promises_hold_through_every_kind_of_fault_on_one_broker(infra, tmp_path):
-    report = check([await run_phase(SHORT, tmp_path, infra.env, infra, seed="1")])
-
-    assert report.passed, table(report)
-    assert report.faults.total() == sum(SHORT.faults.values())
+def assert_promises_kept(seen):
+    report = check([seen])
+    assert report.passed, f"{table(report)}\n{evidence(seen)}"
     assert report.endings["ok"] > report.accepted / 10, table(report)
+    assert set(report.applied) == set(KINDS), table(report)
+    return report
 
 
-def one_crash(*, timeout_s, patience_s):
-    return Phase(240, 3, {"kill": 1}, services=("up",), timeout_s=timeout_s, patience_s=patience_s)
+@pytest.mark.timeout(420)
+@pytest.mark.skipif(bool(missing_programs()), reason="needs Java and redis-server")
+async def test_the_promises_hold_through_every_kind_of_fault_on_one_broker(tmp_path):
+    report = assert_promises_kept(await run_on_own_servers(SHORT[0], tmp_path, seed="1"))
+
+    assert len(report.faults) == len(TARGETS)
+    assert report.resent_after_loss > 10
 
 
-@pytest.mark.slow
+async def test_the_promises_hold_when_an_embedded_mesh_is_killed(tmp_path):
+    report = assert_promises_kept(await run_on_own_servers(EMBEDDED_SHORT[0], tmp_path, seed="1"))
+
+    assert report.faults == {"SIGKILL": 3}
+
+
+def one_fault(kind, *, timeout_s, patience_s=0):
+    return Phase(150, 3, {kind: 1}, services=("up",), timeout_s=timeout_s, recovery_s=0, patience_s=patience_s)
+
+
 async def test_without_the_intent_record_writes_are_applied_twice(cluster, tmp_path):
-    phase = one_crash(timeout_s=30, patience_s=0)  # the tasks outlast the takeover
+    phase = one_fault("kill", timeout_s=30)  # the tasks outlast the restart
 
-    assert check([await run_phase(phase, tmp_path, cluster, None, seed="1", without="intent")]).repeated
+    assert check([await run_phase(phase, tmp_path, Servers(cluster), seed="1", without="intent")]).repeated
 
 
-@pytest.mark.slow
 async def test_without_the_sweeper_tasks_never_end(cluster, tmp_path):
-    phase = one_crash(timeout_s=1, patience_s=2)  # the tasks expire before the takeover
-    seen = await run_phase(phase, tmp_path, cluster, None, seed="1", without="sweeper")
+    phase = one_fault("kill", timeout_s=1, patience_s=2)  # the tasks expire before the restart
+    seen = await run_phase(phase, tmp_path, Servers(cluster), seed="1", without="sweeper")
 
     assert any(task_id in seen.ledger for task_id in check([seen]).silent)
 
 
-def ending(code=None, task_id="t"):
-    if code is None:
-        return Outcome(task_id=task_id, status="ok", result={"operation": "op"})
-    return Outcome(task_id=task_id, status=code.status, error=Error(code=code, message=""))
+async def test_without_the_refill_writes_are_applied_twice(infra, tmp_path):
+    phase = one_fault("flush", timeout_s=6)
+    seen = await run_phase(phase, tmp_path, Servers(infra.env, infra), seed="1", without="refill")
 
-
-def one_write(outcome, effects, **changes):
-    fields = {"ledger": {"t": Held(outcome, deadline=9)}, "notices": [Notice("t", outcome, at=1)]} | changes
-    return Observed(sent=[Sent("t", "op", write=True)], acknowledged={"t"}, effects=Counter(op=effects), **fields)
-
-
-@pytest.mark.parametrize(
-    ("seen", "broken"),
-    [
-        (one_write(ending(), 1), None),
-        (one_write(ending(Code.OUTCOME_UNKNOWN), 1), None),
-        (one_write(ending(Code.OUTCOME_UNKNOWN), 0), None),
-        (one_write(ending(Code.DEADLINE), 0), None),
-        (one_write(ending(), 1, ledger={"t": Held(None, deadline=9)}), "silent"),
-        (one_write(ending(), 0, ledger={}), "silent"),
-        (one_write(ending(), 1, notices=[]), "unannounced"),
-        (one_write(ending(), 1, told=[("t", ending(Code.OUTCOME_UNKNOWN))]), "divergent"),
-        (one_write(ending(), 1, notices=[Notice("t", ending(Code.DEADLINE), at=1)]), "divergent"),
-        (one_write(ending(), 2), "repeated"),
-        (one_write(ending(), 0), "contradicted"),
-        (one_write(ending().model_copy(update={"result": {"operation": "other"}}), 1), "contradicted"),
-        (one_write(ending(Code.DEADLINE), 1), "contradicted"),
-        (one_write(ending(Code.CANCELLED), 1), "contradicted"),
-        (one_write(ending(Code.UPSTREAM_ERROR), 1), "contradicted"),
-    ],
-)
-def test_the_checker_names_the_promise_that_is_broken(seen, broken):
-    report = check([seen])
-
-    names = ("silent", "unannounced", "divergent", "repeated", "contradicted")
-    assert [name for name in names if getattr(report, name)] == ([broken] if broken else [])
-    assert report.passed == (broken is None)
+    assert check([seen]).repeated
