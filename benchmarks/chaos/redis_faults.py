@@ -44,8 +44,10 @@ class RedisFaults:
 
     def restore(self, age_s: float, *, oldest: bool) -> Damage:
         """Take a snapshot, and after `age_s` start every node from it, or from the first that was taken."""
+        primary = self._primary()
         self._snapshots.append((self._redis.folder / f"snapshot-{len(self._snapshots)}.rdb", time.time()))
-        self._primary().cli("--rdb", str(self._snapshots[-1][0]))
+        primary.cli("SAVE")  # Sentinel would take `redis-cli --rdb` for a replica, and wait for it ever after
+        shutil.copy(primary.data / "dump.rdb", self._snapshots[-1][0])
         time.sleep(age_s)
         snapshot, taken_at = self._snapshots[0 if oldest else -1]
         canary = self._write_canary()
