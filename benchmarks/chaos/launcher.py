@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import AsyncMock, patch
 
 from agent_reach.cli import main
+from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.ledger import sweeper
 from agent_reach.shared.ledger.entry import BeginResult
 from agent_reach.shared.ledger.starting import Starter
@@ -17,8 +18,8 @@ from agent_reach.shared.ledger.write_log.follower import Follower
 _rewind = Follower.rewind
 
 
-async def _begin_without_intent(starter: Starter, task_id: str, **fields: Any) -> BeginResult:
-    return BeginResult.of(*await starter.ledger.begin(task_id, **fields | {"idempotent": True}))
+async def _begin_without_intent(starter: Starter, call: Call, **fields: Any) -> BeginResult:
+    return BeginResult.of(*await starter.ledger.begin(call.task_id, **fields | {"idempotent": True}))
 
 
 async def _skip_to_the_end(follower: Follower) -> int:
