@@ -25,6 +25,7 @@ async def run(phases: list[Phase], folder: Path, seed: int, without: str | None)
         place = folder / f"phase-{number}"
         observed.append(await run_on_own_servers(phase, place, seed=f"{seed}.{number}", without=without))
         (place / "evidence.txt").write_text(evidence(observed[-1]))
+        print(f"Phase {number} {'passed' if check(observed[-1:]).passed else 'failed'}.", file=sys.stderr)
     return check(observed)
 
 

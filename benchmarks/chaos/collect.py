@@ -1,6 +1,7 @@
 """What there is to see once the faults have ended."""
 
 import asyncio
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,7 +62,8 @@ async def collect(seen: Observed, callers: Callers, cluster: Cluster | None, too
             for record in await cluster.records(cluster.topics.outcomes, new=True)
         ]
     seen.effects = effects(tool_log)
-    report = await asyncio.to_thread(check, [seen])  # the proxies run on this loop
+    # In a thread, since the proxies run on this loop, and on a copy, since callers are still coming back.
+    report = await asyncio.to_thread(check, [Observed(**{name: copy.copy(each) for name, each in vars(seen).items()})])
     return report.silent + report.unannounced + report.forgotten
 
 
