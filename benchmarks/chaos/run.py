@@ -44,12 +44,14 @@ class Phase:
     patience_s: float = 30  # for the last outcomes, once the mesh has recovered and every caller has returned
 
 
-_MIXED = {"kill": 11, "freeze": 11, "replace": 4, "rewind": 4, "cut_from_kafka": 9, "cut_from_redis": 9}
-_MIXED |= {"kill_provider": 4, "freeze_provider": 3, "kill_broker": 2, "flush": 3, "restore": 3}
+_MIXED = {"kill": 9, "freeze": 11, "replace": 3, "rewind": 4, "cut_from_kafka": 9, "cut_from_redis": 9}
+_MIXED |= {"kill_provider": 3, "freeze_provider": 3, "kill_broker": 2, "flush": 2, "restore": 2}
+_WITH_SENTINEL = _MIXED | {"fail_over": 4, "kill_redis": 1}
 FULL = [
-    Phase(17_000, 180, _MIXED | {"fail_over": 3, "kill_redis": 1}, brokers=3, redis="sentinel"),
-    Phase(17_000, 180, _MIXED | {"fail_over": 4, "kill_redis": 1}, redis="sentinel"),
-    Phase(17_000, 180, _MIXED | {"kill_redis": 4}),
+    Phase(3_000, 70, dict.fromkeys(_WITH_SENTINEL, 1) | {"kill_broker": 3}, brokers=3, redis="sentinel"),
+    Phase(16_000, 240, _WITH_SENTINEL, redis="sentinel"),
+    Phase(16_000, 240, _WITH_SENTINEL, redis="sentinel"),
+    Phase(16_000, 240, _MIXED | {"kill_redis": 5}),
 ]
 SHORT = [Phase(600, 20, dict.fromkeys(FULL[0].faults, 1), redis="sentinel")]
 EMBEDDED = [Phase(10_000, 150, {"kill": 50, "kill_provider": 4}, brokers=0, services=("up",))]

@@ -79,6 +79,7 @@ class Restorer:
     def __init__(
         self, recovery: Recovery, ledger: Ledger, admission: Admission, bus: Bus, publisher: Publisher
     ) -> None:
+        recovery.has_router = True
         self._recovery = recovery
         self._ledger = replace(ledger, require_current=trust_the_store)
         self._admission = admission
@@ -92,6 +93,7 @@ class Restorer:
             return
         store, token, renewing = self._ledger.store, new_id(), Background()
         lease = f"{store.prefix}restorer"
+        await self._recovery.hold_for_router(checkpoints)  # in case the router that has the lease has stalled
         if await store.put_if_absent(lease, token, kept_s=WAIT_FOR_ROUTER_S / 2) != token:
             return
 
@@ -103,18 +105,20 @@ class Restorer:
         try:
             since = min(each.restore_from or 0 for each in checkpoints.values()) - MARGIN_S
             kept_since = time.time() - limits.MAX_TIMEOUT_S - self._ledger.retention_s
-            sightings = await self._read_topics(max(since, kept_since))
+            sightings, since = await self._read_topics(max(since, kept_since))
             # Tasks that were routed go first: of those that share an idempotency key, they held it.
             in_order = sorted(sightings.items(), key=lambda each: each[1].call is None)
             for start in range(0, len(in_order), AT_ONCE):
-                await asyncio.gather(*(self._restore(*each) for each in in_order[start : start + AT_ONCE]))
+                await self._recovery.require_no_loss_since(checkpoints)
+                await asyncio.gather(*(self._restore(*each, since) for each in in_order[start : start + AT_ONCE]))
         finally:
             await renewing.cancel()
         await self._recovery.mark_restored(checkpoints)
         await store.delete(lease)
         log.warning("tasks_restored", looked_at=len(sightings))
 
-    async def _read_topics(self, since: float) -> dict[str, Sighting]:
+    async def _read_topics(self, since: float) -> tuple[dict[str, Sighting], float]:
+        """Also returns the time from which the topics were read."""
         topics, sightings = self._topics, defaultdict[str, Sighting](Sighting)
         tasks, since = await self._records(topics.tasks, since, most=MOST_TASKS)
         calls, since = await self._records(topics.calls, since, most=MOST_TASKS)
@@ -128,7 +132,7 @@ class Restorer:
             for record in (await self._records(topic, since - MARGIN_S))[0]:
                 with contextlib.suppress(InvalidInput):
                     _note_outcome(sightings, record, record.value or b"")
-        return sightings
+        return sightings, since
 
     def _outcome_topics(self) -> set[Topic]:
         keyring, outcomes = self._admission.identity.keyring, self._topics.outcomes
@@ -161,7 +165,7 @@ class Restorer:
         if (seen := sightings[task_id_in(record, task)]).task is None:
             seen.record, seen.task, seen.sender = record, task, sender
 
-    async def _restore(self, task_id: str, seen: Sighting) -> None:
+    async def _restore(self, task_id: str, seen: Sighting, since: float) -> None:
         timeout_s = self._admission.catalog.timeout_for(seen.task) if seen.task else 0
         found = entry_for(task_id, seen, timeout_s, authenticated=bool(self._admission.identity.keyring))
         if found is None:  # it was admitted before what we read, so at most its outcome was lost
@@ -170,6 +174,8 @@ class Restorer:
             found = ended(entry, seen)
         elif found.deadline + self._ledger.retention_for(seen.task and seen.task.idempotency_key) < time.time():
             return  # the ledger would have forgotten it by now
+        elif found.admitted_at < since and not found.settled and await self._ledger.get(task_id) is None:
+            return  # this is a late copy of its record, and its outcome may be older than what we read
         with contextlib.suppress(Conflict):  # for its idempotency key, which the router then refuses it for
             entry = await self._ledger.restore(found, seen.task)
             # Whoever had the call found no entry and dropped it, or it waited in a providers' queue that was lost too.

@@ -30,6 +30,8 @@ class Recovery:
         self.checkpoints = checkpoints
         #: By key, the checkpoints that wait for a router, as of the last `check`.
         self.unrestored: dict[str, Checkpoint] = {}
+        #: Set where a router runs. It has no reason to stop waiting for one, and would admit lost tasks afresh.
+        self.has_router = False
         self._open_follower = partial(Follower.open, bus, topic, ledger, checkpoints)
         self._seen: dict[str, Checkpoint] = {}
 
@@ -37,7 +39,9 @@ class Recovery:
         seen = dict(self._seen)
         keys = self.checkpoints.keys if name is None else [self.checkpoints.key_for(name)]
         for key, (checkpoint, primary) in (await self.checkpoints.with_primaries(keys)).items():
-            if is_behind(checkpoint, primary, seen.get(key)) or time.time() < checkpoint.held_until:
+            awaits_us = self.has_router and checkpoint.restore_from is not None
+            held_until = checkpoint.refilled_at + LONGEST_HOLD_S if awaits_us else checkpoint.held_until
+            if is_behind(checkpoint, primary, seen.get(key)) or time.time() < held_until:
                 raise LedgerBehind("Redis may have lost data, so writes are held until it is refilled from Kafka.")
 
     async def check(self) -> None:
@@ -61,6 +65,13 @@ class Recovery:
     async def hold_for_router(self, checkpoints: Mapping[str, Checkpoint]) -> None:
         for key in checkpoints:
             await self.checkpoints.update(key, partial(_held, time.time() + WAIT_FOR_ROUTER_S))
+
+    async def require_no_loss_since(self, checkpoints: Mapping[str, Checkpoint]) -> None:
+        """What was read to mend one loss may be too little for the next."""
+        for key, (checkpoint, primary) in (await self.checkpoints.with_primaries(checkpoints)).items():
+            before = checkpoints[key]
+            if is_behind(checkpoint, primary, before) or checkpoint.refilled_at != before.refilled_at:
+                raise LedgerBehind("Redis has lost data again while tasks were being restored.")
 
     async def mark_restored(self, checkpoints: Mapping[str, Checkpoint]) -> None:
         """Unless there has been another refill since these were read."""

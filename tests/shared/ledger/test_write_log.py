@@ -262,6 +262,35 @@ async def test_nobody_is_told_of_a_cancellation_that_a_loss_would_undo(rig, tool
     assert ending(await rig.client.outcome(task_id)) == "cancelled" and not tool.requests(pay)
 
 
+async def test_a_router_admits_no_lost_task_afresh_while_a_restore_is_overdue(rig, tool, monkeypatch):
+    await rig.register(look := tool.capability({"a": 1}))
+    earlier, recovery = await rig.call(look), rig.runtime.recovery
+    await rig.runtime.background.wait(10)
+    go_on = asyncio.Event()
+    monkeypatch.setattr(recovery, "hold_for_router", lambda _: go_on.wait())
+    monkeypatch.setattr("agent_reach.shared.ledger.write_log.recovery.WAIT_FOR_ROUTER_S", 0)
+    await lose_data(rig.runtime)
+    await eventually(lambda: recovery.unrestored)
+
+    with pytest.raises(LedgerBehind):
+        await rig.runtime.ledger.get(earlier.task_id)
+    go_on.set()
+    await refilled(rig.runtime)
+    assert await rig.client.outcome(earlier.task_id) == earlier
+
+
+async def test_a_restore_stops_when_redis_loses_data_again(rig):
+    recovery = rig.runtime.recovery
+    before = dict(zip(recovery.checkpoints.keys, await recovery.checkpoints.all(), strict=True))
+    await recovery.require_no_loss_since(before)
+
+    await lose_data(rig.runtime)
+    await refilled(rig.runtime)
+
+    with pytest.raises(LedgerBehind):
+        await recovery.require_no_loss_since(before)
+
+
 async def test_an_unreadable_record_in_the_log_holds_up_no_write(rig, tool):
     await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
     junk = [b"junk", b'{"task_id": "a", "entry": {}}', b'{"task_id": "a", "entry": {"state": "open"}}']
