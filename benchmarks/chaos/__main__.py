@@ -1,4 +1,4 @@
-"""python -m benchmarks.chaos [--short] [--embedded] [--seed N] [--without intent|sweeper|refill]"""
+"""python -m benchmarks.chaos [--short] [--embedded] [--phase N]... [--seed N] [--without intent|sweeper|refill]"""
 
 import argparse
 import asyncio
@@ -16,16 +16,18 @@ from benchmarks.chaos.run import EMBEDDED, EMBEDDED_SHORT, FULL, SHORT, Phase, r
 from benchmarks.chaos.table import evidence, table
 
 
-async def run(phases: list[Phase], folder: Path, seed: int, without: str | None) -> Report:
+async def run(phases: dict[int, Phase], folder: Path, seed: int, without: str | None) -> Report:
     running = asyncio.current_task()
     assert running is not None
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
     observed = []
-    for number, phase in enumerate(phases, 1):
+    for number, phase in phases.items():
         place = folder / f"phase-{number}"
         observed.append(await run_on_own_servers(phase, place, seed=f"{seed}.{number}", without=without))
         (place / "evidence.txt").write_text(evidence(observed[-1]))
-        print(f"Phase {number} {'passed' if check(observed[-1:]).passed else 'failed'}.", file=sys.stderr)
+        report = check(observed[-1:])
+        (place / "report.md").write_text(table(report))
+        print(f"Phase {number} {'passed' if report.passed else 'failed'}.", file=sys.stderr)
     return check(observed)
 
 
@@ -34,15 +36,19 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="fixes the tasks and the faults, but not their timing")
     parser.add_argument("--short", action="store_true", help="each kind of fault once, or three kills if embedded")
     parser.add_argument("--embedded", action="store_true", help="kill one `reach up --data DIR` 50 times")
+    parser.add_argument("--phase", type=int, action="append", help="run only this phase; may be repeated")
     parser.add_argument("--without", choices=MUTATIONS, help="patch a safeguard out, to see the check fail")
     args = parser.parse_args()
     if args.embedded and args.without == "refill":
         parser.error("an embedded mesh has no refill to do without")
     full, short = (EMBEDDED, EMBEDDED_SHORT) if args.embedded else (FULL, SHORT)
+    phases = dict(enumerate(short if args.short else full, 1))
+    if not phases.keys() >= set(args.phase or []):
+        parser.error(f"the phases are 1 to {len(phases)}")
 
     folder = Path(tempfile.mkdtemp(prefix="reach-chaos-"))
     print(f"Logs are in {folder}, and stay there unless the run passes.", file=sys.stderr)
-    report = uvloop.run(run(short if args.short else full, folder, args.seed, args.without))
+    report = uvloop.run(run({each: phases[each] for each in args.phase or phases}, folder, args.seed, args.without))
     print(table(report))
     if report.passed:
         shutil.rmtree(folder)

@@ -34,6 +34,7 @@ TARGETS = {
     "kill_broker": ("Kafka",),
     **dict.fromkeys(("kill_redis", "flush", "restore", "fail_over"), ("Redis",)),
 }
+REWIND_TRIES = 4
 REWIND_RECORDS = 200
 CUT_S = 60
 REPUBLISH_S = 4
@@ -161,13 +162,20 @@ class Saboteur:
         assert self._cluster is not None
         # Kafka moves the offsets of an empty group only, so its members are frozen until it has dropped them.
         members = self._fleet.ready(fault.target)
-        async with self._kafka_up:
-            for member in members:
-                member.signal(signal.SIGSTOP)
-            await self._cluster.rewind(*GROUPS[fault.target], REWIND_RECORDS)
-        for member in members:
-            member.signal(signal.SIGCONT)
-        return "group rewound"
+        for _ in range(REWIND_TRIES):
+            async with self._kafka_up:
+                for member in members:
+                    member.signal(signal.SIGSTOP)
+                try:
+                    await self._cluster.rewind(*GROUPS[fault.target], REWIND_RECORDS)
+                    return "group rewound"
+                except TimeoutError:  # seen just after a broker's restart
+                    pass
+                finally:
+                    for member in members:
+                        member.signal(signal.SIGCONT)
+            await asyncio.sleep(5)
+        raise TimeoutError(f"The {fault.target}'s group could not be rewound.")
 
     async def _cut_from_kafka(self, fault: Fault) -> str:
         await self._cut(self._servers.links[fault.target].kafka, fault)

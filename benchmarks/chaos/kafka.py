@@ -14,7 +14,7 @@ from agent_reach.shared.contracts.topics import Topic, Topics
 
 #: The service and the topic of each group on a task's way.
 GROUPS = {"router": ("router", "tasks"), "gateway": ("gateway", "calls"), "adapter": ("adapter", "results")}
-REWIND_S = 60
+REWIND_S = 20
 
 
 class Cluster:
