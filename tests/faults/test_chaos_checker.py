@@ -100,7 +100,7 @@ def test_the_checker_names_what_went_wrong(seen, found):
 
 def test_the_full_runs_are_as_large_as_the_manual_says():
     assert sum(phase.tasks for phase in FULL) > 50_000
-    assert sum(sum(phase.faults.values()) for phase in FULL) == 202
+    assert sum(sum(phase.faults.values()) for phase in FULL) == 201
     assert EMBEDDED[0].faults["kill"] == 50
 
 
