@@ -35,7 +35,7 @@ MUTATIONS: dict[str, list[Any]] = {
     "sweeper": [patch.object(sweeper, "sweep_deadlines", AsyncMock())],
     "refill": [
         patch.object(Follower, "rewind", _skip_to_the_end),
-        patch("agent_reach.router.restoring.Restorer._read_topics", AsyncMock(return_value={})),
+        patch("agent_reach.router.restoring.Restorer._read_topics", AsyncMock(return_value=({}, 0.0))),
     ],
 }
 

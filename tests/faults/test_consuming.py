@@ -79,8 +79,11 @@ async def test_a_record_that_kills_its_process_is_given_up_and_its_neighbours_ar
 
 
 @pytest.fixture
-def attempts(runtime):
-    return Attempts(runtime.ledger, runtime.settler, runtime.replica, runtime.notifications)
+async def attempts(runtime):
+    following = asyncio.create_task(runtime.write_log.follow())
+    yield Attempts(runtime.starter, runtime.settler, runtime.replica, runtime.notifications)
+    following.cancel()
+    await asyncio.wait([following])
 
 
 async def routed(runtime):
