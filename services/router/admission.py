@@ -87,6 +87,8 @@ class Admission:
             caller = OPERATOR
         if self._is_past_retention(record):
             raise Expired("The task is older than the ledger remembers, so it may have run already.")
+        if admitted_at(record, task) + self.catalog.timeout_for(task) < time.time():
+            await self.ledger.get(task_id)  # waits for a restore, or a task that had ended would now time out as well
         try:
             entry = await self._add_to_ledger(record, task_id, task, caller)
         except KeyConflict as conflict:

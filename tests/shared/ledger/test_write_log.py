@@ -8,6 +8,8 @@ from unittest.mock import patch
 
 import pytest
 
+from agent_reach.router.admission import Admission
+from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.reading import last_records
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
@@ -274,6 +276,12 @@ async def test_a_router_admits_no_lost_task_afresh_while_a_restore_is_overdue(ri
 
     with pytest.raises(LedgerBehind):
         await rig.runtime.ledger.get(earlier.task_id)
+    runtime, task = rig.runtime, Task(task_id=earlier.task_id, capability=look["name"])
+    admission = Admission(
+        runtime.identity, runtime.catalog, runtime.ledger, runtime.write_log, runtime.settler, runtime.auditor, 3600
+    )
+    with pytest.raises(LedgerBehind):  # its record is delivered again after its deadline
+        await admission.admit(Record("tasks", 0, 0, None, b"", time.time() - 60), task, OPERATOR)
     go_on.set()
     await refilled(rig.runtime)
     assert await rig.client.outcome(earlier.task_id) == earlier
