@@ -15,7 +15,7 @@ from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus, Record
 from agent_reach.shared.bus.claim_check import body_of
 from agent_reach.shared.bus.publisher import Publisher
-from agent_reach.shared.bus.reading import newest_first
+from agent_reach.shared.bus.reading import newest_first, open_reader
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, Forbidden, InvalidInput
 from agent_reach.shared.contracts.messages import Call
@@ -136,7 +136,7 @@ class Restorer:
 
     def _outcome_topics(self) -> set[Topic]:
         keyring, outcomes = self._admission.identity.keyring, self._topics.outcomes
-        signers = [key.principal for key in keyring.keys.values() if key.public_key] if keyring else []
+        signers = keyring.signers if keyring else []
         return {outcomes, *(self._topics.own(outcomes, each) for each in signers)}
 
     async def _records(self, topic: Topic, since: float, *, most: float = float("inf")) -> tuple[list[Record], float]:
@@ -150,14 +150,11 @@ class Restorer:
 
     async def _partition(self, topic: Topic, since: float, most: float, number: int) -> list[Record]:
         records = list[Record]()
-        reader = await self._bus.reader(topic, number)
-        try:
+        async with open_reader(self._bus, topic, number) as reader:
             async for record in newest_first(reader, lambda record: record):
                 if record.appended_at < since or len(records) > most:
                     break
                 records.append(record)
-        finally:
-            await reader.close()
         return records
 
     def _note_task(self, sightings: defaultdict[str, Sighting], record: Record, body: bytes) -> None:

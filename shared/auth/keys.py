@@ -86,6 +86,11 @@ class Keyring:
         self._stamp: tuple[int, int, int] | None = None
         self.keys: dict[str, StoredKey] = {}
 
+    @property
+    def signers(self) -> list[str]:
+        """The principals that can sign Kafka records, each of which has reply topics of its own."""
+        return sorted({key.principal for key in self.keys.values() if key.public_key})
+
     def reload(self) -> None:
         """Raises `InvalidInput`, and keeps the keys that it had, if the file has become unreadable."""
         if self._path is None:

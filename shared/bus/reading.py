@@ -20,6 +20,15 @@ SILENCE_S = 12
 
 
 @contextlib.asynccontextmanager
+async def open_reader(bus: Bus, topic: Topic, partition: int = 0) -> AsyncIterator[Reader]:
+    reader = await bus.reader(topic, partition)
+    try:
+        yield reader
+    finally:
+        await reader.close()
+
+
+@contextlib.asynccontextmanager
 async def delivering(
     bus: Bus, topic: Topic, partitions: Iterable[int], deliver: Callable[[Record], Awaitable[None]]
 ) -> AsyncIterator[None]:
@@ -60,12 +69,9 @@ async def following(bus: Bus, topic: Topic, model: type[wire.M]) -> AsyncIterato
 
 async def last_records(bus: Bus, topic: Topic, count: int) -> list[Record]:
     """Up to `count` records from the end of a topic of one partition, oldest first."""
-    reader = await bus.reader(topic)
-    try:
+    async with open_reader(bus, topic) as reader:
         start, end = await reader.bounds()
         return await between(reader, max(start, end - count), end, lambda record: record)
-    finally:
-        await reader.close()
 
 
 async def newest_first(reader: Reader, digest: Callable[[Record], T], *, below: int | None = None) -> AsyncIterator[T]:

@@ -224,14 +224,17 @@ class Ledger:
         key, outbox = self.records.entry(task_id), self.records.outbox(self.records.tag(task_id))
 
         async def record(transaction: Transaction) -> None:
-            stored, expires_at = await asyncio.gather(transaction.hash(key), transaction.expires_at(key))
+            if self.may_pack():
+                stored, expires_at = await asyncio.gather(transaction.hash(key), transaction.expires_at(key))
+            else:
+                stored, expires_at = await transaction.hash(key), None
             entry = encoding.decode(task_id, stored)
             # A notice for `needs_approval` must not clear the mark of a final outcome that was recorded meanwhile.
             if entry and not (seen and (entry.version, entry.state) == (seen.version, seen.state)):
                 return
             transaction.remove_scored(outbox, [task_id])
             # A write stays as it is: a replica of the earlier release that could not read it would run it again.
-            if entry and "state" in stored and entry.settled and not entry.is_write and expires_at and self.may_pack():
+            if entry and "state" in stored and entry.settled and not entry.is_write and expires_at:
                 kept = {name: value for name, value in stored.items() if name not in ("letter", "watchers")}
                 transaction.delete(key).set_fields(key, encoding.pack(kept)).expire(key, expires_at - time.time())
             elif "letter" in stored:

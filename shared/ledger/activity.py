@@ -27,6 +27,11 @@ LEDGER_FORMAT = 2
 UPGRADE_OVER_S = 600
 
 
+def is_first_release(replica: dict[str, Any]) -> bool:
+    """`replica` is one of `Activity.replicas`."""
+    return "ledger_format" not in replica
+
+
 @dataclass(frozen=True)
 class Flow:
     """The tasks that went one way and ended alike."""
@@ -78,7 +83,7 @@ class Activity:
             await self._store.transact(add)
 
     async def look_for_earlier_release(self) -> None:
-        if any("ledger_format" not in each for each in await self.replicas()):
+        if any(map(is_first_release, await self.replicas())):
             self._earlier_seen_at = time.time()
 
     def is_upgrade_over(self) -> bool:

@@ -171,9 +171,8 @@ class Runtime:
             keyring.reload()
         except InvalidInput as error:
             raise Unavailable(str(error)) from error  # reported once, as an outage
-        signers = {key.principal for key in keyring.keys.values() if key.public_key}
         replies = (self.topics.outcomes, self.topics.answers)
-        await self.bus.ensure([self.topics.own(topic, principal) for principal in signers for topic in replies])
+        await self.bus.ensure([self.topics.own(topic, principal) for principal in keyring.signers for topic in replies])
 
 
 def _keyring(settings: Settings) -> "Keyring | None":

@@ -142,5 +142,9 @@ class Writes:
         return self
 
 
+def as_bytes(value: Value) -> bytes:
+    return value if isinstance(value, bytes) else str(value).encode()
+
+
 def _ms(seconds: float) -> int:
     return max(1, math.ceil(seconds * 1000))

@@ -24,8 +24,8 @@ class WriteLog(Protocol):
     async def record(self, entry: Entry) -> None:
         """Keep the wait for approval, or the end, of an entry that `belongs_in_write_log`."""
 
-    async def require_current(self, name: str | None = None) -> None:
-        """Raise `LedgerBehind` while the store may have lost anything, or anything about a task id or key digest."""
+    async def require_current(self) -> None:
+        """Raise `LedgerBehind` while the store may have lost anything."""
 
     async def refilled_at(self, task_id: str) -> float:
         """When the store last turned out to be behind where it keeps this task, or 0."""
@@ -48,7 +48,7 @@ class LocalWriteLog:
         if entry.is_write:
             await self.database.flush()
 
-    async def require_current(self, name: str | None = None) -> None:
+    async def require_current(self) -> None:
         """The file is the only copy, so it is never behind."""
 
     async def refilled_at(self, task_id: str) -> float:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent_reach.shared.bus import Bus, Reader, Record
+from agent_reach.shared.bus.reading import open_reader
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.messages import LoggedWrite
@@ -61,11 +62,8 @@ class Follower:
     @classmethod
     @contextlib.asynccontextmanager
     async def open(cls, bus: Bus, topic: Topic, ledger: Ledger, marks: Checkpoints) -> AsyncIterator["Follower"]:
-        reader = await bus.reader(topic)
-        try:
+        async with open_reader(bus, topic) as reader:
             yield cls(reader, ledger, marks)
-        finally:
-            await reader.close()
 
     async def rewind(self) -> int:
         """Go to the first record that Redis lacks. Returns the end of the log."""

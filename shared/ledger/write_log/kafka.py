@@ -63,8 +63,8 @@ class KafkaWriteLog:
         if entry.logged < entry.stage:
             await self._append(entry)
 
-    async def require_current(self, name: str | None = None) -> None:
-        await self._recovery.require_current(name)
+    async def require_current(self) -> None:
+        await self._recovery.require_current()
 
     async def refilled_at(self, task_id: str) -> float:
         return (await checkpoints.read(self._ledger.store, self._recovery.checkpoints.key_for(task_id))).refilled_at

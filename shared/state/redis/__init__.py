@@ -13,7 +13,7 @@ from redis.exceptions import NoPermissionError
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.settings.redis_url import parse_redis_url
-from agent_reach.shared.state.commands import Command, Value
+from agent_reach.shared.state.commands import Command, Value, as_bytes
 from agent_reach.shared.state.redis.cluster import ClusterServers
 from agent_reach.shared.state.redis.connection import Call, Connection, Script, Servers, StoreBug
 from agent_reach.shared.state.redis.sentinel import SentinelServers
@@ -154,7 +154,7 @@ class RedisStore(Store):
         keys = list({command[1] for command in commands if command[0] != "PUBLISH"})
         digest = _digest(list(expected.values()))
         arguments = [part for command in commands for part in (len(command), *command)]
-        is_large = any(write[0] == "SET" and len(_as_bytes(write[2])) > limits.INLINE_BYTES for write in writes)
+        is_large = any(write[0] == "SET" and len(as_bytes(write[2])) > limits.INLINE_BYTES for write in writes)
         current: list[Any] | None = await self.connection.run(
             _COMMIT_SCRIPTS[needs_room], keys, len(expected), digest, *arguments, alone=is_large
         )
@@ -188,11 +188,7 @@ def _digest(replies: list[Any]) -> str:
     return hashlib.sha1(_as_text(replies), usedforsecurity=False).hexdigest()
 
 
-def _as_bytes(value: Value) -> bytes:
-    return value if isinstance(value, bytes) else str(value).encode()
-
-
 def _as_text(reply: Any) -> bytes:
     if isinstance(reply, list):
         return b"[%b]" % b"".join(map(_as_text, reply))
-    return b"-" if reply is None else b"%d:%b" % (len(text := _as_bytes(reply)), text)
+    return b"-" if reply is None else b"%d:%b" % (len(text := as_bytes(reply)), text)

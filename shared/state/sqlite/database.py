@@ -85,7 +85,7 @@ class Database:
         if disk.free < FULL_BELOW_BYTES:
             self._give_up_reserve()
         elif not self._has_reserve:
-            self._take_reserve(self.folder / "reserve", min(RESERVE_BYTES, disk.total // 4), disk.free)
+            self._take_reserve(self.folder / "reserve", _reserve_size(disk.total), disk.free)
         if not self._has_reserve:
             raise StoreFull(f"The disk that holds {self.folder} is full, so no new task is accepted.")
 
@@ -116,7 +116,11 @@ def lacks_room(folder: Path) -> bool:
     disk = shutil.disk_usage(folder)
     if (folder / "reserve").exists():
         return disk.free < FULL_BELOW_BYTES
-    return disk.free <= min(RESERVE_BYTES, disk.total // 4) + 2 * FULL_BELOW_BYTES
+    return disk.free <= _reserve_size(disk.total) + 2 * FULL_BELOW_BYTES
+
+
+def _reserve_size(disk_bytes: int) -> int:
+    return min(RESERVE_BYTES, disk_bytes // 4)
 
 
 def _fsync(path: Path) -> None:

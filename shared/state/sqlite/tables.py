@@ -8,7 +8,7 @@ import sqlite3
 import time
 from typing import Any
 
-from agent_reach.shared.state.commands import Command, Value
+from agent_reach.shared.state.commands import Command, Value, as_bytes
 
 _LIVE = "name = ? AND (expires_at IS NULL OR expires_at > ?)"
 _OF_KEY = f"FROM elements WHERE key = (SELECT id FROM keys WHERE {_LIVE})"
@@ -53,7 +53,7 @@ class Tables:
             return blob.read(last + 1 - first)
 
     def _set(self, key: str, value: Value, _px: str = "", ms: int | None = None) -> None:
-        row = (key, None if ms is None else time.time() + ms / 1000, _as_bytes(value))
+        row = (key, None if ms is None else time.time() + ms / 1000, as_bytes(value))
         self._sql.execute("REPLACE INTO keys (name, expires_at, value) VALUES (?, ?, ?)", row)
 
     # Hashes
@@ -70,7 +70,7 @@ class Tables:
 
     def _hset(self, key: str, *pairs: Value) -> None:
         owner, fields = self._created(key), zip(pairs[::2], pairs[1::2], strict=True)
-        rows = [(owner, _as_bytes(name), None, _as_bytes(value)) for name, value in fields]
+        rows = [(owner, as_bytes(name), None, as_bytes(value)) for name, value in fields]
         self._sql.executemany(f"{_UPSERT} UPDATE SET value = excluded.value", rows)
 
     def _hincrby(self, key: str, name: str, by: int) -> None:
@@ -162,7 +162,3 @@ class Tables:
     def _created(self, key: str) -> int | None:
         """The id of the key, which is made anew if it is absent or has expired."""
         return self._id(key) or self._sql.execute("REPLACE INTO keys (name) VALUES (?)", (key,)).lastrowid
-
-
-def _as_bytes(value: Value) -> bytes:
-    return value if isinstance(value, bytes) else str(value).encode()

@@ -51,7 +51,7 @@ class Replayer:
         # A record from before the letter is about an earlier use of the key.
         if (earlier := await self._latest(client.principal, key)) and earlier.at > letter.at:
             entry = await client.own_entry(earlier.task_id)
-            if entry and (entry.called or not entry.settled):
+            if entry and entry.holds_key:
                 return entry.task_id
             if entry is None and not await self._never_ran(client, earlier):
                 cause = (

@@ -16,7 +16,7 @@ from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.kafka.admin import GroupState, KafkaAdmin
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.contracts.topics import Topic, Topics
-from agent_reach.shared.ledger.activity import Activity
+from agent_reach.shared.ledger.activity import Activity, is_first_release
 from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.ledger.write_log.checkpoints import Checkpoints
 from agent_reach.shared.settings import Settings, load_settings
@@ -47,7 +47,7 @@ def needed_topics(settings: Settings) -> list[Topic]:
     """All but the topics of providers, which come and go with the catalog."""
     topics, keyring = Topics(settings.prefix), Keyring(settings.auth.keys)
     keyring.reload()
-    signers = sorted({key.principal for key in keyring.keys.values() if key.public_key})
+    signers = keyring.signers
     own = [topics.own(topic, principal) for principal in signers for topic in (topics.outcomes, topics.answers)]
     return list(dict.fromkeys([*topics.fixed, topics.rereads, topics.knowledge, *own]))
 
@@ -137,7 +137,7 @@ async def _examine_redis(store: RedisStore) -> list[Finding]:
 
 async def _examine_mesh(store: RedisStore, caps: Mapping[str, int]) -> list[Finding]:
     running, checkpoints = await Activity(store, "", "").replicas(), Checkpoints(store, Records(store.prefix))
-    earlier = sum("ledger_format" not in each for each in running)
+    earlier = sum(map(is_first_release, running))
     found = list((await checkpoints.with_primaries(checkpoints.keys)).values())
     return [
         diagnosis.of_ledger(found, is_kept=len(running) > earlier, now=time.time()),
