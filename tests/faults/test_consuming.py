@@ -12,6 +12,7 @@ import pytest
 from agent_reach.gateway.outbound.attempts import RECHECK_S, Attempts
 from agent_reach.shared.bus import consumer
 from agent_reach.shared.bus.inbox import Inbox
+from agent_reach.shared.bus.kafka import consumers, groups
 from agent_reach.shared.bus.kafka.consumers import IDLE_WAIT_MS
 from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS
 from agent_reach.shared.contracts import limits
@@ -144,6 +145,36 @@ async def test_a_member_whose_client_has_died_joins_its_group_again(runtime):
         await runtime.bus.publish(runtime.topics.calls, "key", b"work")
 
         await eventually(lambda: served, timeout_s=20)
+
+
+async def test_a_member_whose_client_can_no_longer_refresh_its_metadata_is_replaced(runtime):
+    def closed(*_):
+        raise RuntimeError("unable to perform operation on <TCPTransport closed=True>; the handler is closed")
+
+    async with runtime.consumers.consume("test", runtime.topics.calls, None, window=1) as member:
+        await member.wait_until_joined()
+        broken = member._subscription._consumer
+        broken._client._metadata_update = closed  # as under uvloop, on a connection that has just been reset
+        broken._client.force_metadata_update()
+
+        await eventually(lambda: member._subscription._consumer is not broken)
+        await eventually(lambda: not any(each.connected() for each in broken._client._conns.values()))
+
+
+async def test_a_member_that_has_dropped_out_of_its_group_without_a_sign_joins_again(runtime, cluster, monkeypatch):
+    monkeypatch.setattr(consumers, "MEMBERSHIP_EVERY_S", 0.5)
+    monkeypatch.setattr(groups, "FRESH_S", 0)
+    async with (
+        runtime.consumers.consume("test", runtime.topics.calls, None, window=1) as member,
+        kafka_of(cluster, runtime.topics.prefix) as kafka,
+    ):
+        await member.wait_until_joined()
+        broken = member._subscription._consumer
+        # Its heartbeats never return, and none of its tasks ends.
+        broken._coordinator._do_heartbeat = asyncio.Event().wait
+
+        await eventually(lambda: member._subscription._consumer is not broken)
+        await eventually(lambda: kafka.members("test", "calls"))
 
 
 async def test_a_reader_whose_client_has_died_goes_on_where_it_was(runtime, monkeypatch):

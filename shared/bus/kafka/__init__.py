@@ -20,10 +20,12 @@ from faststream.kafka.security import parse_security
 from agent_reach.shared.background import Background, retry_while_unavailable
 from agent_reach.shared.bus import CREATED_AT, Member, Reader, Subscription
 from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription
+from agent_reach.shared.bus.kafka.groups import Roster, client_id_of
 from agent_reach.shared.bus.kafka.internals import stop_broker, stop_consumer
 from agent_reach.shared.bus.kafka.security import security_for
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
+from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.telemetry import tracing
@@ -47,17 +49,20 @@ class KafkaBus:
     _broker: KafkaBroker
     _new_consumer: Callable[..., AIOKafkaConsumer]
 
-    def __init__(self, brokers: str, settings: KafkaSettings) -> None:
+    def __init__(self, brokers: str, settings: KafkaSettings, replica: str) -> None:
+        self._replica = replica
         self._brokers = brokers
         self._settings = settings
         self._security = security_for(settings)
         self._bounded = Bounded(brokers, settings.timeout_s)
         self._partitions: dict[str, int] = {}
+        self._rosters: dict[str, Roster] = {}
         self._replacing = Background()
 
     @classmethod
-    async def connect(cls, brokers: str, settings: KafkaSettings) -> "KafkaBus":
-        bus = cls(brokers, settings)
+    async def connect(cls, brokers: str, settings: KafkaSettings, *, replica: str | None = None) -> "KafkaBus":
+        """`replica` is our name in consumer groups."""
+        bus = cls(brokers, settings, replica or new_id()[:16])
         await bus._connect()
         return bus
 
@@ -99,13 +104,20 @@ class KafkaBus:
         connect = partial(
             self._consumer,
             group_id=group,
+            client_id=client_id_of(self._replica),
             session_timeout_ms=session_ms,
             # Members hear of a rebalance through their heartbeat, and all stand still until the last has.
             heartbeat_interval_ms=min(1000, session_ms // 3),
             rebalance_timeout_ms=session_ms + 2000,
             max_poll_interval_ms=int(self._settings.max_poll_interval_s * 1000),
         )
-        return await KafkaSubscription(connect, topic.name, member, self._bounded).open()
+        is_listed = partial(self.is_member, group, self._replica)
+        return await KafkaSubscription(connect, topic.name, member, self._bounded, is_listed).open()
+
+    async def is_member(self, group: str, replica: str) -> bool:
+        if group not in self._rosters:
+            self._rosters[group] = Roster(group, self._describe_group)
+        return await self._rosters[group].includes(replica)
 
     async def check(self) -> None:
         await self._describe_cluster()
@@ -200,6 +212,9 @@ class KafkaBus:
         found = {each["topic"]: len(each["partitions"]) for each in described if not each["error_code"]}
         self._partitions.update({topic.name: found[topic.name] for topic in topics if found.get(topic.name)})
         return [topic for topic in topics if topic.name not in self._partitions]
+
+    async def _describe_group(self, group: str) -> Any:
+        return await self._ask_any_broker(partial(self._broker.config.admin_client.describe_consumer_groups, [group]))
 
     async def _describe_cluster(self) -> Any:
         return await self._ask_any_broker(self._broker.config.admin_client.describe_cluster)

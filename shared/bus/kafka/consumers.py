@@ -11,6 +11,7 @@ from typing import Any, Self
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka import errors as kafka_errors
 
+from agent_reach.shared.background import Background
 from agent_reach.shared.bus import Member, Record
 from agent_reach.shared.bus.kafka.internals import has_died, stop_consumer
 from agent_reach.shared.contracts.errors import TooLarge, Unavailable
@@ -22,6 +23,8 @@ FETCH_WAIT_MS = 500
 IDLE_WAIT_MS = 2000
 #: How long records are fetched singly after a batch could not be decoded.
 SINGLY_FOR_S = 60
+#: How often a member asks the broker whether it is one. After two noes in a row, its client is replaced.
+MEMBERSHIP_EVERY_S = 5
 
 Connect = Callable[[], Awaitable[AIOKafkaConsumer]]
 
@@ -47,16 +50,21 @@ class Bounded:
             raise Unavailable(f"Kafka at {self.brokers} cannot be reached; {advice}.") from error
         except (kafka_errors.KafkaError, kafka_errors.IllegalStateError) as error:
             raise Unavailable(f"Kafka at {self.brokers} refused the request: {error}") from error
+        except RuntimeError as error:
+            if "the handler is closed" not in str(error):  # uvloop's words for a write to a broken connection
+                raise
+            raise Unavailable(f"Kafka at {self.brokers} has reset the connection.") from error
 
 
 class _Fetching:
     _consumer: AIOKafkaConsumer
 
-    def __init__(self, connect: Connect, bounded: Bounded) -> None:
+    def __init__(self, connect: Connect, topic: str, bounded: Bounded) -> None:
         self._connect = connect
+        self._topic = topic
         self._bounded = bounded
         self._singly_until = 0.0
-        self._lost_records = False
+        self._fault = ""  # why the client must be replaced
 
     async def open(self) -> Self:
         self._consumer = await self._connect()
@@ -67,11 +75,11 @@ class _Fetching:
         raise NotImplementedError
 
     async def _fetch(self, limit: int, wait_ms: int = FETCH_WAIT_MS) -> list[Record]:
-        if self._lost_records or has_died(self._consumer):
+        if fault := self._fault or (has_died(self._consumer) and "One of its background tasks has ended."):
             old = self._consumer
             await self.open()  # goes on from the last commit, or from the last record that a reader returned
-            self._lost_records = False
-            log.warning("consumer_replaced")
+            self._fault = ""
+            log.warning("consumer_replaced", topic=self._topic, reason=fault)
             await stop_consumer(old)
         async with self._bounded():
             if time.monotonic() < self._singly_until:
@@ -82,7 +90,7 @@ class _Fetching:
                 if not _is_decode_error(error):
                     raise
                 # aiokafka does not say which partition it was, and drops what it had taken from the others.
-                self._lost_records, self._singly_until = True, time.monotonic() + SINGLY_FOR_S
+                self._fault, self._singly_until = "It could not decode a batch.", time.monotonic() + SINGLY_FOR_S
                 return []
 
     async def _fetch_singly(self) -> list[Record]:
@@ -109,7 +117,7 @@ class _Fetching:
 
 class KafkaReader(_Fetching):
     def __init__(self, connect: Connect, topic: str, partition: int, bounded: Bounded) -> None:
-        super().__init__(connect, bounded)
+        super().__init__(connect, topic, bounded)
         self._place = TopicPartition(topic, partition)
         self._next: int | None = None
 
@@ -135,10 +143,34 @@ class KafkaReader(_Fetching):
 
 
 class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, connect: Connect, topic: str, member: Member, bounded: Bounded) -> None:
-        super().__init__(connect, bounded)
-        self._topic = topic
+    def __init__(
+        self, connect: Connect, topic: str, member: Member, bounded: Bounded, is_listed: Callable[[], Awaitable[bool]]
+    ) -> None:
+        super().__init__(connect, topic, bounded)
         self._member = member
+        self._is_listed = is_listed
+        self._watching = Background()
+
+    async def open(self) -> Self:
+        await super().open()
+        await self._watching.cancel()
+        self._watching.spawn(self._watch_membership())
+        return self
+
+    async def close(self) -> None:
+        await self._watching.cancel()
+        await super().close()
+
+    async def _watch_membership(self) -> None:
+        """A client can be out of its group for good and show no sign of it, so the broker is asked, by another one."""
+        noes = 0
+        while noes < 2:
+            await asyncio.sleep(MEMBERSHIP_EVERY_S)
+            try:
+                noes = 0 if await self._is_listed() else noes + 1
+            except Unavailable:
+                noes = 0
+        self._fault = "Kafka answers, and does not list it in its group."
 
     def _assign_partitions(self) -> None:
         self._consumer.subscribe([self._topic], listener=self)
