@@ -29,7 +29,7 @@ from agent_reach.shared.ledger import KeyConflict, Ledger, Step, step
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.ledger.settling import Settler, is_withdrawal, outcome_so_far
-from agent_reach.shared.service.task_control import TaskControl
+from agent_reach.shared.service.task_control import PUBLISH_LATE_S, PUBLISH_PATIENCE_S, TaskControl
 from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.store import StoreFull
 from agent_reach.shared.text.unknown_outcomes import lost_outcome
@@ -38,10 +38,6 @@ from agent_reach.shared.text.unknown_outcomes import lost_outcome
 GRACE_S = 1
 #: Ranking a result of the largest size takes several seconds.
 REREAD_PATIENCE_S = 2 * PATIENCE_S
-#: How long the answer to a submission waits for Kafka to take the task.
-PUBLISH_PATIENCE_S = 0.5
-#: A task is still published this long after its deadline, so that it gets an outcome even if Redis has lost it.
-PUBLISH_LATE_S = 30
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,11 @@ class Ledger:
             task_id = entry.alias
         return None
 
+    async def acknowledge(self, task_id: str) -> Entry | None:
+        """Note that a caller is shown a task that has no route yet. Returns its entry, the first time."""
+        decided = await self._decide(task_id, lambda entry, _: transitions.acknowledged(entry))
+        return decided[1] if decided and decided[0] else None
+
     async def route(self, call: Call, steps: list[Step]) -> Entry | None:
         """Record the call that a task leads to. The first decision stands."""
         return await self._change(call.task_id, lambda entry, now: transitions.routed(entry, call, _lines(steps), now))

@@ -78,6 +78,7 @@ class Entry(NamedTuple):
     payload: str = ""  # `Task.payload_digest`; an earlier version stored none
     resent: bool = False  # it was sent before, to a ledger that is lost, and may have run then
     logged: int = Stage.NONE  # its latest `Stage` that the store has been given from the write log
+    acknowledged: bool = False  # a caller was shown it before it had a route, when it may have been on no topic
 
     @classmethod
     def new(cls, task_id: str, task: Task, caller: Principal, *, at: float, deadline: float) -> "Entry":
@@ -116,7 +117,7 @@ class Entry(NamedTuple):
     @property
     def belongs_in_write_log(self) -> bool:
         """A task that ended without a route, or repeats a key, may be a write too, and may be on no other topic."""
-        return self.is_write or (self.settled and self.version == 0)
+        return self.is_write or self.acknowledged or (self.settled and self.version == 0)
 
     @property
     def stage(self) -> Stage:

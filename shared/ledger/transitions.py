@@ -21,6 +21,12 @@ def watched(entry: Entry, watcher: str) -> Entry:
     return entry._replace(watchers=(*entry.watchers, watcher))
 
 
+def acknowledged(entry: Entry) -> tuple[bool, Entry]:
+    """Also says whether that is news."""
+    is_news = entry.state == "open" and entry.version == 0 and not entry.acknowledged
+    return is_news, entry._replace(acknowledged=True) if is_news else entry
+
+
 def aliased(entry: Entry, holder_id: str) -> Entry:
     return entry._replace(state="alias", alias=holder_id) if entry.state == "open" and entry.version == 0 else entry
 
@@ -115,7 +121,7 @@ def refilled(entry: Entry | None, logged: Entry) -> Entry:
     if entry is None:
         return logged._replace(logged=stage)
     if entry.logged >= stage:
-        return entry
+        return entry._replace(acknowledged=True) if logged.acknowledged and not entry.settled else entry
     if stage == Stage.HELD:
         is_known = entry.settled or entry.version >= logged.version
     elif stage == Stage.BEGUN:

@@ -87,7 +87,9 @@ class Runtime:
 
         self.access = Access(settings.auth.roles)
         self.identity = Identity(_keyring(settings), publisher, auditor)
-        self.control = TaskControl(ledger, settler, catalog, self.access, auditor, publisher, background, settings)
+        self.control = TaskControl(
+            ledger, self.write_log, settler, catalog, self.access, auditor, publisher, background, settings
+        )
         poison = PoisonDetector(store, replica) if settings.clustered else None
         self.consumers = Consumers(bus, store, publisher, settler, poison, settings.drain_s)
 

@@ -1,7 +1,9 @@
 """What a caller can do to a task that is under way: see it, cancel it, approve it or reject it."""
 
+import asyncio
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from agent_reach.shared.auth.access import Access
 from agent_reach.shared.background import Background, retry_while_unavailable
@@ -15,12 +17,19 @@ from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.settling import Settler, interruption
+from agent_reach.shared.ledger.write_log import WriteLog
 from agent_reach.shared.settings import Settings
+
+#: How long an answer that shows a task as accepted waits for Kafka to take the task.
+PUBLISH_PATIENCE_S = 0.5
+#: A task is still published this long after its deadline, so that it gets an outcome even if Redis has lost it.
+PUBLISH_LATE_S = 30
 
 
 @dataclass(frozen=True)
 class TaskControl:
     ledger: Ledger
+    write_log: WriteLog
     settler: Settler
     catalog: Catalog
     access: Access
@@ -39,7 +48,17 @@ class TaskControl:
                 entry = None
         if entry is None:
             raise NotFound(f"There is no task {task_id}; outcomes are kept for {self.settings.retention_s} s.")
+        if entry.state == "open" and entry.version == 0 and entry.admitted_at + PUBLISH_PATIENCE_S < time.time():
+            await self._acknowledge(entry.task_id)
         return await self.settler.vouch_for(entry)
+
+    async def _acknowledge(self, task_id: str) -> None:
+        """Its gateway may have died before it published the task, which a loss of Redis would then erase."""
+        if entry := await self.ledger.acknowledge(task_id):
+            logging = retry_while_unavailable(
+                partial(self.write_log.record, entry), until=entry.deadline + PUBLISH_LATE_S
+            )
+            await asyncio.wait([self.background.spawn(logging)], timeout=PUBLISH_PATIENCE_S)
 
     def could_approve(self, entry: Entry, caller: Principal) -> bool:
         call = entry.call() if entry.state == "approval" else None

@@ -22,7 +22,7 @@ class WriteLog(Protocol):
         """Make it durable that `entry.holder` has begun a write. The call may be sent only if the verdict is `ok`."""
 
     async def record(self, entry: Entry) -> None:
-        """Keep the wait for approval, or the end, of an entry that `belongs_in_write_log`."""
+        """Keep the acknowledgement, the wait for approval or the end of an entry that `belongs_in_write_log`."""
 
     async def require_current(self) -> None:
         """Raise `LedgerBehind` while the store may have lost anything."""

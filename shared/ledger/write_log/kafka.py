@@ -60,7 +60,7 @@ class KafkaWriteLog:
         return BeginResult.of("ok" if has_key else "spent", current)
 
     async def record(self, entry: Entry) -> None:
-        if entry.logged < entry.stage:
+        if entry.stage == Stage.NONE or entry.logged < entry.stage:
             await self._append(entry)
 
     async def require_current(self) -> None:

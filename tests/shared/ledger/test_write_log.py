@@ -18,6 +18,7 @@ from agent_reach.shared.contracts.principal import OPERATOR
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger.write_log.checkpoints import Checkpoint, LedgerBehind
 from agent_reach.shared.ledger.write_log.recovery import LONGEST_HOLD_S, is_behind
+from agent_reach.shared.service.task_control import PUBLISH_PATIENCE_S
 from agent_reach.shared.state.redis import UNKNOWN_PRIMARY
 from agent_reach.shared.state.redis.connection import Script
 from tests.faults.meshes import open_runtime
@@ -225,6 +226,24 @@ async def test_a_task_that_timed_out_before_kafka_took_it_keeps_that_outcome(rig
         await refilled(rig.runtime)
 
         assert ending(expired) == "deadline" and await rig.client.outcome(expired.task_id) == expired
+
+
+async def test_a_task_that_was_shown_as_pending_ends_though_its_gateway_died_before_publishing_it(rig, tool, backup):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
+    entry = await rig.client.record(task_id := unique("t"), Task(capability=pay["name"], timeout_s=60))
+    await eventually(lambda: time.time() > entry.admitted_at + PUBLISH_PATIENCE_S)
+    assert (await rig.client.outcome(task_id, wait_s=0)).status == "pending"
+
+    async def is_in_the_log():
+        records = await last_records(rig.runtime.bus, rig.runtime.topics.writes, 10)
+        return task_id in [each.task_id for each in records]
+
+    await eventually(is_in_the_log)
+    await lose_data(rig.runtime, backup)
+    await refilled(rig.runtime)
+
+    assert (await rig.runtime.ledger.get(task_id)).deadline == entry.deadline
+    assert ending(await rig.client.act(task_id, "cancel")) == "cancelled" and not tool.requests(pay)
 
 
 async def is_logged(rig, task_id):
