@@ -49,7 +49,7 @@ async def test_ask_and_search_find_the_tool_and_exit_by_the_status(reach, offer)
     found, incomplete, lost, ranked = await asyncio.gather(
         reach("ask", "when is high tide in Dover?", "--tag", tag),
         reach("ask", "when is high tide in the port?", "--tag", tag, "--json"),
-        reach("ask", "translate this poem into Welsh", "--tag", tag),
+        reach("ask", "compose a sonnet about chess", "--tag", tag),
         reach("search", "time", "of", "high", "tide", "--tag", tag),
     )
 

@@ -12,7 +12,7 @@ class Evidence(NamedTuple):
     keywords: float  # log(1 + their BM25 score), without stop words
     explained: float  # the share of the request's keywords that the capability has, rare ones counting more
     addressed: float  # the share of the keywords in its name, or else its summary, that the request has
-    familiar: float  # the share of the request's keywords that any capability has
+    familiar: float  # the share of the request's keywords that any capability in question has
     words: float  # log(1 + the keywords that they share), not counting single characters
     lead: float  # the log-odds of the best against all the others together, capped
     size: float  # log(the number of capabilities in question): the more there are, the better a chance match

@@ -90,6 +90,8 @@ class Ranker:
         ignored: Collection[str] = (),
     ) -> None:
         self.index, self.scale, self.tags, self.usable, self.ignored = index, scale, tags, usable, ignored
+        self.in_question = index.tagged(tags) if tags else np.ones(len(index), np.bool_)
+        self.in_question[index.rows_of(ignored)] = False
         request = read_query(query, index.cues, index.keywords)
         self.text = request.text or query  # to be embedded
         self.takers = request.takers
@@ -119,13 +121,13 @@ class Ranker:
         """An id is a keyword of the capabilities whose pattern it fits."""
         for value, rows in self.takers.items():
             self.rarity[value] = self._rarity(len(rows))
-            self.familiar += 1
+            self.familiar += bool(self.in_question[rows].any())
             self.keyword_scores[rows] += self.rarity[value]
             self.cue_scores[rows] = _ID_FITS
 
     def _score_terms(self, query_terms: Iterable[str], labels: Collection[str]) -> Vectors:
         """Adds to the scores for keywords, and returns those for stop words."""
-        index, left_out = self.index, set(self.index.rows_of(self.ignored))
+        index = self.index
         stop_scores = np.zeros(len(index), np.float32)
         for term in query_terms:
             rows, weights = index.keywords.postings(term)
@@ -134,7 +136,7 @@ class Ranker:
             rarity *= _LABEL_WEIGHT if term in labels else 1
             if not (stop := is_stop(term)):
                 self.rarity[term] = rarity
-                self.familiar += len(rows) > len(left_out) or not left_out.issuperset(rows)
+                self.familiar += bool(len(rows) and self.in_question[rows].any())
             if len(rows):
                 (stop_scores if stop else self.keyword_scores)[rows] += weights * (rarity / index.keywords.idf(term))
         return stop_scores
@@ -154,10 +156,8 @@ class Ranker:
         self.fits = self._blend(_MEANING_WEIGHT) * self.meaning + self.wording
         self.scores = self.fits - _REQUIRED_WEIGHT * index.log_required
         if self.tags or self.ignored:
-            in_question = index.tagged(self.tags) if self.tags else np.ones(size, np.bool_)
-            in_question[index.rows_of(self.ignored)] = False
-            self.scores[~in_question] = -np.inf
-            size = int(in_question.sum())
+            self.scores[~self.in_question] = -np.inf
+            size = int(self.in_question.sum())
         wanted = max(limit, _RIVALS)
         ranked = top(self.scores, min(wanted, size))
         rows = [row for row in ranked if usable(index.capabilities[row])]
