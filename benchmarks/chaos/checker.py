@@ -133,7 +133,7 @@ def check(phases: Sequence[Observed]) -> Report:
         report.resent_after_loss += sum(1 for _ in history.resent_after_loss())
         report.silent += sorted(filter(history.is_silent, history.accepted))
         if seen.notices is not None:
-            report.unannounced += sorted(set(history.versions) - set(history.announced_at))
+            report.unannounced += sorted(set(history.versions) - history.announced)
         for task_id in sorted(history.accepted):
             if history.answers[task_id] and task_id not in seen.ledger:
                 excused = not history.first[task_id].write and history.lost(task_id, by=math.inf)
@@ -170,6 +170,7 @@ class _History:
 
         notices = [each for each in seen.notices or [] if each.outcome.final and each.key in self.first]
         self.announced_at = {each.outcome.task_id: each.at for each in sorted(notices, key=lambda each: -each.at)}
+        self.announced = set(self.announced_at) | {each.key for each in notices}
         self.accepted = seen.acknowledged | set(seen.ledger) | {task_id for task_id, _ in seen.told}
         self.accepted |= {each.key for each in notices}
         #: Final outcomes, by the id that was asked about. The ledger's comes last.

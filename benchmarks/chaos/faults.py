@@ -91,7 +91,8 @@ class Saboteur:
 
     async def _inflict(self, fault: Fault) -> None:
         await asyncio.sleep(fault.at_s)
-        async with self._turns[fault.target], self._room:
+        # A provider cannot start while an embedded mesh is down, which it is for most of the run.
+        async with self._turns[fault.target if self._servers.env else "up"], self._room:
             print(time.strftime("%X"), fault.kind, fault.target, file=sys.stderr)
             began = time.time()
             name = await getattr(self, f"_{fault.kind}")(fault)

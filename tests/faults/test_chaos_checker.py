@@ -126,3 +126,14 @@ async def test_a_cut_delays_what_is_sent_or_breaks_the_connection(reset, afterwa
 
         assert await reader.read() == afterwards
         writer.close()
+
+
+@pytest.mark.parametrize(("losses", "passes"), [(DURING, True), ([], False)])
+def test_a_lost_task_that_comes_back_as_the_repeat_of_another_has_a_second_outcome(losses, passes):
+    other = ending(task_id="u")
+    seen = task(other, 1, told=[("t", UNKNOWN)], losses=losses, ledger={"t": other, "u": other})
+    seen.sent.append(Sent("u", "op", True, at=16))
+
+    report = check([seen])
+
+    assert (report.passed, report.divergent_in_loss + report.divergent) == (passes, ["t"])
