@@ -54,6 +54,18 @@ async def wait_for_event(event: asyncio.Event, at_most_s: float | None) -> None:
             await event.wait()
 
 
+async def first_of(*works: Coroutine[Any, Any, T]) -> T:
+    """What the first of them to end returns or raises. The rest are cancelled."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return next(task for task in tasks if task in ended).result()
+
+
 async def retry_while_unavailable(work: Callable[[], Awaitable[T]], *, until: float | None = None) -> T:
     """Repeat `work`, which must be safe to repeat, while it raises `Unavailable` and the time `until` has not come."""
     pause_s = 0.05

@@ -15,6 +15,7 @@ from local_infra import Infra
 
 from benchmarks.overhead import growth, hops, mcp_gateways, providers, replicas, words
 from benchmarks.overhead.bench import Bench
+from benchmarks.stress import idle
 
 PARTS = {
     "hops": hops,
@@ -23,6 +24,7 @@ PARTS = {
     "words": words,
     "replicas": replicas,
     "growth": growth,
+    "idle": idle,
 }
 
 

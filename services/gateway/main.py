@@ -30,6 +30,7 @@ from agent_reach.gateway.outbound.source_fetching import SourceFetcher
 from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher
 from agent_reach.gateway.providers.handlers import ProviderHandler
+from agent_reach.gateway.providers.notices import Notifier
 from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.auth.attestation import Attestations
 from agent_reach.shared.background import Background, repeat
@@ -109,7 +110,8 @@ async def _start_outbound(
     alternatives = Alternatives(catalog, access, availability)
     executor = Executor(catalog, access, availability, defaults, connectors, quotas, limiter, last_good, ledger)
     reporter = Reporter(catalog, defaults, cache, writes, alternatives, runtime.results, ledger, settler, publisher)
-    dispatcher = Dispatcher(api.queue, availability, ledger, settler, publisher, runtime.background)
+    notifier = Notifier(availability.leases, api.queue, runtime.bus, publisher)
+    dispatcher = Dispatcher(api.queue, availability, ledger, settler, notifier, runtime.background)
     calls = CallHandler(
         catalog,
         access,

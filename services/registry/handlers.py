@@ -80,7 +80,7 @@ class RegistrationHandler:
 
         # 2. Embed. This is slow, so it comes before the lease. Under that, only what has changed is embedded again.
         embedded = await self.writer.embed(plan.entries, progress)
-        await self.writer.create_topics(desired.capabilities)
+        await self.writer.create_topics(registration, desired.capabilities)
 
         # 3. Take the lease, check again against the catalog as it then is, and write.
         async with self.store.writing() as confirm:

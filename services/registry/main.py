@@ -34,7 +34,16 @@ async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Cont
         requests = Requests(attestations.send, await enter(Inbox.open(runtime.bus, topics.answers)), topics)
         described = descriptions.Descriptions(requests, DescriptionStore(runtime.store))
         refresher = Refresher(catalog, settings.sources, requests, store)
-        writer = CatalogWriter(catalog, embedder, runtime.access, store, runtime.bus, topics, runtime.auditor)
+        writer = CatalogWriter(
+            catalog,
+            embedder,
+            runtime.access,
+            store,
+            runtime.bus,
+            topics,
+            runtime.auditor,
+            runtime.activity.is_upgrade_over,
+        )
         handler = RegistrationHandler(
             runtime.identity,
             attestations,

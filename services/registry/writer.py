@@ -1,5 +1,6 @@
 """Turns a plan into records on the catalog's topic, each with a vector that is current."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent_reach.registry.changes.plan import Entries, Plan, differs_internally, feedback_after
@@ -35,6 +36,7 @@ class CatalogWriter:
     bus: Bus
     topics: Topics
     auditor: Auditor
+    is_upgrade_over: Callable[[], bool]
 
     def is_stale(self, entry: CatalogEntry) -> bool:
         return not is_current(entry.vector, self.embedder.model, with_feedback(entry.capability, entry.learned))
@@ -49,7 +51,10 @@ class CatalogWriter:
             progress.done += 1
         return embedded
 
-    async def create_topics(self, capabilities: list[Capability]) -> None:
+    async def create_topics(self, registration: Registration, capabilities: list[Capability]) -> None:
+        # A gateway of the first release publishes every provider's call on the capability's topic.
+        if not registration.agent_topics and self.is_upgrade_over():
+            return
         served = [each.name for each in capabilities if isinstance(each.endpoint, ProviderEndpoint)]
         await self.bus.ensure([self.topics.agent(name) for name in served])
 

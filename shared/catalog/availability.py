@@ -1,50 +1,35 @@
 """Which capabilities can be called now: those that are enabled, not unhealthy, and served if they need a provider."""
 
 import asyncio
-import time
-from collections.abc import Collection
 from typing import Literal
 
 from agent_reach.shared.catalog.health import HealthStore, ProbeFinding
+from agent_reach.shared.catalog.leases import Leases
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.outcome import Code, Error
 from agent_reach.shared.contracts.policy import Rules
-from agent_reach.shared.state.commands import Writes
 from agent_reach.shared.state.store import Store
-
-LEASE_S = 10
 
 Absence = Literal["disabled", "no_provider", "unhealthy"]
 
 
 class Availability:
-    def __init__(self, store: Store, catalog: Catalog) -> None:
+    def __init__(self, store: Store, catalog: Catalog, leases: Leases) -> None:
         self.health = HealthStore(store)
-        self._store = store.transient
+        self.leases = leases
         self._catalog = catalog
         self._unhealthy: dict[str, ProbeFinding] = {}
-        self._key = f"{store.prefix}providers"
-        self._served: set[str] = set()
-
-    async def renew(self, provider: str, capabilities: Collection[str]) -> None:
-        now = time.time()
-        leases = dict.fromkeys(_leases(provider, capabilities), now + LEASE_S)
-        renewal = Writes().remove_scored_up_to(self._key, now).set_scores(self._key, leases)
-        await self._store.write(renewal.expire(self._key, 3600))
-
-    async def release(self, provider: str, capabilities: Collection[str]) -> None:
-        await self._store.write(Writes().remove_scored(self._key, _leases(provider, capabilities)))
 
     async def refresh(self) -> None:
-        await asyncio.gather(self._refresh_providers(), self.refresh_health())
+        await asyncio.gather(self.leases.refresh(), self.refresh_health())
 
     async def refresh_health(self) -> None:
         self._unhealthy = await self.health.findings("unhealthy")
 
     def serves(self, name: str) -> bool:
-        return name in self._served
+        return self.leases.serves(name)
 
     def available(self, capability: Capability) -> bool:
         """As of the last `refresh`, like all that follows."""
@@ -80,9 +65,9 @@ class Availability:
     async def states(self) -> dict[str, str]:
         """For each capability, as of now: its `Absence`, else "healthy", or "unknown" if nothing has shown that."""
         passing, _ = await asyncio.gather(self.health.findings("healthy"), self.refresh())
-        well = self._served | {name for name, finding in passing.items() if self._is_current(name, finding)}
+        well = {name for name, finding in passing.items() if self._is_current(name, finding)}
         return {
-            name: self.absence(entry.capability) or ("healthy" if name in well else "unknown")
+            name: self.absence(entry.capability) or ("healthy" if name in well or self.serves(name) else "unknown")
             for name, entry in self._catalog.entries.items()
         }
 
@@ -91,16 +76,8 @@ class Availability:
         entry = self._catalog.entries.get(name)
         return entry is not None and entry.change == finding.change
 
-    async def _refresh_providers(self) -> None:
-        leases = await self._store.scored(self._key, low=time.time())
-        self._served = {lease.partition(" ")[0] for lease in leases}
-
 
 def has_fallback_or_stale(capability: Capability, defaults: Rules) -> bool:
     """Whether the gateway might answer for it, from a fallback or its last good result, while it is unhealthy."""
     keeps = capability.idempotent and capability.access == "read" and defaults.under(capability.policy, None).stale_s
     return bool(capability.fallback or keeps)
-
-
-def _leases(provider: str, capabilities: Collection[str]) -> list[str]:
-    return [f"{name} {provider}" for name in capabilities]

@@ -43,7 +43,8 @@ class Notifications:
     async def catch_up(self) -> None:
         """Look up the tasks that have been waited for a while: a notification is lost if it finds us reconnecting."""
         before = time.monotonic() - 1
-        waiting = [task_id for task_id, since in self._listeners.items() if min(since.values()) < before]
+        tasks = (each for each in self._listeners.items() if "/" not in each[0])  # the rest are other signals
+        waiting = [task_id for task_id, since in tasks if min(since.values()) < before]
         for entry in await asyncio.gather(*map(self._ledger.get, waiting)):
             if entry and entry.outcome_json:
                 self._notify(entry.task_id, entry.outcome_json)

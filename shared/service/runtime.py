@@ -19,6 +19,7 @@ from agent_reach.shared.bus.local import LocalBus
 from agent_reach.shared.bus.poison import PoisonDetector
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.availability import Availability
+from agent_reach.shared.catalog.leases import Leases
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.contracts.topics import Topics
@@ -65,9 +66,9 @@ class Runtime:
         self.replica = replica = Replica(store)
         self.publisher = publisher = Publisher(bus, store, topics, authenticated=settings.auth.enabled)
         self.results = ResultStore(store, retention_s=settings.result_retention_s)
-        self.availability = Availability(store, catalog)
-
         self.activity = activity = Activity(store, replica.id, name)
+        self.availability = Availability(store, catalog, Leases(store, activity.is_upgrade_over))
+
         self.recovery: Recovery | None = None
         self.write_log: WriteLog
         if isinstance(store, SqliteStore):

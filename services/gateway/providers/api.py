@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Set
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,12 +13,12 @@ from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.gateway.providers.dispatch import traceparent_of
 from agent_reach.gateway.providers.lineage import child_id_for, child_principal, child_task, refusal_of
 from agent_reach.gateway.providers.queue import ProviderQueue
-from agent_reach.shared.background import wait_for_event
 from agent_reach.shared.catalog.availability import Availability
+from agent_reach.shared.catalog.leases import Subscription
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
-from agent_reach.shared.contracts.errors import Forbidden, Unavailable
-from agent_reach.shared.contracts.messages import Reply, providers
+from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, NotFound, Unavailable
+from agent_reach.shared.contracts.messages import Reply, Request, providers
 from agent_reach.shared.contracts.outcome import REPORTS_PER_VERSION, Code, Refusal
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import new_id
@@ -31,6 +31,10 @@ from agent_reach.shared.text.prompt_block import refusal_outcome
 
 #: No further call is added to an answer of this size, so that it fits in a record.
 JOBS_BYTES = limits.MB
+#: A claim that waits looks at its queue this often, because a signal is lost if it finds us reconnecting.
+LOOK_AGAIN_S = 2
+#: Or a wait would look at the queue for every call of a busy capability that it skips.
+AFTER_SKIPPED_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,17 @@ class ProviderApi:
     async def wait_for_work(self, capability: str, wait_s: float) -> None:
         """Return once a call waits, or after `wait_s`. It takes nothing, so it is safe to cancel."""
         self._check_provides(capability)
-        woken, notifications, replica = asyncio.Event(), self.client.notifications, self.client.notifications.replica_id
-        with notifications.listening(f"work/{capability}", lambda _: woken.set()), contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(wait_s):
-                while not woken.is_set() and not (await self.queue.take(capability, 0, waiter=replica))[1]:
-                    # Looked at again now and then: a signal is lost if it finds us reconnecting.
-                    await wait_for_event(woken, 2)
+        until = time.monotonic() + wait_s
+        while (left_s := until - time.monotonic()) > 0:
+            if await self._wait(capability, {capability}, min(left_s, LOOK_AGAIN_S)):
+                return
+
+    async def wait(self, wait: providers.Wait) -> providers.Waiting:
+        """The same for a whole subscription, whose heartbeats make up for a lost signal."""
+        if (subscription := await self._own(wait.subscription)) is None:
+            raise NotFound(f"There is no subscription {wait.subscription}; send a heartbeat that subscribes again.")
+        wanted = set(subscription.capabilities).difference(wait.skip)
+        return providers.Waiting(waiting=await self._wait(subscription.subject, wanted, wait.wait_s))
 
     async def claim(self, claim: providers.Claim) -> providers.Claimed:
         """The calls that wait now. For one that is not idempotent, this records the intent."""
@@ -72,20 +81,24 @@ class ProviderApi:
         jobs = await asyncio.gather(*map(_unless_unavailable, starts))
         return providers.Claimed(jobs=[job for job in jobs if job], waiting=left > 0)
 
-    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply:
-        availability = self.availability
-        for name in beat.capabilities:
+    async def heartbeat(
+        self, beat: providers.Heartbeat, subscription: str | None = None, *, address: Request | None = None
+    ) -> providers.HeartbeatReply:
+        """`subscription` is `SUBSCRIBE` or an id. On Kafka, notices go to the `address` of the one that subscribes."""
+        subscribed = await self._subscription(beat, subscription, address) if subscription else None
+        names = subscribed.capabilities if subscribed else beat.capabilities
+        for name in names:
             self._check_provides(name)
-        if beat.capabilities:
-            await (availability.release if beat.leaving else availability.renew)(beat.provider, beat.capabilities)
-            if beat.leaving or not all(map(availability.serves, beat.capabilities)):
-                await availability.refresh()
+        if names:
+            await self._lease(beat, subscribed, is_new=subscription == providers.SUBSCRIBE)
+            if beat.leaving or not all(map(self.availability.serves, names)):
+                await self.availability.refresh()
         entries = [entry for entry in await asyncio.gather(*map(self._still_running, beat.running)) if entry]
         await self.queue.renew([entry.task_id for entry in entries])
-        waiting = await self.queue.depths()
         return providers.HeartbeatReply(
             expires_in_s={entry.task_id: entry.deadline - time.time() for entry in entries},
-            waiting=[name for name in beat.capabilities if name in waiting],
+            waiting=list(await self.queue.depths(set(names))),
+            subscription=subscribed.id if subscribed else None,
         )
 
     async def complete(self, reply: Reply) -> None:
@@ -128,6 +141,55 @@ class ProviderApi:
         if entry is None or entry.state != "open" or entry.version != version or not entry.holder.startswith(PROVIDER):
             return None
         return entry if entry.holder.split("/", 2)[2] == self.client.principal else None
+
+    async def _wait(self, subject: str, wanted: Set[str], wait_s: float) -> list[str]:
+        """Those of `wanted` for which a call waits, as soon as there is one."""
+        signals, notifications = asyncio.Queue[bytes](), self.client.notifications
+        until = time.monotonic() + wait_s
+        with notifications.listening(f"work/{subject}", signals.put_nowait):
+            while True:
+                # Before we look, or a call that came in between would wake nobody.
+                await self.queue.add_waiter(subject, notifications.replica_id)
+                if (waiting := await self.queue.depths(wanted)) or (left_s := until - time.monotonic()) <= 0:
+                    return list(waiting)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(left_s):
+                        if (name := (await signals.get()).decode()) in wanted:
+                            return [name]
+                    await asyncio.sleep(AFTER_SKIPPED_S)
+
+    async def _subscription(
+        self, beat: providers.Heartbeat, given: str, address: Request | None
+    ) -> Subscription | None:
+        if given != providers.SUBSCRIBE:
+            if beat.capabilities:
+                advice = f'to change the list, subscribe again with "{providers.SUBSCRIBE}"'
+                raise InvalidInput(f"A subscription's id stands for its capabilities; {advice}.", field="capabilities")
+            return await self._own(given)
+        if not beat.capabilities:
+            return None
+        return Subscription.of(
+            principal=self.client.caller.name,
+            provider=beat.provider,
+            capabilities=sorted(set(beat.capabilities)),
+            partition=address.reply_partition if address else None,
+            own_topic=address.own_topic if address else False,
+        )
+
+    async def _own(self, subscription_id: str) -> Subscription | None:
+        found = await self.availability.leases.find(subscription_id)
+        return found if found and found.principal == self.client.caller.name else None
+
+    async def _lease(self, beat: providers.Heartbeat, subscribed: Subscription | None, *, is_new: bool) -> None:
+        leases = self.availability.leases
+        if subscribed is None:
+            await (leases.release if beat.leaving else leases.renew)(beat.provider, beat.capabilities)
+        elif beat.leaving:
+            await leases.release_subscription(subscribed)
+        else:
+            if is_new:
+                await leases.subscribe(subscribed)
+            await leases.renew_subscription(subscribed)
 
     def _check_provides(self, capability: str) -> bool:
         """Whether the catalog has the capability yet. Raises `Forbidden` if it is not this principal's to serve."""

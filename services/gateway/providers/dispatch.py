@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from prometheus_client import Gauge
 
 from agent_reach.gateway import SERVICE
+from agent_reach.gateway.providers.notices import Notifier
 from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.background import Background
-from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.ledger import Ledger, step
@@ -31,17 +31,17 @@ class Dispatcher:
     availability: Availability
     ledger: Ledger
     settler: Settler
-    publisher: Publisher
+    notifier: Notifier
     background: Background
     _swept_at: float = 0
     _trusted_from: float = 0
 
     async def offer(self, capability: str, task_id: str, call: bytes, *, lost: bool = False) -> None:
-        """Safe to repeat. The record is what wakes the providers that subscribe on Kafka."""
-        if parent := tracing.current():  # the claim comes from the queue, not from the record
+        """Safe to repeat."""
+        if parent := tracing.current():  # the claim comes from the queue, not from the notice
             await self.ledger.note(task_id, step(SERVICE, "offered", traceparent=parent))
         if await self.queue.enqueue(capability, task_id, lost=lost):
-            await self.publisher.send(self.publisher.topics.agent(capability), task_id, call)
+            await self.notifier.notify(capability, task_id, call)
 
     async def sweep(self) -> None:
         lapsed, depths = await asyncio.gather(self.queue.lapsed(), self.queue.depths())

@@ -40,7 +40,7 @@ class ProviderHandler:
             if request.claim:
                 answer = await provider_api.claim(request.claim)
             elif request.heartbeat:
-                answer = await provider_api.heartbeat(request.heartbeat)
+                answer = await provider_api.heartbeat(request.heartbeat, request.subscription, address=request)
             elif request.delegation:
                 answer = await provider_api.delegate(request.delegation)
             else:

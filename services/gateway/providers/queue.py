@@ -5,7 +5,7 @@ It only schedules. Whether a call may start is the ledger's to say, so a task ma
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
 
 from agent_reach.shared.contracts import limits
@@ -38,17 +38,15 @@ class ProviderQueue:
             return True
 
         if added := await self._store.transact(add):
-            await self._wake(capability)
+            await self.wake(capability, capability)
         return added
 
-    async def take(self, capability: str, limit: int, *, waiter: str = "") -> tuple[list[str], int]:
-        """The oldest tasks, now claimed, and how many are left. If none waits, `waiter` is told of the next.
+    async def take(self, capability: str, limit: int) -> tuple[list[str], int]:
+        """The oldest tasks, now claimed, and how many are left.
 
         If its confirmation is lost, the calls that it took come back when their leases lapse.
         """
-        queue, waiters = self._queue(capability), self._waiters(capability)
-        if waiter:  # before we look, or a call that came in between would wake nobody
-            await self._store.transient.write(Writes().add_member(waiters, waiter).expire(waiters, 2 * MAX_WAIT_S))
+        queue = self._queue(capability)
 
         async def claim(transaction: Transaction) -> tuple[list[str], int]:
             # No more are read than wait, so that a call that joins the end of the queue is no conflict.
@@ -75,7 +73,7 @@ class ProviderQueue:
     async def lapsed(self) -> list[str]:
         return list(await self._store.scored(self._claims, high=time.time(), limit=1000))
 
-    async def depths(self) -> dict[str, int]:
+    async def depths(self, among: Container[str] | None = None) -> dict[str, int]:
         """How many calls wait, for each capability that has any."""
 
         async def depth(name: str, transaction: Transaction) -> int:
@@ -83,20 +81,25 @@ class ProviderQueue:
                 transaction.remove_members(self._names, [name])
             return count
 
-        names = await self._store.members(self._names)
+        names = [name for name in await self._store.members(self._names) if among is None or name in among]
         counts = await asyncio.gather(*(self._store.transact(partial(depth, name)) for name in names))
         return {name: count for name, count in zip(names, counts, strict=True) if count}
 
-    async def _wake(self, capability: str) -> None:
-        if replicas := await self._store.transient.members(waiters := self._waiters(capability)):
+    async def add_waiter(self, subject: str, replica: str) -> None:
+        """Have the next `wake` signal `work/{subject}` to the replica. A subject is a capability or a subscription."""
+        waiters = self._waiters(subject)
+        await self._store.transient.write(Writes().add_member(waiters, replica).expire(waiters, 2 * MAX_WAIT_S))
+
+    async def wake(self, subject: str, capability: str) -> None:
+        if replicas := await self._store.transient.members(waiters := self._waiters(subject)):
             await self._store.transient.write(Writes().remove_members(waiters, replicas))
             signals = Writes()
             for replica in replicas:
-                signals.publish(self._channels + replica, f"work/{capability} ".encode())
+                signals.publish(self._channels + replica, f"work/{subject} {capability}".encode())
             await self._store.write(signals)
 
     def _queue(self, capability: str) -> str:
         return f"{self._tag}queue:{capability}"
 
-    def _waiters(self, capability: str) -> str:
-        return f"{self._tag}sleepers:{capability}"
+    def _waiters(self, subject: str) -> str:
+        return f"{self._tag}sleepers:{subject}"

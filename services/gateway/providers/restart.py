@@ -30,7 +30,7 @@ async def expecting_providers(api: ProviderApi) -> AsyncIterator[None]:
 
     async def renew() -> None:
         await api.queue.renew(claimed)
-        await api.availability.renew(_STAND_IN, names)
+        await api.availability.leases.renew(_STAND_IN, names)
         await api.availability.refresh()
 
     renewing = Background()

@@ -235,6 +235,7 @@ class Registration(Request):
     learn: dict[str, FeedbackExample] = {}  # by capability
     forget: list[str] = []  # ids of feedback examples
     reembed: bool = False  # bring every stored vector up to the registry's model
+    agent_topics: bool = True  # create `agents.<name>` for providers' capabilities; one that subscribes needs none
 
     @model_validator(mode="after")
     def _a_new_import_has_no_unknown_field(self) -> Self:

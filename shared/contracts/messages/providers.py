@@ -16,6 +16,10 @@ CLAIM_LEASE_S = 8
 MAX_WAIT_S = 20
 
 ProviderId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
+#: Goes with a heartbeat, to subscribe to its `capabilities`. Later ones give the answer's id, and list none.
+#: It travels beside the heartbeat, because the first release refuses a heartbeat with a field that it does not know.
+SUBSCRIBE = "new"
+SubscriptionId = Annotated[str, StringConstraints(pattern=r"^(new|[0-9a-f]{32})$")]
 
 
 class Claim(Extensible):
@@ -67,6 +71,22 @@ class HeartbeatReply(Frozen):
 
     expires_in_s: dict[str, float]
     waiting: list[str]  # the capabilities for which calls wait
+    #: Of a provider that subscribes. If it is missing, subscribe again at once: the lease has not been renewed.
+    subscription: str | None = None
+
+
+class Wait(Extensible):
+    """Waits until there is a call for one of a subscription's capabilities, other than those to `skip`."""
+
+    subscription: SubscriptionId
+    skip: list[Name] = []
+    wait_s: float = Field(default=0, ge=0, le=MAX_WAIT_S)
+
+
+class Waiting(Frozen):
+    """The answer to a `Wait`, and the body of a notice on Kafka."""
+
+    waiting: list[str]
 
 
 class Delegation(Extensible):
@@ -81,8 +101,9 @@ class Delegated(Frozen):
 
 
 class ProviderRequest(Request):
-    """On `claims`. One of the three is set."""
+    """On `claims`. One of the first three is set."""
 
     claim: Claim | None = None
     heartbeat: Heartbeat | None = None
     delegation: Delegation | None = None
+    subscription: SubscriptionId | None = None  # with a heartbeat

@@ -12,7 +12,7 @@ from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.service.http_responses import problem_for, turned_away
 
 _PROVIDERS = "/v1/providers/"
-_CLAIM = f"{_PROVIDERS}claim"
+_CLAIM, _WAIT = f"{_PROVIDERS}claim", f"{_PROVIDERS}wait"
 _STOPPING = "This gateway is shutting down; try again."
 #: A claim that is taking a call has recorded its intent, so it gets this long to hand the call over.
 CLAIM_GRACE_S = 1
@@ -22,7 +22,7 @@ CLAIM_GRACE_S = 1
 class _Request:
     limit: asyncio.Timeout
     claim: bool
-    stream: bool = False
+    endless: bool  # a stream, or a provider's wait
     answered: bool = False
 
 
@@ -40,14 +40,14 @@ class Drainable:
         if self._closed or (self._draining and not scope["path"].startswith(_PROVIDERS)):
             await _closing(turned_away(_STOPPING))(scope, receive, send)
             return
-        request = _Request(asyncio.timeout(None), claim=scope["path"] == _CLAIM)
+        request = _Request(asyncio.timeout(None), claim=scope["path"] == _CLAIM, endless=scope["path"] == _WAIT)
 
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
                 request.answered = True
                 if scope["method"] == "GET":  # a stream that answers a POST is an MCP or A2A call, and does end
                     kind = Headers(raw=message.get("headers", [])).get("content-type", "")
-                    request.stream = kind.startswith("text/event-stream")
+                    request.endless = kind.startswith("text/event-stream")
             await send(message)
 
         async def receiving() -> Message:
@@ -63,7 +63,7 @@ class Drainable:
                 raise
             if not request.answered:
                 await _closing(problem_for(Unavailable(_STOPPING)))(scope, receive, send)
-            elif request.stream:
+            elif request.endless:
                 await send({"type": "http.response.body"})
         finally:
             self._open.discard(request)
@@ -73,7 +73,7 @@ class Drainable:
         self._draining = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(drain_s):
-                while not all(each.claim or each.stream for each in self._open):  # noqa: ASYNC110
+                while not all(each.claim or each.endless for each in self._open):  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
         self._closed = True
         now = asyncio.get_running_loop().time()

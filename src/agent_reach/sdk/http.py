@@ -99,8 +99,9 @@ class HttpTransport:
     async def search(self, search: Search) -> Ranking:
         return Ranking.model_validate(await self.request("POST", "/v1/search", search))
 
-    async def register(self, *, capabilities: list[dict[str, Any]]) -> object:
-        return await self.request("PUT", "/v1/capabilities", {"capabilities": capabilities}, timeout_s=REGISTER_S)
+    async def register(self, *, capabilities: list[dict[str, Any]], agent_topics: bool = True) -> object:
+        body, query = {"capabilities": capabilities}, None if agent_topics else {"agent_topics": "false"}
+        return await self.request("PUT", "/v1/capabilities", body, query=query, timeout_s=REGISTER_S)
 
     async def read(self, more: str) -> tuple[str, bytes]:
         body, path = bytearray(), f"/v1/results/{quote(more, safe='')}"
@@ -122,15 +123,16 @@ class HttpTransport:
                 on_progress(message["done"], message["total"])
         raise Unavailable(f"The mesh at {self._url} stopped before the import's end; run it again.")
 
-    async def wait_for_work(self, capability: str, wait_s: float) -> None:
-        claim = providers.Claim(provider="-", capability=capability, limit=0, wait_s=wait_s)
-        await self.request("POST", "/v1/providers/claim", claim, timeout_s=wait_s + PATIENCE_S)
+    async def wait(self, wait: providers.Wait) -> providers.Waiting:
+        answer = await self.request("POST", "/v1/providers/wait", wait, timeout_s=wait.wait_s + PATIENCE_S)
+        return providers.Waiting.model_validate(answer)
 
     async def claim(self, claim: providers.Claim) -> providers.Claimed:
         return providers.Claimed.model_validate(await self.request("POST", "/v1/providers/claim", claim))
 
-    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply:
-        answer = await self.request("POST", "/v1/providers/heartbeat", beat, timeout_s=HEARTBEAT_TIMEOUT_S)
+    async def heartbeat(self, beat: providers.Heartbeat, subscription: str | None = None) -> providers.HeartbeatReply:
+        query = {"subscription": subscription} if subscription else None
+        answer = await self.request("POST", "/v1/providers/heartbeat", beat, query=query, timeout_s=HEARTBEAT_TIMEOUT_S)
         return providers.HeartbeatReply.model_validate(answer)
 
     async def complete(self, reply: Reply) -> None:

@@ -3,16 +3,14 @@
 import asyncio
 import contextlib
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any
 
 from agent_reach.sdk.transport import GRACE_S, HEARTBEAT_TIMEOUT_S, NoOutcome, follow
 from agent_reach.shared.auth.keys import ApiKey
-from agent_reach.shared.background import Background, retry_while_unavailable, wait_for_event
-from agent_reach.shared.bus import Bus, Record
-from agent_reach.shared.bus.consumer import Consumer
+from agent_reach.shared.background import Background, retry_while_unavailable
+from agent_reach.shared.bus import Bus
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.kafka import KafkaBus
 from agent_reach.shared.bus.reading import following
@@ -20,7 +18,7 @@ from agent_reach.shared.bus.requests import PATIENCE_S, Requests, Send
 from agent_reach.shared.bus.whole_results import with_whole_result
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
-from agent_reach.shared.contracts.messages import Action, ReadPage, Reply, ResultPage, RouteFailed, providers
+from agent_reach.shared.contracts.messages import Action, Answer, ReadPage, Reply, ResultPage, RouteFailed, providers
 from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking
 from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
@@ -37,9 +35,9 @@ class KafkaTransport:
         self._send = send
         self._topics = topics
         self._outcomes = outcomes
+        self._answers = answers
         self._requests = Requests(send, answers, topics)
         self._catalog_offset = 0
-        self._work: dict[str, asyncio.Event] = defaultdict(asyncio.Event)  # by capability
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -113,36 +111,27 @@ class KafkaTransport:
     async def search(self, search: Search) -> Ranking:
         return await self._requests.search(search, catalog_offset=self._catalog_offset)
 
-    async def register(self, *, capabilities: list[dict[str, Any]]) -> object:
-        receipt = await self._requests.register(capabilities=capabilities)
+    async def register(self, *, capabilities: list[dict[str, Any]], agent_topics: bool = True) -> object:
+        receipt = await self._requests.register(capabilities=capabilities, agent_topics=agent_topics)
         self._catalog_offset = max(self._catalog_offset, receipt.catalog_offset)
         return receipt
 
-    def subscribed(self, capability: str) -> contextlib.AbstractAsyncContextManager[object]:
-        """A record on a capability's topic only says that work waits. The claim decides who gets which call.
+    async def notices(self, subscription: str, receive: Callable[[list[str]], None]) -> None:
+        """Until cancelled, pass on the capabilities for which the gateway says that a call waits.
 
-        So a provider that is busy or dead holds up none of the calls on its partitions, and no offset waits for a call.
+        The claim decides who gets which call, so a provider that is busy or dead holds none up.
         """
-
-        async def wake(_record: Record, _inherited: bool) -> None:
-            self._work[capability].set()
-
-        topic = self._topics.agent(capability)
-        return Consumer(self._topics.group("provider", topic), wake, window=500).running(self._bus, topic, drain_s=0)
-
-    async def wait_for_work(self, capability: str, wait_s: float) -> None:
-        await wait_for_event(self._work[capability], wait_s)
-        self._work[capability].clear()
+        with self._answers.expecting(subscription) as notices:
+            while True:
+                receive(providers.Waiting.model_validate(wire.decode(Answer, await notices.get()).body).waiting)
 
     async def claim(self, claim: providers.Claim) -> providers.Claimed:
         answer = await self._requests.of_gateway(claim=claim, patience_s=HEARTBEAT_TIMEOUT_S + 1)
         return providers.Claimed.model_validate(answer)
 
-    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply:
-        answer = await self._requests.of_gateway(heartbeat=beat, patience_s=HEARTBEAT_TIMEOUT_S)
-        for capability in (reply := providers.HeartbeatReply.model_validate(answer)).waiting:
-            self._work[capability].set()
-        return reply
+    async def heartbeat(self, beat: providers.Heartbeat, subscription: str | None = None) -> providers.HeartbeatReply:
+        ask = partial(self._requests.of_gateway, patience_s=HEARTBEAT_TIMEOUT_S)
+        return providers.HeartbeatReply.model_validate(await ask(heartbeat=beat, subscription=subscription))
 
     async def complete(self, reply: Reply) -> None:
         await self._send(self._topics.replies, reply.task_id, wire.dump_json(reply))

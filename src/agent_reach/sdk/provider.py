@@ -14,18 +14,18 @@ from agent_reach.sdk import context
 from agent_reach.sdk.context import TaskContext
 from agent_reach.sdk.files import File
 from agent_reach.sdk.registry import Function, Registry
+from agent_reach.sdk.subscription import Subscription
 from agent_reach.sdk.transport import ProviderTransport, Transport
 from agent_reach.shared.background import Background, repeat, retry_while_unavailable, wait_for_event
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge, Unavailable
 from agent_reach.shared.contracts.files import FileContent
 from agent_reach.shared.contracts.messages import Reply
-from agent_reach.shared.contracts.messages.providers import HEARTBEAT_EVERY_S, Claim, ClaimedCall, Heartbeat, Running
+from agent_reach.shared.contracts.messages.providers import HEARTBEAT_EVERY_S, Claim, ClaimedCall, Running
 from agent_reach.shared.contracts.outcome import Code, Error
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.telemetry.logs import log
 
-IDLE_WAIT_S = 5
 #: Progress is passed on at once, but no more often than this.
 REPORT_EVERY_S = 0.05
 
@@ -41,7 +41,6 @@ class _Slots:
         self.function = function
         self.name = function.capability.name
         self.threads = ThreadPoolExecutor(function.concurrency, self.name)
-        self.waiting = True  # whether calls may be waiting
         self._holders: dict[asyncio.Future[Any], TaskContext] = {}
 
     async def free(self) -> int:
@@ -93,6 +92,7 @@ class Provider:
         self._functions = list(registry)
         self._owner = owner
         self._id = new_id()
+        self._subscription = Subscription(gateway, self._id, (each.capability.name for each in self._functions))
         self._leaving = False
         self._beat_now = asyncio.Event()
         self._beating = asyncio.Lock()
@@ -108,10 +108,10 @@ class Provider:
             stack.push_async_callback(beating.cancel)
             beating.spawn(repeat("send heartbeats", self._beat_when_due))
             try:
-                await transport.register(capabilities=[each.capability.as_json() for each in self._functions])
+                claiming.spawn(repeat("listen for calls", self._subscription.listen))
+                capabilities = [each.capability.as_json() for each in self._functions]
+                await transport.register(capabilities=capabilities, agent_topics=False)
                 for slots in map(_Slots, self._functions):
-                    if subscribed := getattr(self._gateway, "subscribed", None):  # only on Kafka
-                        await stack.enter_async_context(subscribed(slots.name))
                     stack.callback(slots.threads.shutdown, wait=False)
                     claiming.spawn(repeat(f"claim {slots.name}", partial(self._claim_next, slots)))
                 yield
@@ -131,16 +131,20 @@ class Provider:
             await self._work.cancel()
 
     async def _claim_next(self, slots: _Slots) -> None:
+        await self._subscription.work_for(slots.name)
         await slots.free()
-        if not slots.waiting:
-            await self._gateway.wait_for_work(slots.name, IDLE_WAIT_S)
         # Not cancelled by a drain: the calls in an answer that nobody reads would be lost.
         await asyncio.shield(self._work.spawn(self._claim(slots)))
 
     async def _claim(self, slots: _Slots) -> None:
         claim = Claim(provider=self._id, capability=slots.name, limit=min(await slots.free(), 1000))
-        claimed = await self._gateway.claim(claim)
-        slots.waiting = claimed.waiting
+        self._subscription.claiming(slots.name)
+        more_wait = True  # unless the claim says otherwise
+        try:
+            claimed = await self._gateway.claim(claim)
+            more_wait = claimed.waiting
+        finally:
+            self._subscription.claimed(slots.name, more_wait=more_wait)
         on_report = partial(asyncio.get_running_loop().call_soon_threadsafe, self._beat_now.set)
         for job in claimed.jobs:
             task = TaskContext(job, self._owner, on_report)
@@ -182,9 +186,7 @@ class Provider:
         async with self._beating:
             sent = {task: list(task.unsent.copy()) for task in self._running}
             running = [Running(task_id=task.task_id, version=task.version, progress=sent[task]) for task in sent]
-            names = [each.capability.name for each in self._functions]
-            beat = Heartbeat(provider=self._id, capabilities=names, running=running, leaving=self._leaving)
-            reply = await self._gateway.heartbeat(beat)
+            reply = await self._subscription.heartbeat(running, leaving=self._leaving)
         for task, reports in sent.items():
             while reports and task.unsent and task.unsent[0].number <= reports[-1].number:
                 task.unsent.popleft()

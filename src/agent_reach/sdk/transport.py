@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from agent_reach.shared.contracts.errors import ReachError, Unavailable
 from agent_reach.shared.contracts.messages import Action, Reply, RouteFailed, providers
@@ -36,21 +36,33 @@ class Transport(Protocol):
 
     async def search(self, search: Search) -> Ranking: ...
 
-    async def register(self, *, capabilities: list[dict[str, Any]]) -> object: ...
+    async def register(self, *, capabilities: list[dict[str, Any]], agent_topics: bool = True) -> object: ...
 
 
 class ProviderTransport(Protocol):
-    async def wait_for_work(self, capability: str, wait_s: float) -> None:
-        """Return when a call may be waiting, and after `wait_s` at the latest. Safe to cancel."""
+    """It is also `Notified` or `Polled`."""
 
     async def claim(self, claim: providers.Claim) -> providers.Claimed: ...
 
-    async def heartbeat(self, beat: providers.Heartbeat) -> providers.HeartbeatReply: ...
+    async def heartbeat(
+        self, beat: providers.Heartbeat, subscription: str | None = None
+    ) -> providers.HeartbeatReply: ...
 
     async def complete(self, reply: Reply) -> None:
         """Raises `TooLarge` for a result that this transport cannot carry."""
 
     async def delegate(self, delegation: providers.Delegation) -> providers.Delegated: ...
+
+
+@runtime_checkable
+class Notified(Protocol):
+    async def notices(self, subscription: str, receive: Callable[[list[str]], None]) -> None:
+        """Until cancelled, pass on the capabilities for which a call waits."""
+
+
+class Polled(Protocol):
+    async def wait(self, wait: providers.Wait) -> providers.Waiting:
+        """Safe to cancel. Raises `NotFound` if the gateway does not know the subscription."""
 
 
 async def follow(

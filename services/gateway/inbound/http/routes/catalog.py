@@ -25,10 +25,15 @@ LINT_PATIENCE_S = 60
 
 @routes.put("/capabilities")
 async def put_capabilities(
-    client: Client, listed: Annotated[CatalogFile, body(CatalogFile, limits.DOCUMENT_BYTES)], dry_run: bool = False
+    client: Client,
+    listed: Annotated[CatalogFile, body(CatalogFile, limits.DOCUMENT_BYTES)],
+    dry_run: bool = False,
+    agent_topics: bool = True,
 ) -> Response:
     capabilities = [each.as_json() for each in listed.capabilities]
-    receipt = await client.register(capabilities=capabilities, disable=listed.disabled, dry_run=dry_run)
+    receipt = await client.register(
+        capabilities=capabilities, disable=listed.disabled, dry_run=dry_run, agent_topics=agent_topics
+    )
     answer = receipt.model_dump(include={"registered", "added", "changed"})
     warnings = [each.warning for each in listed.capabilities if each.warning]
     return json_response(answer | {"warnings": warnings} if warnings else answer)

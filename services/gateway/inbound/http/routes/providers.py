@@ -7,9 +7,10 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from agent_reach.gateway.inbound.http.requests import Client, body, wired_in
 from agent_reach.gateway.providers.api import ProviderApi
+from agent_reach.shared.background import first_of
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.messages import Reply, providers
-from agent_reach.shared.contracts.messages.providers import Claim, Delegation, Heartbeat
+from agent_reach.shared.contracts.messages.providers import Claim, Delegation, Heartbeat, SubscriptionId, Wait
 from agent_reach.shared.service.http_responses import json_response
 
 routes = APIRouter(prefix="/v1/providers")
@@ -36,8 +37,21 @@ async def claim(request: Request, asked: Annotated[Claim, body(Claim, limits.KB)
 
 
 @routes.post("/heartbeat", response_model=providers.HeartbeatReply)
-async def heartbeat(beat: Annotated[Heartbeat, body(Heartbeat, limits.RECORD_BYTES)], api: Api) -> Response:
-    return json_response(await api.heartbeat(beat))
+async def heartbeat(
+    beat: Annotated[Heartbeat, body(Heartbeat, limits.RECORD_BYTES)],
+    api: Api,
+    subscription: SubscriptionId | None = None,
+) -> Response:
+    return json_response(await api.heartbeat(beat, subscription))
+
+
+@routes.post("/wait", response_model=providers.Waiting)
+async def wait(request: Request, asked: Annotated[Wait, body(Wait, limits.RECORD_BYTES)], api: Api) -> Response:
+    async def provider_has_gone() -> providers.Waiting:
+        await request.receive()  # after the body, only a disconnection can come
+        return providers.Waiting(waiting=[])
+
+    return json_response(await first_of(api.wait(asked), provider_has_gone()))
 
 
 @routes.post("/complete")

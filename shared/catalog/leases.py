@@ -1,0 +1,131 @@
+"""Which providers are alive, and what each serves.
+
+A provider that subscribes has one lease for all its capabilities. One that does not has a lease for each.
+"""
+
+import asyncio
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import Any, Self
+
+from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.outcome import Frozen
+from agent_reach.shared.state.commands import Writes
+from agent_reach.shared.state.store import Store
+
+LEASE_S = 10
+#: A stored subscription expires with no help from a provider that has died. A live one is asked for it again before.
+SUBSCRIPTION_KEPT_S = 3600
+ASK_AGAIN_WITHIN_S = 60
+#: No capability's name starts with this.
+_SUBSCRIBED = "#"
+
+
+class Subscription(Frozen):
+    """What one provider process serves, and where it hears of work. It never changes."""
+
+    id: str
+    principal: str
+    provider: str
+    capabilities: list[str]
+    #: On Kafka, the partition of `answers` that the provider reads. Without one, it waits at a gateway.
+    partition: int | None = None
+    own_topic: bool = False  # whether that is the principal's own `answers`
+
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """Equal fields give the same id, so subscribing is safe to repeat."""
+        return cls(id=hashlib.sha256(wire.dump_json(fields)).hexdigest()[:32], **fields)
+
+    @property
+    def subject(self) -> str:
+        """Stands for it where a capability's name might stand too."""
+        return _SUBSCRIBED + self.id
+
+
+class Leases:
+    def __init__(self, store: Store, is_upgrade_over: Callable[[], bool]) -> None:
+        self._store = store.transient
+        self._is_upgrade_over = is_upgrade_over
+        self._key = f"{store.prefix}providers"
+        self._shown_at = -float("inf")
+        self._looking = asyncio.Lock()
+        self._subscriptions: dict[str, Subscription] = {}
+        self._subscribers: dict[str, list[Subscription]] = {}
+        self._by_name: set[str] = set()
+
+    async def renew(self, provider: str, capabilities: Collection[str]) -> None:
+        await self._renew(_by_name(provider, capabilities))
+
+    async def release(self, provider: str, capabilities: Collection[str]) -> None:
+        await self._store.write(Writes().remove_scored(self._key, _by_name(provider, capabilities)))
+
+    async def subscribe(self, subscription: Subscription) -> None:
+        """Store it, so that `find` does. It has no lease until it is renewed."""
+        await self._store.put(self._stored(subscription.id), wire.dump_json(subscription), kept_s=SUBSCRIPTION_KEPT_S)
+
+    async def find(self, subscription_id: str) -> Subscription | None:
+        """None if its provider must subscribe again: the store has lost it, or it is about to expire."""
+        expires_at = await self._store.expires_at(self._stored(subscription_id))
+        return await self._load(subscription_id) if (expires_at or 0) > time.time() + ASK_AGAIN_WITHIN_S else None
+
+    async def renew_subscription(self, subscription: Subscription) -> None:
+        # The first release knows only leases by name.
+        named = [] if self._is_upgrade_over() else _by_name(subscription.provider, subscription.capabilities)
+        await self._renew([subscription.subject, *named])
+
+    async def release_subscription(self, subscription: Subscription) -> None:
+        named = _by_name(subscription.provider, subscription.capabilities)
+        await self._store.write(Writes().remove_scored(self._key, [subscription.subject, *named]))
+
+    async def refresh(self) -> None:
+        began = time.monotonic()
+        subjects = {lease.partition(" ")[0] for lease in await self._store.scored(self._key, low=time.time())}
+        ids = sorted(each.removeprefix(_SUBSCRIBED) for each in subjects if each.startswith(_SUBSCRIBED))
+        subscriptions = {each.id: each for each in [await self._load(each) for each in ids] if each}
+        if began < self._shown_at:  # a later look has overtaken this one
+            return
+        self._shown_at, self._by_name = began, {each for each in subjects if not each.startswith(_SUBSCRIBED)}
+        if subscriptions.keys() != self._subscriptions.keys():
+            subscribers = defaultdict(list)
+            for subscription in subscriptions.values():
+                for name in subscription.capabilities:
+                    subscribers[name].append(subscription)
+            self._subscriptions, self._subscribers = subscriptions, dict(subscribers)
+
+    async def refresh_unless_since(self, moment: float) -> None:
+        """`moment` is on the monotonic clock. Callers who come together share one look."""
+        async with self._looking:
+            if self._shown_at < moment:
+                await self.refresh()
+
+    def serves(self, name: str) -> bool:
+        """As of the last `refresh`, like all that follows."""
+        return name in self._subscribers or name in self._by_name
+
+    def subscribers(self, name: str) -> list[Subscription]:
+        return self._subscribers.get(name, [])
+
+    def is_leased_by_name(self, name: str) -> bool:
+        return name in self._by_name
+
+    async def _renew(self, leases: Collection[str]) -> None:
+        now = time.time()
+        renewal = Writes().remove_scored_up_to(self._key, now)
+        renewal.set_scores(self._key, dict.fromkeys(leases, now + LEASE_S))
+        await self._store.write(renewal.expire(self._key, 3600))
+
+    async def _load(self, subscription_id: str) -> Subscription | None:
+        if known := self._subscriptions.get(subscription_id):
+            return known
+        stored = await self._store.get(self._stored(subscription_id))
+        return wire.decode(Subscription, stored) if stored else None
+
+    def _stored(self, subscription_id: str) -> str:
+        return f"{self._store.prefix}subscription:{subscription_id}"
+
+
+def _by_name(provider: str, capabilities: Collection[str]) -> list[str]:
+    return [f"{name} {provider}" for name in capabilities]
