@@ -12,6 +12,11 @@ from agent_reach.shared.telemetry.logs import log
 
 T = TypeVar("T")
 
+#: Where this process's ticks fall, so that replicas do not all poll at the same moment.
+_PHASE_S = random.randrange(1000) / 1000
+#: A timer may fire a little early. Its job must not take the tick that is then still to come for the next one.
+_EARLY_S = 0.005
+
 
 class Background:
     """Holds tasks until they end, and logs any that fails."""
@@ -79,8 +84,17 @@ async def retry_while_unavailable(work: Callable[[], Awaitable[T]], *, until: fl
         pause_s = min(pause_s * 2, 0.5)
 
 
+def until_next_tick(now: float, every_s: float) -> float:
+    """The time to the next multiple of `every_s`."""
+    return every_s + _EARLY_S - (now + _EARLY_S) % every_s if every_s > _EARLY_S else every_s
+
+
 async def repeat(job: str, work: Callable[[], Awaitable[object]], *, every_s: float = 0) -> NoReturn:
-    """Run `work` until cancelled, whatever it raises. An outage is logged once as it starts and once as it ends."""
+    """Run `work` until cancelled, whatever it raises. An outage is logged once as it starts and once as it ends.
+
+    All of a process's jobs keep to one clock. Those that are due together wake it once, which is most of what an idle
+    job costs, and their commands share a round trip to Redis. So the pause between two runs is `every_s` at most.
+    """
     down = False
     while True:
         pause_s = max(every_s, 0.2)
@@ -96,5 +110,5 @@ async def repeat(job: str, work: Callable[[], Awaitable[object]], *, every_s: fl
         else:
             if down:
                 log.info("outage_ended", job=job)
-            down, pause_s = False, every_s
+            down, pause_s = False, until_next_tick(asyncio.get_running_loop().time() + _PHASE_S, every_s)
         await asyncio.sleep(pause_s)

@@ -7,7 +7,8 @@ from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.settling import Settler
 
-DEADLINES_EVERY_S = 0.25
+#: How often we ask for the earliest deadline, and how often we sweep while it is nearer than that.
+DEADLINES_EVERY_S, NEAR_EVERY_S = 0.5, 0.25
 OUTBOX_EVERY_S = 1
 MAX_ANNOUNCING = 2000
 
@@ -22,9 +23,12 @@ async def sweep_deadlines(ledger: Ledger, settler: Settler, background: Backgrou
             background.spawn(settler.announce(entry))
         return entry is not None
 
-    while overdue := await ledger.overdue():
-        if not any(await asyncio.gather(*map(expire, overdue))):
-            return
+    indexes = [ledger.records.deadlines(tag) for tag in ledger.records.tags]
+    while await ledger.store.lowest_score(indexes) < ledger.clock() + DEADLINES_EVERY_S:
+        while overdue := await ledger.overdue():
+            if not any(await asyncio.gather(*map(expire, overdue))):
+                break
+        await asyncio.sleep(NEAR_EVERY_S)
 
 
 async def sweep_outbox(ledger: Ledger, settler: Settler) -> None:
@@ -34,5 +38,7 @@ async def sweep_outbox(ledger: Ledger, settler: Settler) -> None:
         else:
             await ledger.announced(task_id, None)
 
+    if await ledger.store.lowest_score([ledger.records.outbox(tag) for tag in ledger.records.tags]) > ledger.clock():
+        return
     while owed := await ledger.unannounced():
         await asyncio.gather(*map(announce, owed))

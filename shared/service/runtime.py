@@ -128,6 +128,8 @@ class Runtime:
         else:
             used = usage.of_disk(folder) if (folder := self.store.database.folder) else None
         metrics.STORE_USED.set(used.ratio if used else 0)
+        metrics.STORE_BYTES.set(used.used_bytes if used else 0)
+        metrics.STORE_LIMIT.set(used.limit_bytes if used else 0)
         try:
             await self.store.check()
         except StoreFull:

@@ -6,6 +6,7 @@ the writes if what was read has not changed (optimistic concurrency control).
 
 import asyncio
 import contextlib
+import math
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NoReturn, Protocol, TypeVar
@@ -107,6 +108,11 @@ class Store(Reads):
     async def get_large(self, key: str) -> bytes | None:
         """`get`, for a value that may be large enough to hold up other commands."""
         return await self.get(key)
+
+    async def lowest_score(self, keys: Sequence[str]) -> float:
+        """In any of these sorted sets. It is infinite if all are empty."""
+        firsts = await asyncio.gather(*(self.scored(key, limit=1) for key in keys))
+        return min((score for first in firsts for score in first.values()), default=math.inf)
 
     async def put(self, key: str, value: Value, *, kept_s: float | None) -> None:
         await self.write(Writes().put(key, value, kept_s=kept_s))

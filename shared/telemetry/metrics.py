@@ -20,4 +20,6 @@ LAG = Gauge("reach_consumer_lag", "Records on this process's partitions that it 
 LEDGER_BEHIND = Gauge("reach_ledger_behind", "1 while writes are held because Redis may have lost data.")
 LEDGER_REFILLS = Counter("reach_ledger_refills", "Times that this process has refilled Redis from the write log.")
 STORE_FULL = Gauge("reach_store_full", "1 while new tasks are refused because Redis or the data folder's disk is full.")
+STORE_BYTES = Gauge("reach_store_used_bytes", "What the fullest Redis primary, or the data folder's disk, holds.")
+STORE_LIMIT = Gauge("reach_store_limit_bytes", "Its maxmemory, or the size of that disk. 0 if Redis has no maxmemory.")
 STORE_USED = Gauge("reach_store_used_ratio", "The share in use of Redis's maxmemory, or of the data folder's disk.")

@@ -192,6 +192,8 @@ class KafkaBus:
         await stop_broker(old)
 
     async def _consumer(self, **options: Any) -> AIOKafkaConsumer:
+        # aiokafka's fetcher hears of all that concerns it. By default it also wakes five times a second, to be sure.
+        options["consumer_timeout_ms"] = 5000
         consumer = self._new_consumer(enable_auto_commit=False, auto_offset_reset="earliest", **options)
         try:
             async with self._bounded():

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +44,13 @@ if redis.sha1hex(text(replies)) ~= ARGV[2] then return replies end
 while at <= #ARGV do run_next() end
 """
 _COMMIT_SCRIPTS = {needs_room: Script(_COMMIT, needs_room=needs_room) for needs_room in (False, True)}
+_LOWEST_SCORES = Script("""
+local scores = {}
+for _, key in ipairs(KEYS) do
+  scores[#scores + 1] = redis.call('ZRANGEBYSCORE', key, '-inf', 'inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+end
+return scores
+""")
 _REPLICATION_ID = re.compile(rb"master_replid:(\w+)")
 UNKNOWN_PRIMARY = "unknown"
 #: After INFO was refused.
@@ -76,6 +84,11 @@ class RedisStore(Store):
     async def get_large(self, key: str) -> bytes | None:
         value: bytes | None = await self.connection.at(key, lambda call: call("GET", key), alone=True)
         return value
+
+    async def lowest_score(self, keys: Sequence[str]) -> float:
+        if self.is_sharded:
+            return await super().lowest_score(keys)
+        return min(map(float, await self.run(_LOWEST_SCORES, keys)), default=math.inf)
 
     async def ping(self) -> None:
         await asyncio.gather(*(each.call("PING") for each in await self.connection.primaries()))

@@ -7,12 +7,14 @@ import gc
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from functools import partial
 
 import uvicorn
 
 from agent_reach.host import Node, start
 from agent_reach.host.draining import Drainable
 from agent_reach.host.probes import Probes
+from agent_reach.shared.background import first_of, repeat
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.telemetry.logs import log
@@ -23,6 +25,18 @@ COLLECT_AFTER = 20_000
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self._stopped = asyncio.Event()
+
+    def stop(self) -> None:
+        self.should_exit = self.force_exit = True
+        self._stopped.set()
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second to look at `should_exit`. Its tick 0 renews the Date header."""
+        await first_of(repeat("renew the date", partial(self.on_tick, 0), every_s=1), self._stopped.wait())
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the services must outlive the server, so the signals are ours
@@ -62,7 +76,7 @@ async def serving(settings: Settings, services: Collection[str]) -> AsyncIterato
                 if api:
                     await api.drain(settings.drain_s)
         finally:
-            server.should_exit = server.force_exit = True
+            server.stop()
             await asyncio.shield(answering)
 
 

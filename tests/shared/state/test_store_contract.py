@@ -182,3 +182,13 @@ async def test_the_embedded_cache_keeps_to_its_size_by_dropping_what_was_used_le
     await cache.put("d", bytes(10_000), kept_s=60)
 
     assert [key for key in "abcd" if await cache.get(key)] == ["a", "c", "d"]
+
+
+async def test_the_lowest_score_is_found_across_sets_of_which_some_are_empty(store):
+    keys = [f"{store.prefix}{{{number}}}sorted" for number in range(4)]
+    assert await store.lowest_score(keys) == float("inf")
+
+    await store.write(Writes().set_scores(keys[1], {"a": 1_800_000_002}))
+    await store.write(Writes().set_scores(keys[3], {"b": 1_800_000_003, "c": 1_800_000_000.123456}))
+
+    assert await store.lowest_score(keys) == 1_800_000_000.123456
