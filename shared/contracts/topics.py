@@ -46,7 +46,7 @@ class Topics:
         self.replays = Topic(f"{prefix}replays", ordered=True, durable=True, retention_ms=8 * DAY_MS)  # format 1 only
 
     def agent(self, capability: str) -> Topic:
-        """Where providers of `capability` subscribe."""
+        """Where the providers of `capability` that have no subscription hear of its calls."""
         # Kafka takes "a.b" and "a_b" for one topic, and some disks take "A" for "a". Plain names stay readable.
         plain = capability.lower().replace("_", "-")
         if plain != capability or "--" in plain:

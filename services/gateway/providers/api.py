@@ -89,15 +89,17 @@ class ProviderApi:
         names = subscribed.capabilities if subscribed else beat.capabilities
         for name in names:
             self._check_provides(name)
+        waiting: dict[str, int] = {}
         if names:
-            await self._lease(beat, subscribed, is_new=subscription == providers.SUBSCRIBE)
+            leasing = self._lease(beat, subscribed, is_new=subscription == providers.SUBSCRIBE)
+            _, waiting = await asyncio.gather(leasing, self.queue.depths(set(names)))
             if beat.leaving or not all(map(self.availability.serves, names)):
                 await self.availability.refresh()
         entries = [entry for entry in await asyncio.gather(*map(self._still_running, beat.running)) if entry]
         await self.queue.renew([entry.task_id for entry in entries])
         return providers.HeartbeatReply(
             expires_in_s={entry.task_id: entry.deadline - time.time() for entry in entries},
-            waiting=list(await self.queue.depths(set(names))),
+            waiting=list(waiting),
             subscription=subscribed.id if subscribed else None,
         )
 

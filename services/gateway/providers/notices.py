@@ -1,4 +1,4 @@
-"""Tells providers that a call waits. A notice that is lost costs a second: each heartbeat's answer says so too."""
+"""Tells providers that a call waits. A lost notice costs two seconds at most: each heartbeat's answer says so too."""
 
 import asyncio
 import contextlib

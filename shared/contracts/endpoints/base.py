@@ -181,7 +181,7 @@ class PostedEndpoint(WebEndpoint):
 
 
 class ProviderEndpoint(BaseEndpoint):
-    """Served by the providers that subscribe to the capability's topic."""
+    """Served by the providers that subscribe to the capability."""
 
     type: Literal["provider"]
 

@@ -179,6 +179,8 @@ class Provider:
     async def _beat_when_due(self) -> None:
         await asyncio.sleep(REPORT_EVERY_S)
         await wait_for_event(self._beat_now, HEARTBEAT_EVERY_S)
+        if not self._running and self._subscription.is_quiet:
+            await wait_for_event(self._beat_now, HEARTBEAT_EVERY_S)
         self._beat_now.clear()
         await self._beat()
 

@@ -1,6 +1,7 @@
 """A provider's one subscription to all its functions: it keeps their lease, and hears which have calls waiting."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 from typing import cast
 
@@ -19,6 +20,8 @@ from agent_reach.shared.contracts.messages.providers import (
 
 #: How long the next wait is put off for the claims that the last one began. Most have ended by then.
 CLAIMS_END_WITHIN_S = 0.05
+#: After this long with no call, every other heartbeat is left out.
+QUIET_AFTER_S = 5
 
 
 class Subscription:
@@ -34,6 +37,12 @@ class Subscription:
         self._skipped: set[str] = set()
         self._woken: set[str] = set()
         self._claims_ended = asyncio.Event()
+        self._heard_at = time.monotonic()
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the gateway would tell us of a call at once, and has had none to tell of lately."""
+        return bool(self._id) and time.monotonic() > self._heard_at + QUIET_AFTER_S
 
     async def heartbeat(self, running: list[Running], *, leaving: bool) -> HeartbeatReply:
         """The functions are listed only until the gateway has given the list an id."""
@@ -96,5 +105,6 @@ class Subscription:
     def _wake(self, names: Iterable[str]) -> None:
         for name in names:
             if has_work := self._has_work.get(name):
+                self._heard_at = time.monotonic()
                 self._busy.add(name)
                 has_work.set()

@@ -23,10 +23,10 @@ class Fleet:
         shutil.copy(Path(__file__).with_name("agents.py"), folder)
         self.processes = []
 
-    async def start(self, count):
-        for number in range(count):
-            arguments = ["serve", "agents:registry", "--url", self._url]
-            self.processes.append(Process(arguments, self._env, self._folder / f"provider-{number}.log"))
+    async def start(self, count, **env):
+        for _ in range(count):
+            arguments, log = ["serve", "agents:registry", "--url", self._url], f"provider-{len(self.processes)}.log"
+            self.processes.append(Process(arguments, self._env | env, self._folder / log))
         return [await asyncio.to_thread(process.wait_ready) for process in self.processes]
 
     def started(self):

@@ -167,6 +167,21 @@ async def test_a_signed_provider_lends_its_caller_no_rights(site, tool):
             await val.serving(registry).__aenter__()
 
 
+async def test_a_subscription_is_of_no_use_to_another_principal(site):
+    async with httpx.AsyncClient(base_url=f"{site.deployment.url}/v1/providers", timeout=60) as api:
+
+        async def post(user, route, **body):
+            return await api.post(route, json=body, headers={"authorization": f"Bearer {site.secured.keys[user]}"})
+
+        subscribed = await post("vic", "heartbeat?subscription=new", provider="p", capabilities=["vendor.other"])
+        theirs = subscribed.json()["subscription"]
+
+        for user, renewed, status in [("vic", theirs, 200), ("val", None, 404)]:
+            beat = await post(user, f"heartbeat?subscription={theirs}", provider="p", capabilities=[])
+            waited = await post(user, "wait", subscription=theirs)
+            assert (beat.json()["subscription"], waited.status_code) == (renewed, status)
+
+
 async def test_a_record_that_does_not_prove_its_sender_runs_nothing(site, tool, orders):
     prefix, ann = site.deployment.prefix, ApiKey(site.secured.keys["ann"])
     ids = [unique("forged") for _ in range(5)]
@@ -204,7 +219,7 @@ async def test_the_broker_keeps_a_caller_from_internal_topics_and_others_outcome
         for topic in ("calls", "catalog", "results", "outcomes.ann"):
             with pytest.raises(TopicAuthorizationFailedError):
                 await producer.send_and_wait(prefix + topic, b"{}")
-    for topic in ("tasks", "outcomes", "outcomes.bob", "catalog"):
+    for topic in ("tasks", "outcomes", "outcomes.bob", "answers", "answers.vic", "catalog"):
         async with AIOKafkaConsumer(**site.client("ann"), auto_offset_reset="earliest") as consumer:
             with pytest.raises(TopicAuthorizationFailedError):
                 consumer.assign([TopicPartition(prefix + topic, 0)])

@@ -31,7 +31,7 @@ _TELEMETRY: TelemetryConfig = {
     "metrics": False,
     "logs": False,
     "operation_spans": False,
-    "exclude": lambda scope: scope["path"] in ("/v1/providers/claim", "/v1/providers/heartbeat"),
+    "exclude": lambda scope: scope["path"] in ("/v1/providers/claim", "/v1/providers/heartbeat", "/v1/providers/wait"),
 }
 
 
