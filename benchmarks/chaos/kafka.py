@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import KafkaError
 
 from agent_reach.shared.bus import Bus, Record
@@ -57,6 +58,22 @@ class Cluster:
             group = self.topics.group(service, getattr(self.topics, topic_name))
             described = (await admin.describe_consumer_groups([group]))[0].to_object()["groups"][0]
         return len(described["members"]) if described["state"] == "Stable" else 0
+
+    async def owners(self, service: str, topic_name: str) -> int:
+        """How many of the group's members have partitions; 0 during a rebalance."""
+        async with self.admin() as admin:
+            group = self.topics.group(service, getattr(self.topics, topic_name))
+            described = (await admin.describe_consumer_groups([group]))[0].to_object()["groups"][0]
+        shares = [each["member_assignment"] for each in described["members"] if described["state"] == "Stable"]
+        return sum(bool(ConsumerProtocolMemberAssignment.decode(share).partitions()) for share in shares)
+
+    async def grow(self, names: Collection[str], partitions: int) -> None:
+        """Add partitions as `kafka-topics.sh --alter` does, and return once a broker lists them."""
+        async with self.admin() as admin:
+            await admin.create_partitions({name: NewPartitions(partitions) for name in names})
+        for name in names:
+            while await self._bus.partitions(Topic(name)) < partitions:  # noqa: ASYNC110 (the broker's state)
+                await asyncio.sleep(0.05)
 
     async def rewind(self, service: str, topic_name: str, records: int) -> None:
         """Move the group back on every partition, as soon as it is empty."""

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agent_reach.gateway import SERVICE, triggers
@@ -112,6 +113,7 @@ async def _start_outbound(
     reporter = Reporter(catalog, defaults, cache, writes, alternatives, runtime.results, ledger, settler, publisher)
     notifier = Notifier(availability.leases, api.queue, runtime.bus, publisher)
     dispatcher = Dispatcher(api.queue, availability, ledger, settler, notifier, runtime.background)
+    is_in_group = partial(runtime.bus.is_member, topics.group(SERVICE, topics.calls))
     calls = CallHandler(
         catalog,
         access,
@@ -121,7 +123,7 @@ async def _start_outbound(
         writes,
         dispatcher,
         executor,
-        Attempts(runtime.starter, settler, runtime.replica, runtime.notifications),
+        Attempts(runtime.starter, settler, runtime.replica, runtime.notifications, is_in_group),
         reporter,
         runtime.session_log,
         ledger,

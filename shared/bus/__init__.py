@@ -99,10 +99,17 @@ class Subscription(Protocol):
 
 
 class Bus(Protocol):
+    replica: str  # the name of this process, which its groups know it by
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether a record could not be published, and we have not connected since."""
+
     async def ensure(self, topics: Sequence[Topic]) -> None:
         """Create the topics that are missing."""
 
-    async def partitions(self, topic: Topic) -> int: ...
+    async def partitions(self, topic: Topic) -> int:
+        """How many are in use now. More can be added at any time, but an ordered topic keeps to its first."""
 
     async def publish(
         self, topic: Topic, key: str, value: bytes, *, partition: int | None = None, created_at: float | None = None
@@ -115,6 +122,12 @@ class Bus(Protocol):
     async def reader(self, topic: Topic, partition: int = 0) -> Reader: ...
 
     async def subscribe(self, topic: Topic, group: str, member: Member) -> Subscription: ...
+
+    def stand_by(self, on: bool) -> None:
+        """While it is on, we stay in our groups, and get partitions only in those whose members all stand by."""
+
+    async def is_member(self, group: str, replica: str) -> bool:
+        """As of a second ago at most. A replica that stands by is one."""
 
     async def check(self) -> None:
         """Raise `Unavailable` unless the bus answers."""

@@ -21,7 +21,7 @@ class Inbox:
         """Anything published after this has returned is seen."""
         count = await bus.partitions(topic)
         inbox = cls(random.randrange(count) if partition is None else partition % count)
-        async with delivering(bus, topic, [inbox.partition], inbox._deliver):
+        async with delivering(bus, topic, inbox.partition, inbox._deliver):
             yield inbox
 
     @contextlib.contextmanager

@@ -9,6 +9,7 @@ from agent_reach.shared.bus import Member, Reader, Record, Subscription
 from agent_reach.shared.bus.local_logs import DiskLog, MemoryLog, QueueLog
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import TooLarge, Unavailable
+from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.state.sqlite.database import Database
 
@@ -95,7 +96,10 @@ class _Subscription:
 
 
 class LocalBus:
+    is_cut_off = False
+
     def __init__(self, database: Database) -> None:
+        self.replica = new_id()[:16]
         self._database = database
         self._topics: dict[str, _Partition] = {}
 
@@ -130,6 +134,13 @@ class LocalBus:
         joined = partition.groups.setdefault(group, _Group())
         joined.members.append(_Subscription(partition, joined, member))
         return joined.members[-1]
+
+    def stand_by(self, on: bool) -> None:
+        """There is no other replica to take our place."""
+
+    async def is_member(self, group: str, replica: str) -> bool:
+        joined = (each.groups[group] for each in self._topics.values() if group in each.groups)
+        return replica == self.replica and any(each.members for each in joined)
 
     def left_over(self, topic: Topic) -> frozenset[str]:
         """The keys of the records that the process before this one left in a queue."""

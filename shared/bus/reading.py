@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 WINDOW = 500
 SILENCE_S = 12
+NEW_PARTITIONS_EVERY_S = 2
 
 
 @contextlib.asynccontextmanager
@@ -30,9 +31,12 @@ async def open_reader(bus: Bus, topic: Topic, partition: int = 0) -> AsyncIterat
 
 @contextlib.asynccontextmanager
 async def delivering(
-    bus: Bus, topic: Topic, partitions: Iterable[int], deliver: Callable[[Record], Awaitable[None]]
+    bus: Bus, topic: Topic, partition: int | None, deliver: Callable[[Record], Awaitable[None]]
 ) -> AsyncIterator[None]:
-    """Give `deliver` every record that is published on these partitions once the block has been entered."""
+    """Give `deliver` every record that is published once the block has been entered.
+
+    With no `partition`, it covers them all, and those that are added later.
+    """
     readers, loops = list[Reader](), Background()
 
     async def pass_on(reader: Reader) -> None:
@@ -43,12 +47,19 @@ async def delivering(
         await loops.cancel()
         await asyncio.gather(*(reader.close() for reader in readers))
 
+    async def follow_new_partitions() -> None:
+        for number in range(len(readers), await bus.partitions(topic)):
+            readers.append(reader := await bus.reader(topic, number))  # from its first record
+            loops.spawn(repeat(f"follow {topic.name}", partial(pass_on, reader)))
+
     try:
-        for partition in partitions:
-            readers.append(reader := await bus.reader(topic, partition))
+        for number in range(await bus.partitions(topic)) if partition is None else [partition]:
+            readers.append(reader := await bus.reader(topic, number))
             # An explicit offset: "the end" would be looked up lazily, perhaps after the first record had landed.
             reader.seek((await reader.bounds())[1])
             loops.spawn(repeat(f"follow {topic.name}", partial(pass_on, reader)))
+        if partition is None:
+            loops.spawn(repeat(f"watch {topic.name} grow", follow_new_partitions, every_s=NEW_PARTITIONS_EVERY_S))
         yield
     finally:
         await asyncio.shield(stop())  # a listener usually leaves by being cancelled
@@ -63,7 +74,7 @@ async def following(bus: Bus, topic: Topic, model: type[wire.M]) -> AsyncIterato
         while True:
             yield wire.decode(model, (await records.get()).value or b"")
 
-    async with delivering(bus, topic, range(await bus.partitions(topic)), records.put):
+    async with delivering(bus, topic, None, records.put):
         yield messages()
 
 

@@ -36,6 +36,7 @@ from agent_reach.shared.ledger.write_log.checkpoints import Checkpoints
 from agent_reach.shared.ledger.write_log.kafka import KafkaWriteLog
 from agent_reach.shared.ledger.write_log.recovery import CHECK_EVERY_S, Recovery
 from agent_reach.shared.service.consumers import Consumers
+from agent_reach.shared.service.standby import Standby, renew_lease_or_stand_by
 from agent_reach.shared.service.task_control import TaskControl
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.state import usage
@@ -63,7 +64,7 @@ class Runtime:
         self.settings, self.bus, self.store, self.catalog = settings, bus, store, catalog
         self.topics = topics = Topics(settings.prefix)
         self.background = background = Background()  # short work that gets a moment to finish at shutdown
-        self.replica = replica = Replica(store)
+        self.replica = replica = Replica(store, bus.replica)
         self.publisher = publisher = Publisher(bus, store, topics, authenticated=settings.auth.enabled)
         self.results = ResultStore(store, retention_s=settings.result_retention_s)
         self.activity = activity = Activity(store, replica.id, name)
@@ -150,7 +151,8 @@ class Runtime:
             await asyncio.gather(self.recovery.check(), self.activity.look_for_earlier_release())
             loops.spawn(repeat("check that Redis has lost nothing", self.recovery.check, every_s=CHECK_EVERY_S))
             loops.spawn(repeat("look for an earlier release", self.activity.look_for_earlier_release, every_s=1))
-        loops.spawn(repeat("renew our lease", self.replica.renew_lease, every_s=RENEW_EVERY_S))
+        renew = partial(renew_lease_or_stand_by, self.replica, self.bus, Standby(time.monotonic()))
+        loops.spawn(repeat("renew our lease", renew, every_s=RENEW_EVERY_S))
         loops.spawn(repeat("check that the store has room", self._measure_store, every_s=1))
         loops.spawn(repeat("report activity", self.activity.flush, every_s=FLUSH_EVERY_S))
         loops.spawn(repeat("listen for outcomes", self.notifications.listen))

@@ -17,6 +17,7 @@ STAGE_SECONDS = Histogram("reach_stage_seconds", "What serving a record took.", 
 QUEUE_SECONDS = Histogram("reach_queue_seconds", "What a record waited on its topic.", ["group"], buckets=_BUCKETS_S)
 IN_FLIGHT = Gauge("reach_in_flight", "Records that this process is working on.", ["group"])
 LAG = Gauge("reach_consumer_lag", "Records on this process's partitions that it has not yet fetched.", ["group"])
+STANDING_BY = Gauge("reach_standing_by", "1 while this process leaves its partitions to others, for want of Redis.")
 LEDGER_BEHIND = Gauge("reach_ledger_behind", "1 while writes are held because Redis may have lost data.")
 LEDGER_REFILLS = Counter("reach_ledger_refills", "Times that this process has refilled Redis from the write log.")
 STORE_FULL = Gauge("reach_store_full", "1 while new tasks are refused because Redis or the data folder's disk is full.")

@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
@@ -82,7 +83,8 @@ async def test_a_record_that_kills_its_process_is_given_up_and_its_neighbours_ar
 @pytest.fixture
 async def attempts(runtime):
     following = asyncio.create_task(runtime.write_log.follow())
-    yield Attempts(runtime.starter, runtime.settler, runtime.replica, runtime.notifications)
+    is_in_group = partial(runtime.bus.is_member, runtime.topics.group("gateway", runtime.topics.calls))
+    yield Attempts(runtime.starter, runtime.settler, runtime.replica, runtime.notifications, is_in_group)
     following.cancel()
     await asyncio.wait([following])
 

@@ -74,7 +74,7 @@ async def test_doctor_says_how_to_fix_a_catalog_that_was_made_with_the_brokers_d
     code, output = await run(commands.doctor, unused)
 
     assert code == 1
-    assert f"Must have exactly one partition: {name}." in output
+    assert f"Should have one partition, so the mesh keeps to partition 0: {name}." in output
     assert "--add-config cleanup.policy=compact" in output
     assert "--add-config message.timestamp.type=LogAppendTime" in output
 

@@ -26,7 +26,16 @@ RECHECK_S = 0.25
 
 
 class Attempts:
-    def __init__(self, starter: Starter, settler: Settler, replica: Replica, notifications: Notifications) -> None:
+    def __init__(
+        self,
+        starter: Starter,
+        settler: Settler,
+        replica: Replica,
+        notifications: Notifications,
+        is_in_group: Callable[[str], Awaitable[bool]],
+    ) -> None:
+        """`is_in_group` says whether Kafka lists a replica among the gateways."""
+        self._is_in_group = is_in_group
         self._starter = starter
         self._settler = settler
         self._replica = replica
@@ -98,15 +107,21 @@ class Attempts:
         # Repeated under the same holder, so that an intent whose confirmation was lost is still ours.
         while (begun := await retry_while_unavailable(begin)).verdict == "held":
             await asyncio.sleep(RECHECK_S)
-            if await retry_while_unavailable(partial(self._is_lost, begun.holder)):
+            if await retry_while_unavailable(partial(self._is_lost, begun.holder, idempotent)):
                 dead_holder = begun.holder
         if begun.verdict == "spent":
             cause = "An earlier attempt began the call, and did not report the result."
             await self._settler.abort(call.task_id, Code.INTERNAL_ERROR, cause, SERVICE)
         return begun if begun.verdict == "ok" else None
 
-    async def _is_lost(self, holder: str) -> bool:
+    async def _is_lost(self, holder: str, idempotent: bool) -> bool:
         """An attempt that has reported is not lost: its result may still be on its way to the adapter."""
         if holder.startswith(PROVIDER):  # the gateway's sweep of claims looks after those
             return False
-        return holder in self._broken or not await self._replica.is_alive(holder.partition("/")[0])
+        if holder in self._broken:
+            return True
+        replica = holder.partition("/")[0]
+        if idempotent:
+            return not await self._replica.is_working(replica)
+        # A replica that is cut off from Redis or from Kafka may hold the only result that this call can ever have.
+        return not (await self._replica.is_alive(replica) or await self._is_in_group(replica))

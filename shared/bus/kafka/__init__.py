@@ -7,11 +7,12 @@ failed, and cost ten times what our own loop does.
 import asyncio
 import contextlib
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka import errors as kafka_errors
 from aiokafka.admin import NewTopic
 from faststream.kafka import KafkaBroker
@@ -20,11 +21,11 @@ from faststream.kafka.security import parse_security
 from agent_reach.shared.background import Background, retry_while_unavailable
 from agent_reach.shared.bus import CREATED_AT, Member, Reader, Subscription
 from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription
-from agent_reach.shared.bus.kafka.groups import Roster, client_id_of
-from agent_reach.shared.bus.kafka.internals import stop_broker, stop_consumer
+from agent_reach.shared.bus.kafka.groups import Roster, StandbyAssignor, client_id_of
+from agent_reach.shared.bus.kafka.internals import has_lost_metadata, producer_of, stop_broker, stop_consumer
 from agent_reach.shared.bus.kafka.security import security_for
 from agent_reach.shared.contracts import limits
-from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
+from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.settings.cluster import KafkaSettings
@@ -33,6 +34,8 @@ from agent_reach.shared.telemetry.logs import log
 
 _RECORD_OVERHEAD_BYTES = 4096
 _BROKER_PICKS = 10
+#: How soon a group, and a producer that is in use, learn of new partitions. The readers are usually there first.
+GROUP_REFRESH_S, PRODUCER_REFRESH_S = 2, 5
 
 
 def topic_config(topic: Topic) -> dict[str, str]:
@@ -47,22 +50,25 @@ def topic_config(topic: Topic) -> dict[str, str]:
 
 class KafkaBus:
     _broker: KafkaBroker
+    _producer: AIOKafkaProducer
     _new_consumer: Callable[..., AIOKafkaConsumer]
 
-    def __init__(self, brokers: str, settings: KafkaSettings, replica: str) -> None:
-        self._replica = replica
+    def __init__(self, brokers: str, settings: KafkaSettings) -> None:
+        self.replica = new_id()[:16]
         self._brokers = brokers
         self._settings = settings
         self._security = security_for(settings)
         self._bounded = Bounded(brokers, settings.timeout_s)
-        self._partitions: dict[str, int] = {}
+        self._partitions: dict[str, int] = {}  # as last seen, of the topics that are known to exist
+        self._refreshed_at = time.monotonic()
+        self._assignor = StandbyAssignor()
+        self._subscriptions = weakref.WeakSet[KafkaSubscription]()
         self._rosters: dict[str, Roster] = {}
         self._replacing = Background()
 
     @classmethod
-    async def connect(cls, brokers: str, settings: KafkaSettings, *, replica: str | None = None) -> "KafkaBus":
-        """`replica` is our name in consumer groups."""
-        bus = cls(brokers, settings, replica or new_id()[:16])
+    async def connect(cls, brokers: str, settings: KafkaSettings) -> "KafkaBus":
+        bus = cls(brokers, settings)
         await bus._connect()
         return bus
 
@@ -76,18 +82,20 @@ class KafkaBus:
             await retry_while_unavailable(lambda: self._learn(missing), until=time.time() + self._settings.timeout_s)
         for topic in unknown:
             if topic.ordered and self._partitions[topic.name] != 1:
-                raise InvalidInput(f"The topic {topic.name} must have exactly one partition.")
+                log.warning("partitions_unused", topic=topic.name, reason="Only partition 0 of this topic is used.")
 
     async def partitions(self, topic: Topic) -> int:
-        if topic.name not in self._partitions:
-            await self._learn([topic])
-        return self._partitions[topic.name]
+        await self._learn([topic])
+        return 1 if topic.ordered else self._partitions[topic.name]
 
     async def publish(
         self, topic: Topic, key: str, value: bytes, *, partition: int | None = None, created_at: float | None = None
     ) -> None:
-        if partition is not None:
-            partition %= await self.partitions(topic)
+        self._refresh_producer()
+        if topic.ordered:
+            partition = 0
+        elif partition is not None:
+            partition = await self._existing(topic, partition)
         await self._send(topic, [(key, value)], partition, created_at)
 
     async def append(self, topic: Topic, records: Sequence[tuple[str, bytes | None]]) -> int:
@@ -104,15 +112,28 @@ class KafkaBus:
         connect = partial(
             self._consumer,
             group_id=group,
-            client_id=client_id_of(self._replica),
+            client_id=client_id_of(self.replica),
+            partition_assignment_strategy=[self._assignor],
+            metadata_max_age_ms=GROUP_REFRESH_S * 1000,  # the group's leader starts a rebalance when its topic grows
             session_timeout_ms=session_ms,
             # Members hear of a rebalance through their heartbeat, and all stand still until the last has.
             heartbeat_interval_ms=min(1000, session_ms // 3),
             rebalance_timeout_ms=session_ms + 2000,
             max_poll_interval_ms=int(self._settings.max_poll_interval_s * 1000),
         )
-        is_listed = partial(self.is_member, group, self._replica)
-        return await KafkaSubscription(connect, topic.name, member, self._bounded, is_listed).open()
+        is_listed = partial(self.is_member, group, self.replica)
+        subscription = await KafkaSubscription(connect, topic.name, member, self._bounded, is_listed).open()
+        self._subscriptions.add(subscription)
+        return subscription
+
+    def stand_by(self, on: bool) -> None:
+        self._assignor.standing_by = on
+        for subscription in self._subscriptions:
+            subscription.rejoin()
+
+    @property
+    def is_cut_off(self) -> bool:
+        return bool(self._replacing)
 
     async def is_member(self, group: str, replica: str) -> bool:
         if group not in self._rosters:
@@ -151,7 +172,7 @@ class KafkaBus:
         except BaseException:
             await stop_broker(broker)
             raise
-        self._broker = broker
+        self._broker, self._producer = broker, producer_of(broker)
 
     async def _send(
         self,
@@ -181,10 +202,35 @@ class KafkaBus:
                 last = await sent[0] if len(sent) == 1 else (await asyncio.gather(*sent))[-1]
         except Unavailable:
             # An idempotent producer retries for ever, and can stay wedged after the broker is back.
-            if broker is self._broker and not self._replacing:
-                self._replacing.spawn(self._replace(broker))
+            self._begin_replacing(broker)
             raise
         return int(last.offset) + 1
+
+    def _refresh_producer(self) -> None:
+        """Nobody waits for the answer. It is not left to a timer, which would wake an idle process."""
+        if (now := time.monotonic()) > self._refreshed_at + PRODUCER_REFRESH_S:
+            self._refreshed_at = now
+            if has_lost_metadata(client := self._producer.client):
+                self._begin_replacing(self._broker)
+            else:
+                client.force_metadata_update()
+
+    async def _existing(self, topic: Topic, partition: int) -> int:
+        """`partition`, modulo their number. Whoever names one that we have not heard of may know of it before us."""
+        if partition in (self._producer.client.cluster.partitions_for_topic(topic.name) or ()):
+            return partition
+        if topic.name not in self._partitions:
+            await self._learn([topic])  # or the producer's question might create it
+        producer = self._producer
+        async with self._bounded():
+            await producer.partitions_for(topic.name)  # its refreshes cover the topic from now on
+            if not await producer.client.force_metadata_update():
+                raise kafka_errors.KafkaConnectionError
+            return partition % len(await producer.partitions_for(topic.name))
+
+    def _begin_replacing(self, broker: KafkaBroker) -> None:
+        if broker is self._broker and not self._replacing:
+            self._replacing.spawn(self._replace(broker))
 
     async def _replace(self, old: KafkaBroker) -> None:
         await retry_while_unavailable(self._connect)
@@ -209,8 +255,9 @@ class KafkaBus:
 
     async def _describe(self, topics: Sequence[Topic]) -> list[Topic]:
         """Note how many partitions each topic has, and return those that do not exist."""
-        # Asking for topics by name would have a broker with auto-creation make them with its own defaults.
-        described = await self._ask_any_broker(self._broker.config.admin_client.describe_topics)
+        # Asking for a missing topic by name would have a broker with auto-creation make it with its own defaults.
+        names = [topic.name for topic in topics] if all(topic.name in self._partitions for topic in topics) else None
+        described = await self._ask_any_broker(partial(self._broker.config.admin_client.describe_topics, names))
         found = {each["topic"]: len(each["partitions"]) for each in described if not each["error_code"]}
         self._partitions.update({topic.name: found[topic.name] for topic in topics if found.get(topic.name)})
         return [topic for topic in topics if topic.name not in self._partitions]

@@ -161,6 +161,10 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
         await self._watching.cancel()
         await super().close()
 
+    def rejoin(self) -> None:
+        """Have the group share out its partitions again."""
+        self._assign_partitions()  # aiokafka joins again after any new subscription, even to the same topic
+
     async def _watch_membership(self) -> None:
         """A client can be out of its group for good and show no sign of it, so the broker is asked, by another one."""
         noes = 0

@@ -19,6 +19,7 @@ class KafkaConnector(Connector[KafkaEndpoint]):
         # Not the mesh's own producer: one that is stuck on a topic is replaced, and loses all that it was sending.
         self._bus: KafkaBus | None = None
         self._connecting = asyncio.Lock()
+        self._found: set[str] = set()
 
     def prepare(self, job: Job[KafkaEndpoint]) -> Send:
         endpoint, arguments = job.endpoint, job.call.arguments
@@ -58,7 +59,9 @@ class KafkaConnector(Connector[KafkaEndpoint]):
                 self._bus = self._bus or await KafkaBus.connect(settings.kafka, settings.kafka_options)
             if check:
                 await self._bus.check()
-            await self._bus.partitions(Topic(topic))  # publishing to a missing topic could create it
+            if topic not in self._found:
+                await self._bus.partitions(Topic(topic))  # publishing to a missing topic could create it
+                self._found.add(topic)
         except Unavailable as error:
             reason = str(error).replace("; is the mesh running?", ".")
             return Failure.unsent(

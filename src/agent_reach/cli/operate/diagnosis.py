@@ -61,8 +61,8 @@ def of_topics(wanted: Sequence[Topic], found: Mapping[str, TopicState], *, broke
 
 def _of_layout(topic: Topic, state: TopicState) -> Iterator[Finding]:
     if topic.ordered and state.partitions != 1:
-        fix = "Kafka cannot merge partitions. Save the topic's records, delete it, and run `reach topics --create`."
-        yield Finding("partitions", "fault", "Must have exactly one partition", fix)
+        fix = "Nothing is lost, and Kafka cannot remove partitions. Have your own clients use partition 0 alone."
+        yield Finding("partitions", "warning", "Should have one partition, so the mesh keeps to partition 0", fix)
     if state.config is None:
         yield Finding("configuration", "warning", "Cannot be read", "Run this as a user who may DescribeConfigs.")
         return
