@@ -67,12 +67,20 @@ class Cluster:
         shares = [each["member_assignment"] for each in described["members"] if described["state"] == "Stable"]
         return sum(bool(ConsumerProtocolMemberAssignment.decode(share).partitions()) for share in shares)
 
+    async def names(self) -> list[str]:
+        """Of all the mesh's topics."""
+        async with self.admin() as admin:
+            return [name for name in await admin.list_topics() if name.startswith(self.topics.prefix)]
+
+    async def partitions(self, name: str) -> int:
+        return await self._bus.partitions(Topic(name))
+
     async def grow(self, names: Collection[str], partitions: int) -> None:
         """Add partitions as `kafka-topics.sh --alter` does, and return once a broker lists them."""
         async with self.admin() as admin:
             await admin.create_partitions({name: NewPartitions(partitions) for name in names})
         for name in names:
-            while await self._bus.partitions(Topic(name)) < partitions:  # noqa: ASYNC110 (the broker's state)
+            while await self.partitions(name) < partitions:  # noqa: ASYNC110 (the broker's state)
                 await asyncio.sleep(0.05)
 
     async def rewind(self, service: str, topic_name: str, records: int) -> None:

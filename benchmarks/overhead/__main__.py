@@ -15,7 +15,7 @@ from local_infra import Infra
 
 from benchmarks.overhead import growth, hops, mcp_gateways, providers, replicas, words
 from benchmarks.overhead.bench import Bench
-from benchmarks.stress import idle
+from benchmarks.stress import idle, operations
 
 PARTS = {
     "hops": hops,
@@ -25,6 +25,7 @@ PARTS = {
     "replicas": replicas,
     "growth": growth,
     "idle": idle,
+    "operations": operations,
 }
 
 

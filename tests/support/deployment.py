@@ -88,9 +88,9 @@ class Deployment:
     def running(self, name):
         return [process for process in self.processes[name] if process.popen.poll() is None]
 
-    def spawn(self, name, *flags, port=0):
+    def spawn(self, name, *flags, port=0, **env):
         """Start one more replica of a service, or with "up", all four. It is not ready yet."""
         arguments = ["up"] if name == "up" else ["run", name]
         log = self.folder / f"{name}-{len(self.processes[name])}.log"
-        self.processes[name].append(Process([*arguments, "--port", port, *flags], self.env, log))
+        self.processes[name].append(Process([*arguments, "--port", port, *flags], self.env | env, log))
         return self.processes[name][-1]
