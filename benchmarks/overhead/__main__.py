@@ -15,7 +15,7 @@ from local_infra import Infra
 
 from benchmarks.overhead import growth, hops, mcp_gateways, providers, replicas, words
 from benchmarks.overhead.bench import Bench
-from benchmarks.stress import idle, operations
+from benchmarks.stress import idle, operations, overload
 
 PARTS = {
     "hops": hops,
@@ -26,6 +26,7 @@ PARTS = {
     "growth": growth,
     "idle": idle,
     "operations": operations,
+    "overload": overload,
 }
 
 

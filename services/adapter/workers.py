@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import ReachError, by_code
+from agent_reach.shared.overload.delays import Slots
 
 T = TypeVar("T")
 
@@ -31,7 +32,8 @@ class WorkerDied(ReachError):
 
 
 class Workers:
-    def __init__(self) -> None:
+    def __init__(self, threads: Slots | None = None) -> None:
+        self._thread = threads.hold if threads else contextlib.nullcontext
         self._large = asyncio.Semaphore(2)  # each may take many times its 16 MB
         self._medium = asyncio.Semaphore(2)
         self._idle: dict[asyncio.subprocess.Process, asyncio.TimerHandle] = {}
@@ -50,7 +52,8 @@ class Workers:
         if size <= ON_LOOP_BYTES and not may_block:
             return work()
         if size <= IN_THREAD_BYTES:
-            return await asyncio.to_thread(work)
+            async with self._thread():
+                return await asyncio.to_thread(work)
         process = await self._take()
         try:
             value, failure = await _exchange(process, work)

@@ -39,10 +39,12 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.inbox import Inbox
 from agent_reach.shared.bus.requests import Requests
 from agent_reach.shared.catalog.probe_targets import Targets
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
 from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.ledger.write_log.kafka import KafkaWriteLog
+from agent_reach.shared.overload.admission_control import AdmissionControl
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.state.descriptions import DescriptionStore
 from agent_reach.shared.state.redis import RedisStore
@@ -50,6 +52,8 @@ from agent_reach.shared.state.store import Store
 
 #: More than may wait for a permit, so that there is always room for a call to a tool that is free.
 CALLS_AT_ONCE = WAITING_AT_ONCE + 10_000
+#: For the tasks that wait to be accepted.
+WAITING_BYTES = 192 * limits.MB
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,9 @@ def build_inbound(runtime: Runtime, requests: Requests, collections: Collections
     access, control, results, background = runtime.access, runtime.control, runtime.results, runtime.background
     catalog, availability, notifications = runtime.catalog, runtime.availability, runtime.notifications
 
-    parts = (catalog, access, ledger, settler, control, notifications, results, bus, publisher, requests, background)
-    client = MeshClient(*parts, remembers_since=runtime.write_log.remembers_since)
+    admission = AdmissionControl(runtime.delays, limit_bytes=WAITING_BYTES)
+    parts = (catalog, access, admission, ledger, settler, control, notifications, results, bus, publisher)
+    client = MeshClient(*parts, requests, background, remembers_since=runtime.write_log.remembers_since)
     queue = ProviderQueue(store, ledger.records.channel_prefix)
     providers = ProviderApi(client, queue, availability, ledger, runtime.starter, auditor)
     mcp_calls = McpCallLog(store, settings.doors)
@@ -109,7 +114,19 @@ async def _start_outbound(
     last_good, writes = LastGoodResults(store), RecentWrites(store)
     cache = ReadCache(store, writes, ledger, runtime.notifications)
     alternatives = Alternatives(catalog, access, availability)
-    executor = Executor(catalog, access, availability, defaults, connectors, quotas, limiter, last_good, ledger)
+    executor = Executor(
+        catalog,
+        access,
+        availability,
+        defaults,
+        connectors,
+        quotas,
+        limiter,
+        last_good,
+        ledger,
+        runtime.delays,
+        runtime.durations,
+    )
     reporter = Reporter(catalog, defaults, cache, writes, alternatives, runtime.results, ledger, settler, publisher)
     notifier = Notifier(availability.leases, api.queue, runtime.bus, publisher)
     dispatcher = Dispatcher(api.queue, availability, ledger, settler, notifier, runtime.background)

@@ -29,6 +29,8 @@ from agent_reach.shared.ledger import KeyConflict, Ledger, Step, step
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.ledger.settling import Settler, is_withdrawal, outcome_so_far
+from agent_reach.shared.overload.admission_control import AdmissionControl
+from agent_reach.shared.overload.fair_queue import Flow
 from agent_reach.shared.service.task_control import PUBLISH_LATE_S, PUBLISH_PATIENCE_S, TaskControl
 from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.store import StoreFull
@@ -44,6 +46,7 @@ REREAD_PATIENCE_S = 2 * PATIENCE_S
 class MeshClient:
     catalog: Catalog
     access: Access
+    admission: AdmissionControl
     ledger: Ledger
     settler: Settler
     control: TaskControl
@@ -71,7 +74,7 @@ class MeshClient:
         """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key.
 
         Give `first_sent_at` for a task that is sent again. If the ledger could have forgotten it since then, it runs
-        only if it is an idempotent read. Raises `NotAccepted` if the store is full.
+        only if it is an idempotent read. Raises `NotAccepted` if the store is full or the mesh is overloaded.
         """
         return (await self._admit(task.task_id or new_id(), task, "", first_sent_at, parent)).task_id
 
@@ -87,13 +90,13 @@ class MeshClient:
 
         `on_admitted` is given what `submit` would return.
         """
-        task_id, signals = task.task_id or new_id(), asyncio.Queue[bytes]()
+        task_id, signals, leave_at = task.task_id or new_id(), asyncio.Queue[bytes](), _after(wait_s)
         with self.notifications.listening(task_id, signals.put_nowait):
             entry = await self._admit(task_id, task, self.notifications.watcher, first_sent_at)
             if on_admitted:
                 on_admitted(entry.task_id)
             if entry.task_id == task_id:
-                return await self._wait(await self.settler.vouch_for(entry), signals, wait_s, final=False)
+                return await self._wait(await self.settler.vouch_for(entry), signals, leave_at, final=False)
         return await self.outcome(entry.task_id, wait_s=wait_s)
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
@@ -102,7 +105,7 @@ class MeshClient:
         with self.notifications.listening(task_id, signals.put_nowait):
             entry = await self.control.find(task_id, self.caller, watcher=watcher)
             if entry.task_id == task_id:
-                return await self._wait(entry, signals, wait_s, final=final)
+                return await self._wait(entry, signals, _after(wait_s), final=final)
         return await self.outcome(entry.task_id, wait_s=wait_s, final=final)
 
     async def progress(self, task_id: str) -> AsyncIterator[Progress]:
@@ -182,6 +185,8 @@ class MeshClient:
     ) -> Entry:
         """Put a task in the ledger, with `labels` on its first step. Submitting it afterwards sets it going."""
         now = time.time()
+        if "parent" not in labels:  # to refuse a child would waste what its parent has cost
+            await self._wait_for_admission(task, now)
         try:
             return await self.ledger.admit(
                 task_id,
@@ -201,6 +206,11 @@ class MeshClient:
             refusal = Refusal.of(Code.INVALID_TASK, str(conflict))
             self.background.spawn(self.settler.refuse(conflict.entry, refusal, SERVICE))
             raise
+
+    async def _wait_for_admission(self, task: Task, arrived_at: float) -> None:
+        flow = Flow.of(self.principal, self.catalog.get(task.capability or ""))
+        is_repeat = partial(self.ledger.may_repeat, task, self.principal)
+        await self.admission.enter(flow, task, arrived_at, self.catalog.timeout_for(task), is_repeat)
 
     async def _admit(
         self, task_id: str, task: Task, watcher: str, first_sent_at: float | None, parent: str | None = None
@@ -228,8 +238,7 @@ class MeshClient:
         send = partial(self.publisher.send, self.publisher.topics.tasks, entry.task_id, body, **times)
         await retry_while_unavailable(send, until=entry.deadline + PUBLISH_LATE_S)
 
-    async def _wait(self, entry: Entry, signals: asyncio.Queue[bytes], wait_s: float | None, *, final: bool) -> Outcome:
-        leave_at = float("inf") if wait_s is None else time.time() + wait_s
+    async def _wait(self, entry: Entry, signals: asyncio.Queue[bytes], leave_at: float, *, final: bool) -> Outcome:
         while (entry.state == "open" or (final and entry.state == "approval")) and time.time() < leave_at:
             # A deadline can move, so it is read again before we give up on it.
             pause_s = max(0.1, min(leave_at, entry.deadline + GRACE_S) - time.time())
@@ -256,3 +265,7 @@ class MeshClient:
             raise Unavailable(
                 f"Task {entry.task_id} was accepted, but its outcome cannot be read now. {error}"
             ) from error
+
+
+def _after(wait_s: float | None) -> float:
+    return float("inf") if wait_s is None else time.time() + wait_s

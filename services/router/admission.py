@@ -3,7 +3,8 @@
 import contextlib
 import re
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from agent_reach.shared.auth.identity import Identity
@@ -11,7 +12,14 @@ from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.consumer import Poison
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.errors import Conflict, InvalidInput, ReachError, TooLarge, Unauthenticated
+from agent_reach.shared.contracts.errors import (
+    Conflict,
+    InvalidInput,
+    Overloaded,
+    ReachError,
+    TooLarge,
+    Unauthenticated,
+)
 from agent_reach.shared.contracts.outcome import Code, Refusal
 from agent_reach.shared.contracts.principal import OPERATOR, Principal
 from agent_reach.shared.contracts.task import ID_PATTERN, Task, parse_task
@@ -20,6 +28,8 @@ from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry, kafka_watcher
 from agent_reach.shared.ledger.settling import Settler, elapsed_ms
 from agent_reach.shared.ledger.write_log import WriteLog
+from agent_reach.shared.overload.admission_control import AdmissionControl
+from agent_reach.shared.overload.fair_queue import Flow
 from agent_reach.shared.service.consumers import fail_task_of
 from agent_reach.shared.state.store import StoreFull
 from agent_reach.shared.text.prompt_block import refusal_outcome
@@ -50,6 +60,7 @@ def admitted_at(record: Record, task: Task) -> float:
 class Admission:
     identity: Identity
     catalog: Catalog
+    control: AdmissionControl
     ledger: Ledger
     write_log: WriteLog
     settler: Settler
@@ -74,10 +85,11 @@ class Admission:
 
     async def admit(self, record: Record, task: Task, caller: Principal | None) -> Entry | None:
         """The entry of a task that is ours to route, or None if it needs nothing more."""
-        task_id = task_id_in(record, task)
+        task_id, timeout_s = task_id_in(record, task), self.catalog.timeout_for(task)
         if caller is None:
             entry = await self.ledger.get(task_id)
             if entry and entry.asks_the_same_as(task):
+                self.control.note_arrival(self._flow(task, entry.principal), record.appended_at, timeout_s)
                 return entry if entry.state == "open" else None
             if entry or not await self._dates_from_a_loss(record, task_id, task):
                 raise Expired("The ledger no longer holds this task, so it cannot tell whether the task has run.")
@@ -87,15 +99,19 @@ class Admission:
             caller = OPERATOR
         if self._is_past_retention(record):
             raise Expired("The task is older than the ledger remembers, so it may have run already.")
-        if admitted_at(record, task) + self.catalog.timeout_for(task) < time.time():
+        if admitted_at(record, task) + timeout_s < time.time():
             await self.ledger.get(task_id)  # waits for a restore, or a task that had ended would now time out as well
+        elif not task.admitted and not await self._is_let_in(record, task, caller, timeout_s):
+            return None
         try:
             entry = await self._add_to_ledger(record, task_id, task, caller)
         except KeyConflict as conflict:
             await self.settler.refuse(conflict.entry, Refusal.of(Code.INVALID_TASK, str(conflict)), SERVICE)
             return None
-        except StoreFull as full:
-            entry = await self._refuse_for_room(record, task_id, task, caller, full)
+        except StoreFull as full:  # waiting for room would hold up the accepted tasks behind this one
+            if await self._turn_away(record, task, caller, Refusal.of(Code.UNAVAILABLE, str(full), retryable=True)):
+                return None
+            raise  # a refill has brought the task back, so the record needs no room when it is served again
         if entry.task_id != task_id:
             await self.settler.announce(await self.ledger.get(task_id))
         if entry.outcome_json:
@@ -134,22 +150,31 @@ class Admission:
             steps=[step(SERVICE, "admitted", door="kafka")],
         )
 
-    async def _refuse_for_room(
-        self, record: Record, task_id: str, task: Task, caller: Principal, full: StoreFull
-    ) -> Entry:
-        """Waiting for room would hold up the accepted tasks behind this one.
+    def _flow(self, task: Task, principal: str) -> Flow:
+        return Flow.of(principal, self.catalog.get(task.capability or ""))
+
+    async def _is_let_in(self, record: Record, task: Task, caller: Principal, timeout_s: float) -> bool:
+        # Not by its id, which `_turn_away` looks up anyway, and only for the tasks that are refused.
+        flow, is_repeat = self._flow(task, caller.name), partial(self.ledger.is_key_in_use, task, caller.name)
+        try:
+            await self.control.enter(flow, task, record.appended_at, timeout_s, is_repeat)
+        except Overloaded as error:
+            return not await self._turn_away(record, task, caller, Refusal.for_overload(error, flow.capability or None))
+        return True
+
+    async def _turn_away(self, record: Record, task: Task, caller: Principal, refusal: Refusal) -> bool:
+        """Answer a task without accepting it. Returns False if the ledger holds it already.
 
         The refusal is stored, or the task could run if its record came again, but only until well past its deadline.
         """
-        if await self.ledger.get(task_id):  # this waits for a refill, which may show that the task has run
-            raise full  # the record is served again, and needs no room then
-        at, deadline = record.appended_at, record.appended_at + self.catalog.timeout_for(task)
-        refusal = Refusal.of(Code.UNAVAILABLE, str(full), retryable=True)
+        task_id, at = task_id_in(record, task), record.appended_at
+        deadline = at + self.catalog.timeout_for(task)
         outcome = refusal_outcome(task_id, refusal, budget_tokens=task.budget_tokens, elapsed_ms=elapsed_ms(at))
         refused = Entry.new(task_id, task, caller, at=at, deadline=deadline)
         refused = refused._replace(state="final", outcome_json=wire.dump_json(outcome))
-        ledger = replace(self.ledger, retention_s=int(max(deadline - time.time(), 0)) + REFUSAL_KEPT_S)
-        return await ledger.restore(refused, None)
+        if is_new := await self.ledger.add_refused(refused, kept_s=max(deadline - time.time(), 0) + REFUSAL_KEPT_S):
+            await self.settler.notify(refused.outcome_json, task_id, task.reply_partition, caller.name)
+        return is_new
 
     async def _dates_from_a_loss(self, record: Record, task_id: str, task: Task) -> bool:
         """A gateway may go on admitting tasks to the old primary for a moment after a refill."""

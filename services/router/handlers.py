@@ -26,6 +26,7 @@ from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.session_usage import SessionLog
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.overload.delays import Slots
 from agent_reach.shared.settings.routing import RoutingSettings
 from agent_reach.shared.telemetry import metrics
 
@@ -44,6 +45,7 @@ class TaskHandler:
     settler: Settler
     publisher: Publisher
     settings: RoutingSettings
+    routing: Slots
 
     async def on_task(self, record: Record, body: bytes) -> None:
         task, caller = self.admission.read_task(record, body)
@@ -52,7 +54,9 @@ class TaskHandler:
         if entry is None or entry.deadline <= time.time():
             return  # the sweeper settles a task that is past its deadline
         if not entry.call_json:
-            entry = await self._route(record, task, entry)
+            async with self.routing.hold():
+                # The sweeper also settles one whose time ran out while it waited for a slot.
+                entry = await self._route(record, task, entry) if entry.deadline > time.time() else None
         # Sent on redelivery too: the previous owner may have died just after recording its decision.
         if entry and entry.state == "open" and entry.call_json and not entry.called:
             calls, wait_s = self.publisher.topics.calls, entry.deadline - time.time()

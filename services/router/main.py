@@ -19,12 +19,21 @@ from agent_reach.router.tiers.documents import DocumentTier
 from agent_reach.router.tuning.misses import MissStore
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.catalog.availability import Availability
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.messages import CatalogEntry
 from agent_reach.shared.contracts.messages.knowledge import NAMESPACE
 from agent_reach.shared.knowledge.collections import Collections
 from agent_reach.shared.models.embedding import Embedder
 from agent_reach.shared.models.vector_store import VectorStore
+from agent_reach.shared.overload.admission_control import WAITER_BYTES, AdmissionControl
+from agent_reach.shared.overload.delays import Slots
 from agent_reach.shared.service.runtime import Runtime
+
+ROUTED_AT_ONCE, EMBEDDED_AT_ONCE = 256, 16
+#: For the tasks that came straight from Kafka and wait to be accepted.
+WAITING_BYTES = 64 * limits.MB
+#: More than may wait, so that a task which a gateway has accepted gets past them.
+TASKS_AT_ONCE = WAITING_BYTES // WAITER_BYTES + ROUTED_AT_ONCE
 
 
 @contextlib.asynccontextmanager
@@ -37,13 +46,15 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
         stack.push_async_callback(definitions.aclose)
         vectors = VectorStore(settings)
         stack.push_async_callback(vectors.close)
-        searcher = Searcher(embedder, QdrantVectors(vectors, embedder.model) if settings.qdrant else None)
+        qdrant = QdrantVectors(vectors, embedder.model) if settings.qdrant else None
+        searcher = Searcher(embedder, qdrant, Slots(runtime.delays, "embedding", EMBEDDED_AT_ONCE))
         documents = DocumentTier(runtime.collections.index)
         engine = await enter(contextlib.aclosing(Engine(searcher, settings.routing, definitions.load, documents)))
         scope = Scope(catalog, definitions, runtime.access, runtime.availability, settings.gateway)
         misses = MissStore(store, retention_s=settings.retention_s)
+        control = AdmissionControl(runtime.delays, limit_bytes=WAITING_BYTES, fed_by=[topics.tasks.name])
         admission = Admission(
-            runtime.identity, catalog, ledger, runtime.write_log, settler, auditor, settings.retention_s
+            runtime.identity, catalog, control, ledger, runtime.write_log, settler, auditor, settings.retention_s
         )
         queries = QueryHandler(
             runtime.identity, scope, engine, misses, catalog, runtime.control, runtime.results, auditor, publisher
@@ -61,6 +72,7 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
             settler,
             publisher,
             settings.routing,
+            Slots(runtime.delays, "routing", ROUTED_AT_ONCE),
         )
 
         await catalog.follow(partial(_index, searcher, runtime.availability, runtime.collections))
@@ -70,7 +82,7 @@ async def running(runtime: Runtime, embedder: Embedder) -> AsyncIterator[None]:
             restorer = Restorer(runtime.recovery, ledger, admission, runtime.bus, publisher)
             loops.spawn(repeat("restore lost tasks", restorer.restore_if_asked, every_s=0.25))
         await enter(consume(SERVICE, topics.queries, queries.on_query, window=64))
-        await enter(consume(SERVICE, topics.tasks, tasks.on_task, window=256, give_up=admission.give_up))
+        await enter(consume(SERVICE, topics.tasks, tasks.on_task, window=TASKS_AT_ONCE, give_up=admission.give_up))
         yield
 
 

@@ -66,6 +66,8 @@ class Consumer:
     _subscription: Subscription
 
     def __init__(self, group: str, serve: Serve, *, window: int, give_up: GiveUp | None = None) -> None:
+        #: Is told how long each record waited on its topic, and on which partition.
+        self.on_wait: Callable[[float, int], None] = lambda _waited_s, _partition: None
         self._group = group
         self._serve = serve
         self._give_up = give_up
@@ -143,6 +145,7 @@ class Consumer:
         inherited = record.appended_at <= self._assigned_at
         began = time.time()
         self._queued.observe(max(0, began - record.appended_at))
+        self.on_wait(began - record.appended_at, record.partition)
         try:
             await self._serve_or_give_up(record, inherited)
             self._served.observe(time.time() - began)

@@ -1,5 +1,7 @@
 """The exceptions that Agent-Reach raises. A task that fails is not one of them: that is an `Outcome`."""
 
+from typing import Any
+
 
 class ReachError(Exception):
     """The base of our exceptions. The message is one sentence that a person can act on.
@@ -13,6 +15,11 @@ class ReachError(Exception):
     def __init__(self, message: str, *, field: str | None = None) -> None:
         super().__init__(message)
         self.field = field
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a program can act on, for protocols that have a place for it."""
+        return {"code": self.code}
 
 
 class InvalidInput(ReachError):
@@ -68,6 +75,21 @@ class NotAccepted(Unavailable):
     """The mesh has no room for a new task. Nothing has run, so the task may be sent again later."""
 
     code = "not_accepted"
+
+
+class Overloaded(NotAccepted):
+    """The task would have waited too long behind its caller's other tasks. Send it again after `retry_after_s`."""
+
+    code = "overloaded"
+    http_status = 429
+
+    def __init__(self, message: str, *, field: str | None = None, retry_after_s: float = 1) -> None:
+        super().__init__(message, field=field)
+        self.retry_after_s = retry_after_s
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"code": self.code, "retry_after_s": self.retry_after_s}
 
 
 def by_code(code: str) -> type[ReachError]:

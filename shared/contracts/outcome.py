@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agent_reach.shared.contracts.errors import Overloaded
 from agent_reach.shared.contracts.evolution import OpenEnum
 
 
@@ -44,6 +45,7 @@ class Code(OpenEnum):
     UNREACHABLE = "unreachable"
     CIRCUIT_OPEN = "circuit_open"
     RATE_LIMITED = "rate_limited"
+    OVERLOADED = "overloaded"
     TOO_LARGE = "too_large"
     OUTCOME_UNKNOWN = "outcome_unknown"
     INVALID_TASK = "invalid_task"
@@ -78,6 +80,8 @@ class Error(Frozen):
     code: Code
     message: str
     retryable: bool = False
+    #: With `overloaded`, how long to wait before sending the task again.
+    retry_after_s: float | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Missing(Frozen):
@@ -170,6 +174,11 @@ class Refusal(Frozen):
     @classmethod
     def of(cls, code: Code, message: str, *, retryable: bool = False, **details: Any) -> "Refusal":
         return cls(error=Error(code=code, message=message, retryable=retryable), **details)
+
+    @classmethod
+    def for_overload(cls, error: Overloaded, capability: str | None) -> "Refusal":
+        details = Error(code=Code.OVERLOADED, message=str(error), retryable=True, retry_after_s=error.retry_after_s)
+        return cls(error=details, capability=capability)
 
 
 class Outcome(Frozen):

@@ -100,6 +100,33 @@ class Ledger:
             stored = await self.store.hash(key)  # a refill may have ended just now
         return encoding.decode(task_id, stored)
 
+    async def may_repeat(self, task: Task, principal: str) -> bool:
+        """Whether the task's id or idempotency key is in use. It is quick, and does not wait for a refill."""
+        if task.task_id and await self.store.hash(self.records.entry(task.task_id)):
+            return True
+        return await self.is_key_in_use(task, principal)
+
+    async def is_key_in_use(self, task: Task, principal: str) -> bool:
+        if not task.idempotency_key:
+            return False
+        digest = key_digest(principal, task.idempotency_key)
+        keys = self.records.claimed_key(digest), self.records.logged_key(digest)
+        return any(await asyncio.gather(*map(self.store.get, keys)))
+
+    async def add_refused(self, refused: Entry, *, kept_s: float) -> bool:
+        """Record a task that ends without having been accepted. Returns False if its id has another entry."""
+        await self.require_current(refused.task_id)
+        key, fields = self.records.entry(refused.task_id), encoding.encode(refused)
+
+        async def record(transaction: Transaction) -> bool:
+            transaction.assume_absent(key)
+            if stored := await transaction.hash(key):
+                return encoding.decode(refused.task_id, stored) == refused
+            transaction.set_fields(key, encoding.pack(fields) if self.may_pack() else fields).expire(key, kept_s)
+            return True
+
+        return await self.store.transact(record)
+
     async def watch(self, task_id: str, watcher: str, *, principal: str) -> Entry | None:
         """Have `watcher` told of the outcome. Returns None unless the task exists and is the principal's."""
         visited = set[str]()  # across a loss, two tasks can each be logged as a repeat of the other

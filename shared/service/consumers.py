@@ -15,6 +15,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.overload.delays import Delays
 from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry import tracing
 
@@ -29,6 +30,7 @@ class Consumers:
     publisher: Publisher
     settler: Settler
     poison: PoisonDetector | None  # only a cluster delivers a record again after a crash
+    delays: Delays
     drain_s: float
     started: list[Consumer] = field(default_factory=list)
 
@@ -51,6 +53,8 @@ class Consumers:
             await tell_caller(record, error)
 
         consumer = Consumer(self.publisher.topics.group(service, topic), serve, window=window, give_up=dead_letter)
+        if topic.queued:  # it is on every task's way
+            consumer.on_wait = partial(self.delays.observe, topic.name)
         self.started.append(consumer)
         return consumer.running(self.bus, topic, drain_s=self.drain_s)
 

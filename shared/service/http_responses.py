@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import NotAccepted, ReachError, Unauthenticated, Unavailable
+from agent_reach.shared.contracts.errors import NotAccepted, Overloaded, ReachError, Unauthenticated, Unavailable
 
 #: An outage or a refill is often over in a second. Room takes longer to come back.
 RETRY_AFTER_S, RETRY_WHEN_FULL_S = 1, 10
@@ -18,16 +18,18 @@ def json_response(body: Any, status: int = 200, headers: dict[str, str] | None =
     )
 
 
-def problem(status: int, code: str, detail: str, field: str | None = None) -> Response:
+def problem(status: int, code: str, detail: str, field: str | None = None, **more: object) -> Response:
     body = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail, "field": field}
-    return Response(wire.dump_json(body), status, media_type="application/problem+json")
+    return Response(wire.dump_json(body | more), status, media_type="application/problem+json")
 
 
 def problem_for(error: ReachError) -> Response:
-    response = problem(error.http_status, error.code, str(error), error.field)
+    response = problem(error.http_status, detail=str(error), field=error.field, **error.details)
     if isinstance(error, Unauthenticated):
         response.headers["www-authenticate"] = "Bearer"
-    if isinstance(error, Unavailable):
+    if isinstance(error, Overloaded):
+        response.headers["retry-after"] = f"{error.retry_after_s:.0f}"
+    elif isinstance(error, Unavailable):
         response.headers["retry-after"] = str(RETRY_WHEN_FULL_S if isinstance(error, NotAccepted) else RETRY_AFTER_S)
     return response
 

@@ -35,6 +35,8 @@ from agent_reach.shared.ledger.write_log import LocalWriteLog, WriteLog
 from agent_reach.shared.ledger.write_log.checkpoints import Checkpoints
 from agent_reach.shared.ledger.write_log.kafka import KafkaWriteLog
 from agent_reach.shared.ledger.write_log.recovery import CHECK_EVERY_S, Recovery
+from agent_reach.shared.overload.delays import Delays
+from agent_reach.shared.overload.durations import CallDurations
 from agent_reach.shared.service.consumers import Consumers
 from agent_reach.shared.service.standby import Standby, renew_lease_or_stand_by
 from agent_reach.shared.service.task_control import TaskControl
@@ -67,6 +69,9 @@ class Runtime:
         self.replica = replica = Replica(store, bus.replica)
         self.publisher = publisher = Publisher(bus, store, topics, authenticated=settings.auth.enabled)
         self.results = ResultStore(store, retention_s=settings.result_retention_s)
+
+        self.delays = Delays(store, replica.id)
+        self.durations = CallDurations()
         self.activity = activity = Activity(store, replica.id, name)
         self.availability = Availability(store, catalog, Leases(store, activity.is_upgrade_over))
 
@@ -93,7 +98,7 @@ class Runtime:
             ledger, self.write_log, settler, catalog, self.access, auditor, publisher, background, settings
         )
         poison = PoisonDetector(store, replica) if settings.clustered else None
-        self.consumers = Consumers(bus, store, publisher, settler, poison, settings.drain_s)
+        self.consumers = Consumers(bus, store, publisher, settler, poison, self.delays, settings.drain_s)
 
     @cached_property
     def collections(self) -> "Collections":
@@ -155,6 +160,9 @@ class Runtime:
         loops.spawn(repeat("renew our lease", renew, every_s=RENEW_EVERY_S))
         loops.spawn(repeat("check that the store has room", self._measure_store, every_s=1))
         loops.spawn(repeat("report activity", self.activity.flush, every_s=FLUSH_EVERY_S))
+        loops.spawn(repeat("measure queueing delays", self.delays.measure))
+        if self.settings.clustered:
+            loops.spawn(repeat("exchange queueing delays", self.delays.exchange))
         loops.spawn(repeat("listen for outcomes", self.notifications.listen))
         loops.spawn(repeat("look up outcomes", self.notifications.catch_up, every_s=1))
         loops.spawn(repeat("sweep deadlines", deadlines, every_s=sweeper.DEADLINES_EVERY_S))

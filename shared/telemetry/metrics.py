@@ -24,3 +24,5 @@ STORE_FULL = Gauge("reach_store_full", "1 while new tasks are refused because Re
 STORE_BYTES = Gauge("reach_store_used_bytes", "What the fullest Redis primary, or the data folder's disk, holds.")
 STORE_LIMIT = Gauge("reach_store_limit_bytes", "Its maxmemory, or the size of that disk. 0 if Redis has no maxmemory.")
 STORE_USED = Gauge("reach_store_used_ratio", "The share in use of Redis's maxmemory, or of the data folder's disk.")
+OVERLOAD_REFUSALS = Counter("reach_overload_refusals", "Tasks refused for overload.", ["principal", "capability"])
+ADMISSION_DELAY = Gauge("reach_admission_queue_delay_seconds", "The queueing delay by which new tasks are let in.")

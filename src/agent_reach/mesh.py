@@ -18,12 +18,21 @@ from agent_reach.sdk.transport import OutcomeUnknown, ProviderTransport, Transpo
 from agent_reach.shared.background import retry_while_unavailable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability, CatalogFile
-from agent_reach.shared.contracts.errors import InvalidInput, NotAccepted, NotFound, ReachError, TooLarge, Unavailable
+from agent_reach.shared.contracts.errors import (
+    InvalidInput,
+    NotAccepted,
+    NotFound,
+    Overloaded,
+    ReachError,
+    TooLarge,
+    Unavailable,
+)
 from agent_reach.shared.contracts.messages import RouteFailed
 from agent_reach.shared.contracts.messages.providers import Delegation
-from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Status
+from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking, Refusal, Status
 from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, ID_PATTERN, Search, Task, new_id
 from agent_reach.shared.parsing.charsets import detect_charset
+from agent_reach.shared.text.prompt_block import refusal_outcome
 from agent_reach.shared.text.unknown_outcomes import lost_outcome
 
 StrPath = str | os.PathLike[str]
@@ -292,7 +301,11 @@ class Mesh:
         return Provider(self._connection[1], registry, self).running(self._transport, drain_s=drain_s)
 
     async def _run(self, task: Task, otherwise: Otherwise | None = None) -> Outcome:
-        outcome = await (await self._submit(task)).outcome() if self._parent else await self._transport.run(task)
+        try:
+            outcome = await (await self._submit(task)).outcome() if self._parent else await self._transport.run(task)
+        except Overloaded as error:  # an outcome, as it is on Kafka
+            refusal = Refusal.for_overload(error, task.capability)
+            return refusal_outcome(task.task_id or "", refusal, budget_tokens=task.budget_tokens, elapsed_ms=0)
         if otherwise is None or outcome.status != Status.NO_ROUTE:
             return outcome
         if isinstance(otherwise, str):

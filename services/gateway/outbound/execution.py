@@ -29,6 +29,8 @@ from agent_reach.shared.contracts.outcome import Code, Source
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S
 from agent_reach.shared.ledger import Ledger, Step, step
+from agent_reach.shared.overload.delays import Delays
+from agent_reach.shared.overload.durations import CallDurations, too_late_for
 
 #: What a capability may use of the time left, when something else could answer after it.
 SHARE_OF_TIME = 0.75
@@ -49,6 +51,8 @@ class Executor:
     limiter: Limiter
     last_good: LastGoodResults
     ledger: Ledger
+    delays: Delays
+    durations: CallDurations
     retry_budgets: defaultdict[str, RetryBudget] = field(default_factory=lambda: defaultdict(RetryBudget))
     #: By capability, its latest attempt and whether that was answered, until the health prober takes note.
     called: dict[str, tuple[Job, bool]] = field(default_factory=dict)
@@ -186,12 +190,18 @@ class CallExecution:
             self._end_by = now + left_s
         else:
             self._end_by = self._deadline
-        self._start_by = self._end_by - min(left_s * RESERVE_SHARE, RESERVE_S)
+        last_start = self._deadline - self._needed_s(job)
+        if now > last_start:
+            return _too_late(job)
+        self._start_by = min(self._end_by - min(left_s * RESERVE_SHARE, RESERVE_S), last_start)
         try:
             refused = await retry_while_unavailable(partial(self._executor.quotas.charge, job), until=self._start_by)
         except Unavailable:
             refused = Failure.unsent(Code.RATE_LIMITED, "Quotas cannot be checked while Redis is away.", transient=True)
         return refused or await self._permit(job)
+
+    def _needed_s(self, job: Job) -> float:
+        return self._executor.durations.needed_s(job.name, job.call.timeout_s, idempotent=job.idempotent)
 
     async def _permit(self, job: Job) -> Permit | Failure:
         first = await self._limiter.ask(job)
@@ -203,7 +213,12 @@ class CallExecution:
             if entry is None or entry.settled:
                 return Failure.unsent(Code.CANCELLED, "The task has ended.", blame="caller")
         began = time.monotonic()
-        permit = await self._limiter.wait(job, first, until=self._start_by)
+        with self._executor.delays.in_backlog(job.call, "permit") as served:
+            # Others need not be refused for this wait if something else can answer at its end.
+            if self._end_by < self._deadline:
+                served()
+            if isinstance(permit := await self._limiter.wait(job, first, until=self._start_by), Permit):
+                served()
         try:
             await self._note("waited", capability=job.name, reason=first.reason, ms=_ms_since(began))
         except asyncio.CancelledError:
@@ -214,6 +229,9 @@ class CallExecution:
 
     async def _attempts(self, permit: Permit, send: Send) -> Answered | Failure:
         job, budget = permit.job, self._executor.retry_budgets[permit.job.name]
+        if time.time() > self._deadline - self._needed_s(job) / 2:  # recording the intent has taken long
+            self._limiter.release(permit, "unknown")
+            return _too_late(job)
         budget.earn(job.rules.retry_budget)
         for retries in itertools.count():
             began = time.monotonic()
@@ -262,6 +280,8 @@ class CallExecution:
             result = "cut_short" if answer is None else "ok" if isinstance(answer, RawResult) else answer.code
             metrics.ATTEMPTS.labels(job.name, result).inc()
             metrics.ATTEMPT_SECONDS.labels(job.name).observe(took_s)
+        if isinstance(answer, RawResult):
+            self._executor.durations.note(job.name, took_s)
         if health == "unhealthy":
             await asyncio.shield(told)  # whoever hears of this failure finds the breaker aware of it
         answer = answer or Failure(Code.DEADLINE, f"{job.name} gave no answer in {took_s:.1f} s.", transient=True)
@@ -287,6 +307,10 @@ class CallExecution:
                 metrics.SUBSTITUTES.labels(job.name, "stale").inc()
                 return Answered(job, kept[0], "stale", [step(SERVICE, "served_stale", age_s=round(kept[1], 1))])
         return None
+
+
+def _too_late(job: Job) -> Failure:
+    return Failure.unsent(Code.DEADLINE, too_late_for(job.name), transient=True)
 
 
 def _health_shown_by(answer: RawResult | Failure) -> Health:

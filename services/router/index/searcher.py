@@ -1,6 +1,7 @@
 """The catalog, kept searchable as it changes."""
 
 import asyncio
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from agent_reach.shared.catalog.search_text import embed_each, feedback_id_for, 
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import FeedbackExample
 from agent_reach.shared.models.embedding import MAX_CHARS, Embedder, Vectors
+from agent_reach.shared.overload.delays import Slots
 
 Upsert = tuple[Capability, bytes | None]  # with its vector, if that is at hand
 FeedbackByName = Mapping[str, Sequence[FeedbackExample]]
@@ -23,10 +25,11 @@ _UNMEASURED = CosineScale(1.0, 0.0, reads_chinese=False)
 
 
 class Searcher:
-    def __init__(self, embedder: Embedder, qdrant: QdrantVectors | None = None) -> None:
+    def __init__(self, embedder: Embedder, qdrant: QdrantVectors | None = None, slots: Slots | None = None) -> None:
         self.index = SearchIndex()
         self.scale = _UNMEASURED  # until the first update
         self._embedder = embedder
+        self._turn = slots.hold if slots else contextlib.nullcontext  # to embed a request
         self._qdrant = qdrant  # without it, the vectors are searched in this process
         self._feedback: dict[str, str] = {}  # the capability's name, by the id of a feedback example
         self._query_vectors = LRUCache[str, Vectors](_QUERIES_KEPT)
@@ -65,7 +68,8 @@ class Searcher:
     async def vector(self, query: str) -> Vectors:
         key = query[:MAX_CHARS]
         if (vector := self._query_vectors.get(key)) is None:  # agents often search and then ask in the same words
-            vector = self._query_vectors[key] = (await self._embedder.embed([query]))[0]
+            async with self._turn():
+                vector = self._query_vectors[key] = (await self._embedder.embed([query]))[0]
         return vector
 
     async def shortlist(

@@ -266,15 +266,18 @@ class Problem(Frozen):
     code: str
     detail: str
     field: str | None = None
+    retry_after_s: float | None = Field(default=None, exclude_if=lambda value: value is None)
 
     @classmethod
     def of(cls, error: errors.ReachError) -> Self:
-        return cls(code=error.code, detail=str(error), field=error.field)
+        return cls.model_validate({"detail": str(error), "field": error.field, **error.details})
 
     def as_exception(self) -> errors.ReachError:
         """A code that this version does not know gives a plain `ReachError` with that code."""
         error = errors.by_code(self.code)(self.detail, field=self.field)
         error.code = self.code
+        if isinstance(error, errors.Overloaded) and self.retry_after_s:
+            error.retry_after_s = self.retry_after_s
         return error
 
 

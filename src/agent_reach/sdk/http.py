@@ -199,7 +199,7 @@ class HttpTransport:
             if first_sent_at is None:
                 raise Unavailable(str(error)) from error
             # A gateway that was only paused still reads the request, and counts the deadline from then.
-            cause = "The mesh is full." if isinstance(error, NotAccepted) else error
+            cause = "The mesh has no room now." if isinstance(error, NotAccepted) else error
             message = f"{cause} It may yet take up task {task.task_id}; attach to it later to learn if it ran."
             raise NoOutcome(message, task_id=task.task_id or "") from error
         if isinstance(answer, _NeverSent):

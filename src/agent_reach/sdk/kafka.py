@@ -17,7 +17,7 @@ from agent_reach.shared.bus.reading import following
 from agent_reach.shared.bus.requests import PATIENCE_S, Requests, Send
 from agent_reach.shared.bus.whole_results import with_whole_result
 from agent_reach.shared.contracts import wire
-from agent_reach.shared.contracts.errors import Conflict, NotFound, Unavailable
+from agent_reach.shared.contracts.errors import Conflict, NotFound, Overloaded, Unavailable
 from agent_reach.shared.contracts.messages import Action, Answer, ReadPage, Reply, ResultPage, RouteFailed, providers
 from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking
 from agent_reach.shared.contracts.principal import LOCAL
@@ -64,7 +64,10 @@ class KafkaTransport:
         """Returns once the ledger holds the task, which is when a router first answers for it."""
         task_id, deadline = task.task_id or "", time.time() + (task.timeout_s or DEFAULT_TIMEOUT_S)
         await self._publish(task, deadline)
-        return _unless_conflict(await self._admitted(task_id, deadline)).task_id
+        outcome = _unless_conflict(await self._admitted(task_id, deadline))
+        if outcome.error and outcome.error.code == Code.OVERLOADED and outcome.error.retry_after_s:
+            raise Overloaded(outcome.error.message, retry_after_s=outcome.error.retry_after_s)
+        return outcome.task_id
 
     async def run(self, task: Task) -> Outcome:
         task_id, timeout_s = task.task_id or "", task.timeout_s or DEFAULT_TIMEOUT_S

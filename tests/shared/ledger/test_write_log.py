@@ -297,7 +297,14 @@ async def test_a_router_admits_no_lost_task_afresh_while_a_restore_is_overdue(ri
         await rig.runtime.ledger.get(earlier.task_id)
     runtime, task = rig.runtime, Task(task_id=earlier.task_id, capability=look["name"])
     admission = Admission(
-        runtime.identity, runtime.catalog, runtime.ledger, runtime.write_log, runtime.settler, runtime.auditor, 3600
+        runtime.identity,
+        runtime.catalog,
+        rig.client.admission,
+        runtime.ledger,
+        runtime.write_log,
+        runtime.settler,
+        runtime.auditor,
+        3600,
     )
     with pytest.raises(LedgerBehind):  # its record is delivered again after its deadline
         await admission.admit(Record("tasks", 0, 0, None, b"", time.time() - 60), task, OPERATOR)

@@ -39,7 +39,7 @@ def _translating() -> Iterator[None]:
         yield
     except ReachError as error:
         theirs = next(theirs for ours, theirs in _AS_A2A.items() if isinstance(error, ours))
-        raise theirs(message=str(error), data={"code": error.code}) from error
+        raise theirs(message=str(error), data=error.details) from error
 
 
 async def answer(request: Request, _body: bytes) -> Response:

@@ -81,7 +81,7 @@ def of_file(more: str, content_type: str, size: int, content: bytes | None) -> C
 
 
 def of_error(error: ReachError) -> CallToolResult:
-    return _result(error_block(error), {"status": Status.FAILED, "code": error.code}, failed=True)
+    return _result(error_block(error), {"status": Status.FAILED, **error.details}, failed=True)
 
 
 def of_candidates(decision: str, candidates: Sequence[Capability], budget_tokens: int) -> CallToolResult:

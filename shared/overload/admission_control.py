@@ -1,0 +1,108 @@
+"""Lets new tasks in as fast as the mesh can serve them. The rest wait their turn, or are refused.
+
+Tasks wait here, before they are accepted, so that the queues behind stay short and a quiet caller passes a heavy one.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Collection
+
+from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.errors import Overloaded
+from agent_reach.shared.contracts.task import Task
+from agent_reach.shared.overload.delays import Delays
+from agent_reach.shared.overload.fair_queue import FairQueue, Flow
+from agent_reach.shared.overload.window import Window
+from agent_reach.shared.telemetry import metrics
+
+#: A task may spend this share of its time waiting, here and in its capability's backlog together.
+WAITING_SHARE = 0.5
+#: About what a waiting task takes of memory, beside its body.
+WAITER_BYTES = 16 * limits.KB
+LONGEST_RETRY_AFTER_S = 30
+#: A task is held up if it waited for this share of its time behind others' tasks, before we even saw it.
+HELD_UP_SHARE = 0.1
+#: How long heavy flows are then kept to their share of the queue.
+STRICT_S = 30
+
+
+class AdmissionControl:
+    def __init__(self, delays: Delays, *, limit_bytes: int, fed_by: Collection[str] = ()) -> None:
+        """`fed_by` names the stages in front of it, if its tasks come from a topic.
+
+        Their delay is no reason to hold tasks back. And a flow may then outgrow its share of `limit_bytes`, so that its
+        backlog stays on the topic, for as long as that holds nobody else up. The consumer's window is the limit then.
+        """
+        self._delays, self._fed_by = delays, fed_by
+        self._window = Window()
+        self._queue = FairQueue[asyncio.Future[None]](limit_bytes)
+        self._strict_until = 0 if fed_by else math.inf
+        delays.listen(self._on_tick)
+
+    async def enter(
+        self, flow: Flow, task: Task, arrived_at: float, timeout_s: float, is_repeat: Callable[[], Awaitable[bool]]
+    ) -> None:
+        """Return when the task may be accepted, or raise `Overloaded`.
+
+        A task that would be held back is first asked `is_repeat`. One that the mesh has already is never refused.
+        """
+        self._delays.keep_measuring()
+        self.note_arrival(flow, arrived_at, timeout_s)
+        now = time.time()
+        give_up_at = now + WAITING_SHARE * (arrived_at + timeout_s - now)
+        refusal = self._capability_refusal(flow, give_up_at)
+        if (not refusal and not self._queue and self._window.take(time.monotonic())) or await is_repeat():
+            return
+        refusal = refusal or await self._wait_for_turn(flow, task, timeout_s, give_up_at)
+        if refusal := refusal or self._capability_refusal(flow, give_up_at):
+            metrics.OVERLOAD_REFUSALS.labels(*flow).inc()
+            raise refusal
+
+    def note_arrival(self, flow: Flow, arrived_at: float, timeout_s: float) -> None:
+        """Call this for a task that shares our topic and needs no admission."""
+        now = time.time()
+        if self._queue.is_crowded and now - arrived_at > HELD_UP_SHARE * timeout_s and not self._queue.backlog_of(flow):
+            self._strict_until = max(self._strict_until, now + STRICT_S)
+
+    async def _wait_for_turn(self, flow: Flow, task: Task, timeout_s: float, give_up_at: float) -> Overloaded | None:
+        now, backlog = time.time(), self._queue.backlog_of(flow)
+        expected_s = backlog.expected_wait_s(now) if backlog else 0
+        if backlog and now + expected_s > give_up_at:
+            return _refusal("The mesh", expected_s)
+        size = len(wire.dump_json([task.text, task.arguments])) + WAITER_BYTES
+        if now < self._strict_until and not self._queue.has_room(flow, size):
+            return _refusal("The mesh", expected_s)
+        turn = asyncio.get_running_loop().create_future()
+        self._queue.join(turn, flow, size, timeout_s, now)
+        try:
+            self._let_in()
+            await asyncio.wait([turn], timeout=give_up_at - now)
+        finally:
+            self._queue.leave(turn)
+        return None if turn.done() else _refusal("The mesh", give_up_at - now)
+
+    def _capability_refusal(self, flow: Flow, give_up_at: float) -> Overloaded | None:
+        for wait_s, heavy, others_timeout_s in self._delays.forecasts(flow.capability):
+            patience_s = min(give_up_at - time.time(), WAITING_SHARE * (others_timeout_s or math.inf))
+            if flow.principal in heavy and wait_s > patience_s:
+                return _refusal(flow.capability, wait_s)
+        return None
+
+    def _on_tick(self) -> None:
+        delay_s = self._delays.shared_s(without=self._fed_by)
+        metrics.ADMISSION_DELAY.set(delay_s)
+        self._window.adjust(delay_s)
+        if self._queue:
+            self._delays.keep_measuring()
+            self._let_in()
+
+    def _let_in(self) -> None:
+        while self._queue and self._window.take(time.monotonic()):
+            self._queue.serve().set_result(None)
+
+
+def _refusal(subject: str, wait_s: float) -> Overloaded:
+    retry_after_s = min(max(math.ceil(wait_s), 1), LONGEST_RETRY_AFTER_S)
+    message = f"{subject} is overloaded, so the task was not accepted. Send it again in {retry_after_s} s."
+    return Overloaded(message, retry_after_s=retry_after_s)
