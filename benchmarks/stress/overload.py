@@ -1,6 +1,7 @@
 """Goodput at 4 and 10 times capacity, a quiet caller's writes beside that load, and how soon latency recovers."""
 
 import asyncio
+import contextlib
 import itertools
 import statistics
 import time
@@ -59,14 +60,14 @@ async def measure(bench: Bench) -> None:
         ),
         order_tool(f"{url}?wait_s=0.1", name="refunds.make", summary="Refund", idempotent=False),
     )
-    http, kafka = HttpCaller(mesh.url), await bench.caller(mesh.prefix)
-    bench.stack.callback(http.close)
+    http, quiet = (bench.stack.enter_context(contextlib.closing(HttpCaller(mesh.url))) for _ in range(2))
+    kafka = await bench.caller(mesh.prefix)
     order_ids = (f"AB{number:08}" for number in itertools.count())  # so that no two calls can be shared
 
     async def by_kafka(**task: Any) -> str:
         return ending_of(await kafka.send(**task))
 
-    refund = _sender(http.send, _named("refunds.make"), order_ids)
+    refund = _sender(quiet.send, _named("refunds.make"), order_ids)
     for workload in WORKLOADS:
         await _measure(
             bench,

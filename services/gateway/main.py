@@ -29,6 +29,7 @@ from agent_reach.gateway.outbound.resilience.redis_permits import RedisPermits
 from agent_reach.gateway.outbound.security.permissions import Approvals
 from agent_reach.gateway.outbound.source_fetching import SourceFetcher
 from agent_reach.gateway.providers.api import ProviderApi
+from agent_reach.gateway.providers.backlogs import ProviderBacklogs
 from agent_reach.gateway.providers.dispatch import SWEEP_EVERY_S, Dispatcher
 from agent_reach.gateway.providers.handlers import ProviderHandler
 from agent_reach.gateway.providers.notices import Notifier
@@ -90,7 +91,7 @@ def build_inbound(runtime: Runtime, requests: Requests, collections: Collections
     parts = (catalog, access, admission, ledger, settler, control, notifications, results, bus, publisher)
     client = MeshClient(*parts, requests, background, remembers_since=runtime.write_log.remembers_since)
     queue = ProviderQueue(store, ledger.records.channel_prefix)
-    providers = ProviderApi(client, queue, availability, ledger, runtime.starter, auditor)
+    providers = ProviderApi(client, queue, availability, ledger, runtime.durations, runtime.starter, auditor)
     mcp_calls = McpCallLog(store, settings.doors)
     letters = DeadLetters(bus, topics.dead_letters, background)
     replayer = Replayer(letters, runtime.replica, store, topics.replays, on_disk=not settings.clustered)
@@ -127,9 +128,12 @@ async def _start_outbound(
         runtime.delays,
         runtime.durations,
     )
-    reporter = Reporter(catalog, defaults, cache, writes, alternatives, runtime.results, ledger, settler, publisher)
+    reporter = Reporter(
+        catalog, defaults, cache, writes, alternatives, runtime.durations, runtime.results, ledger, settler, publisher
+    )
     notifier = Notifier(availability.leases, api.queue, runtime.bus, publisher)
-    dispatcher = Dispatcher(api.queue, availability, ledger, settler, notifier, runtime.background)
+    backlogs = ProviderBacklogs(api.queue, runtime.delays)
+    dispatcher = Dispatcher(api.queue, backlogs, availability, ledger, settler, notifier, runtime.background)
     is_in_group = partial(runtime.bus.is_member, topics.group(SERVICE, topics.calls))
     calls = CallHandler(
         catalog,

@@ -134,6 +134,11 @@ class Entry(NamedTuple):
     def progress(self) -> list[Progress]:
         return [wire.decode(Progress, line) for line in self.progress_lines.splitlines()]
 
+    def started_at(self) -> float | None:
+        """When its latest attempt began."""
+        steps = map(wire.load_json, reversed(self.trace_lines.splitlines()))
+        return next((each["at"] for each in steps if each["event"] == "call_started"), None)
+
     def call(self) -> Call | None:
         return wire.decode(Call, self.call_json) if self.call_json else None
 

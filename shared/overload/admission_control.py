@@ -18,6 +18,8 @@ from agent_reach.shared.telemetry import metrics
 
 #: A task may spend this share of its time waiting, here and in its capability's backlog together.
 WAITING_SHARE = 0.5
+#: A flow that has just been refused is past a mere burst. Its tasks then wait only enough to keep the mesh busy.
+REFUSED_SHARE, REFUSED_WAIT_S, REFUSED_FOR_S = 0.1, 1, 1
 #: About what a waiting task takes of memory, beside its body.
 WAITER_BYTES = 16 * limits.KB
 LONGEST_RETRY_AFTER_S = 30
@@ -38,6 +40,7 @@ class AdmissionControl:
         self._window = Window()
         self._queue = FairQueue[asyncio.Future[None]](limit_bytes)
         self._strict_until = 0 if fed_by else math.inf
+        self._refused_at = dict[Flow, float]()
         delays.listen(self._on_tick)
 
     async def enter(
@@ -51,11 +54,12 @@ class AdmissionControl:
         self.note_arrival(flow, arrived_at, timeout_s)
         now = time.time()
         give_up_at = now + WAITING_SHARE * (arrived_at + timeout_s - now)
-        refusal = self._capability_refusal(flow, give_up_at)
+        refusal = self._refusal_on_arrival(flow, give_up_at - now, timeout_s)
         if (not refusal and not self._queue and self._window.take(time.monotonic())) or await is_repeat():
             return
         refusal = refusal or await self._wait_for_turn(flow, task, timeout_s, give_up_at)
-        if refusal := refusal or self._capability_refusal(flow, give_up_at):
+        if refusal := refusal or self._capability_refusal(flow, give_up_at - time.time()):
+            self._refused_at[flow] = time.time()
             metrics.OVERLOAD_REFUSALS.labels(*flow).inc()
             raise refusal
 
@@ -65,14 +69,17 @@ class AdmissionControl:
         if self._queue.is_crowded and now - arrived_at > HELD_UP_SHARE * timeout_s and not self._queue.backlog_of(flow):
             self._strict_until = max(self._strict_until, now + STRICT_S)
 
+    def _refusal_on_arrival(self, flow: Flow, patience_s: float, timeout_s: float) -> Overloaded | None:
+        if flow in self._refused_at:
+            patience_s = min(patience_s, max(REFUSED_SHARE * timeout_s, REFUSED_WAIT_S))
+        if (backlog := self._queue.backlog_of(flow)) and (wait_s := backlog.expected_wait_s(time.time())) > patience_s:
+            return _refusal("The mesh", wait_s)
+        return self._capability_refusal(flow, patience_s)
+
     async def _wait_for_turn(self, flow: Flow, task: Task, timeout_s: float, give_up_at: float) -> Overloaded | None:
-        now, backlog = time.time(), self._queue.backlog_of(flow)
-        expected_s = backlog.expected_wait_s(now) if backlog else 0
-        if backlog and now + expected_s > give_up_at:
-            return _refusal("The mesh", expected_s)
-        size = len(wire.dump_json([task.text, task.arguments])) + WAITER_BYTES
+        now, size = time.time(), len(wire.dump_json([task.text, task.arguments])) + WAITER_BYTES
         if now < self._strict_until and not self._queue.has_room(flow, size):
-            return _refusal("The mesh", expected_s)
+            return _refusal("The mesh", 0)
         turn = asyncio.get_running_loop().create_future()
         self._queue.join(turn, flow, size, timeout_s, now)
         try:
@@ -82,10 +89,9 @@ class AdmissionControl:
             self._queue.leave(turn)
         return None if turn.done() else _refusal("The mesh", give_up_at - now)
 
-    def _capability_refusal(self, flow: Flow, give_up_at: float) -> Overloaded | None:
+    def _capability_refusal(self, flow: Flow, patience_s: float) -> Overloaded | None:
         for wait_s, heavy, others_timeout_s in self._delays.forecasts(flow.capability):
-            patience_s = min(give_up_at - time.time(), WAITING_SHARE * (others_timeout_s or math.inf))
-            if flow.principal in heavy and wait_s > patience_s:
+            if flow.principal in heavy and wait_s > min(patience_s, WAITING_SHARE * (others_timeout_s or math.inf)):
                 return _refusal(flow.capability, wait_s)
         return None
 
@@ -93,6 +99,7 @@ class AdmissionControl:
         delay_s = self._delays.shared_s(without=self._fed_by)
         metrics.ADMISSION_DELAY.set(delay_s)
         self._window.adjust(delay_s)
+        self._refused_at = {flow: at for flow, at in self._refused_at.items() if at > time.time() - REFUSED_FOR_S}
         if self._queue:
             self._delays.keep_measuring()
             self._let_in()

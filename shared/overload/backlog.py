@@ -39,6 +39,10 @@ class Backlog(Generic[K]):
             self._served += served
             self._counts[waiter.principal] -= 1
 
+    def serve_before(self, moment: float) -> None:
+        while self.waiting and self.waiting[key := next(iter(self.waiting))].since < moment:
+            self.leave(key, served=True)
+
     def expected_wait_s(self, now: float) -> float:
         """Its length over its speed, which is measured since the oldest waiter joined."""
         if (oldest := next(iter(self.waiting.values()), None)) is None:

@@ -60,7 +60,8 @@ class Stage:
 
 class Delays:
     def __init__(self, store: Store, replica: str) -> None:
-        self.backlogs = defaultdict[str, dict[str, Backlog[object]]](dict)  # by capability, then by what they wait for
+        self._backlogs = defaultdict[str, Backlog[object]](Backlog)  # by capability
+        self._given = dict[str, Forecast]()
         self._store, self._replica = store, replica
         self._stages = defaultdict[str, Stage](Stage)
         self._own = Report({}, {})
@@ -78,20 +79,22 @@ class Delays:
         self._busy_until = time.monotonic() + 2 * FRESH_S
         self._busy.set()
 
-    def backlog(self, capability: str, waits_for: str) -> Backlog[object]:
-        """Join it before the next `await`, since one that is empty is dropped."""
-        self.keep_measuring()
-        return self.backlogs[capability].setdefault(waits_for, Backlog())
-
     @contextlib.contextmanager
-    def in_backlog(self, call: Call, waits_for: str) -> Iterator[Callable[[], None]]:
+    def in_backlog(self, call: Call) -> Iterator[Callable[[], None]]:
         """Count a call as waiting. Yields the function that says that it was served, and did not give up."""
-        backlog, key = self.backlog(call.capability, waits_for), object()
+        backlog, key = self._backlogs[call.capability], object()
         backlog.join(key, call.principal, call.timeout_s, time.time())
+        self.keep_measuring()
         try:
             yield lambda: backlog.leave(key, served=True)
         finally:
             backlog.leave(key, served=False)
+
+    def give_forecasts(self, forecasts: dict[str, Forecast]) -> None:
+        """For backlogs that are in the store, by capability. They stand until the next are given."""
+        self._given = forecasts
+        if forecasts:
+            self.keep_measuring()
 
     def listen(self, on_tick: Callable[[], None]) -> None:
         self._listeners.append(on_tick)
@@ -116,7 +119,7 @@ class Delays:
         )
         for on_tick in self._listeners:
             on_tick()
-        if now > self._busy_until and not self.backlogs:
+        if now > self._busy_until and not self._backlogs:
             self._own = Report({}, {})
             self._busy.clear()
 
@@ -141,12 +144,12 @@ class Delays:
         await asyncio.sleep(TICK_S / 2)
 
     def _forecast(self) -> dict[str, Forecast]:
-        now, found = time.time(), {}
-        for capability, backlogs in list(self.backlogs.items()):
-            if forecasts := [each.forecast(now) for each in backlogs.values() if each.waiting]:
-                found[capability] = max(forecasts, key=lambda each: each.wait_s)
-            else:
-                del self.backlogs[capability]
+        now, found = time.time(), dict(self._given)
+        for capability, backlog in list(self._backlogs.items()):
+            if not backlog.waiting:
+                del self._backlogs[capability]
+            elif capability not in found or backlog.expected_wait_s(now) > found[capability].wait_s:
+                found[capability] = backlog.forecast(now)
         return {name: each for name, each in found.items() if each.wait_s > NOTABLE_S}
 
     def _take_in(self, stored: dict[str, bytes]) -> None:

@@ -213,7 +213,7 @@ class CallExecution:
             if entry is None or entry.settled:
                 return Failure.unsent(Code.CANCELLED, "The task has ended.", blame="caller")
         began = time.monotonic()
-        with self._executor.delays.in_backlog(job.call, "permit") as served:
+        with self._executor.delays.in_backlog(job.call) as served:
             # Others need not be refused for this wait if something else can answer at its end.
             if self._end_by < self._deadline:
                 served()

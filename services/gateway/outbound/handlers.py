@@ -109,6 +109,7 @@ class CallHandler:
             await self.settler.refuse_call(job.call, refusal_for(failure, idempotent=job.idempotent), SERVICE)
         else:
             await self.dispatcher.offer(job.name, job.call.task_id, body)
+            self.dispatcher.backlogs.add(job.call)
 
     async def _call_tool(self, job: Job, execution: CallExecution) -> None:
         if not await execution.prepare():

@@ -1,5 +1,6 @@
 """Reports how a call ended: a result goes on to the adapter, and a failure settles the task here."""
 
+import time
 from dataclasses import dataclass
 
 from agent_reach.gateway import SERVICE
@@ -18,6 +19,7 @@ from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.entry import BeginResult
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.overload.durations import CallDurations
 from agent_reach.shared.state.results import ResultStore, new_handle
 from agent_reach.shared.text.unknown_outcomes import may_have_run
 
@@ -32,6 +34,7 @@ class Reporter:
     cache: ReadCache
     writes: RecentWrites
     alternatives: Alternatives
+    durations: CallDurations
     results: ResultStore
     ledger: Ledger
     settler: Settler
@@ -63,8 +66,11 @@ class Reporter:
         """Report a provider's reply. Returns False if the task has ended, or a later attempt has it."""
         entry = await self.ledger.get(reply.task_id)
         call = entry.call() if entry and entry.version == reply.version and entry.called else None
-        if call is None:
+        if entry is None or call is None:
             return False
+        # Progress moves a deadline, so a call that reports any says nothing of the time that the next one needs.
+        if not (reply.error or entry.reported) and (started_at := entry.started_at()):
+            self.durations.note(call.capability, time.time() - started_at)
         steps, error = [step(SERVICE, "provider_replied")], reply.error
         listed = self.catalog.entries.get(call.capability)
         may_go_on = error and (error.code == Code.OUTCOME_UNKNOWN or not error.code.known)

@@ -18,14 +18,16 @@ from agent_reach.shared.catalog.leases import Subscription
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.errors import Forbidden, InvalidInput, NotFound, Unavailable
-from agent_reach.shared.contracts.messages import Reply, Request, providers
+from agent_reach.shared.contracts.messages import Call, Reply, Request, providers
 from agent_reach.shared.contracts.outcome import REPORTS_PER_VERSION, Code, Refusal
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import new_id
 from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import PROVIDER, Entry
+from agent_reach.shared.ledger.settling import about
 from agent_reach.shared.ledger.starting import Starter
+from agent_reach.shared.overload.durations import CallDurations, too_late_for
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.text.prompt_block import refusal_outcome
 
@@ -43,6 +45,7 @@ class ProviderApi:
     queue: ProviderQueue
     availability: Availability
     ledger: Ledger
+    durations: CallDurations
     starter: Starter
     auditor: Auditor
 
@@ -205,7 +208,10 @@ class ProviderApi:
 
     async def _start(self, task_id: str, entry: Entry | None, claim: providers.Claim) -> providers.ClaimedCall | None:
         call, capability = entry.call() if entry else None, self.client.catalog.get(claim.capability)
-        if entry and call and capability:
+        if entry and call and capability and self._is_too_late(entry, call, idempotent=bool(capability.idempotent)):
+            refusal = Refusal.of(Code.DEADLINE, too_late_for(call.capability), retryable=True)
+            await self.client.settler.refuse(entry, about(call, refusal), SERVICE)
+        elif entry and call and capability:
             begun = await self.starter.begin(
                 call,
                 holder=f"{PROVIDER}{new_id()[:12]}/{self.client.principal}",
@@ -226,6 +232,10 @@ class ProviderApi:
                 await self.client.settler.abort(task_id, Code.INTERNAL_ERROR, cause, SERVICE)
         await self.queue.release(task_id)
         return None
+
+    def _is_too_late(self, entry: Entry, call: Call, *, idempotent: bool) -> bool:
+        needed_s = self.durations.needed_s(call.capability, call.timeout_s, idempotent=idempotent)
+        return not entry.called and time.time() + needed_s > entry.deadline
 
     async def _still_running(self, running: providers.Running) -> Entry | None:
         entry = await self.held(running.task_id, running.version)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from prometheus_client import Gauge
 
 from agent_reach.gateway import SERVICE
+from agent_reach.gateway.providers.backlogs import ProviderBacklogs
 from agent_reach.gateway.providers.notices import Notifier
 from agent_reach.gateway.providers.queue import ProviderQueue
 from agent_reach.shared.background import Background
@@ -28,6 +29,7 @@ WAITING = Gauge("reach_provider_backlog", "Calls that wait for a provider to cla
 @dataclass
 class Dispatcher:
     queue: ProviderQueue
+    backlogs: ProviderBacklogs
     availability: Availability
     ledger: Ledger
     settler: Settler
@@ -44,7 +46,7 @@ class Dispatcher:
             await self.notifier.notify(capability, task_id, call)
 
     async def sweep(self) -> None:
-        lapsed, depths = await asyncio.gather(self.queue.lapsed(), self.queue.depths())
+        lapsed, depths, _ = await asyncio.gather(self.queue.lapsed(), self.queue.depths(), self.backlogs.measure())
         WAITING.clear()
         for name, depth in depths.items():
             WAITING.labels(name).set(depth)

@@ -85,6 +85,11 @@ class ProviderQueue:
         counts = await asyncio.gather(*(self._store.transact(partial(depth, name)) for name in names))
         return {name: count for name, count in zip(names, counts, strict=True) if count}
 
+    async def oldest(self, capability: str) -> float:
+        """When the call that has waited longest was offered, or else now. A `lost` one does not count."""
+        now = time.time()
+        return min((await self._store.scored(self._queue(capability), low=1, limit=1)).values(), default=now)
+
     async def add_waiter(self, subject: str, replica: str) -> None:
         """Have the next `wake` signal `work/{subject}` to the replica. A subject is a capability or a subscription."""
         waiters = self._waiters(subject)

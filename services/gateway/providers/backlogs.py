@@ -1,0 +1,28 @@
+"""How long the calls that this gateway has offered wait for a provider, for admission control to act on."""
+
+import asyncio
+import time
+from collections import defaultdict
+
+from agent_reach.gateway.providers.queue import ProviderQueue
+from agent_reach.shared.contracts.messages import Call
+from agent_reach.shared.overload.backlog import Backlog
+from agent_reach.shared.overload.delays import Delays
+
+
+class ProviderBacklogs:
+    def __init__(self, queue: ProviderQueue, delays: Delays) -> None:
+        self._queue, self._delays = queue, delays
+        self._backlogs = defaultdict[str, Backlog[str]](Backlog)
+
+    def add(self, call: Call) -> None:
+        self._backlogs[call.capability].join(call.task_id, call.principal, call.timeout_s, time.time())
+
+    async def measure(self) -> None:
+        """A call may be claimed through any gateway. It has been, if it is older than the oldest in the queue."""
+        names = list(self._backlogs)
+        for name, oldest in zip(names, await asyncio.gather(*map(self._queue.oldest, names)), strict=True):
+            self._backlogs[name].serve_before(oldest)
+            if not self._backlogs[name].waiting:
+                del self._backlogs[name]
+        self._delays.give_forecasts({name: each.forecast(time.time()) for name, each in self._backlogs.items()})
