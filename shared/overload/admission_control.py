@@ -78,7 +78,8 @@ class AdmissionControl:
 
     async def _wait_for_turn(self, flow: Flow, task: Task, timeout_s: float, give_up_at: float) -> Overloaded | None:
         now, size = time.time(), len(wire.dump_json([task.text, task.arguments])) + WAITER_BYTES
-        if now < self._strict_until and not self._queue.has_room(flow, size):
+        has_room = self._queue.has_room(flow, size) or (self._fed_by and self._queue.is_light(flow))
+        if now < self._strict_until and not has_room:
             return _refusal("The mesh", 0)
         turn = asyncio.get_running_loop().create_future()
         self._queue.join(turn, flow, size, timeout_s, now)

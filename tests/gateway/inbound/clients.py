@@ -23,9 +23,9 @@ def bearer(key):
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
-async def http(method, url, body=None, key=None):
+async def http(method, url, body=None, key=None, headers=None):
     async with httpx.AsyncClient(headers=bearer(key), timeout=60, verify=_TLS) as client:
-        return await client.request(method, url, json=body)
+        return await client.request(method, url, json=body, headers=headers)
 
 
 async def register(url, capability, key=None):
