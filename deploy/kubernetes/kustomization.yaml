@@ -1,6 +1,6 @@
-# The four services. Kafka, Redis, KEDA and the Secrets reach-env and reach-keys are yours: see docs/how-to/deploy.md.
+# The four services. docs/how-to/deploy.md lists what you provide, such as Kafka, Redis, KEDA and two Secrets.
 namespace: agent-reach
-resources: [registry, router, gateway, adapter, gateway-service.yaml, autoscaling.yaml]
+resources: [registry, router, gateway, adapter, gateway-service.yaml, autoscaling.yaml, pod-monitor.yaml]
 images:
   - {name: agent-reach, newName: agent-reach, newTag: 0.1.0}  # where you pushed deploy/Dockerfile's image
 configMapGenerator:

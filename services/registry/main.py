@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 
 from agent_reach.registry.handlers import RegistrationHandler
 from agent_reach.registry.probe_scheduler import ProbeScheduler
@@ -71,6 +72,12 @@ async def running(runtime: Runtime, embedder: Embedder, files: Mapping[str, Cont
         loops.spawn(repeat("refresh the sources", refresher.begin_those_due, every_s=REFRESH_CHECK_EVERY_S))
         await refresher.wait_for_first_imports()
         await catalog.catch_up()
+
+        if settings.kafka:
+            from agent_reach.registry import group_lag
+
+            measure = partial(group_lag.measure, runtime.bus, settings.kafka, settings.kafka_options, topics)
+            loops.spawn(repeat("measure the groups' lag", measure, every_s=group_lag.MEASURE_EVERY_S))
 
         probes = ProbeScheduler(Targets(), runtime.availability.health, publisher, settings.gateway)
         await catalog.follow(probes.targets.follow)

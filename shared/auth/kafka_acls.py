@@ -34,6 +34,8 @@ def for_service(topics: Topics, service: str, user: str, *, create_topics: bool)
     families = [t.outcomes.name, *([t.answers.name] if t.answers in writes else [])]
     if service == "router":  # it restores lost tasks from their calls and outcomes
         acls.append(Acl(user, "Read", "topic", f"{t.outcomes.name}.", prefixed=True))
+    if service == "registry":  # it reports every group's lag
+        acls.append(Acl(user, "Describe", "group", t.prefix, prefixed=True))
     if service == "gateway":
         families.append(f"{t.prefix}agents")
     acls += [Acl(user, "Write", "topic", f"{family}.", prefixed=True) for family in families]

@@ -59,3 +59,16 @@ class Topics:
 
     def group(self, service: str, topic: Topic) -> str:
         return f"{self.prefix}{service}.{topic.name.removeprefix(self.prefix)}"
+
+    def consumed(self) -> dict[str, list[Topic]]:
+        """By service. The first is the one whose partitions cap its useful replicas."""
+        return {
+            "registry": [self.registrations],
+            "router": [self.tasks, self.queries],
+            "gateway": [self.calls, self.replies, self.claims, self.probes, self.descriptions],
+            "adapter": [self.results, self.rereads],
+        }
+
+    def by_group(self) -> dict[str, str]:
+        """The name of the topic that each of the services' consumer groups reads."""
+        return {self.group(service, each): each.name for service, listed in self.consumed().items() for each in listed}

@@ -1,6 +1,7 @@
 """The files in deploy/, as far as they can be checked without a container engine."""
 
 import asyncio
+import contextlib
 import json
 import os
 import re
@@ -14,16 +15,19 @@ import kubernetes_validate
 import pytest
 import yaml
 from local_infra import free_ports
+from prometheus_client.parser import text_string_to_metric_families
 
 from agent_reach import Mesh
 from agent_reach.shared.auth.keys import Keyring
 from agent_reach.shared.settings import read_settings
 from agent_reach.shared.state.redis import REQUIRED_SETTINGS
+from tests.docs.test_links import anchors_in
 from tests.support import ROOT, eventually
-from tests.support.deployment import SERVICES, clean_env
+from tests.support.deployment import SERVICES, Deployment, clean_env
 
 DEPLOY = ROOT / "deploy"
 ALERTS = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
+RUNBOOKS = "docs/how-to/respond-to-alerts.md"
 PANELS = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
 SCALERS = list(yaml.safe_load_all((DEPLOY / "kubernetes/autoscaling.yaml").read_text()))
 #: These stay empty while nothing goes wrong.
@@ -33,6 +37,7 @@ QUIET_PANELS = {
     "Unhealthy capabilities",
     "Calls that wait for a turn",
     "Calls turned away",
+    "Refusals for overload",
     "Calls that wait for a provider",
 }
 
@@ -51,11 +56,47 @@ def test_promtool_accepts_the_configuration_and_each_alert_fires_only_on_its_fau
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_every_alert_is_tested_and_has_instructions():
+def test_every_alert_is_tested_and_links_to_a_runbook_of_its_own():
     names = {rule["alert"] for rule in ALERTS}
+    links = {rule["alert"]: rule["annotations"]["runbook_url"] for rule in ALERTS}
 
-    for page in ("docs/how-to/operate.md", "tests/deploy/alerts.test.yml"):
-        assert set(re.findall(r"\bReach[A-Z]\w+", (ROOT / page).read_text())) == names
+    assert set(re.findall(r"\bReach[A-Z]\w+", (ROOT / "tests/deploy/alerts.test.yml").read_text())) == names
+    assert links == {name: f"{RUNBOOKS}#{name.lower()}" for name in names}
+    assert {each for each in anchors_in(ROOT / RUNBOOKS) if each.startswith("reach")} == set(map(str.lower, names))
+
+
+def test_the_pod_monitor_selects_the_pods_and_names_their_port():
+    monitor = yaml.safe_load((DEPLOY / "kubernetes/pod-monitor.yaml").read_text())["spec"]
+    pod = yaml.safe_load((DEPLOY / "kubernetes/service/deployment.yaml").read_text())["spec"]["template"]
+    (container,) = pod["spec"]["containers"]
+
+    assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert [each["port"] for each in monitor["podMetricsEndpoints"]] == [each["name"] for each in container["ports"]]
+
+
+@pytest.mark.slow
+async def test_lag_and_503s_are_reported_while_no_router_runs(cluster, tmp_path):
+    mesh = Deployment(tmp_path, cluster)
+    with contextlib.ExitStack() as stack:
+        stack.push(mesh)
+        gateway = await asyncio.to_thread(mesh.spawn("gateway").wait_ready)
+        async with httpx.AsyncClient(timeout=60) as web:
+
+            async def sample(process, name, **labels):
+                families = text_string_to_metric_families((await web.get(f"{process.url}/metrics")).text)
+                found = (each for family in families for each in family.samples)
+                return next((each.value for each in found if (each.name, each.labels) == (name, labels)), None)
+
+            assert await sample(gateway, "reach_http_responses_total", status="503") == 0
+            for _ in range(2):
+                await web.post(f"{gateway.url}/v1/tasks?wait=false", json={"capability": "any", "timeout_s": 600})
+            searching = asyncio.create_task(web.post(f"{gateway.url}/v1/search", json={"text": "anything"}))
+            registry, group = await asyncio.to_thread(mesh.spawn("registry").wait_ready), f"{mesh.prefix}router.tasks"
+
+            assert await eventually(lambda: sample(registry, "reach_group_lag", group=group), timeout_s=60) == 2
+            assert await sample(registry, "reach_group_members", group=group) == 0
+            assert (await searching).status_code == 503
+            assert await sample(gateway, "reach_http_responses_total", status="503") == 1
 
 
 @needs_prometheus

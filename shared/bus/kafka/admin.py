@@ -80,9 +80,12 @@ class KafkaAdmin:
         async with self._bounded():
             return sorted(name for name, *_ in await self._client.list_consumer_groups())
 
-    async def groups(self, topic_of: Mapping[str, str]) -> list[GroupState]:
-        """The state of each group on its topic. A partition with no commit counts from its oldest record."""
-        found = await self._partitions(set(topic_of.values()))
+    async def groups(self, topic_of: Mapping[str, str], *, topics_exist: bool = False) -> list[GroupState]:
+        """The state of each group on its topic. A partition with no commit counts from its oldest record.
+
+        Unless `topics_exist`, it reads the list of all the cluster's topics.
+        """
+        found = await self._partitions(set(topic_of.values()), exist=topics_exist)
         places = {name: [TopicPartition(name, each["partition"]) for each in found[name]] for name in found}
         everywhere = [place for listed in places.values() for place in listed]
         committed, members = {}, {}
@@ -102,9 +105,10 @@ class KafkaAdmin:
             for group, topic in topic_of.items()
         ]
 
-    async def _partitions(self, names: Collection[str]) -> dict[str, list[Any]]:
+    async def _partitions(self, names: Collection[str], *, exist: bool = False) -> dict[str, list[Any]]:
         async with self._bounded():
-            described = await self._client.describe_topics()  # by name, a broker might create them
+            # A broker might create a missing topic that is asked for by name.
+            described = await self._client.describe_topics(list(names) if exist else None)
         return {
             each["topic"]: each["partitions"] for each in described if each["topic"] in names and each["partitions"]
         }

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Awaitable
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.host import remedies
 from agent_reach.shared.contracts.errors import NotFound, Unavailable
@@ -17,6 +17,10 @@ from agent_reach.shared.state.store import StoreFull
 
 CHECK_S = 2
 CATALOG_S = 3  # asking where the catalog ends queues behind the reader's own waits, for up to a second
+
+RESPONSES = Counter("reach_http_responses", "Answers to HTTP requests, other than probes and scrapes.", ["status"])
+for _status in (429, 500, 503):  # or `rate` would miss the first of each
+    RESPONSES.labels(_status)
 
 
 class Probes:
@@ -37,9 +41,10 @@ class Probes:
             case "/metrics":
                 app = Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
             case _ if self.runtime is None:
-                app = await self._readiness()
+                app, send = await self._readiness(), _counting(send)
             case _:
                 app = self.api or problem_for(NotFound("Only the gateway serves the API."))
+                send = _counting(send)
         await app(scope, receive, send)
 
     async def _readiness(self, *, strict: bool = False) -> Response:
@@ -63,6 +68,15 @@ class Probes:
         # Every replica shares the store. A 503 would take them all out of their load balancer, and then no provider
         # could complete an accepted task, and no caller could fetch one.
         return json_response({"status": "degraded", "problems": problems}, 503 if strict else 200)
+
+
+def _counting(send: Send) -> Send:
+    async def count_and_send(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            RESPONSES.labels(message["status"]).inc()
+        await send(message)
+
+    return count_and_send
 
 
 async def _store_problems(runtime: Runtime) -> list[dict[str, str]]:

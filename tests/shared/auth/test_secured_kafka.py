@@ -227,6 +227,15 @@ async def test_the_broker_keeps_a_caller_from_internal_topics_and_others_outcome
                 await asyncio.wait_for(consumer.getone(), 30)
 
 
+async def test_the_registry_may_see_every_groups_lag(site):
+    async def reported():
+        async with httpx.AsyncClient() as web:
+            text = (await web.get(f"{site.deployment.running('registry')[0].url}/metrics")).text
+        return f'reach_group_lag{{group="{site.deployment.prefix}router.tasks"}}' in text
+
+    await eventually(reported, timeout_s=90)
+
+
 async def test_a_wrong_password_is_a_clear_error(site):
     with pytest.raises(Unavailable, match="credentials"):
         await site.mesh("ann", password="wrong").__aenter__()

@@ -52,16 +52,6 @@ def needed_topics(settings: Settings) -> list[Topic]:
     return list(dict.fromkeys([*topics.fixed, topics.rereads, topics.knowledge, *own]))
 
 
-def consumed_topics(topics: Topics) -> dict[str, list[Topic]]:
-    """By service. The first is the one whose partitions cap its useful replicas."""
-    return {
-        "registry": [topics.registrations],
-        "router": [topics.tasks, topics.queries],
-        "gateway": [topics.calls, topics.replies, topics.claims, topics.probes, topics.descriptions],
-        "adapter": [topics.results, topics.rereads],
-    }
-
-
 async def create_topics(settings: Settings, wanted: Sequence[Topic]) -> list[str]:
     """Returns the names of those that were missing."""
     async with _admin(settings) as admin:
@@ -82,8 +72,7 @@ async def replicas(settings: Settings) -> list[dict[str, Any]]:
 
 async def groups(settings: Settings) -> list[GroupState]:
     topics = Topics(settings.prefix)
-    consumed = consumed_topics(topics).items()
-    topic_of = {topics.group(service, topic): topic.name for service, listed in consumed for topic in listed}
+    topic_of = topics.by_group()
     topic_of |= {f"{topics.prefix}gateway.trigger.{each.name}": each.topic for each in settings.triggers if each.topic}
     providers = f"{topics.prefix}provider."
     async with _admin(settings) as admin:
@@ -103,7 +92,7 @@ async def examine(settings: Settings) -> list[Finding]:
         if settings.kafka_options.create_topics and topics.knowledge.name not in found:
             wanted.remove(topics.knowledge)  # it comes with the first document
         findings += diagnosis.of_topics(wanted, found, brokers=brokers)
-        for service, (topic, *_) in consumed_topics(topics).items():
+        for service, (topic, *_) in topics.consumed().items():
             if topic.name in found and not topic.ordered:
                 caps[service] = found[topic.name].partitions
     except Unavailable as error:
