@@ -16,6 +16,7 @@ class Topic:
     durable: bool = False  # an embedded mesh keeps it on disk
     queued: bool = False  # an embedded mesh keeps each record on disk until it has been served
     retention_ms: int = DAY_MS
+    quiet: bool = False  # it has few records, and they can wait a moment after a rebalance
 
 
 class Topics:
@@ -29,8 +30,8 @@ class Topics:
         self.outcomes = Topic(f"{prefix}outcomes")
         self.queries = Topic(f"{prefix}queries")
         self.answers = Topic(f"{prefix}answers")
-        self.probes = Topic(f"{prefix}probes")
-        self.descriptions = Topic(f"{prefix}descriptions")
+        self.probes = Topic(f"{prefix}probes", quiet=True)
+        self.descriptions = Topic(f"{prefix}descriptions", quiet=True)
         self.route_failures = Topic(f"{prefix}route-failures", retention_ms=7 * DAY_MS)
         self.dead_letters = Topic(f"{prefix}dead-letters", ordered=True, durable=True, retention_ms=7 * DAY_MS)
         self.approvals = Topic(f"{prefix}approvals")

@@ -36,6 +36,9 @@ _RECORD_OVERHEAD_BYTES = 4096
 _BROKER_PICKS = 10
 #: How soon a group, and a producer that is in use, learn of new partitions. The readers are usually there first.
 GROUP_REFRESH_S, PRODUCER_REFRESH_S = 2, 5
+#: How long a broker holds a fetch that finds nothing. A partition that the fetch leaves out, because it was paused or
+#: was another member's, waits as long.
+FETCH_WAIT_MS, QUIET_FETCH_WAIT_MS = 500, 3000
 
 
 def topic_config(topic: Topic) -> dict[str, str]:
@@ -120,6 +123,7 @@ class KafkaBus:
             heartbeat_interval_ms=min(1000, session_ms // 3),
             rebalance_timeout_ms=session_ms + 2000,
             max_poll_interval_ms=int(self._settings.max_poll_interval_s * 1000),
+            fetch_max_wait_ms=QUIET_FETCH_WAIT_MS if topic.quiet else FETCH_WAIT_MS,
         )
         is_listed = partial(self.is_member, group, self.replica)
         subscription = await KafkaSubscription(connect, topic.name, member, self._bounded, is_listed).open()

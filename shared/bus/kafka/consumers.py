@@ -18,7 +18,6 @@ from agent_reach.shared.contracts.errors import TooLarge, Unavailable
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.telemetry.logs import log
 
-FETCH_WAIT_MS = 500
 #: A record ends the wait at once, so a long one costs nothing, and spares an idle process from waking.
 IDLE_WAIT_MS = 2000
 #: How long records are fetched singly after a batch could not be decoded.
@@ -74,7 +73,8 @@ class _Fetching:
     def _assign_partitions(self) -> None:
         raise NotImplementedError
 
-    async def _fetch(self, limit: int, wait_ms: int = FETCH_WAIT_MS) -> list[Record]:
+    async def _fetch(self, limit: int, wait_ms: int = IDLE_WAIT_MS) -> list[Record]:
+        wait_ms = min(wait_ms, int(self._bounded.timeout_s * 500))
         if fault := self._fault or (has_died(self._consumer) and "One of its background tasks has ended."):
             old = self._consumer
             await self.open()  # goes on from the last commit, or from the last record that a reader returned
@@ -182,7 +182,7 @@ class KafkaSubscription(_Fetching, ConsumerRebalanceListener):  # type: ignore[m
     async def fetch(self, limit: int) -> list[Record]:
         if limit:
             self._consumer.resume(*self._consumer.paused())
-            return await self._fetch(limit, min(IDLE_WAIT_MS, int(self._bounded.timeout_s * 500)))
+            return await self._fetch(limit)
         # Polling goes on while paused: a member that stops is taken for stuck, and loses its partitions.
         self._consumer.pause(*self._consumer.assignment())
         return await self._fetch(1, wait_ms=0)
