@@ -4,17 +4,15 @@ import asyncio
 import contextlib
 import errno
 import gc
+import resource
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
-from functools import partial
-
-import uvicorn
+from collections.abc import AsyncIterator, Callable, Collection
 
 from agent_reach.host import Node, start
 from agent_reach.host.draining import Drainable
+from agent_reach.host.http_server import LISTEN_BACKLOG, HttpServer
 from agent_reach.host.probes import Probes
-from agent_reach.shared.background import first_of, repeat
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.telemetry.logs import log
@@ -24,44 +22,14 @@ DEFAULT_PORTS = {"gateway": 8400, "registry": 8401, "router": 8402, "adapter": 8
 COLLECT_AFTER = 20_000
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config) -> None:
-        super().__init__(config)
-        self._stopped = asyncio.Event()
-
-    def stop(self) -> None:
-        self.should_exit = self.force_exit = True
-        self._stopped.set()
-
-    async def main_loop(self) -> None:
-        """Uvicorn's own wakes ten times a second to look at `should_exit`. Its tick 0 renews the Date header."""
-        await first_of(repeat("renew the date", partial(self.on_tick, 0), every_s=1), self._stopped.wait())
-
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # the services must outlive the server, so the signals are ours
-
-
 @contextlib.asynccontextmanager
 async def serving(settings: Settings, services: Collection[str]) -> AsyncIterator[tuple[Node, str]]:
     """Run services behind their port. Yields them and their URL once they are ready."""
     with _listen(settings, services) as listener:
         probes = Probes()
-        config = uvicorn.Config(
-            probes,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=75,  # longer than clients keep theirs, so that they close first
-            timeout_graceful_shutdown=1,  # the drain is over by then
-        )
         host, port = listener.getsockname()[:2]
-        server = _Server(config)
-        answering = asyncio.create_task(server.serve([listener]))
+        server = HttpServer(probes, listener)
+        answering = asyncio.create_task(server.answer_until_stopped())
 
         try:
             async with start(settings, services, meanwhile=_import_api if "gateway" in services else None) as node:
@@ -89,6 +57,9 @@ def _import_api() -> None:
 async def run_until_signal(settings: Settings, services: Collection[str], on_ready: Callable[[str], None]) -> None:
     """Serve until SIGTERM or Ctrl-C, then drain. A signal while starting, or a second one, ends it at once."""
     ready, stopping = asyncio.Event(), asyncio.Event()
+    # Each waiting caller holds a file, and the usual soft limit of 1,024 would leave none for calls to tools.
+    with contextlib.suppress(ValueError):  # macOS refuses its own hard limit
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
     async def serve() -> None:
         # What a start allocates lives as long as the process, so collecting it, then or later, is wasted time.
@@ -123,7 +94,7 @@ def _listen(settings: Settings, services: Collection[str]) -> socket.socket:
             raise InvalidInput(f"Without authentication the gateway binds loopback only, and {settings.host} is not.")
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        return socket.create_server((settings.host, port), family=family, backlog=2048)
+        return socket.create_server((settings.host, port), family=family, backlog=LISTEN_BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise Unavailable(f"Port {port} is in use; stop what listens there, or choose one with --port.") from error
