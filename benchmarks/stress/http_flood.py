@@ -58,4 +58,6 @@ class HttpCaller:
 
 
 def ending_of(outcome: dict[str, Any]) -> str:
+    if outcome["error"] and outcome["error"].get("retry_after_s"):
+        return "overloaded"
     return str(outcome["error"]["code"] if outcome["error"] else outcome["status"])

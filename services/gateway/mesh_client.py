@@ -19,7 +19,7 @@ from agent_reach.shared.bus.whole_results import with_whole_result
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.capability import Capability
-from agent_reach.shared.contracts.errors import NotAccepted, NotFound, Unavailable
+from agent_reach.shared.contracts.errors import NotAccepted, NotFound, Overloaded, Unavailable
 from agent_reach.shared.contracts.messages import Action, CatalogEntry, Receipt, RouteFailed
 from agent_reach.shared.contracts.messages.rereads import Excerpt, Reread, RereadOptions
 from agent_reach.shared.contracts.outcome import Code, Outcome, Progress, Ranking, Refusal
@@ -70,13 +70,18 @@ class MeshClient:
         """Whether the caller may see what `principal` has done: it is that principal, or an operator."""
         return principal == self.principal or self.access.may(self.caller, "operate")
 
-    async def submit(self, task: Task, *, parent: str | None = None, first_sent_at: float | None = None) -> str:
+    async def submit(
+        self, task: Task, *, parent: str | None = None, first_sent_at: float | None = None, is_let_in: bool = False
+    ) -> str:
         """Returns the task's id once it is accepted: that of an earlier task, if one holds its idempotency key.
 
         Give `first_sent_at` for a task that is sent again. If the ledger could have forgotten it since then, it runs
         only if it is an idempotent read. Raises `NotAccepted` if the store is full or the mesh is overloaded.
+        `is_let_in` says that the task has passed `wait_for_admission` already.
         """
-        return (await self._admit(task.task_id or new_id(), task, "", first_sent_at, parent)).task_id
+        return (
+            await self._admit(task.task_id or new_id(), task, "", first_sent_at, parent, is_let_in=is_let_in)
+        ).task_id
 
     async def run(
         self,
@@ -181,12 +186,19 @@ class MeshClient:
         raise NotFound(f'There is no capability named "{name}".')
 
     async def record(
-        self, task_id: str, task: Task, *, watcher: str = "", resent: bool = False, **labels: Any
+        self,
+        task_id: str,
+        task: Task,
+        *,
+        watcher: str = "",
+        resent: bool = False,
+        is_let_in: bool = False,
+        **labels: Any,
     ) -> Entry:
         """Put a task in the ledger, with `labels` on its first step. Submitting it afterwards sets it going."""
         now = time.time()
-        if "parent" not in labels:  # to refuse a child would waste what its parent has cost
-            await self._wait_for_admission(task, now)
+        if not is_let_in:
+            await self.wait_for_admission(task)
         try:
             return await self.ledger.admit(
                 task_id,
@@ -207,18 +219,38 @@ class MeshClient:
             self.background.spawn(self.settler.refuse(conflict.entry, refusal, SERVICE))
             raise
 
-    async def _wait_for_admission(self, task: Task, arrived_at: float) -> None:
-        flow = Flow.of(self.principal, self.catalog.get(task.capability or ""))
+    async def wait_for_admission(self, task: Task) -> None:
+        """Raises `Overloaded`."""
         is_repeat = partial(self.ledger.may_repeat, task, self.principal)
-        await self.admission.enter(flow, task, arrived_at, self.catalog.timeout_for(task), is_repeat)
+        await self.admission.enter(self._flow(task), task, time.time(), self.catalog.timeout_for(task), is_repeat)
+
+    async def refusal_without_waiting(self, task: Task) -> Overloaded | None:
+        is_repeat = partial(self.ledger.may_repeat, task, self.principal)
+        return await self.admission.refuse_at_once(self._flow(task), task, self.catalog.timeout_for(task), is_repeat)
+
+    def _flow(self, task: Task) -> Flow:
+        return Flow.of(self.principal, self.catalog.get(task.capability or ""))
 
     async def _admit(
-        self, task_id: str, task: Task, watcher: str, first_sent_at: float | None, parent: str | None = None
+        self,
+        task_id: str,
+        task: Task,
+        watcher: str,
+        first_sent_at: float | None,
+        parent: str | None = None,
+        *,
+        is_let_in: bool = False,
     ) -> Entry:
         now = time.time()
         resent = first_sent_at is not None and first_sent_at <= max(self.remembers_since, now - self.ledger.retention_s)
         links = {name: value for name, value in (("replay_of", task.replay_of), ("parent", parent)) if value}
-        entry = await self.record(task_id, task, watcher=watcher, resent=resent, **links)
+        is_let_in = is_let_in or parent is not None  # to refuse a child would waste what its parent has cost
+        try:
+            entry = await self.record(task_id, task, watcher=watcher, resent=resent, is_let_in=is_let_in, **links)
+        except Overloaded as error:
+            if first_sent_at is None:
+                raise
+            raise Unavailable("The mesh is overloaded, and the task may still wait at another gateway.") from error
         sending, is_repeat = [], entry.task_id != task_id
         # A repeat is published too: the gateway that admitted it first may have died before it could.
         if entry.state == "open" and not entry.call_json:

@@ -45,7 +45,6 @@ class Code(OpenEnum):
     UNREACHABLE = "unreachable"
     CIRCUIT_OPEN = "circuit_open"
     RATE_LIMITED = "rate_limited"
-    OVERLOADED = "overloaded"
     TOO_LARGE = "too_large"
     OUTCOME_UNKNOWN = "outcome_unknown"
     INVALID_TASK = "invalid_task"
@@ -177,7 +176,8 @@ class Refusal(Frozen):
 
     @classmethod
     def for_overload(cls, error: Overloaded, capability: str | None) -> "Refusal":
-        details = Error(code=Code.OVERLOADED, message=str(error), retryable=True, retry_after_s=error.retry_after_s)
+        """It has no code of its own, because callers on release 458eae2 cannot read a code that they do not know."""
+        details = Error(code=Code.RATE_LIMITED, message=str(error), retryable=True, retry_after_s=error.retry_after_s)
         return cls(error=details, capability=capability)
 
 

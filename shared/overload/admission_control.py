@@ -28,6 +28,8 @@ HELD_UP_SHARE = 0.1
 #: How long heavy flows are then kept to their share of the queue.
 STRICT_S = 30
 
+IsRepeat = Callable[[], Awaitable[bool]]
+
 
 class AdmissionControl:
     def __init__(self, delays: Delays, *, limit_bytes: int, fed_by: Collection[str] = ()) -> None:
@@ -40,28 +42,61 @@ class AdmissionControl:
         self._window = Window()
         self._queue = FairQueue[asyncio.Future[None]](limit_bytes)
         self._strict_until = 0 if fed_by else math.inf
-        self._refused_at = dict[Flow, float]()
+        self._refused_at = dict[str, dict[str, float]]()  # by principal and capability
+        self._verdicts = dict[tuple[str, str], asyncio.Future[bool]]()  # still to come, by principal and task id
         delays.listen(self._on_tick)
 
-    async def enter(
-        self, flow: Flow, task: Task, arrived_at: float, timeout_s: float, is_repeat: Callable[[], Awaitable[bool]]
-    ) -> None:
+    async def enter(self, flow: Flow, task: Task, arrived_at: float, timeout_s: float, is_repeat: IsRepeat) -> None:
         """Return when the task may be accepted, or raise `Overloaded`.
 
-        A task that would be held back is first asked `is_repeat`. One that the mesh has already is never refused.
+        A task for which `is_repeat` holds is never refused, and neither is a copy of one that is let in.
         """
         self._delays.keep_measuring()
         self.note_arrival(flow, arrived_at, timeout_s)
+        name = flow.principal, task.task_id or ""
+        while name in self._verdicts:
+            if await asyncio.shield(self._verdicts[name]):
+                return
+        verdict, is_let_in = asyncio.get_running_loop().create_future(), False
+        if task.task_id:
+            self._verdicts[name] = verdict
+        try:
+            if refusal := await self._decide(flow, task, arrived_at + timeout_s, timeout_s, is_repeat):
+                raise self._counted(flow, refusal)
+            is_let_in = True
+        finally:
+            self._verdicts.pop(name, None)
+            verdict.set_result(is_let_in)
+
+    def is_refusing(self, principal: str) -> bool:
+        return principal in self._refused_at
+
+    async def refuse_at_once(self, flow: Flow, task: Task, timeout_s: float, is_repeat: IsRepeat) -> Overloaded | None:
+        """The refusal that `enter` would raise without waiting, if any."""
+        refusal = self._refusal_on_arrival(flow, WAITING_SHARE * timeout_s, timeout_s)
+        if not refusal or (flow.principal, task.task_id) in self._verdicts or await is_repeat():
+            return None
+        return self._counted(flow, refusal)
+
+    async def _decide(
+        self, flow: Flow, task: Task, deadline: float, timeout_s: float, is_repeat: IsRepeat
+    ) -> Overloaded | None:
         now = time.time()
-        give_up_at = now + WAITING_SHARE * (arrived_at + timeout_s - now)
+        give_up_at = now + WAITING_SHARE * (deadline - now)
         refusal = self._refusal_on_arrival(flow, give_up_at - now, timeout_s)
         if (not refusal and not self._queue and self._window.take(time.monotonic())) or await is_repeat():
-            return
-        refusal = refusal or await self._wait_for_turn(flow, task, timeout_s, give_up_at)
-        if refusal := refusal or self._capability_refusal(flow, give_up_at - time.time()):
-            self._refused_at[flow] = time.time()
-            metrics.OVERLOAD_REFUSALS.labels(*flow).inc()
-            raise refusal
+            return None
+        if refusal:
+            return refusal
+        refusal = await self._wait_for_turn(flow, task, timeout_s, give_up_at)
+        refusal = refusal or self._capability_refusal(flow, give_up_at - time.time())
+        return None if refusal and await is_repeat() else refusal  # another replica may have taken a copy meanwhile
+
+    def _counted(self, flow: Flow, refusal: Overloaded) -> Overloaded:
+        self._refused_at.setdefault(flow.principal, {})[flow.capability] = time.time()
+        self._delays.keep_measuring()
+        metrics.OVERLOAD_REFUSALS.labels(*flow).inc()
+        return refusal
 
     def note_arrival(self, flow: Flow, arrived_at: float, timeout_s: float) -> None:
         """Call this for a task that shares our topic and needs no admission."""
@@ -70,7 +105,7 @@ class AdmissionControl:
             self._strict_until = max(self._strict_until, now + STRICT_S)
 
     def _refusal_on_arrival(self, flow: Flow, patience_s: float, timeout_s: float) -> Overloaded | None:
-        if flow in self._refused_at:
+        if flow.capability in self._refused_at.get(flow.principal, ()):
             patience_s = min(patience_s, max(REFUSED_SHARE * timeout_s, REFUSED_WAIT_S))
         if (backlog := self._queue.backlog_of(flow)) and (wait_s := backlog.expected_wait_s(time.time())) > patience_s:
             return _refusal("The mesh", wait_s)
@@ -100,7 +135,12 @@ class AdmissionControl:
         delay_s = self._delays.shared_s(without=self._fed_by)
         metrics.ADMISSION_DELAY.set(delay_s)
         self._window.adjust(delay_s)
-        self._refused_at = {flow: at for flow, at in self._refused_at.items() if at > time.time() - REFUSED_FOR_S}
+        since = time.time() - REFUSED_FOR_S
+        self._refused_at = {
+            principal: lately
+            for principal, refusals in self._refused_at.items()
+            if (lately := {capability: at for capability, at in refusals.items() if at > since})
+        }
         if self._queue:
             self._delays.keep_measuring()
             self._let_in()

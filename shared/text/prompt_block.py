@@ -36,7 +36,6 @@ _ADVICE = {
     Code.NO_MATCH: "Nothing was called. Rephrase, or tell the user that no tool does this.",
     Code.UNKNOWN_CAPABILITY: "Nothing was called. Check the name, or search for a capability.",
     Code.CONSTRAINT_VIOLATED: "These arguments are not allowed. Tell the user the limit.",
-    Code.OVERLOADED: "Nothing was called. Wait, then send it again.",
     Code.TOO_LARGE: "Ask for less, such as one page or a narrower filter.",
     Code.OUTCOME_UNKNOWN: "It may have run. Check before you repeat it.",
     Code.INVALID_TASK: "Correct the task, then send it again.",

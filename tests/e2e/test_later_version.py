@@ -54,13 +54,13 @@ async def test_the_sdk_returns_a_later_outcome_whole(tool):
 
 
 async def test_the_sdk_raises_a_later_problem_with_its_code(tool):
-    problem = {"code": "overloaded", "detail": "Come back later."}
+    problem = {"code": "on_holiday", "detail": "Come back later."}
     url = gateway_answering(tool, problem, status=429, content_type="application/problem+json")
     async with Mesh.connect(url) as mesh:
         with pytest.raises(ReachError, match="Come back later") as raised:
             await mesh.ask("anything")
 
-    assert raised.value.code == "overloaded"
+    assert raised.value.code == "on_holiday"
 
 
 async def test_the_cli_shows_a_later_outcome_and_does_not_exit_with_success(tool):

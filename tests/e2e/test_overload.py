@@ -4,12 +4,20 @@ import asyncio
 import contextlib
 import time
 
+import pytest
+
 from agent_reach import Mesh, Overloaded, Registry
+from agent_reach.gateway.inbound.dead_letters.reading import Filters
+from agent_reach.gateway.inbound.dead_letters.replay import Replayer
 from tests.gateway.inbound.clients import http, mcp_client
 from tests.gateway.rig import Crowd, Rig, ending
 from tests.support import eventually, unique
 
 ONE_AT_A_TIME = {"concurrency": 1, "read_timeout_s": 300, "share_reads": False}
+
+
+def is_overload(outcome):
+    return ending(outcome) == "rate_limited" and outcome.error.retry_after_s is not None
 
 
 @contextlib.asynccontextmanager
@@ -19,7 +27,7 @@ async def swamped(mesh, name, release):
     waiting = [await mesh.submit(capability=name, timeout_s=300, idempotency_key=f"{key}-{n}") for n in range(10)]
 
     async def is_refused():
-        return ending(await mesh.call(name, timeout_s=1)) == "overloaded"
+        return is_overload(await mesh.call(name, timeout_s=1))
 
     try:
         await eventually(is_refused)
@@ -35,7 +43,7 @@ async def test_the_sdk_reports_a_refusal_and_still_serves_repeats_and_other_capa
 
     async def refused_call():
         outcome = await mesh.call(busy["name"], timeout_s=2, idempotency_key=key)
-        return outcome if ending(outcome) == "overloaded" else None
+        return outcome if is_overload(outcome) else None
 
     async def refused_submission():
         try:
@@ -46,7 +54,7 @@ async def test_the_sdk_reports_a_refusal_and_still_serves_repeats_and_other_capa
     async with swamped(mesh, busy["name"], crowd.answer) as (accepted, its_key):
         key = unique("key")
         outcome, error = await eventually(refused_call), await eventually(refused_submission)
-        assert (outcome.status, outcome.error.retryable) == ("failed", True) and "Nothing was called" in outcome.context
+        assert (outcome.status, outcome.error.retryable) == ("failed", True) and "was not accepted" in outcome.context
         assert outcome.error.retry_after_s >= 1 and error.retry_after_s >= 1
         repeat = await mesh.submit(capability=busy["name"], timeout_s=300, idempotency_key=its_key)
         assert repeat.id == accepted.id and (await mesh.call(free["name"])).status == "ok"
@@ -63,6 +71,11 @@ async def test_http_mcp_and_a2a_report_a_refusal_in_their_own_terms(deployment, 
         response = await http("POST", f"{url}/v1/tasks", {"capability": name, "task_id": task_id})
         return response.status_code == 429 and (response, await http("GET", f"{url}/v1/tasks/{task_id}"))
 
+    async def sent_again():
+        task = {"capability": name, "task_id": unique("t")}
+        response = await http("PUT", f"{url}/v1/tasks/{task['task_id']}?first_sent_at={time.time() - 0.1}", task)
+        return response.status_code != 200 and response
+
     async def over_mcp():
         async with mcp_client(url) as client:
             result = await client.call_tool("call_capability", {"name": name})
@@ -77,9 +90,11 @@ async def test_http_mcp_and_a2a_report_a_refusal_in_their_own_terms(deployment, 
         await mesh.register(busy)
         async with swamped(mesh, name, crowd.answer):
             (refusal, fetched), result, error = [await eventually(each) for each in (over_http, over_mcp, over_a2a)]
+            doubt = await eventually(sent_again)
 
     assert int(refusal.headers["retry-after"]) == refusal.json()["retry_after_s"] >= 1
     assert (refusal.json()["code"], fetched.status_code) == ("overloaded", 404)
+    assert (doubt.status_code, doubt.json()["code"]) == (503, "unavailable")  # its first copy may yet be accepted
     assert result.is_error and "Send it again in" in result.content[0].text and "retry_after_s" in str(result.meta)
     assert "overloaded" in str(error["data"]) and "retry_after_s" in str(error["data"])
     metrics = (await http("GET", f"{url}/metrics")).text
@@ -135,3 +150,17 @@ async def test_a_provider_is_not_given_a_write_that_would_not_end_in_time():
         outcome = await late.outcome()
         assert (await first.outcome()).status == "ok"
     assert (ending(outcome), outcome.error.retryable, calls) == ("deadline", True, [1])
+
+
+async def test_a_replay_that_is_refused_leaves_no_record_that_would_bar_the_next(monkeypatch):
+    async def refuse(*_):
+        raise Overloaded("Not now.")
+
+    async with Rig.running() as rig:
+        replayer = rig.gateway.wired[Replayer]
+        await rig.call({"name": "gone"}, idempotency_key="key")
+        (letter,) = await eventually(lambda: replayer.letters.page(rig.client, Filters(), limit=1))
+        monkeypatch.setattr(rig.client.admission, "enter", refuse)
+        with pytest.raises(Overloaded):
+            await replayer.replay(rig.client, letter["id"])
+        assert await replayer._latest(rig.client.principal, "key") is None

@@ -65,7 +65,7 @@ class KafkaTransport:
         task_id, deadline = task.task_id or "", time.time() + (task.timeout_s or DEFAULT_TIMEOUT_S)
         await self._publish(task, deadline)
         outcome = _unless_conflict(await self._admitted(task_id, deadline))
-        if outcome.error and outcome.error.code == Code.OVERLOADED and outcome.error.retry_after_s:
+        if outcome.error and outcome.error.code == Code.RATE_LIMITED and outcome.error.retry_after_s:
             raise Overloaded(outcome.error.message, retry_after_s=outcome.error.retry_after_s)
         return outcome.task_id
 

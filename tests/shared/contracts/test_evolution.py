@@ -79,9 +79,9 @@ def test_a_task_that_waits_for_an_answer_is_open():
 
 
 def test_an_unknown_decision_and_problem_keep_their_names():
-    error = decode(Problem, {"code": "overloaded", "detail": "Come back later."}).as_exception()
+    error = decode(Problem, {"code": "on_holiday", "detail": "Come back later."}).as_exception()
 
-    assert (type(error), error.code, str(error)) == (ReachError, "overloaded", "Come back later.")
+    assert (type(error), error.code, str(error)) == (ReachError, "on_holiday", "Come back later.")
     assert decode(Ranking, {"decision": "plan", "candidates": []}).decision == "plan"
 
 

@@ -46,9 +46,11 @@ async def door():
     def make(*, places=1000, **options):
         control = AdmissionControl(delays := GivenDelays(), limit_bytes=places * (WAITER_BYTES + 20), **options)
 
-        def enter(flow, *, timeout_s=600, waited_s=0, repeats=False):
-            arrived_at, is_repeat = time.time() - waited_s, lambda: asyncio.sleep(0, repeats)
-            started.append(asyncio.create_task(control.enter(flow, Task(text="a"), arrived_at, timeout_s, is_repeat)))
+        def enter(flow, *, timeout_s=600, waited_s=0, repeats=(), task_id=None):
+            """`repeats` holds the ledger's answers, in turn."""
+            task, arrived_at, answers = Task(text="a", task_id=task_id), time.time() - waited_s, iter(repeats)
+            entering = control.enter(flow, task, arrived_at, timeout_s, lambda: asyncio.sleep(0, next(answers, False)))
+            started.append(asyncio.create_task(entering))
             return started[-1]
 
         return enter, delays
@@ -90,9 +92,22 @@ async def test_a_task_is_refused_once_half_its_time_has_gone_but_never_one_that_
 
     with pytest.raises(Overloaded, match="was not accepted") as refused:
         await enter(HEAVY, timeout_s=0.1)
-    await enter(HEAVY, timeout_s=0.1, repeats=True)
+    await enter(HEAVY, timeout_s=0.1, repeats=[True])
+    await enter(HEAVY, timeout_s=0.1, repeats=[False, True])  # another replica took it while it waited
 
     assert refused.value.retry_after_s >= 1
+
+
+async def test_a_copy_of_a_waiting_task_is_let_in_with_it(door, room):
+    enter, delays = door(places=1)
+    first, copy, other = (enter(HEAVY, task_id=each) for each in ("one", "one", "two"))
+    with pytest.raises(Overloaded):
+        await other
+
+    room.append(True)
+    delays.tick()
+
+    assert await asyncio.gather(first, copy) == [None, None]
 
 
 async def test_a_full_queue_refuses_the_flow_that_filled_it_and_no_other(door, room):

@@ -59,11 +59,12 @@ class Replayer:
                 )
                 raise _refusal(letter_id, cause)
         task_id = new_id()
+        links = {"task_id": task_id, "idempotency_key": key, "replay_of": task.task_id or letter.task_id}
+        task = task.model_copy(update=links | {"admitted": False, "reply_partition": None, "catalog_offset": 0})
+        await client.wait_for_admission(task)  # first, or a refusal would leave the record of a task that may have run
         record = ReplayRecord(task_id=task_id, at=time.time(), replica=self.replica.id)
         await self._remember(client.principal, key, record)
-        links = {"task_id": task_id, "idempotency_key": key, "replay_of": task.task_id or letter.task_id}
-        cleared = {"admitted": False, "reply_partition": None, "catalog_offset": 0}
-        return await client.submit(task.model_copy(update=links | cleared))
+        return await client.submit(task, is_let_in=True)
 
     async def _never_ran(self, client: MeshClient, earlier: ReplayRecord) -> bool:
         """Whether a replay that the ledger does not hold is known to have called nothing."""

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from agent_reach.gateway.inbound.http import routes
 from agent_reach.gateway.inbound.http.authentication import Authentication, audit_refusal
+from agent_reach.gateway.inbound.http.early_refusal import EarlyRefusal
 from agent_reach.gateway.inbound.http.requests import client_of, wired_in
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.auth.identity import Identity
@@ -39,7 +40,7 @@ def build_api(client: MeshClient, wired: Mapping[type, Any]) -> ASGIApp:
     """`wired` holds, by class, the objects that routes ask for."""
     app = routed_app()
     app.state.wired = wired
-    return Authentication(app, client, wired[Identity], wired[Settings].auth.oidc, wired[Auditor])
+    return Authentication(EarlyRefusal(app), client, wired[Identity], wired[Settings].auth.oidc, wired[Auditor])
 
 
 def routed_app() -> FastAPI:
