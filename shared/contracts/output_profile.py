@@ -1,11 +1,11 @@
 """A capability's `output` profile: what the adapter keeps of its results."""
 
 import re
-from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from agent_reach.shared.caching import text_cache
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.evolution import Extensible
 
@@ -15,7 +15,7 @@ DEFAULT_FIELD_TOKENS = 80
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(#?)([^{}]*)\}")
 
 
-@lru_cache(maxsize=4096)
+@text_cache(limits.MB)
 def steps_of(path: str) -> tuple[str, ...]:
     """The keys along a dotted path. Lists are passed through, so `items[].id` and `items.id` are the same."""
     bare = re.sub(r"\[\*?\]", "", path).removeprefix("$.").removeprefix(".")

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import os
 import threading
 from collections import deque
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.models.model_files import cache_folder, fetch_model
 from agent_reach.shared.settings.routing import EmbeddingSettings
@@ -89,6 +91,7 @@ class LocalEmbedder:
 
 class RemoteEmbedder:
     _CHUNK = 10  # the smallest limit among the common providers
+    _REPLY_BYTES = 4 * limits.MB
 
     def __init__(self, settings: EmbeddingSettings, url: str) -> None:
         import httpx
@@ -97,6 +100,7 @@ class RemoteEmbedder:
         self._name = settings.model
         self._url = httpx.URL(url.rstrip("/") + "/embeddings")
         headers = {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
+        headers["Accept-Encoding"] = "identity"  # so that the limit on the bytes that arrive is a limit on memory
         # A blocking client in threads belongs to no event loop, so that the process can share it like a local model.
         self._client = httpx.Client(headers=headers, timeout=settings.timeout_s)
         self._queries = ThreadPoolExecutor(16, "embed-query")
@@ -114,14 +118,19 @@ class RemoteEmbedder:
         import httpx
 
         api = f"The embedding API at {self._url.copy_with(userinfo=b'')}"
+        request, reply = {"model": self._name, "input": [*map(_readable, texts)]}, bytearray()
         try:
-            response = self._client.post(self._url, json={"model": self._name, "input": [*map(_readable, texts)]})
+            with self._client.stream("POST", self._url, json=request) as response:
+                for chunk in response.iter_raw():
+                    reply += chunk
+                    if len(reply) > self._REPLY_BYTES:
+                        raise Unavailable(f"{api} answered with over {self._REPLY_BYTES:,} bytes.")
         except httpx.HTTPError as error:
             raise Unavailable(f"{api} cannot be reached ({error or type(error).__name__}).") from error
         if not response.is_success:
             raise Unavailable(f'{api} answered HTTP {response.status_code} for the model "{self._name}".')
         try:
-            by_index = {row["index"]: row["embedding"] for row in response.json()["data"]}
+            by_index = {row["index"]: row["embedding"] for row in json.loads(reply)["data"]}
             vectors = np.array([by_index[index] for index in range(len(texts))], np.float32)
             if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
                 raise ValueError("not a matrix of numbers")

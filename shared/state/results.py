@@ -1,13 +1,16 @@
 """Raw results, kept for a while behind the handle `more`."""
 
+import io
 import secrets
 from dataclasses import dataclass
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import NotFound
+from agent_reach.shared.memory import reserve
 from agent_reach.shared.state.store import Store
 
 PAGE_BYTES = 1 * limits.MB
+_READ_BYTES = 1 * limits.MB
 #: The content type of `[{id, text, score}]`, best first, which keeps that shape however it is cut.
 PASSAGES = "application/vnd.agent-reach.passages+json"
 
@@ -47,7 +50,12 @@ class ResultStore:
         return ResultInfo(content_type, size)
 
     async def read(self, more: str, start: int, end: int) -> bytes:
-        return await self._store.get_range(self._key(more, "body"), start, end)
+        await reserve(end - start)
+        key, body = self._key(more, "body"), io.BytesIO(bytes(max(0, end - start)))  # growing it would copy it
+        for at in range(start, end, _READ_BYTES):  # a client copies what it reads, some of it twice
+            body.write(await self._store.get_range(key, at, min(at + _READ_BYTES, end)))
+        body.truncate()
+        return body.getvalue()
 
     async def page(self, more: str, offset: int, *, principal: str) -> Page:
         stored = await self.describe(more, principal=principal)

@@ -4,12 +4,12 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 from dateutil import parser  # type: ignore[import-untyped]
 
 from agent_reach.adapter.query.question import timestamp_of
+from agent_reach.shared.caching import word_cache
 
 _TIME = r"(?:,? \d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?(?: GMT| UTC| ?[-+]\d\d:?\d\d)?)?"
 _MONTH = r"(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -45,7 +45,7 @@ def is_day_first(values: Iterable[Any]) -> bool | None:
     return orders.pop() if len(orders) == 1 else None
 
 
-@lru_cache(maxsize=4096)
+@word_cache(4096)
 def _parsed(text: str, day_first: bool) -> float:
     try:
         moment: datetime = parser.parse(text.translate(_FROM_CHINESE), dayfirst=day_first)

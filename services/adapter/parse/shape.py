@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -13,6 +12,7 @@ from propcache.api import cached_property  # in Python 3.11, that of functools m
 
 from agent_reach.adapter.parse.scale import Scale
 from agent_reach.adapter.parse.sheets import Sheet
+from agent_reach.shared.caching import word_cache
 from agent_reach.shared.text.keywords import split_name, terms
 
 Key = str | int
@@ -28,7 +28,7 @@ def key_terms(key: str) -> tuple[str, ...]:
     return _key_terms(key[:80])
 
 
-@lru_cache(maxsize=4096)
+@word_cache(4096)
 def _key_terms(key: str) -> tuple[str, ...]:
     return tuple(terms(split_name(key)))
 

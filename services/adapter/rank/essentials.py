@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 from agent_reach.adapter.parse.shape import HEADERS, Key, is_flat, is_map, is_short
+from agent_reach.shared.caching import word_cache
 from agent_reach.shared.text.keywords import split_name
 
 
@@ -106,7 +106,7 @@ def _is_message(essential: Essential) -> bool:
     return bool(_STATUS.fullmatch(_plain(str(essential.path[-1])[:80])))
 
 
-@lru_cache(maxsize=4096)
+@word_cache(4096)
 def _need(name: str, at_top: bool) -> Need | None:
     return next((need for need, names in (*_NAMED, *(_NAMED_AT_TOP if at_top else ())) if names.fullmatch(name)), None)
 

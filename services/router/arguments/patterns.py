@@ -1,16 +1,17 @@
 """A parameter's `pattern` and `format`, as a way to recognise its values among a request's words."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import jsonschema_rs
 
+from agent_reach.shared.caching import text_cache
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.schemas import Schema
 
 _ORDINARY_WORDS = ("a", "is", "the", "what", "order", "status", "Please", "查", "查询")
 
 
-@lru_cache(maxsize=512)
+@text_cache(limits.MB // 4)
 def matcher(pattern: str | None, format: str | None) -> Callable[[str], bool]:
     """Tests a whole phrase in the validator's own dialect: in linear time, or briefly where the pattern backtracks."""
     schema: Schema = {"format": format} if format else {}

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Literal
 
 from agent_reach.router.arguments.labels import enum_labels, example_values
@@ -12,6 +12,8 @@ from agent_reach.router.arguments.validation import FORMAT_EXAMPLES
 from agent_reach.router.language import units
 from agent_reach.router.language.cues import Side
 from agent_reach.router.language.vocabulary import Vocabulary
+from agent_reach.shared.caching import text_cache
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.schemas import Schema
 from agent_reach.shared.parsing.parameters import flattened, parameters_of, required_of
@@ -207,7 +209,7 @@ def signature_of(capability: Capability) -> Signature:
     return _signature(*texts, json.dumps(capability.parameters), takes_questions)
 
 
-@lru_cache(maxsize=1024)
+@text_cache(2 * limits.MB)
 def _signature(name: str, summary: str, description: str, parameters: str, takes_questions: bool) -> Signature:
     root, purpose = json.loads(parameters), f"{split_name(name)} {summary}"
     required = set(required_of(root))

@@ -1,9 +1,10 @@
 """The words of a name or a description, to look a request's words up in."""
 
 import difflib
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from agent_reach.router.language.words import Word
+from agent_reach.shared.caching import word_cache
 from agent_reach.shared.text.keywords import terms
 
 
@@ -34,6 +35,6 @@ class Vocabulary:
         return bool(difflib.get_close_matches(spelling, near, 1, 0.82))
 
 
-@lru_cache(maxsize=1024)
+@word_cache(1024)
 def _parts(word: str) -> list[str]:
     return terms(word) or [word]

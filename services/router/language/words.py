@@ -1,10 +1,10 @@
 """A text as words, and which of them say something."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from agent_reach.router.language.spans import LETTER
+from agent_reach.shared.caching import word_cache
 from agent_reach.shared.text.keywords import CJK, terms
 from agent_reach.shared.text.tokens import token_ids
 
@@ -73,7 +73,7 @@ def is_function(word: str) -> bool:
     return word.lower() in _FUNCTION
 
 
-@lru_cache(maxsize=8192)
+@word_cache(8192)
 def _key_and_function(word: str, tag: str) -> tuple[str, bool]:
     if not tag:
         stems = terms(word.lower()) if word.isalpha() else []
@@ -84,14 +84,14 @@ def _key_and_function(word: str, tag: str) -> tuple[str, bool]:
     return word, is_grammar and not _NARROWING.search(word)
 
 
-@lru_cache(maxsize=4096)
+@word_cache(4096)
 def _segments(chinese: str, guess_new_words: bool = True) -> list[tuple[str, str]]:
     import rjieba  # 32 MB: only a router that meets Chinese pays for it
 
     return rjieba.tag(chinese, guess_new_words)
 
 
-@lru_cache(maxsize=8192)
+@word_cache(8192)
 def _is_seldom_lower_case(word: str) -> bool:
     """The tokenizer serves as a dictionary: an ordinary word is one token, and a commoner spelling has a lower id."""
     lower, capitalised = token_ids(f" {word}"), token_ids(f" {word.capitalize()}")

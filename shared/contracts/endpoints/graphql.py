@@ -1,10 +1,11 @@
 """One GraphQL operation, whose variables are the capability's arguments."""
 
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from agent_reach.shared.caching import text_cache
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.base import Importer, Plugin, PostedEndpoint
 from agent_reach.shared.contracts.wire import STORED
 
@@ -16,7 +17,7 @@ class Signature(NamedTuple):
     variables: frozenset[str]
 
 
-@lru_cache(maxsize=2048)
+@text_cache(4 * limits.MB)
 def signature_of(query: str) -> Signature:
     """From the parsed document: its first word may be a comment or a fragment, and a mutation may follow a query."""
     from graphql import GraphQLError, OperationDefinitionNode, OperationType, parse

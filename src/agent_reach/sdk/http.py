@@ -48,8 +48,11 @@ class HttpTransport:
         if not (token.isascii() and token.isprintable()):
             raise InvalidInput("The API key holds a character that no key has.", field="api_key")
         headers = {"authorization": f"Bearer {token}"} if token else {}
+        headers["accept-encoding"] = "identity"  # a gateway compresses nothing, and nothing else is decompressed
         # No limit: a task that queued here would be spending its time before the mesh knew of it.
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers) as session:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), headers=headers, auto_decompress=False
+        ) as session:
             yield cls(session, url)
 
     async def submit(self, task: Task) -> str:

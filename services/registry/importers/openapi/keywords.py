@@ -5,10 +5,11 @@ What cannot be repaired is dropped. The API still checks its input, whereas a wr
 
 import math
 import re
-from functools import lru_cache
 from typing import Any
 
 from agent_reach.registry.importers.openapi.description import Node, as_flag, as_list, as_text, as_texts
+from agent_reach.shared.caching import text_cache
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.schemas import Schema, compile_schema
 from agent_reach.shared.contracts.wire import dump_json, load_json
 from agent_reach.shared.parsing.documents import spelling
@@ -55,7 +56,7 @@ def annotations(node: Node) -> Schema:
     return schema | {key: True for key in ("readOnly", "deprecated") if as_flag(node.get(key))}
 
 
-@lru_cache(maxsize=1024)
+@text_cache(limits.MB // 2)
 def usable_pattern(pattern: str) -> str | None:
     if literal := re.fullmatch(r"/(\^.*|.*\$)/([a-z]*)", pattern):  # JavaScript's /^...$/flags
         pattern = "" if set(literal[2]) - set("gu") else literal[1]

@@ -47,10 +47,18 @@ def xlsx_text(data: bytes) -> str:
 
 
 def _checked(data: bytes) -> io.BytesIO:
-    parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-    to_read = sum(part.file_size for part in parts if not _NOT_READ.match(part.filename) or ".xml" in part.filename)
-    if to_read > UNPACKED_BYTES:
-        raise TooLarge(f"it unpacks to more than the limit of {UNPACKED_BYTES // limits.MB} MB; split the file")
+    """The sizes that a zip file states may be false, so its parts are unpacked and counted."""
+    archive, left = zipfile.ZipFile(io.BytesIO(data)), UNPACKED_BYTES
+    for part in archive.infolist():
+        if _NOT_READ.match(part.filename) and ".xml" not in part.filename:
+            continue
+        if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise zipfile.BadZipFile(f"{part.filename} is compressed in a way that Office does not use")
+        part.file_size = 2 * UNPACKED_BYTES  # or zipfile would stop at the stated size
+        with archive.open(part) as unpacked:
+            left -= len(unpacked.read(left + 1))
+        if left < 0:
+            raise TooLarge(f"it unpacks to more than the limit of {UNPACKED_BYTES // limits.MB} MB; split the file")
     return io.BytesIO(data)
 
 
