@@ -30,9 +30,9 @@ class _Partition:
         self._changed = asyncio.Event()
 
     def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
-        self.log.append(records)
         places = [group.committed for group in self.groups.values()] + [reader.position for reader in self.readers]
         self.log.release(min(places, default=self.log.end))
+        self.log.append(records)
         self.wake()
 
     def wake(self) -> None:
@@ -156,7 +156,7 @@ class LocalBus:
     def _log_for(self, topic: Topic) -> MemoryLog | DiskLog:
         if topic.durable:
             return DiskLog(topic, self._database)
-        return QueueLog(topic, self._database) if topic.queued and self._database.folder else MemoryLog(topic)
+        return (QueueLog if topic.queued and self._database.folder else MemoryLog)(topic, self._database)
 
     def _partition(self, topic: Topic) -> _Partition:
         if topic.name not in self._topics:

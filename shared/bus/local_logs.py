@@ -1,77 +1,135 @@
-"""Where the in-process bus keeps a topic: in memory, or in the data folder's SQLite file."""
+"""Where the in-process bus keeps a topic: in memory, or in the mesh's SQLite file."""
 
+import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from agent_reach.shared.bus import Record
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.state.sqlite.database import Database
 from agent_reach.shared.telemetry import tracing
 
 SPARE_RECORDS = 256
+#: What a topic keeps in memory, and what one read returns. Either may be one record more.
+MEMORY_BYTES = READ_BYTES = 4 * limits.MB
+_RECORD_BYTES = 300  # what a record costs besides its value
 
 _INSERT = "INSERT INTO records VALUES (?, ?, ?, ?, ?)"
 _SELECT = "SELECT position, key, value, appended_at FROM records WHERE topic = ? AND position >= ? ORDER BY position"
 _DELETE_BEFORE = "DELETE FROM records WHERE topic = ? AND position < ?"
+_SPAN = "SELECT coalesce(min(position), 0), coalesce(max(position) + 1, 0) FROM records WHERE topic = ?"
 
 
 class MemoryLog:
-    def __init__(self, topic: Topic) -> None:
+    """The newest records are in memory. A backlog that does not fit there moves to disk, for this process's life."""
+
+    def __init__(self, topic: Topic, database: Database) -> None:
         self._topic = topic.name
-        self._records: dict[int, Record] = {}
-        self.start = self.end = 0
+        self._database = database
+        self._newest: dict[int, Record] = {}
+        self._bytes = 0
+        self.start, self.end = self._open()
 
     def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
-        for key, value in records:
-            self._records[self.end] = Record(self._topic, 0, self.end, key, value, time.time(), tracing.current())
-            self.end += 1
+        """Raises `Unavailable`, having appended nothing, if the disk is needed and is full."""
+        self._make_room()
+        now, parent = time.time(), tracing.current()
+        added = [Record(self._topic, 0, at, *record, now, parent) for at, record in enumerate(records, self.end)]
+        self._on_append(added)
+        for record in added:
+            self._newest[record.offset] = record
+            self._bytes += _size(record)
+        self.end += len(added)
 
     def read(self, offset: int, limit: int) -> list[Record]:
-        offset = max(offset, self.start)
-        return [self._records[each] for each in range(offset, min(offset + limit, self.end))]
+        offset, oldest = max(offset, self.start), self._oldest_in_memory
+        if offset < oldest and (records := _from_disk(self._database, self._topic, offset, limit)):
+            return records
+        offset = max(offset, oldest)
+        return _first_bytes(self._newest[each] for each in range(offset, min(offset + limit, self.end)))
 
     def release(self, offset: int) -> None:
         """Nobody still waits for the records before `offset`."""
-        while self.start < min(offset, self.end - SPARE_RECORDS):
-            del self._records[self.start]
-            self.start += 1
+        if (start := min(offset, self.end - SPARE_RECORDS)) > self.start:
+            if self.start < self._oldest_in_memory:
+                self._delete_before(start)
+            self._forget_before(start)
+            self.start = start
+
+    @property
+    def _oldest_in_memory(self) -> int:
+        return self.end - len(self._newest)
+
+    def _open(self) -> tuple[int, int]:
+        if end := self._database.connection.execute(_SPAN, [self._topic]).fetchone()[1]:
+            self._delete_before(end)
+        return 0, 0
+
+    def _make_room(self) -> None:
+        if self._bytes > MEMORY_BYTES:
+            leaving, left = [], self._bytes
+            for record in self._newest.values():
+                if left <= MEMORY_BYTES // 2:  # so that a backlog costs few transactions
+                    break
+                leaving.append(record)
+                left -= _size(record)
+            self._on_leaving_memory(leaving)
+            self._forget_before(leaving[-1].offset + 1)
+
+    def _on_append(self, records: list[Record]) -> None:
+        """They need not outlive the process."""
+
+    def _on_leaving_memory(self, records: list[Record]) -> None:
+        self._write(records)
+
+    def _forget_before(self, offset: int) -> None:
+        for each in range(self._oldest_in_memory, offset):
+            self._bytes -= _size(self._newest.pop(each))
+
+    def _write(self, records: list[Record]) -> None:
+        rows = [(self._topic, each.offset, each.key, each.value, each.appended_at) for each in records]
+        with self._database.transaction() as run:
+            run.executemany(_INSERT, rows)
+
+    def _delete_before(self, offset: int) -> None:
+        with self._database.transaction() as run:
+            run.execute(_DELETE_BEFORE, [self._topic, offset])
 
 
 class QueueLog(MemoryLog):
     """Its records are also on disk until its consumer group has committed them, so a restart delivers them again."""
 
     def __init__(self, topic: Topic, database: Database) -> None:
-        super().__init__(topic)
-        self._database = database
-        self._records = {
-            row[0]: Record(topic.name, 0, *row) for row in database.connection.execute(_SELECT, [topic.name, 0])
-        }
-        self.start, self.end = min(self._records, default=0), max(self._records, default=-1) + 1
-        self.left_over = frozenset((record.key or b"").decode() for record in self._records.values())
+        super().__init__(topic, database)
+        keys = database.connection.execute("SELECT key FROM records WHERE topic = ?", [topic.name])
+        self.left_over = frozenset(key.decode() for (key,) in keys)
         self._committed = self.start
 
-    def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
-        rows = [(self._topic, position, *record, time.time()) for position, record in enumerate(records, self.end)]
-        with self._database.transaction() as run:
-            run.executemany(_INSERT, rows)
-        super().append(records)
-
     def commit(self, offset: int) -> None:
-        with self._database.transaction() as run:
-            run.execute(_DELETE_BEFORE, [self._topic, offset])
+        self._delete_before(offset)
         self._committed = offset
 
     def release(self, offset: int) -> None:
         """Its consumer group waits for them even before it has joined."""
         super().release(min(offset, self._committed))
 
+    def _open(self) -> tuple[int, int]:
+        start, end = self._database.connection.execute(_SPAN, [self._topic]).fetchone()
+        return start, end
+
+    def _on_append(self, records: list[Record]) -> None:
+        self._write(records)
+
+    def _on_leaving_memory(self, records: list[Record]) -> None:
+        """They are on disk already."""
+
 
 class DiskLog:
     def __init__(self, topic: Topic, database: Database) -> None:
         self._topic = topic
         self._database = database
-        span = "SELECT coalesce(min(position), 0), coalesce(max(position) + 1, 0) FROM records WHERE topic = ?"
-        self.start, self.end = database.connection.execute(span, [topic.name]).fetchone()
+        self.start, self.end = database.connection.execute(_SPAN, [topic.name]).fetchone()
 
     def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
         name, now = self._topic.name, time.time()
@@ -87,8 +145,25 @@ class DiskLog:
         self.end += len(records)
 
     def read(self, offset: int, limit: int) -> list[Record]:
-        rows = self._database.connection.execute(f"{_SELECT} LIMIT ?", [self._topic.name, offset, limit])
-        return [Record(self._topic.name, 0, *row) for row in rows]
+        return _from_disk(self._database, self._topic.name, offset, limit)
 
     def release(self, offset: int) -> None:
         """Records on disk go by age or compaction instead."""
+
+
+def _size(record: Record) -> int:
+    return len(record.value or b"") + _RECORD_BYTES
+
+
+def _from_disk(database: Database, topic: str, offset: int, limit: int) -> list[Record]:
+    with contextlib.closing(database.connection.execute(f"{_SELECT} LIMIT ?", [topic, offset, limit])) as rows:
+        return _first_bytes(Record(topic, 0, *row) for row in rows)
+
+
+def _first_bytes(records: Iterable[Record]) -> list[Record]:
+    taken, size = [], 0
+    for record in records:
+        taken.append(record)
+        if (size := size + _size(record)) >= READ_BYTES:
+            break
+    return taken

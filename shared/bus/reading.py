@@ -68,7 +68,7 @@ async def delivering(
 @contextlib.asynccontextmanager
 async def following(bus: Bus, topic: Topic, model: type[wire.M]) -> AsyncIterator[AsyncIterator[wire.M]]:
     """Every message that is published on `topic` from now on."""
-    records: asyncio.Queue[Record] = asyncio.Queue(100)
+    records: asyncio.Queue[Record] = asyncio.Queue(1)
 
     async def messages() -> AsyncIterator[wire.M]:
         while True:

@@ -7,17 +7,24 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent_reach.shared.bus import Bus, Record
-from agent_reach.shared.bus.claim_check import body_of
+from agent_reach.shared.bus.claim_check import body_of, body_size
 from agent_reach.shared.bus.consumer import Consumer, GiveUp
 from agent_reach.shared.bus.poison import PoisonDetector
 from agent_reach.shared.bus.publisher import Publisher
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, ReachError
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.ledger.settling import Settler
+from agent_reach.shared.memory import ByteBudget
 from agent_reach.shared.overload.delays import Delays
 from agent_reach.shared.state.store import Store
 from agent_reach.shared.telemetry import tracing
+
+#: What one consumer's records may fetch from the store. A record that waits for room holds only its reference.
+BODIES_BYTES = 32 * limits.MB
+#: Parsed, a body takes ten times its size, so those that are larger than any task have only a part of that.
+LARGE_BODY_BYTES, LARGE_BODIES_BYTES = 2 * limits.MB, 8 * limits.MB
 
 #: Serves a record, given its body. It must be safe to repeat, and raises `InvalidInput` for what it cannot read.
 Handler = Callable[[Record, bytes], Awaitable[None]]
@@ -29,7 +36,7 @@ class Consumers:
     store: Store
     publisher: Publisher
     settler: Settler
-    poison: PoisonDetector | None  # only a cluster delivers a record again after a crash
+    poison: PoisonDetector | None  # a mesh with no data folder delivers nothing again after a crash
     delays: Delays
     drain_s: float
     started: list[Consumer] = field(default_factory=list)
@@ -42,10 +49,12 @@ class Consumers:
         `give_up` tells whoever waits on a record that it went to dead letters. By default, it fails the record's task.
         """
         tell_caller = give_up or partial(fail_task_of, self.settler, service)
+        bodies = ByteBudget(BODIES_BYTES, share=LARGE_BODIES_BYTES)
 
         async def serve(record: Record, inherited: bool) -> None:
             work = partial(self._handle, handle, record)
-            await (self.poison.serve(record, work) if inherited and self.poison else work())
+            with bodies.hold("large" if body_size(record) > LARGE_BODY_BYTES else record.offset):
+                await (self.poison.serve(record, work, inherited=inherited) if self.poison else work())
 
         async def dead_letter(record: Record, error: ReachError) -> None:
             reason = "undecodable" if type(error) is InvalidInput else error.code

@@ -16,7 +16,7 @@ from agent_reach.shared.auth.identity import Identity
 from agent_reach.shared.background import Background, repeat
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.bus.local import LocalBus
-from agent_reach.shared.bus.poison import PoisonDetector
+from agent_reach.shared.bus.poison import FileMarks, PoisonDetector, RedisMarks
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.availability import Availability
 from agent_reach.shared.catalog.leases import Leases
@@ -97,7 +97,11 @@ class Runtime:
         self.control = TaskControl(
             ledger, self.write_log, settler, catalog, self.access, auditor, publisher, background, settings
         )
-        poison = PoisonDetector(store, replica) if settings.clustered else None
+        poison = None
+        if isinstance(store, RedisStore):
+            poison = PoisonDetector(store, replica, RedisMarks(settings.redis or "", store, replica))
+        elif folder := store.database.folder:
+            poison = PoisonDetector(store, replica, FileMarks(folder, replica))
         self.consumers = Consumers(bus, store, publisher, settler, poison, self.delays, settings.drain_s)
 
     @cached_property
@@ -120,6 +124,8 @@ class Runtime:
             view = Catalog.open(bus, topics.catalog, outlined=name in ("router", "adapter"))
             runtime = cls(settings, bus, store, await stack.enter_async_context(view), name)
             loops = Background()
+            if poison := runtime.consumers.poison:
+                stack.push_async_callback(poison.close)
             stack.push_async_callback(runtime._close_collections)
             stack.push_async_callback(runtime.background.cancel)
             stack.push_async_callback(runtime.background.wait, min(2, settings.drain_s))

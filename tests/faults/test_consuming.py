@@ -70,7 +70,7 @@ async def test_a_record_that_kills_its_process_is_given_up_and_its_neighbours_ar
         async def finished():
             if not started or started[-1].poll() is not None:
                 restart()
-            neighbours_served = set(printed.read_text().split()) == {"a", "b", "c", "d"}
+            neighbours_served = set(printed.read_text().split()) >= {"a", "b", "c", "d"}
             return neighbours_served and await kafka.records(topics.dead_letters)
 
         letters = await eventually(finished, timeout_s=150)

@@ -14,7 +14,7 @@ from redis import Redis
 from agent_reach import Unavailable
 from agent_reach.shared.bus import Record
 from agent_reach.shared.bus.kafka import KafkaBus
-from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS, PoisonDetector
+from agent_reach.shared.bus.poison import GIVE_UP_AFTER_DEATHS, PoisonDetector, RedisMarks
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.settings.cluster import KafkaSettings
 from agent_reach.shared.state.redis import RedisStore
@@ -108,19 +108,26 @@ async def test_leases_that_lapsed_because_redis_was_down_are_not_counted_as_deat
     async def renew(replicas):
         await asyncio.gather(*(replica.renew_lease() for replica in replicas))
 
+    async def serve(replica):
+        detector = PoisonDetector(store, replica, RedisMarks(infra.env["REACH_REDIS"], store, replica))
+        try:
+            await detector.serve(record, work, inherited=True)
+        finally:
+            await detector.close()
+
     # A long call whose partition has moved from one live replica to the next.
     await renew([ours, *peers])
-    serving = [asyncio.create_task(PoisonDetector(store, peer).serve(record, work)) for peer in peers]
+    serving = [asyncio.create_task(serve(peer)) for peer in peers]
     await eventually(lambda: len(began) == len(peers))
     async with killed(infra.redis):
         await asyncio.sleep(LEASE_S)
 
     await renew([ours])  # we happen to be the first back
     with pytest.raises(Unavailable):
-        await PoisonDetector(store, ours).serve(record, work)
+        await serve(ours)
     await renew(peers)
     done.set()
-    await asyncio.gather(PoisonDetector(store, ours).serve(record, work), *serving)
+    await asyncio.gather(serve(ours), *serving)
     await store.close()
 
 

@@ -39,6 +39,8 @@ GROUP_REFRESH_S, PRODUCER_REFRESH_S = 2, 5
 #: How long a broker holds a fetch that finds nothing. A partition that the fetch leaves out, because it was paused or
 #: was another member's, waits as long.
 FETCH_WAIT_MS, QUIET_FETCH_WAIT_MS = 500, 3000
+#: From each broker. A larger batch still comes, alone.
+FETCH_BYTES = 8 * limits.MB
 
 
 def topic_config(topic: Topic) -> dict[str, str]:
@@ -244,7 +246,9 @@ class KafkaBus:
     async def _consumer(self, **options: Any) -> AIOKafkaConsumer:
         # aiokafka's fetcher hears of all that concerns it. By default it also wakes five times a second, to be sure.
         options["consumer_timeout_ms"] = 5000
-        consumer = self._new_consumer(enable_auto_commit=False, auto_offset_reset="earliest", **options)
+        consumer = self._new_consumer(
+            enable_auto_commit=False, auto_offset_reset="earliest", fetch_max_bytes=FETCH_BYTES, **options
+        )
         try:
             async with self._bounded():
                 await consumer.start()

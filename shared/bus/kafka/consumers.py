@@ -13,6 +13,7 @@ from aiokafka import errors as kafka_errors
 
 from agent_reach.shared.background import Background
 from agent_reach.shared.bus import Member, Record
+from agent_reach.shared.bus.kafka.decompression import limited_decompression
 from agent_reach.shared.bus.kafka.internals import has_died, stop_consumer
 from agent_reach.shared.contracts.errors import TooLarge, Unavailable
 from agent_reach.shared.telemetry import tracing
@@ -85,7 +86,8 @@ class _Fetching:
             if time.monotonic() < self._singly_until:
                 return await self._fetch_singly()
             try:
-                return _records(await self._consumer.getmany(timeout_ms=wait_ms, max_records=limit))
+                with limited_decompression():
+                    return _records(await self._consumer.getmany(timeout_ms=wait_ms, max_records=limit))
             except Exception as error:
                 if not _is_decode_error(error):
                     raise
@@ -98,8 +100,9 @@ class _Fetching:
         places = list(self._consumer.assignment())
         for place in random.sample(places, len(places)):
             try:
-                if batches := await self._consumer.getmany(place, timeout_ms=0, max_records=1):
-                    return _records(batches)
+                with limited_decompression():
+                    if batches := await self._consumer.getmany(place, timeout_ms=0, max_records=1):
+                        return _records(batches)
             except Exception as error:
                 if not _is_decode_error(error):
                     raise

@@ -5,6 +5,8 @@ pyproject.toml bounds both versions, and test_internals.py fails when one of the
 
 import asyncio
 import contextlib
+import sys
+from collections.abc import Callable
 from typing import Any
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
@@ -75,3 +77,12 @@ def _let_close(client: AIOKafkaClient) -> None:
     """Closing would raise what ended the metadata task, and leave the connections open."""
     if has_lost_metadata(client):
         client._sync_task = None
+
+
+def wrap_decompressors(wrap: Callable[[Any, Callable[[bytes], bytes]], Callable[[bytes], bytes]]) -> None:
+    """Replace each function with which aiokafka decompresses a batch by `wrap(its codec, the function)`."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("aiokafka.record."):  # the parsers, in Python and compiled
+            for codec in ("gzip", "snappy", "lz4", "zstd"):
+                if function := getattr(module, f"{codec}_decode", None):
+                    setattr(module, f"{codec}_decode", wrap(codec, function))

@@ -19,6 +19,8 @@ FORMAT_VERSION = 2
 #: Disk space that is set aside, and given up when the disk is full, so that accepted tasks can still end.
 RESERVE_BYTES = 8 * limits.MB
 FULL_BELOW_BYTES = limits.MB // 2
+#: What a database with no folder keeps in memory.
+MEMORY_BYTES = 32 * limits.MB
 
 _SCHEMA = """
 BEGIN;
@@ -133,8 +135,11 @@ def _connect(folder: Path | None) -> sqlite3.Connection:
         try:
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(folder / "mesh.sqlite" if folder else ":memory:", timeout=0)
+            # With no name, SQLite keeps what does not fit in its cache in a temporary file.
+            connection = sqlite3.connect(folder / "mesh.sqlite" if folder else "", timeout=0)
             on_failure.callback(connection.close)
+            if not folder:
+                connection.executescript(f"PRAGMA cache_size = -{MEMORY_BYTES // 1024}; PRAGMA journal_mode = MEMORY;")
             connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:

@@ -5,9 +5,10 @@ import asyncio
 import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 
-from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.messages import DeadLetter
 from agent_reach.shared.contracts.topics import Topic
+from agent_reach.shared.service import consumers
 from agent_reach.shared.state.redis.connection import Script
 from tests.faults.meshes import kafka_of, open_runtime
 from tests.support import eventually, unique
@@ -118,3 +119,23 @@ async def test_a_reader_steps_over_an_undecodable_batch(runtime):
         await reader.close()
 
     assert [(each.offset, each.value) for each in records] == [(0, b"before"), (1, None), (2, b"after")]
+
+
+async def test_bodies_behind_claim_checks_count_at_their_real_size_and_small_records_pass_them(runtime, monkeypatch):
+    monkeypatch.setattr(consumers, "BODIES_BYTES", limits.MB)
+    topic, held, go_on, served = runtime.topics.calls, [], asyncio.Event(), []
+
+    async def handle(_record, body):
+        if body != b"small":
+            held.append(body)
+            assert len(held) <= 3  # two fit, and one may go over
+            await go_on.wait()
+            held.pop()
+        served.append(len(body))
+
+    for body in (*[bytes(400_000)] * 8, b"small"):
+        await runtime.publisher.send(topic, "key", body)
+    async with runtime.consumers.consume("test", topic, handle, window=100):
+        await eventually(lambda: served == [5] and len(held) == 3)
+        go_on.set()
+        await eventually(lambda: served == [5, *[400_000] * 8])
