@@ -14,6 +14,7 @@ from agent_reach.adapter.query.question import Question, asks_for_total
 from agent_reach.adapter.render.passages import fit_passages, is_passages
 from agent_reach.adapter.render.shrink import Choices, choices_of
 from agent_reach.shared.contracts.errors import TooLarge
+from agent_reach.shared.contracts.messages import Result
 from agent_reach.shared.contracts.outcome import ResponseInfo, Source, Status
 from agent_reach.shared.contracts.output_profile import OutputProfile
 from agent_reach.shared.contracts.wire import written
@@ -130,6 +131,17 @@ def fit(
         if whole := uncut.whole(choices.draft(count)[0], budget_tokens):
             return fitted(uncut, value, whole, truncated=False)
     return fitted(frame, result, context, truncated=True)
+
+
+def unread(result: Result, size: int, why: str) -> Fitted:
+    """For a result that could not be fitted. It says that the call was answered, and where the answer is."""
+    call, media = result.call, one_line(media_type(result.content_type), 100) or "application/octet-stream"
+    summary = f"The tool answered with {size:,} bytes of {media}. {why}; read them in pages."
+    note = OUT_OF_DATE if result.source == "stale" else ""
+    frame = PromptBlock(Status.OK, call.capability, summary=summary, note=note, source=result.source)
+    frame = with_notice(replace(frame, omitted="the content", more=result.more), result.response, call.budget_tokens)
+    context, summary = frame.clipped("", call.budget_tokens), summary_of(frame, result.response, cut=True)
+    return Fitted(Status.OK, summary, {"content_type": media, "bytes": size}, context, count_tokens(context), 0, True)
 
 
 def _described(value: Any) -> str:

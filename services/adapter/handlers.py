@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agent_reach.adapter.fit import Fitted, fit
+from agent_reach.adapter.fit import Fitted, fit, unread
 from agent_reach.adapter.profiles.summaries import long_texts, summaries_of
 from agent_reach.adapter.query.dictionary import may_load_for
 from agent_reach.adapter.sessions.seen_store import SeenStore
 from agent_reach.adapter.whole import INLINE_WHOLE_BYTES, whole_json
-from agent_reach.adapter.workers import ON_LOOP_BYTES, WorkerDied, Workers
+from agent_reach.adapter.workers import ON_LOOP_BYTES, OutOfMemory, WorkerDied, Workers
 from agent_reach.shared.bus import Record
 from agent_reach.shared.catalog.view import Catalog
 from agent_reach.shared.contracts import wire
@@ -27,6 +27,8 @@ from agent_reach.shared.models.llm import Llm
 from agent_reach.shared.state.results import ResultStore
 
 SERVICE = "adapter"
+#: How long before its deadline a write's large answer stops waiting to be fitted.
+LAST_MOMENT_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,19 @@ class ResultHandler:
             return
 
         # 2. Fit the result to the token budget.
+        # To let a write's answer wait past the deadline would report as unknown what is known.
+        must_answer = call.access != "read" and result.body is None
+        size, fitted, whole = await self._size(result), None, dict[str, Any]()
         try:
-            async with asyncio.timeout(None if is_small else deadline - time.time()):
-                fitted = await self._fit(result, deadline)
-                whole = await self._whole(result) if call.whole else {}
+            async with asyncio.timeout(None if is_small else deadline - time.time() - must_answer * LAST_MOMENT_S):
+                fitted = await self._fit(result, size, deadline)
+                whole = await self._whole(result, size) if call.whole else {}
         except TimeoutError:
-            return
+            if not must_answer:
+                return
+            fitted = fitted or unread(result, size, "There was no time left to shorten them")
+        except OutOfMemory:
+            fitted = fitted or unread(result, size, "They hold too many values to be shortened")
         except WorkerDied as error:
             await self.settler.abort(call.task_id, Code.INTERNAL_ERROR, str(error), SERVICE)
             return
@@ -96,11 +105,15 @@ class ResultHandler:
         entry = await self.ledger.get(call.task_id)
         return entry.deadline if entry and not entry.settled else 0
 
-    async def _whole(self, result: Result) -> dict[str, Any]:
+    async def _size(self, result: Result) -> int:
+        if result.body is not None:
+            return len(result.body)
+        return (await self.results.describe(result.more, principal=result.call.principal)).size
+
+    async def _whole(self, result: Result, size: int) -> dict[str, Any]:
         """The fields of an outcome that carry the uncut result."""
         principal, raw = result.call.principal, result.body
-        size = (await self.results.describe(result.more, principal=principal)).size if raw is None else len(raw)
-        async with self.workers.slot(size):
+        async with self.workers.slot(size, urgent=True):  # it has been fitted, and should not queue again
             raw = await self.results.read(result.more, 0, size) if raw is None else raw
             if (encoded := await self.workers.run(partial(whole_json, raw, result.content_type), size)) is None:
                 return {}
@@ -110,13 +123,12 @@ class ResultHandler:
             await self.results.put(handle, encoded, principal=principal, content_type="application/json")
             return {"whole_result": handle}
 
-    async def _fit(self, result: Result, deadline: float) -> Fitted:
+    async def _fit(self, result: Result, size: int, deadline: float) -> Fitted:
         call, results, raw = result.call, self.results, result.body
-        size = (await results.describe(result.more, principal=call.principal)).size if raw is None else len(raw)
         capability = self.catalog.get(call.capability)
         profile = capability.output if capability else OutputProfile()
         run, cost = partial(self.workers.run, may_block=may_load_for(call.text)), size + len(call.text)
-        async with self.workers.slot(size):
+        async with self.workers.slot(size, urgent=call.access != "read"):
             raw = await results.read(result.more, 0, size) if raw is None else raw
             summaries = None
             if self.llm and profile.summarise:

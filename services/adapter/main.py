@@ -7,6 +7,7 @@ from agent_reach.adapter.handlers import SERVICE, ResultHandler
 from agent_reach.adapter.rereads import RereadHandler
 from agent_reach.adapter.sessions.seen_store import SeenStore
 from agent_reach.adapter.workers import Workers
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.models.llm import Llm
 from agent_reach.shared.overload.delays import Slots
 from agent_reach.shared.service.runtime import Runtime
@@ -16,12 +17,8 @@ THREADS = 4
 
 @contextlib.asynccontextmanager
 async def running(runtime: Runtime) -> AsyncIterator[None]:
-    topics, ledger, results, workers = (
-        runtime.topics,
-        runtime.ledger,
-        runtime.results,
-        Workers(Slots(runtime.delays, "fitting", THREADS)),
-    )
+    topics, ledger, results = runtime.topics, runtime.ledger, runtime.results
+    workers = Workers(runtime.settings.worker_memory_mb * limits.MB, Slots(runtime.delays, "fitting", THREADS))
     await runtime.bus.ensure([topics.rereads])
     async with contextlib.AsyncExitStack() as stack:
         enter, consume = stack.enter_async_context, runtime.consumers.consume

@@ -58,6 +58,7 @@ class Settings(Strict):
     drain_s: float = Field(default=20, ge=0, description="How long running work may take to finish at shutdown.")
     retention_s: int = Field(default=DAY_S, ge=1, description="How long an outcome stays fetchable.")
     result_retention_s: int = Field(default=3600, ge=1, description="How long a raw result stays behind `more`.")
+    worker_memory_mb: int = Field(default=340, ge=200, description="What the adapter's worker process may allocate.")
 
     auth: AuthSettings = AuthSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()

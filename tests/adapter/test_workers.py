@@ -11,6 +11,7 @@ import pytest
 
 from agent_reach.adapter.workers import IN_THREAD_BYTES, WorkerDied, Workers
 from agent_reach.shared.contracts.errors import ReachError
+from agent_reach.shared.memory import ByteBudget, reserve
 from agent_reach.shared.parsing.documents import parse_document
 from tests.support.deployment import clean_env
 
@@ -38,7 +39,7 @@ asyncio.run(main())
 
 @pytest.fixture
 async def workers():
-    yield (made := Workers())
+    yield (made := Workers(340 * 2**20))
     await made.close()
 
 
@@ -117,8 +118,22 @@ async def test_work_whose_time_is_up_ends_with_its_process(workers):
         os.kill(pid, 0)
 
 
+async def test_results_that_are_read_twice_do_not_wait_on_each_other_for_memory(workers):
+    bodies = ByteBudget(IN_THREAD_BYTES, share=IN_THREAD_BYTES)
+
+    async def fit_then_give_whole(number):
+        with bodies.hold(number):
+            for _ in range(2):
+                async with workers.slot(IN_THREAD_BYTES):
+                    await reserve(IN_THREAD_BYTES)
+                    await asyncio.sleep(0)
+        return number
+
+    assert await asyncio.wait_for(asyncio.gather(*map(fit_then_give_whole, range(8))), 30) == list(range(8))
+
+
 async def test_smaller_results_do_not_wait_for_large_ones(workers):
-    async with asyncio.timeout(10), workers.slot(LARGE), workers.slot(LARGE), workers.slot(IN_THREAD_BYTES):
+    async with asyncio.timeout(10), workers.slot(LARGE), workers.slot(IN_THREAD_BYTES):
         assert await workers.run(lambda: "done", 100) == "done"
 
 

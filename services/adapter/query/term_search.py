@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from functools import lru_cache
 
+from agent_reach.shared.caching import word_cache
 from agent_reach.shared.text.keywords import CJK, terms
 
 _IS_CJK = re.compile(f"[{CJK}]")
@@ -12,7 +12,8 @@ _PREFIX_LETTERS = 6  # long words that start alike are nearly always related: Kh
 
 
 def fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return text if folded == text else folded  # a large result has many texts, and most need no copy
 
 
 class SearchTerm:
@@ -46,7 +47,7 @@ class SearchTerm:
         return likely if _IS_CJK.match(start) else [at for at in likely if self.occurs_in(texts[at])]
 
 
-@lru_cache(maxsize=4096)
+@word_cache(4096)
 def _stem(word: str) -> str:
     return "".join(terms(word))
 

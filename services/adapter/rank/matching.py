@@ -108,8 +108,12 @@ class Matcher:
         for column in table.columns:
             places: dict[str, list[int]] = {}
             for row, value in zip(column.rows, column.values, strict=True):
-                if type(value) is str:
-                    places.setdefault(value, []).append(row)
+                if type(value) is not str:
+                    continue
+                if value in places:
+                    places[value].append(row)
+                else:
+                    places[value] = [row]  # a list that was appended to would keep room for four
             texts += places
             owners += [column] * len(places)
             rows += places.values()
