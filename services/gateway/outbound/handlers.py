@@ -46,7 +46,7 @@ class CallHandler:
     ledger: Ledger
     settler: Settler
 
-    async def on_call(self, record: Record, body: bytes) -> None:
+    async def on_call(self, _record: Record, body: bytes) -> None:
         call = wire.decode(Call, body)
         await self.session_log.add(call.task_id, principal=call.principal, session=call.session)
         await self.catalog.reach(call.catalog_offset)
@@ -54,7 +54,12 @@ class CallHandler:
         entry = await self._permitted(call)
         if entry is None or (deadline := await self._deadline(call)) is None:
             return
-        job = Job.of(call, entry, self.executor.defaults, len(record.value or b""), deadline)
+        job = Job.of(call, entry, self.executor.defaults, len(body), deadline)
+        with self.executor.connectors.memory_for(job):
+            await self._answer(job, deadline, body)
+
+    async def _answer(self, job: Job, deadline: float, body: bytes) -> None:
+        call = job.call
         if may_write(job.capability):
             await self.writes.began(call, deadline)
         elif await self._answer_from_cache(job, deadline):

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 from agent_reach.gateway.inbound.http import routes
 from agent_reach.gateway.inbound.http.authentication import Authentication, audit_refusal
 from agent_reach.gateway.inbound.http.early_refusal import EarlyRefusal
+from agent_reach.gateway.inbound.http.large_bodies import LargeBodies
 from agent_reach.gateway.inbound.http.requests import client_of, wired_in
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.auth.identity import Identity
@@ -40,7 +41,8 @@ def build_api(client: MeshClient, wired: Mapping[type, Any]) -> ASGIApp:
     """`wired` holds, by class, the objects that routes ask for."""
     app = routed_app()
     app.state.wired = wired
-    return Authentication(EarlyRefusal(app), client, wired[Identity], wired[Settings].auth.oidc, wired[Auditor])
+    guarded = LargeBodies(EarlyRefusal(app))
+    return Authentication(guarded, client, wired[Identity], wired[Settings].auth.oidc, wired[Auditor])
 
 
 def routed_app() -> FastAPI:

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import json
 import time
 from typing import Any
 
 import aiohttp
 import jwt
 
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import Unauthenticated, Unavailable
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.settings.auth import OidcSettings
@@ -17,6 +19,7 @@ ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES
 KEYS_KEPT_S = 300
 #: A token with an unknown key id makes us look for new keys, but no more often than this.
 REFETCH_AFTER_S = 5
+DOCUMENT_BYTES = 1 * limits.MB
 
 
 def principal_from(claims: dict[str, Any], settings: OidcSettings) -> Principal:
@@ -73,11 +76,20 @@ class Oidc:
         return self._keys[key_id]
 
     async def _fetch(self) -> dict[str | None, jwt.PyJWK]:
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5), raise_for_status=True) as session:
+        async with aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(total=5),
+            raise_for_status=True,
+            headers={"accept-encoding": "identity"},
+            auto_decompress=False,
+        ) as session:
 
             async def get(url: str) -> Any:
                 async with session.get(url) as response:
-                    return await response.json(content_type=None)
+                    try:
+                        await response.content.readexactly(DOCUMENT_BYTES + 1)
+                    except asyncio.IncompleteReadError as whole:
+                        return json.loads(whole.partial)
+                raise ValueError(f"{url} answered with over {DOCUMENT_BYTES:,} bytes.")
 
             discovery = f"{self._settings.issuer.rstrip('/')}/.well-known/openid-configuration"
             published = await get(self._settings.jwks_url or (await get(discovery))["jwks_uri"])

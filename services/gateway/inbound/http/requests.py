@@ -1,7 +1,9 @@
 """What a route takes from a request: its caller's client, the objects that `main.py` wired, and a bounded body."""
 
 import asyncio
-from collections.abc import Callable
+import io
+import re
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -9,12 +11,17 @@ from fastapi import Depends
 from pydantic import BaseModel
 from starlette.requests import Request
 
+from agent_reach.gateway.inbound.http.large_bodies import STALL_S
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.errors import TooLarge
+from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
+from agent_reach.shared.memory import FREE_BYTES
+from agent_reach.shared.parsing.large_json import check_parsed_size
 from agent_reach.shared.settings.auth import Right
 
 T = TypeVar("T")
+
+_COMPRESSED = re.compile(r"\b(gzip|deflate|br|zstd|compress)\b")
 
 
 async def client_of(request: Request) -> MeshClient:
@@ -61,6 +68,7 @@ class JsonBody:
         return await asyncio.to_thread(self._parse, data) if len(data) > limits.TASK_BYTES else self._parse(data)
 
     def _parse(self, data: bytes) -> BaseModel:
+        check_parsed_size(data)
         return wire.validate(self.model, wire.parse_json(self.exact(data) if self.exact else data))
 
 
@@ -74,9 +82,22 @@ async def read_body(request: Request, limit: int) -> bytes:
     refusal = TooLarge(f"The request is over the limit of {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > limit:
+    if (coding := request.headers.get("content-encoding", "").lower()) and _COMPRESSED.search(coding):
+        raise InvalidInput("A compressed request is not read; send it without Content-Encoding.")
+    data, chunks, hold = io.BytesIO(), request.stream(), None
+    while chunk := await (_next_in_time(chunks) if hold else anext(chunks)):
+        data.write(chunk)
+        if data.tell() > limit:
             raise refusal
-    return bytes(data)
+        if data.tell() > FREE_BYTES:
+            hold = hold or request.scope["hold_for"]("task" if limit < 2 * limits.TASK_BYTES else "upload")
+            await hold.reserve(data.tell())
+    return data.getvalue()
+
+
+async def _next_in_time(chunks: AsyncIterator[bytes]) -> bytes:
+    try:
+        async with asyncio.timeout(STALL_S):
+            return await anext(chunks)
+    except TimeoutError:
+        raise InvalidInput(f"The request's body stopped coming for {STALL_S} s.") from None

@@ -20,6 +20,7 @@ from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
 from agent_reach.shared.ledger import Ledger, Step, step
 from agent_reach.shared.ledger.notifications import Notifications
+from agent_reach.shared.memory import FREE_BYTES, NoRoom, release, reserve
 from agent_reach.shared.state.store import Store, Transaction
 from agent_reach.shared.text.prompt_block import parse_block
 
@@ -58,6 +59,8 @@ class ReadCache:
             fresh = time.time() - kept.asked_at < job.rules.cache_s
             if fresh and not await self.writes.by_session_since(job.call, kept.asked_at):
                 return replace(kept, source="cache")
+            del kept
+            release()
         if not _is_shared(job):
             return None
         async with asyncio.timeout(deadline - time.time()):
@@ -110,10 +113,24 @@ class ReadCache:
 
     async def _save(self, key: str, result: CachedRead, kept_s: int) -> None:
         label = [type_label(result.raw), result.capability, result.source, result.asked_at, result.task_id]
-        await self.store.cache.put(key, wire.dump_json(label) + b"\n" + result.raw.body, kept_s=kept_s)
+        cache, value = self.store.cache, wire.dump_json(label) + b"\n" + result.raw.body
+        if len(value) <= FREE_BYTES:
+            await cache.put(key, value, kept_s=kept_s)
+            return
+        await cache.put(f"{key}:large", value, kept_s=kept_s)
+        await cache.put(f"{key}:size", b"%d" % len(value), kept_s=kept_s)
+        await cache.delete(key)
 
     async def _load(self, key: str) -> CachedRead | None:
-        if (value := await self.store.cache.get(key)) is None:
+        """A large value is kept apart from its size, so that its readers can wait for memory first."""
+        cache = self.store.cache
+        if (value := await cache.get(key)) is None and (size := await cache.get(f"{key}:size")):
+            try:
+                await reserve(int(size))
+            except NoRoom as error:
+                raise TimeoutError from error
+            value = await cache.get(f"{key}:large")
+        if value is None:
             return None
         label, _, body = value.partition(b"\n")
         content_type, *rest = wire.load_json(label)

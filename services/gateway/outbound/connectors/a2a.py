@@ -42,6 +42,7 @@ from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.contracts.wire import EXACT_INTEGERS, with_integers
+from agent_reach.shared.parsing.large_json import check_parsed_size
 from agent_reach.shared.telemetry.logs import log
 
 T = TypeVar("T")
@@ -164,7 +165,8 @@ class _SenderTransport(httpx.AsyncBaseTransport):
             nonlocal status
             status, media_type = response.status_code, response.headers.get("content-type", "")
             if status in (400, 404, 409, 415) and "json" in media_type:  # the protocol's own errors
-                return RawResult(await read_body(response, limits.RESULT_BYTES), media_type)
+                check_parsed_size(body := await read_body(response, limits.RESULT_BYTES))
+                return RawResult(body, media_type)
             return await self._sender.read(self._job, response)
 
         # The client's own would override the transport's choice of these.

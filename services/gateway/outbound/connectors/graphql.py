@@ -13,6 +13,7 @@ from agent_reach.shared.contracts.endpoints.graphql import GraphqlEndpoint, sign
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.sources import Source
+from agent_reach.shared.parsing.large_json import check_parsed_size
 from agent_reach.shared.text.prompt_block import one_line
 
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/graphql-response+json, application/json"}
@@ -60,6 +61,7 @@ class GraphqlConnector(Connector[GraphqlEndpoint]):
 
 
 def answer_in(body: bytes, name: str) -> RawResult | Failure:
+    check_parsed_size(body)
     try:
         reply = wire.parse_json(wire.exact_result(body))
     except InvalidInput:

@@ -71,6 +71,12 @@ class Failure:
         message = f"{name} ran, but its result is over the limit of {limit}; ask for less."
         return cls(Code.TOO_LARGE, message, conclusive=True, blame="caller")
 
+    @classmethod
+    def no_room(cls, job: "Job") -> "Failure":
+        message = f"{job.name} ran, but the gateway had too many other large results to take this one in time."
+        advice = "Try again later, or ask for less." if job.idempotent else "The call was made, so do not repeat it."
+        return cls(Code.TOO_LARGE, message, conclusive=True, blame="neither", may_pass=job.idempotent, advice=advice)
+
 
 @dataclass(frozen=True, slots=True)
 class Job(Generic[E]):

@@ -18,12 +18,18 @@ from agent_reach.gateway.outbound.security.egress import Egress
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.installed import PluginUnusable, installed
-from agent_reach.shared.contracts.errors import InvalidInput, ReachError
+from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLarge
 from agent_reach.shared.contracts.outcome import Code, ResponseInfo
 from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.knowledge.collections import Collections
+from agent_reach.shared.memory import ByteBudget, Hold, NoRoom, release, reserve
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.telemetry.logs import log
+
+#: For the answers that are being read or passed on. One capability may have half.
+ANSWER_BYTES = 40 * limits.MB
+#: A call stops waiting for memory this long before its deadline, while it can still report that it ran.
+LAST_MOMENT_S = 0.5
 
 
 class Connectors:
@@ -32,6 +38,7 @@ class Connectors:
         self.secrets = Secrets(settings.gateway.secrets)
         self._context = ConnectorContext(settings, egress, self.secrets, Sender(egress, self.secrets), collections)
         self._built: dict[str, Connector[Any]] = {}
+        self._answers = ByteBudget(ANSWER_BYTES, share=ANSWER_BYTES // 2)
         for problem in installed().problems.values():
             log.error("plugin_unusable", reason=problem)
 
@@ -43,6 +50,11 @@ class Connectors:
             with installed().loading(endpoint_type):
                 self._built[endpoint_type] = pkgutil.resolve_name(model.plugin.connector or "")(self._context)
         return self._built[endpoint_type]
+
+    def memory_for(self, job: Job) -> Hold:
+        """To be held until the job's answer has been passed on. A write goes first: it cannot be asked for again."""
+        until = job.deadline and job.deadline - LAST_MOMENT_S
+        return self._answers.hold(job.name, urgent=not job.idempotent, until=until)
 
     def prepare(self, job: Job) -> Send | Failure:
         """A way to make attempts that raises nothing."""
@@ -77,20 +89,30 @@ class Connectors:
                 stack.push_async_callback(each.close)
 
     async def _attempt(self, job: Job, send: Send) -> RawResult | Failure:
+        answer = None
         try:
             answer = await send()
             if isinstance(answer, Failure):
                 return self._redacted(answer)
             if len(answer.body) > limits.RESULT_BYTES:
                 return Failure.too_large(job.name)
+            await reserve(len(answer.body))  # for a connector that did not as it read
             return self._redacted_result(answer)
+        except NoRoom:
+            return Failure.no_room(job)
+        except TooLarge:
+            return Failure.too_large(job.name)
         except Exception as error:
             return self._crashed(job, error)
+        finally:
+            if not isinstance(answer, RawResult):
+                release()  # a retry waits for a permit, and the permits may all be with calls that wait for memory
 
     async def _without_task(self, job: Job, work: Awaitable[T]) -> T | Failure:
         try:
-            async with asyncio.timeout(job.call.timeout_s):
-                answer = await or_failure(work)
+            with self.memory_for(job):
+                async with asyncio.timeout(job.call.timeout_s):
+                    answer = await or_failure(work)
         except TimeoutError:
             return Failure(Code.DEADLINE, f"{job.name} gave no answer in {job.call.timeout_s:g} s.")
         except httpx.InvalidURL as error:

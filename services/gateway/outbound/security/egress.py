@@ -9,6 +9,7 @@ from ipaddress import ip_address
 
 import aiohttp
 
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.settings.egress import PUBLIC, AllowRule, EgressSettings, parse_address, plain_host
 
 #: Cloud metadata services that are outside the link-local ranges: AWS and Google over IPv6, Alibaba, Azure.
@@ -49,7 +50,9 @@ class Egress:
         return addresses
 
 
-def guarded_session(egress: Egress, *, keepalive_s: float = 30) -> aiohttp.ClientSession:
+def guarded_session(
+    egress: Egress, *, keepalive_s: float = 30, middlewares: Sequence[aiohttp.ClientMiddlewareType] = ()
+) -> aiohttp.ClientSession:
     """It checks each address as its socket is made, so neither DNS nor a redirect can lead past the guard.
 
     It keeps no cookies, uses no proxy, never resends by itself, and leaves the number of connections to its user.
@@ -66,7 +69,8 @@ def guarded_session(egress: Egress, *, keepalive_s: float = 30) -> aiohttp.Clien
     session = aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
-        middlewares=[_name_host],
+        read_bufsize=32 * limits.KB,  # what a connection may buffer is twice this, and thousands may be waiting
+        middlewares=[_name_host, *middlewares],
         headers={"User-Agent": "agent-reach"},  # some APIs refuse a request that has none
     )
     # Otherwise aiohttp sends a PUT or DELETE again when the connection drops. It has no public switch, so

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,9 +18,12 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code, ResponseInfo
 from agent_reach.shared.parsing.charsets import detect_charset
+from agent_reach.shared.parsing.large_json import check_parsed_size, outline
 from agent_reach.shared.text.prompt_block import one_line
 
 _ON_LOOP_BYTES = 64 * limits.KB
+#: Several threads that parse would leave the event loop little of the GIL, so large answers take turns.
+_large_answers = ThreadPoolExecutor(1, "large-answers")
 _SHORT_CHARS = 120
 _CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]+)["']?""", re.IGNORECASE)
 _OPENS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
@@ -36,6 +40,8 @@ async def read_answer(
     # Redacted before anything is quoted or shortened: half a secret is not recognised.
     raw = replace(raw, body=secrets.redact(raw.body))
     work = partial(interpreted, job, raw, {name: secrets.redact_text(text) for name, text in headers.items()}, url)
+    if len(raw.body) > limits.MB:
+        return await asyncio.wrap_future(_large_answers.submit(work))
     return work() if len(raw.body) <= _ON_LOOP_BYTES and _is_utf8(raw.body) else await asyncio.to_thread(work)
 
 
@@ -53,7 +59,7 @@ def interpreted(job: Job, raw: RawResult, headers: Mapping[str, str], url: str) 
             message = f"{job.name} answered with text in an unknown charset: {one_line(text, EXCERPT_CHARS)}"
             reads = job.capability.access == "read"  # a write has probably run, so it must not pass for a refusal
             return Failure(Code.UPSTREAM_ERROR, message, conclusive=reads, blame="caller", advice=_UNREADABLE)
-        value = _parsed(text)
+        value = _parsed(text, raw.body)
     if getattr(job.endpoint, "error_envelopes", None) is not False and (complaint := complaint_in(value)):
         if complaint.certain:
             return _failure(job, complaint, value)
@@ -90,8 +96,11 @@ def _is_utf8(body: bytes) -> bool:
     return True
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str, body: bytes) -> Any:
     try:
+        if len(text) > limits.MB:
+            check_parsed_size(body)
+            return outline(text)
         return wire.parse_json(wire.exact_result(text.encode(errors="replace")))
     except InvalidInput:
         return None

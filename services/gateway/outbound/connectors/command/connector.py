@@ -1,6 +1,7 @@
 """The connector for command-line tools. A task's arguments become the command's words and its standard input."""
 
 import asyncio
+import io
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.command import PLACEHOLDER, CommandEndpoint, Meaning, Switch, fields_in
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.memory import NoRoom, reserve
 
 #: Linux takes no single word of 128 KB.
 WORDS_BYTES = 100 * limits.KB
@@ -40,18 +42,31 @@ class CommandConnector(Connector[CommandEndpoint]):
         async with self._processes.running(launch_for(job, argv, self.secrets), job.name) as child:
             child.write(stdin)
             child.end_input()
-            try:
-                await child.stdout.readexactly(limits.RESULT_BYTES + 1)
-            except asyncio.IncompleteReadError as whole:
-                output = whole.partial
-            else:
+            output, size = await _output(child.stdout)
+            if size > limits.RESULT_BYTES:
                 message = f"{job.name} was stopped after {limits.RESULT_BYTES // limits.MB} MB of output; ask for less."
                 return Failure(Code.TOO_LARGE, message, conclusive=job.capability.access == "read", blame="caller")
         code = child.exit_code or 0
         meaning = (endpoint.exit_codes or {}).get(code, None if code else "ok")
-        if meaning in ("ok", "empty"):
-            return RawResult(output if meaning == "ok" else b"", endpoint.content_type)
+        if meaning == "ok":
+            return Failure.no_room(job) if output is None else RawResult(output, endpoint.content_type)
+        if meaning == "empty":
+            return RawResult(b"", endpoint.content_type)
         return _failure(job, code, meaning, f"{job.name} {child.describe_exit(self.secrets)}")
+
+
+async def _output(stdout: asyncio.StreamReader) -> tuple[bytes | None, int]:
+    """The output and its size. With no memory for it, it is read and dropped, so that the command can still finish."""
+    output, size = io.BytesIO(), 0
+    while size <= limits.RESULT_BYTES and (piece := await stdout.read(64 * limits.KB)):
+        size += len(piece)
+        if not output.closed:
+            try:
+                await reserve(size)
+                output.write(piece)
+            except NoRoom:
+                output.close()
+    return None if output.closed else output.getvalue(), size
 
 
 def _failure(job: Job, exit_code: int, meaning: Meaning | None, message: str) -> Failure:

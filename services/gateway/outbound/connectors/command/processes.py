@@ -67,11 +67,11 @@ def _not_started(name: str, reason: str) -> ConnectorError:
 class Child(asyncio.SubprocessProtocol):
     """When it exits, whatever it left running in its group is killed."""
 
-    def __init__(self, processes: "Processes") -> None:
+    def __init__(self, processes: "Processes", line_bytes: int) -> None:
         self._processes = processes
         self._stderr = bytearray()
         self._exited = False
-        self.stdout = asyncio.StreamReader(limit=limits.RESULT_BYTES + limits.MB)
+        self.stdout = asyncio.StreamReader(limit=line_bytes)
         self.ended = asyncio.Event()
 
     @property
@@ -130,15 +130,23 @@ class Processes:
         self._groups: set[int] = set()
 
     @contextlib.asynccontextmanager
-    async def running(self, launch: Launch, name: str) -> AsyncIterator[Child]:
-        """Its whole group is killed on the way out. Raises `ConnectorError` if it cannot be started."""
+    async def running(self, launch: Launch, name: str, *, line_bytes: int = 64 * limits.KB) -> AsyncIterator[Child]:
+        """Its whole group is killed on the way out. Raises `ConnectorError` if it cannot be started.
+
+        It is paused while twice `line_bytes` of its output are unread.
+        """
         program = locate(launch, name)
         # Its own folder comes first: `npx` must find the `node` that it was installed with.
         env = {"PATH": f"{program.parent}:{SYSTEM_PATH}", "LANG": "C.UTF-8", **dict(launch.env)}
         try:
             self._start_reaper()
             _, child = await asyncio.get_running_loop().subprocess_exec(
-                lambda: Child(self), program, *launch.argv[1:], env=env, cwd=launch.cwd, start_new_session=True
+                lambda: Child(self, line_bytes),
+                program,
+                *launch.argv[1:],
+                env=env,
+                cwd=launch.cwd,
+                start_new_session=True,
             )
         except OSError as error:
             raise _not_started(name, (error.strerror or type(error).__name__).lower()) from error

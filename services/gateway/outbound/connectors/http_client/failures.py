@@ -57,6 +57,8 @@ def transport_failure(error: Exception, name: str, rules: Rules) -> Failure:
         return Failure.unsent(Code.UNREACHABLE, f"{name} cannot be reached: {reason}.", transient=True, blame="tool")
     if isinstance(error, httpx.TimeoutException):
         return Failure(Code.UNREACHABLE, f"{name} was silent for {rules.read_timeout_s:g} s.", transient=True)
+    if isinstance(error, httpx.DecodingError):
+        return Failure(Code.UPSTREAM_ERROR, f"{name} sent a reply that cannot be decompressed: {error}.")
     if isinstance(error, httpx.TransportError):
         return Failure(Code.UNREACHABLE, f"The connection to {name} broke before its reply.", transient=True)
     return Failure(Code.UPSTREAM_ERROR, f"{name} sent a reply that is not valid HTTP.")

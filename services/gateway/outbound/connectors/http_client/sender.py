@@ -1,6 +1,7 @@
 """Sends HTTP requests for any connector: guarded, authenticated, and exact about how far a failed one got."""
 
 import contextlib
+import io
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -11,12 +12,15 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from agent_reach.gateway.outbound.connectors.http_client.credentials import Credentials
+from agent_reach.gateway.outbound.connectors.http_client.decoding import decoded, leave_body_untimed
 from agent_reach.gateway.outbound.connectors.http_client.failures import status_failure, transport_failure
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress, guarded_session
 from agent_reach.gateway.outbound.security.secrets import Secrets, SecretUnusable
 from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import TooLarge
 from agent_reach.shared.contracts.outcome import Code, ResponseInfo
+from agent_reach.shared.memory import NoRoom
 from agent_reach.shared.telemetry import tracing
 
 ERROR_BYTES = 64 * limits.KB
@@ -78,7 +82,10 @@ class Sender:
         if response.is_success:
             body = await read_body(response, limits.RESULT_BYTES)
             return RawResult(body, response.headers.get("content-type", ""), response_info(response))
-        body = await read_body(response, ERROR_BYTES)
+        try:
+            body = await read_body(response, ERROR_BYTES)
+        except (TooLarge, httpx.DecodingError):  # the status still says what happened
+            body = b""
         # Redacted before it is shortened, and without its end if that was cut: half a secret is not recognised.
         said = self._secrets.redact(body)[: -_LONGEST_SECRET if len(body) > ERROR_BYTES else None]
         return status_failure(response, said, job.name, now=time.time())
@@ -92,7 +99,7 @@ class Sender:
         rules = job.rules
         if rules.keepalive_s not in self._transports:
             # httpx's own pool costs 60 times the CPU at 200 concurrent calls, so aiohttp carries the requests.
-            session = guarded_session(self._egress, keepalive_s=rules.keepalive_s)
+            session = guarded_session(self._egress, keepalive_s=rules.keepalive_s, middlewares=[leave_body_untimed])
             # `verify` is unused: the session's own TLS settings apply, and they check certificates.
             self._transports[rules.keepalive_s] = AiohttpTransport(client=session, verify=False)
         request.extensions["timeout"] = {"connect": rules.connect_timeout_s, "read": rules.read_timeout_s}
@@ -101,8 +108,12 @@ class Sender:
                 if parent := tracing.current():
                     request.headers[tracing.HEADER] = parent
                 response = await self._transports[rules.keepalive_s].handle_async_request(request)
-                async with contextlib.aclosing(response):
+                async with contextlib.aclosing(decoded(response, rules.read_timeout_s)):
                     return await (read(response) if read else self.read(job, response))
+        except NoRoom:
+            return replace(Failure.no_room(job), conclusive=response.is_success)
+        except TooLarge:
+            return replace(Failure.too_large(job.name), conclusive=response.is_success)
         except (httpx.RequestError, aiohttp.ClientError) as error:
             return transport_failure(error, job.name, rules)
 
@@ -119,9 +130,9 @@ def response_info(response: httpx.Response) -> ResponseInfo:
 
 async def read_body(response: httpx.Response, limit: int) -> bytes:
     """The decoded body, or enough of it to show that it is over `limit`."""
-    body = bytearray()
+    body = io.BytesIO()  # which gives up its bytes without a copy
     async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > limit:
+        body.write(chunk)
+        if body.tell() > limit:
             break
-    return bytes(body)
+    return body.getvalue()

@@ -23,11 +23,13 @@ from agent_reach.gateway.outbound.connectors.mcp.session import Connection
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.errors import TooLarge
 from agent_reach.shared.contracts.outcome import Code
 
 #: `npx` and `uvx` may download the server first.
 START_S = 120
 EXIT_S = 1
+_LINE_BYTES = limits.RESULT_BYTES + limits.MB
 
 _CLIENT = types.Implementation(name="agent-reach", version=version("agent-reach-mesh"))
 
@@ -50,7 +52,7 @@ async def over_stdio(launch: Launch, processes: Processes, secrets: Secrets, job
     # Some servers of the earlier versions exit if their first message is anything but `initialize`.
     for negotiate in (_discover_or_initialize, ClientSession.initialize):
         async with contextlib.AsyncExitStack() as stack:
-            child = await stack.enter_async_context(processes.running(launch, job.name))
+            child = await stack.enter_async_context(processes.running(launch, job.name, line_bytes=_LINE_BYTES))
             pipes = _Pipes(child, secrets)
             stack.push_async_callback(pipes.close)
             session = await _enter(stack, read_stream=pipes.incoming, write_stream=pipes.outgoing)
@@ -129,7 +131,7 @@ class _Pipes:
                 async for line in self._child.stdout:
                     if message := parse_message(line):  # many servers also log to stdout
                         await received.send(SessionMessage(message))
-            except ValueError:
+            except (ValueError, TooLarge):
                 self.overflowed.set()
             finally:
                 self.lost.set()

@@ -10,6 +10,7 @@ from agent_reach.gateway.outbound.connectors.mcp.content import result_of
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.parsing.large_json import check_parsed_size
 
 _NEEDS_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
 _NOT_RUN = (
@@ -22,6 +23,8 @@ _NOT_RUN = (
 
 
 def parse_message(data: bytes) -> types.JSONRPCMessage | None:
+    """Raises `TooLarge`."""
+    check_parsed_size(data)
     # Only in a call's result: a tool's schema needs its bounds as numbers.
     data = wire.exact_result(data) if b'"structuredContent"' in data else data
     try:

@@ -1,7 +1,6 @@
 """Arguments as a SOAP envelope, and a reply as JSON or a failure."""
 
 from collections import deque
-from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -13,7 +12,8 @@ from zeep.xsd import ComplexType, CompoundValue
 
 from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, Failure, RawResult
 from agent_reach.gateway.outbound.connectors.json_values import plain
-from agent_reach.shared.contracts import wire
+from agent_reach.shared.caching import text_cache
+from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.endpoints.soap import SoapEndpoint
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
@@ -32,7 +32,7 @@ class _Unsent:
         return envelope, headers
 
 
-@lru_cache(maxsize=256)
+@text_cache(16 * limits.MB)
 def _client(wsdl: str, imports: tuple[tuple[str, str], ...]) -> Any:
     client = open_client(wsdl, dict(imports))
     client.transport, client.settings.raw_response = _Unsent(), True

@@ -17,10 +17,11 @@ from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.endpoints.sql import Server
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.memory import FREE_BYTES, reserve
 
 CONNECTIONS = 10
 _IDLE_S = 60
-_ROWS_AT_ONCE = 200
+_FIRST_ROWS, _ROWS_AT_ONCE = 2, 200
 #: SQLSTATE classes: connection, transaction rollback, resources, operator intervention, system error.
 _TRANSIENT = ("08", "40", "53", "57", "58")
 #: The driver wants these as Python objects, and would cut 1.5 to an integer silently.
@@ -126,13 +127,22 @@ async def _read(connection: Any, statement: Statement) -> RawResult:
         if statement.run:
             kinds = (each.name for each in prepared.get_parameters())
             values = [_typed(*pair, kind) for pair, kind in zip(statement.values.items(), kinds, strict=True)]
-            async for row in prepared.cursor(*values, prefetch=min(statement.max_rows + 1, _ROWS_AT_ONCE)):
-                if not rows.add(row.values()):
-                    break
+            await _fetch(await prepared.cursor(*values), rows)
         return rows.result()
     finally:
         if not connection.is_closed():
             await transaction.rollback()
+
+
+async def _fetch(cursor: Any, rows: Rows) -> None:
+    """The driver holds all the rows that it is asked for, so the wider they prove, the fewer it is asked for."""
+    count = _FIRST_ROWS
+    while True:
+        before, fetched = rows.size, await cursor.fetch(count)
+        if not all(rows.add(row.values()) for row in fetched) or len(fetched) < count:
+            return
+        await reserve(rows.size)
+        count = max(1, min(_ROWS_AT_ONCE, count * FREE_BYTES // (rows.size - before)))
 
 
 def _typed(name: str, value: Any, kind: str) -> Any:

@@ -42,15 +42,15 @@ class Rows:
             raise InvalidInput(f'two columns are named "{name}"; rename one with AS')
         self._columns, self._max_rows = columns, max_rows
         self._rows: list[bytes] = []
-        self._bytes = 0
+        self.size = 0
         self._truncated = False
 
     def add(self, values: Iterable[Any]) -> bool:
         """False if there was no room for this row, so that no more should be read."""
         row = wire.dump_json(plain(dict(zip(self._columns, values, strict=True))))
-        self._bytes += len(row) + 1
+        self.size += len(row) + 1
         # A first row that is too large is kept, and the result is then refused as such.
-        self._truncated = bool(self._rows) and (len(self._rows) >= self._max_rows or self._bytes > _ROOM_BYTES)
+        self._truncated = bool(self._rows) and (len(self._rows) >= self._max_rows or self.size > _ROOM_BYTES)
         if not self._truncated:
             self._rows.append(row)
         return not self._truncated
