@@ -15,7 +15,7 @@ from local_infra import Infra
 
 from benchmarks.overhead import growth, hops, mcp_gateways, providers, replicas, words
 from benchmarks.overhead.bench import Bench
-from benchmarks.stress import idle, operations, overload
+from benchmarks.stress import idle, operations, overload, sizes
 
 PARTS = {
     "hops": hops,
@@ -27,6 +27,7 @@ PARTS = {
     "idle": idle,
     "operations": operations,
     "overload": overload,
+    "sizes": sizes,
 }
 
 
