@@ -105,15 +105,17 @@ class AdmissionControl:
             self._strict_until = max(self._strict_until, now + STRICT_S)
 
     def _refusal_on_arrival(self, flow: Flow, patience_s: float, timeout_s: float) -> Overloaded | None:
-        if flow.capability in self._refused_at.get(flow.principal, ()):
+        if was_refused := flow.capability in self._refused_at.get(flow.principal, ()):
             patience_s = min(patience_s, max(REFUSED_SHARE * timeout_s, REFUSED_WAIT_S))
-        if (backlog := self._queue.backlog_of(flow)) and (wait_s := backlog.expected_wait_s(time.time())) > patience_s:
+        # While the mesh stalls, every flow's forecast is long. A light one will still be among the first to be served.
+        backlog = self._queue.backlog_of(flow) if was_refused or self._queue.is_heavy(flow) else None
+        if backlog and (wait_s := backlog.expected_wait_s(time.time())) > patience_s:
             return _refusal("The mesh", wait_s)
         return self._capability_refusal(flow, patience_s)
 
     async def _wait_for_turn(self, flow: Flow, task: Task, timeout_s: float, give_up_at: float) -> Overloaded | None:
         now, size = time.time(), len(wire.dump_json([task.text, task.arguments])) + WAITER_BYTES
-        has_room = self._queue.has_room(flow, size) or (self._fed_by and self._queue.is_light(flow))
+        has_room = self._queue.has_room(flow, size) or (self._fed_by and self._queue.has_few_bytes(flow))
         if now < self._strict_until and not has_room:
             return _refusal("The mesh", 0)
         turn = asyncio.get_running_loop().create_future()

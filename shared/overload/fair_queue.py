@@ -38,7 +38,12 @@ class FairQueue(Generic[K]):
         """A flow may hold as many bytes as are still free, so heavy flows always leave room for a new one."""
         return self._flow_bytes[flow] + size <= self._free_bytes
 
-    def is_light(self, flow: Flow) -> bool:
+    def is_heavy(self, flow: Flow) -> bool:
+        """Whether it has at least an equal share of the waiting tasks."""
+        backlog = self.backlog_of(flow)
+        return backlog is not None and len(backlog.waiting) * len(self._flow_bytes) >= len(self)
+
+    def has_few_bytes(self, flow: Flow) -> bool:
         """Whether it holds under half of an equal share of the limit, whatever the others hold."""
         return self._flow_bytes[flow] < self._limit_bytes / 2 / max(1, len(self._flow_bytes))
 

@@ -6,7 +6,7 @@ import pytest
 from agent_reach.shared.contracts.errors import Overloaded
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.overload.admission_control import WAITER_BYTES, AdmissionControl
-from agent_reach.shared.overload.backlog import Forecast
+from agent_reach.shared.overload.backlog import Backlog, Forecast
 from agent_reach.shared.overload.fair_queue import Flow
 from agent_reach.shared.overload.window import FIRST_SIZE, Window
 from tests.support import eventually
@@ -96,6 +96,20 @@ async def test_a_task_is_refused_once_half_its_time_has_gone_but_never_one_that_
     await enter(HEAVY, timeout_s=0.1, repeats=[False, True])  # another replica took it while it waited
 
     assert refused.value.retry_after_s >= 1
+
+
+async def test_a_stall_refuses_the_heavy_flow_on_arrival_and_lets_a_light_one_wait(door, room, monkeypatch):
+    enter, _ = door()
+    for flow in [HEAVY] * 50 + [QUIET] * 5:
+        enter(flow)
+    await queued()
+    monkeypatch.setattr(Backlog, "expected_wait_s", lambda *_: 1000)
+
+    quiet, heavy = enter(QUIET), enter(HEAVY)
+
+    with pytest.raises(Overloaded):
+        await heavy
+    assert not quiet.done()
 
 
 async def test_a_copy_of_a_waiting_task_is_let_in_with_it(door, room):
