@@ -18,6 +18,11 @@ class ProviderBacklogs:
     def add(self, call: Call) -> None:
         self._backlogs[call.capability].join(call.task_id, call.principal, call.timeout_s, time.time())
 
+    def forget(self, capability: str) -> None:
+        """Its last provider has gone. New tasks must hear that, and not that it is overloaded."""
+        self._backlogs.pop(capability, None)
+        self._give_forecasts()
+
     async def measure(self) -> None:
         """A call may be claimed through any gateway. It has been, if it is older than the oldest in the queue."""
         names = list(self._backlogs)
@@ -25,4 +30,7 @@ class ProviderBacklogs:
             self._backlogs[name].serve_before(oldest)
             if not self._backlogs[name].waiting:
                 del self._backlogs[name]
+        self._give_forecasts()
+
+    def _give_forecasts(self) -> None:
         self._delays.give_forecasts({name: each.forecast(time.time()) for name, each in self._backlogs.items()})

@@ -69,6 +69,7 @@ class Dispatcher:
             await self._end(task_id, Code.UPSTREAM_ERROR, "The provider stopped before it reported the result.")
 
     async def _fail_waiting(self, capability: str) -> None:
+        self.backlogs.forget(capability)
         while task_ids := (await self.queue.take(capability, 200))[0]:
             cause = f"{capability} has no provider running."
             await asyncio.gather(*(self._end(task_id, Code.UNAVAILABLE, cause) for task_id in task_ids))

@@ -93,7 +93,9 @@ async def test_when_the_last_provider_dies_no_task_waits_out_its_deadline(fleets
 
         only.kill()
 
-        outcomes = [await task.outcome() for task in tasks] + [await caller.call(f"{fleet.stem}.read", {"number": 0})]
+        outcomes = [await task.outcome() for task in tasks]
+        # With less time it might be refused as overload, until its gateway hears that the backlog is gone.
+        outcomes.append(await caller.call(f"{fleet.stem}.read", {"number": 0}, timeout_s=600))
         assert {(each.status, each.error.code) for each in outcomes} == {("no_route", "unavailable")}
 
     await asyncio.gather(*map(story, fleets))
