@@ -245,6 +245,8 @@ class MeshClient:
         resent = first_sent_at is not None and first_sent_at <= max(self.remembers_since, now - self.ledger.retention_s)
         links = {name: value for name, value in (("replay_of", task.replay_of), ("parent", parent)) if value}
         is_let_in = is_let_in or parent is not None  # to refuse a child would waste what its parent has cost
+        if first_sent_at is not None:
+            await self.ledger.get(task_id)  # waits for a restore, or a task that Redis has lost would end a second time
         try:
             entry = await self.record(task_id, task, watcher=watcher, resent=resent, is_let_in=is_let_in, **links)
         except Overloaded as error:

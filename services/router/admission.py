@@ -36,6 +36,8 @@ from agent_reach.shared.text.prompt_block import refusal_outcome
 
 SERVICE = "router"
 REFUSAL_KEPT_S = 300
+#: An older record may be one that is delivered again, as after a rebalance.
+SURELY_NEW_S = 1
 
 
 class Expired(ReachError):
@@ -99,10 +101,12 @@ class Admission:
             caller = OPERATOR
         if self._is_past_retention(record):
             raise Expired("The task is older than the ledger remembers, so it may have run already.")
-        if admitted_at(record, task) + timeout_s < time.time():
-            await self.ledger.get(task_id)  # waits for a restore, or a task that had ended would now time out as well
-        elif not task.admitted and not await self._is_let_in(record, task, caller, timeout_s):
+        is_overdue = admitted_at(record, task) + timeout_s < time.time()
+        may_have_ended = is_overdue or record.appended_at + SURELY_NEW_S < time.time()
+        if not (is_overdue or task.admitted or await self._is_let_in(record, task, caller, timeout_s)):
             return None
+        if may_have_ended:
+            await self.ledger.get(task_id)  # waits for a restore, or a task that Redis has lost would end a second time
         try:
             entry = await self._add_to_ledger(record, task_id, task, caller)
         except KeyConflict as conflict:

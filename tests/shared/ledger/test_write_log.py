@@ -283,7 +283,7 @@ async def test_nobody_is_told_of_a_cancellation_that_a_loss_would_undo(rig, tool
     assert ending(await rig.client.outcome(task_id)) == "cancelled" and not tool.requests(pay)
 
 
-async def test_a_router_admits_no_lost_task_afresh_while_a_restore_is_overdue(rig, tool, monkeypatch):
+async def test_no_lost_task_is_admitted_afresh_while_a_restore_is_overdue(rig, tool, monkeypatch):
     await rig.register(look := tool.capability({"a": 1}))
     earlier, recovery = await rig.call(look), rig.runtime.recovery
     await rig.runtime.background.wait(10)
@@ -306,8 +306,11 @@ async def test_a_router_admits_no_lost_task_afresh_while_a_restore_is_overdue(ri
         runtime.auditor,
         3600,
     )
-    with pytest.raises(LedgerBehind):  # its record is delivered again after its deadline
-        await admission.admit(Record("tasks", 0, 0, None, b"", time.time() - 60), task, OPERATOR)
+    for age_s in (2, 60):  # its record is delivered again before its deadline, and after
+        with pytest.raises(LedgerBehind):
+            await admission.admit(Record("tasks", 0, 0, None, b"", time.time() - age_s), task, OPERATOR)
+    with pytest.raises(LedgerBehind):
+        await rig.client.submit(task, first_sent_at=time.time() - 2)
     go_on.set()
     await refilled(rig.runtime)
     assert await rig.client.outcome(earlier.task_id) == earlier
