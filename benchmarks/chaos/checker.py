@@ -135,7 +135,7 @@ def check(phases: Sequence[Observed]) -> Report:
         if seen.notices is not None:
             report.unannounced += sorted(set(history.versions) - history.announced)
         for task_id in sorted(history.accepted):
-            if history.answers[task_id] and task_id not in seen.ledger:
+            if task_id not in seen.ledger and not all(map(_is_refusal, history.answers[task_id])):
                 excused = not history.first[task_id].write and history.lost(task_id, by=math.inf)
                 (report.forgotten_in_loss if excused else report.forgotten).append(task_id)
             if history.diverges(task_id):
@@ -240,6 +240,11 @@ class _History:
 def _admits(outcome: Outcome) -> bool:
     """Whether it allows that the call took effect."""
     return outcome.status == Status.OK or (outcome.error is not None and outcome.error.code == Code.OUTCOME_UNKNOWN)
+
+
+def _is_refusal(outcome: Outcome) -> bool:
+    """Whether the task was turned away as overload. The ledger keeps that for only five minutes past its deadline."""
+    return outcome.error is not None and outcome.error.retry_after_s is not None
 
 
 def _ending(outcome: Outcome) -> str:

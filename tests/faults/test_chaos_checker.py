@@ -23,6 +23,7 @@ def ending(code=None, task_id="t"):
     return Outcome(task_id=task_id, status=code.status, error=Error(code=code, message=""))
 
 
+REFUSED = Outcome(task_id="t", status="failed", error=Error(code=Code.RATE_LIMITED, message="", retry_after_s=1))
 OK, UNKNOWN, EXPIRED = ending(), ending(Code.OUTCOME_UNKNOWN), ending(Code.DEADLINE)
 PENDING = Outcome(task_id="t", status="pending")
 BEFORE, DURING, AFTER = [Loss(5, 5)], [Loss(15, 15)], [Loss(30, 30)]
@@ -64,6 +65,7 @@ def key_sent_again(first, second, effects, **changes):
         (task(EXPIRED, 1), "contradicted"),
         (task(ending(Code.CANCELLED), 1), "contradicted"),
         (task(ending(Code.UPSTREAM_ERROR), 1), "contradicted"),
+        (task(REFUSED, 1, ledger={}), "contradicted"),
         # Not found
         (task(OK, 1, ledger={}, losses=AFTER), "forgotten"),
         (task(OK, 1, ledger={}, write=False), "forgotten"),
