@@ -318,7 +318,10 @@ class MeshClient:
         # The task is accepted, so it gets its outcome whether or not Kafka takes it in time. But only what Kafka has
         # outlasts the loss of both this process and the ledger, so a caller who is answered at once waits for that.
         if sending and (is_repeat or not watcher):
-            await asyncio.wait(sending, timeout=PUBLISH_PATIENCE_S)
+            _, unsent = await asyncio.wait(sending, timeout=PUBLISH_PATIENCE_S)
+            if unsent:
+                with contextlib.suppress(Unavailable):
+                    await self.control.acknowledge(entry.task_id, patience_s=0)
         return entry
 
     async def _publish(self, task: Task, entry: Entry) -> None:

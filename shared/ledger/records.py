@@ -41,7 +41,7 @@ class Records:
 
     @staticmethod
     def outbox(tag: str) -> str:
-        """The shard's tasks whose notice is still to be published, scored by the time of the last try."""
+        """The shard's tasks whose notice or log record is still to be published, scored by the time of the last try."""
         return f"{tag}outbox"
 
     def claimed_key(self, digest: str) -> str:
@@ -99,7 +99,9 @@ class Records:
 
         has_news = after.outcome_json and after.outcome_json != (before and before.outcome_json)
         has_moved = after.revision != (before.revision if before else 0)
-        if owes_notice and (has_news or has_moved or (after.alias and not (before and before.alias))):
+        is_new_alias = after.alias and not (before and before.alias)
+        is_newly_acknowledged = before and after.acknowledged and not before.acknowledged
+        if owes_notice and (has_news or has_moved or is_new_alias or is_newly_acknowledged):
             writes.set_scores(self.outbox(tag), {task_id: now}).expire_no_sooner_than(self.outbox(tag), retention_s)
         if has_news:
             self._signal(writes, after, task_id, after.outcome_json)

@@ -184,7 +184,8 @@ class Settler:
         """Publish what is owed for a task. If we die first, a sweeper does."""
         if entry is None:
             return
-        if (entry.outcome_json or entry.alias or entry.revision) and entry.belongs_in_write_log:
+        is_unrouted = entry.acknowledged and entry.version == 0
+        if (entry.outcome_json or entry.alias or entry.revision or is_unrouted) and entry.belongs_in_write_log:
             await self._write_log.record(entry)
         if entry.outcome_json:
             await self.cancel_orphans(entry, entry.children)

@@ -108,9 +108,7 @@ class Runtime:
 
         self.access = Access(settings.auth.roles)
         self.identity = Identity(_keyring(settings), publisher, auditor)
-        self.control = TaskControl(
-            ledger, self.write_log, settler, catalog, self.access, auditor, publisher, background, settings
-        )
+        self.control = TaskControl(ledger, settler, catalog, self.access, auditor, publisher, background, settings)
         poison = None
         if isinstance(store, RedisStore):
             poison = PoisonDetector(store, replica, RedisMarks(settings.redis or "", store, replica))

@@ -21,7 +21,6 @@ from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.history import History
 from agent_reach.shared.ledger.settling import Settler, interruption
-from agent_reach.shared.ledger.write_log import WriteLog
 from agent_reach.shared.service.verdicts import Verdict, verdict_on
 from agent_reach.shared.settings import Settings
 
@@ -34,7 +33,6 @@ PUBLISH_LATE_S = 30
 @dataclass(frozen=True)
 class TaskControl:
     ledger: Ledger
-    write_log: WriteLog
     settler: Settler
     catalog: Catalog
     access: Access
@@ -51,7 +49,7 @@ class TaskControl:
         if entry is None:
             raise NotFound(f"There is no task {task_id}; outcomes are kept for {self.settings.retention_s} s.")
         if entry.state == "open" and entry.version == 0 and entry.admitted_at + PUBLISH_PATIENCE_S < time.time():
-            await self._acknowledge(entry.task_id)
+            await self.acknowledge(entry.task_id, patience_s=PUBLISH_PATIENCE_S)
         return await self.settler.vouch_for(entry)
 
     async def verdict(self, task_id: str, caller: Principal) -> Verdict:
@@ -84,13 +82,13 @@ class TaskControl:
         is_replica = watcher.startswith("r/")
         return await self.ledger.watch(entry.task_id, watcher, principal=entry.principal) if is_replica else entry
 
-    async def _acknowledge(self, task_id: str) -> None:
-        """Its gateway may have died before it published the task, which a loss of Redis would then erase."""
+    async def acknowledge(self, task_id: str, *, patience_s: float) -> None:
+        """Have a task logged that a caller is shown before it has a route. It may be on no topic yet.
+
+        It goes through the outbox, so any replica logs it once Kafka answers, even if its own gateway has died.
+        """
         if entry := await self.ledger.acknowledge(task_id):
-            logging = retry_while_unavailable(
-                partial(self.write_log.record, entry), until=entry.deadline + PUBLISH_LATE_S
-            )
-            await asyncio.wait([self.background.spawn(logging)], timeout=PUBLISH_PATIENCE_S)
+            await asyncio.wait([self.background.spawn(self.settler.announce(entry))], timeout=patience_s)
 
     def could_approve(self, entry: Entry, caller: Principal) -> bool:
         call = entry.call() if entry.state == "approval" else None

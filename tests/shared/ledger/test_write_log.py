@@ -18,6 +18,7 @@ from agent_reach.shared.contracts.principal import OPERATOR
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger.write_log.checkpoints import Checkpoint, LedgerBehind
 from agent_reach.shared.ledger.write_log.recovery import is_behind
+from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.service.task_control import PUBLISH_PATIENCE_S
 from agent_reach.shared.state.redis import UNKNOWN_PRIMARY
 from agent_reach.shared.state.redis.connection import Script
@@ -234,16 +235,29 @@ async def test_a_task_that_was_shown_as_pending_ends_though_its_gateway_died_bef
     await eventually(lambda: time.time() > entry.admitted_at + PUBLISH_PATIENCE_S)
     assert (await rig.client.outcome(task_id, wait_s=0)).status == "pending"
 
-    async def is_in_the_log():
-        records = await last_records(rig.runtime.bus, rig.runtime.topics.writes, 10)
-        return task_id in [each.task_id for each in records]
-
-    await eventually(is_in_the_log)
+    await eventually(partial(is_in_the_log, rig, task_id))
     await lose_data(rig.runtime, backup)
     await refilled(rig.runtime)
 
     assert (await rig.runtime.ledger.get(task_id)).deadline == entry.deadline
     assert ending(await rig.client.act(task_id, "cancel")) == "cancelled" and not tool.requests(pay)
+
+
+async def test_a_task_that_was_accepted_while_kafka_was_down_is_logged_by_any_replica_once_it_is_back(rig, tool):
+    await rig.register(pay := tool.capability({"paid": 1}, method="POST"))
+    topics = rig.runtime.topics
+    with refusing(rig, topics.tasks, topics.writes):  # this gateway never reaches Kafka, as if it had died
+        task_id = await rig.client.submit(Task(capability=pay["name"], timeout_s=60))
+        async with Runtime.open(rig.runtime.settings, "adapter"):
+            await eventually(partial(is_in_the_log, rig, task_id))
+        await lose_data(rig.runtime)
+        await refilled(rig.runtime)
+
+        assert (await rig.client.outcome(task_id, wait_s=0)).status == "pending"
+
+
+async def is_in_the_log(rig, task_id):
+    return task_id in [each.task_id for each in await last_records(rig.runtime.bus, rig.runtime.topics.writes, 10)]
 
 
 async def is_logged(rig, task_id):
