@@ -173,7 +173,7 @@ _FORMS: list[tuple[str, _Reader]] = [
     (f"{_WEEKDAY} (?:of )?(?P<step>this|last|next) (?P<week>week)", _weekday),
     ("(?P<step>上上|下下|[本这上下])?个?(?:周|星期|礼拜)(?P<weekday>[一二三四五六日天])", _weekday),
 ]
-_EDGE = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
+_EDGE = rf"(?!.(?<={LETTER}{{2}}))"  # not between two letters; the class is named once, since it is slow to compile
 _DATES = [(re.compile(rf"{_EDGE}(?<![-/]){form}(?:(?<=t)(?=\d)|{_EDGE})(?!-\d)", re.I), read) for form, read in _FORMS]
 # Most requests have no date, and one search shows it.
 _MAY_BE_A_DATE = re.compile(

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from agent_reach.shared.text.keywords import CJK
 
-LETTER = rf"[^\W{CJK}]"  # of a script that separates its words
+#: Of a script that separates its words. Folding the case of so large a class would take most of a second at each start.
+LETTER = rf"(?-i:[^\W{CJK}])"
 
 
 class Mention(NamedTuple):
