@@ -5,11 +5,12 @@ import os
 import re
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +21,9 @@ from agent_reach.shared.models.local_models import LocalModel, locate
 from agent_reach.shared.models.model_files import OnProgress, cache_folder, cause_of
 from agent_reach.shared.settings.routing import NO_MODEL, EmbeddingSettings
 
-if TYPE_CHECKING:
-    from fastembed import TextEmbedding
-
 Vectors = NDArray[np.float32]
+#: Takes texts one at a time. A quantised model scales by the whole batch, so a vector would depend on its neighbours.
+Encode = Callable[[list[str]], Iterable[NDArray[Any]]]
 
 MAX_CHARS = 4000  # more than a sentence encoder reads; a tokenizer would go through the rest before dropping it
 MAX_BATCH_CORES = 4  # that a catalog is embedded on, unless `threads` is more
@@ -83,7 +83,7 @@ class LocalEmbedder:
     #: Queries that wait are answered this many at a time, so that their tasks share round trips from there on.
     _GROUP = 16
 
-    def __init__(self, model: str, encoder: "TextEmbedding", prefixes: Prefixes, *, batches_at_once: int) -> None:
+    def __init__(self, model: str, encoder: Encode, prefixes: Prefixes, *, batches_at_once: int) -> None:
         self.model = prefixes.space(model)
         self._prefixes = prefixes
         self._encoder = encoder
@@ -116,8 +116,7 @@ class LocalEmbedder:
                 answer.set_result(vectors[row : row + 1].copy())
 
     def _encode(self, texts: Sequence[str]) -> Vectors:
-        # A quantised model scales by the whole batch, so a text's vector would depend on its neighbours.
-        return normalised(np.array([*self._encoder.embed(list(texts), batch_size=1)]))
+        return normalised(np.array([*self._encoder(list(texts))]))
 
 
 class RemoteEmbedder:
@@ -171,30 +170,25 @@ async def load_embedder(settings: EmbeddingSettings, on_progress: OnProgress = l
 
 
 def _local(settings: EmbeddingSettings, model: LocalModel) -> LocalEmbedder:
-    from fastembed import TextEmbedding
-    from fastembed.common.model_description import ModelSource, PoolingType
-
-    folder, file = model.folder, model.file
-    name = f"{folder}:{file}" if file else model.space
-    if file and all(each["model"].lower() != name.lower() for each in TextEmbedding.list_supported_models()):
-        TextEmbedding.add_custom_model(
-            name,
-            pooling=PoolingType.MEAN,
-            normalization=True,
-            sources=ModelSource(hf=settings.model),
-            dim=384,  # only describes: vectors have the size that the model gives them
-            model_file=file,
-        )
+    folder = model.folder
     try:
-        encoder = TextEmbedding(
-            name,
-            cache_dir=str(folder),
-            specific_model_path=str(folder),
-            threads=settings.threads,
-            enable_cpu_mem_arena=False,  # it would keep the memory of the longest text for ever
-        )
         at_once = max(1, min(os.cpu_count() or 1, MAX_BATCH_CORES) // settings.threads)
+        encoder = _encoder(model, settings.threads)
         return LocalEmbedder(model.space, encoder, Prefixes.of(settings), batches_at_once=at_once)
     except Exception as error:  # onnxruntime and tokenizers raise bare `Exception`s
         advice = "; delete that folder to download it again" if folder.is_relative_to(cache_folder()) else ""
         raise Unavailable(f"The embedding model in {folder} cannot be loaded ({cause_of(error)}){advice}.") from error
+
+
+def _encoder(model: LocalModel, threads: int) -> Encode:
+    if model.file:
+        from agent_reach.shared.models.onnx_encoder import OnnxEncoder
+
+        return OnnxEncoder(model.folder, model.file, threads=threads).embed
+    from fastembed import TextEmbedding
+
+    folder = str(model.folder)
+    listed = TextEmbedding(
+        model.space, cache_dir=folder, specific_model_path=folder, threads=threads, enable_cpu_mem_arena=False
+    )
+    return partial(listed.embed, batch_size=1)

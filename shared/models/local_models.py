@@ -3,10 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.models.model_files import OnProgress, cause_of, download, downloading, folder_of, holds
-from agent_reach.shared.settings.routing import MULTILINGUAL, EmbeddingSettings
+from agent_reach.shared.settings.routing import DEFAULT_MODEL, MULTILINGUAL, EmbeddingSettings
 
 MULTILINGUAL_REPOSITORY = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -23,12 +24,10 @@ class LocalModel:
 
 def locate(settings: EmbeddingSettings, on_progress: OnProgress) -> LocalModel:
     """Blocks. It downloads what is missing, and touches no network once that is there."""
-    from fastembed import TextEmbedding
-
     name, file, timeout_s = settings.model, settings.model_file, settings.timeout_s
     if name == MULTILINGUAL:
         return _converted(MULTILINGUAL_REPOSITORY, timeout_s, on_progress)
-    listed = {each["model"].lower(): each for each in TextEmbedding.list_supported_models()}.get(name.lower())
+    listed = None if name == DEFAULT_MODEL else _listed_by_fastembed(name)
     if listed and file != _SAFETENSORS:
         repository, weights = listed["sources"]["hf"] or name, [*listed["additional_files"], listed["model_file"]]
         # fastembed lists another export of this one, which stays in use only where it has been downloaded.
@@ -41,6 +40,12 @@ def locate(settings: EmbeddingSettings, on_progress: OnProgress) -> LocalModel:
     if file == _SAFETENSORS:
         return _converted(name, timeout_s, on_progress)
     return LocalModel(_downloaded(name, [file], timeout_s, on_progress), f"{name}:{file}", file)
+
+
+def _listed_by_fastembed(name: str) -> dict[str, Any] | None:
+    from fastembed import TextEmbedding
+
+    return {each["model"].lower(): each for each in TextEmbedding.list_supported_models()}.get(name.lower())
 
 
 def _in_folder(folder: Path, file: str) -> LocalModel:
