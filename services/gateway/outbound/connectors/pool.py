@@ -97,7 +97,7 @@ class Connectors:
             if len(answer.body) > limits.RESULT_BYTES:
                 return Failure.too_large(job.name)
             await reserve(len(answer.body))  # for a connector that did not as it read
-            return self._redacted_result(answer)
+            return self._redacted_result(answer) if self.secrets.has_values else answer
         except NoRoom:
             return Failure.no_room(job)
         except TooLarge:

@@ -83,9 +83,7 @@ class Egress:
         return None
 
 
-def guarded_session(
-    egress: Egress, *, keepalive_s: float = 30, middlewares: Sequence[aiohttp.ClientMiddlewareType] = ()
-) -> aiohttp.ClientSession:
+def guarded_session(egress: Egress, *, keepalive_s: float = 30) -> aiohttp.ClientSession:
     """It checks each address as its socket is made, so neither DNS nor a redirect can lead past the guard.
 
     A request for a proxy is checked before it is handed over, and may raise `ProxyUnusable`. The session keeps no
@@ -117,7 +115,7 @@ def guarded_session(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=32 * limits.KB,  # what a connection may buffer is twice this, and thousands may be waiting
-        middlewares=[route, *middlewares],
+        middlewares=[route],
         headers={"User-Agent": "agent-reach"},  # some APIs refuse a request that has none
     )
     # Otherwise aiohttp sends a PUT or DELETE again when the connection drops. It has no public switch, so

@@ -52,6 +52,11 @@ class Secrets:
             if len(values) > _VALUES_KEPT:
                 del values[next(iter(values))]
 
+    @property
+    def has_values(self) -> bool:
+        """Whether there is anything to redact."""
+        return bool(self._known)
+
     def redact(self, data: bytes) -> bytes:
         known = [each for values in self._known.values() for each in values.items()]
         # The longest first, or a secret that is part of another would leave the rest of that one showing.

@@ -37,9 +37,11 @@ async def read_answer(
     """`raw` with what its body says in its `response`, or the failure that it turns out to be."""
     if isinstance(raw, Failure) or len(raw.body) > limits.RESULT_BYTES:
         return raw
-    # Redacted before anything is quoted or shortened: half a secret is not recognised.
-    raw = replace(raw, body=secrets.redact(raw.body))
-    work = partial(interpreted, job, raw, {name: secrets.redact_text(text) for name, text in headers.items()}, url)
+    headers = dict(headers.items())
+    if secrets.has_values:  # before anything is quoted or shortened: half a secret is not recognised
+        raw = replace(raw, body=secrets.redact(raw.body))
+        headers = {name: secrets.redact_text(text) for name, text in headers.items()}
+    work = partial(interpreted, job, raw, headers, url)
     if len(raw.body) > limits.MB:
         return await asyncio.wrap_future(_large_answers.submit(work))
     return work() if len(raw.body) <= _ON_LOOP_BYTES and _is_utf8(raw.body) else await asyncio.to_thread(work)

@@ -9,7 +9,7 @@ from agent_reach.gateway.outbound.connectors.answers.reading import read_answer
 from agent_reach.gateway.outbound.connectors.base import Connector
 from agent_reach.gateway.outbound.connectors.http.events import read_events
 from agent_reach.gateway.outbound.connectors.http.request import build_request, undescribed_arguments
-from agent_reach.gateway.outbound.connectors.http_client.sender import response_info
+from agent_reach.gateway.outbound.connectors.http_client.sender import media_type_of, response_info
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.shared.contracts.endpoints.http import HttpEndpoint
 
@@ -36,11 +36,11 @@ class HttpConnector(Connector[HttpEndpoint]):
     async def _read(self, job: Job[HttpEndpoint], url: str, response: httpx.Response) -> RawResult | Failure:
         meaning = (job.endpoint.responses or {}).get(str(response.status_code))
         undescribed = undescribed_arguments(job.endpoint, job.capability.parameters, job.call.arguments)
-        info = response_info(response).model_copy(update={"meaning": meaning, "undescribed_arguments": undescribed})
-        if response.is_success and info.media_type == "text/event-stream":
-            return await read_events(job.name, response, info, self.secrets)
-        answer = await self.sender.read(job, response)
+        facts = {"meaning": meaning, "undescribed_arguments": undescribed}
+        if response.is_success and media_type_of(response) == "text/event-stream":
+            return await read_events(job.name, response, response_info(response, **facts), self.secrets)
+        answer = await self.sender.read(job, response, **facts)
         if isinstance(answer, Failure):
             described = f" The API describes this status as: {meaning.rstrip('.')}." if meaning else ""
             return replace(answer, message=answer.message + described)
-        return await read_answer(job, replace(answer, response=info), self.secrets, headers=response.headers, url=url)
+        return await read_answer(job, answer, self.secrets, headers=response.headers, url=url)

@@ -34,6 +34,8 @@ _URL_PUNCTUATION = "/?:@!$&'()*+,;=%[]"
 _CHARSET = re.compile(r';\s*charset="?([\w-]+)', re.IGNORECASE)
 _MAY_DESCRIBE_MORE = {"additionalProperties", "unevaluatedProperties", "patternProperties", "anyOf", "oneOf"}
 _IN_PATH = Placement(to="path")
+_REST = {"query": Placement(to="query"), "body": Placement(to="body")}
+_JSON_BODY = Body()
 
 
 class _Placed(NamedTuple):
@@ -73,6 +75,8 @@ def undescribed_arguments(endpoint: HttpEndpoint, parameters: Schema, arguments:
     """Those that the schema lets pass only by its silence. An API is apt to ignore them, and still answer 200."""
     if not parameters.get("properties") or parameters.keys() & _MAY_DESCRIBE_MORE:
         return None
+    if arguments.keys() <= parameters["properties"].keys():
+        return None
     described = {*parameters_of(parameters), *endpoint.url_fields, *(endpoint.arguments or ())}
     if endpoint.body and endpoint.body.argument:
         described.add(endpoint.body.argument)
@@ -101,7 +105,7 @@ def _with_defaults(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> dict[st
 
 def _place(endpoint: HttpEndpoint, arguments: dict[str, Any]) -> dict[str, list[_Placed]]:
     placements = endpoint.arguments or {}
-    rest = Placement(to=endpoint.rest_goes_to)
+    rest = _REST[endpoint.rest_goes_to]
     taken = {*endpoint.url_fields, endpoint.body and endpoint.body.argument}
     # An undeclared argument must not pass for one that was declared, and so checked, under another name.
     renamed = {placement.name: argument for argument, placement in placements.items() if placement.to == rest.to}
@@ -132,6 +136,8 @@ def _url(endpoint: HttpEndpoint, arguments: dict[str, Any], in_query: list[_Plac
 
 
 def _filled(template: str, endpoint: HttpEndpoint, arguments: dict[str, Any]) -> str:
+    if not template:
+        return ""
     pieces = URL_FIELD.split(template)
     pieces[::2] = [quote(literal, safe=_URL_PUNCTUATION) for literal in pieces[::2]]
     for number in range(1, len(pieces), 2):
@@ -162,6 +168,8 @@ def _urlencoded(fields: list[_Placed], reserved: set[str], declared: set[str], c
 
 
 def _headers(endpoint: HttpEndpoint, in_header: list[_Placed], in_cookie: list[_Placed]) -> httpx.Headers:
+    if not (endpoint.headers or in_header or in_cookie):
+        return httpx.Headers([(b"Accept", _ACCEPT.encode())], encoding="utf-8")
     headers = httpx.Headers(endpoint.headers, encoding="utf-8")
     for argument, name, value, placement in in_header:
         with _errors_of(argument):
@@ -185,7 +193,7 @@ def _headers(endpoint: HttpEndpoint, in_header: list[_Placed], in_cookie: list[_
 
 def _body(endpoint: HttpEndpoint, arguments: dict[str, Any], fields: list[_Placed]) -> tuple[str, bytes] | None:
     """The media type and the bytes, if there is a body to send."""
-    body = endpoint.body or Body()
+    body = endpoint.body or _JSON_BODY
     encoding, charset = encoding_of(body.media_type), _charset_of(body.media_type)
     if body.argument:
         value = arguments.get(body.argument)
@@ -197,7 +205,7 @@ def _body(endpoint: HttpEndpoint, arguments: dict[str, Any], fields: list[_Place
             if encoding == "raw" or not isinstance(value, dict):
                 _, content, media_type = _file(value, charset)
                 return media_type or body.media_type, content
-        fields = [_Placed(body.argument, name, item, Placement(to="body")) for name, item in value.items()]
+        fields = [_Placed(body.argument, name, item, _REST["body"]) for name, item in value.items()]
     elif not fields and (body.optional or endpoint.rest_goes_to != "body"):
         return None
     if encoding == "form":

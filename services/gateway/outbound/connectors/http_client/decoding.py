@@ -6,7 +6,6 @@ httpx decodes each chunk that arrives whole, and a chunk of 2 KB that was compre
 import asyncio
 from collections.abc import AsyncIterator
 
-import aiohttp
 import httpx
 
 from agent_reach.shared.contracts import limits
@@ -21,34 +20,25 @@ _STREAMED = ("gzip", "x-gzip", "deflate")
 _WHOLE: dict[str, Codec] = {"br": "brotli", "zstd": "zstd"}
 
 
-async def leave_body_untimed(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """`decoded` times the body instead. aiohttp's timer can go on while we do not read, and then blames the tool."""
-    response = await send(request)
-    if response.connection and (protocol := response.connection.protocol) is not None:  # as a queue, it may be falsy
-        protocol.read_timeout = None
-        protocol.start_timeout()  # which now only stops the timer that is running
-    return response
-
-
-def decoded(response: httpx.Response, silence_s: float) -> httpx.Response:
+def decoded(response: httpx.Response) -> httpx.Response:
     """The response as if it had not been compressed. Reading it may raise `TooLarge`, or an error of httpx."""
     assert isinstance(response.stream, httpx.AsyncByteStream)
-    named = (each.strip().lower() for each in response.headers.get_list("content-encoding", split_commas=True))
+    named = response.headers.get_list("content-encoding", split_commas=True)
     # Some servers put a charset or "none" there.
-    codings = [each for each in named if each in _STREAMED or each in _WHOLE]
+    codings = [each for each in map(str.lower, named) if each in _STREAMED or each in _WHOLE]
     response.headers.pop("content-encoding", None)
-    response.stream = _Decoded(response.stream, codings, silence_s)
+    response.stream = _Decoded(response.stream, codings)
     return response
 
 
 class _Decoded(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream, codings: list[str], silence_s: float) -> None:
-        self._stream, self._codings, self._silence_s = stream, codings, silence_s
+    def __init__(self, stream: httpx.AsyncByteStream, codings: list[str]) -> None:
+        self._stream, self._codings = stream, codings
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if len(self._codings) > MOST_LAYERS:
             raise httpx.DecodingError(f"it is compressed more than {MOST_LAYERS} times")
-        pieces, size = _timed(aiter(self._stream), self._silence_s), 0
+        pieces, size = aiter(self._stream), 0
         for coding in reversed(self._codings):
             pieces = _inflated(_limited(pieces)) if coding in _STREAMED else _whole(_WHOLE[coding], _limited(pieces))
         try:
@@ -63,18 +53,6 @@ class _Decoded(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-
-
-async def _timed(pieces: AsyncIterator[bytes], silence_s: float) -> AsyncIterator[bytes]:
-    while True:
-        try:
-            async with asyncio.timeout(silence_s):
-                piece = await anext(pieces, None)
-        except TimeoutError:
-            raise httpx.ReadTimeout("The body stopped coming.") from None
-        if piece is None:
-            return
-        yield piece
 
 
 async def _limited(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

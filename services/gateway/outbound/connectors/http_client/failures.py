@@ -50,26 +50,24 @@ def transport_failure(error: Exception, name: str, rules: Rules) -> Failure:
         return Failure.unsent(Code.FORBIDDEN, f"{name} was not called: {refusal.strerror}.")
     if isinstance(error, ProxyUnusable):
         return Failure.unsent(Code.UNREACHABLE, f"{name} was not called: {error}")
-    # The transport reports a connection that broke after the request as a ConnectError too; only the cause tells.
-    cause = error.__cause__ or error
-    if isinstance(error, aiohttp.InvalidURL) or isinstance(cause, aiohttp.InvalidURL):
+    if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
         return Failure.unsent(Code.UNREACHABLE, f"{name} cannot be reached: its host is not a valid name or address.")
-    if isinstance(cause, aiohttp.ClientHttpProxyError):  # it would not open the tunnel
-        message = f"{name} cannot be reached: the proxy answered HTTP {cause.status}."
-        is_down = cause.status >= 500
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # it would not open the tunnel
+        message = f"{name} cannot be reached: the proxy answered HTTP {error.status}."
+        is_down = error.status >= 500
         return Failure.unsent(Code.UNREACHABLE, message, transient=is_down, blame="tool" if is_down else "neither")
-    if isinstance(cause, aiohttp.ClientProxyConnectionError):
-        message = f"{name} cannot be reached: the proxy at {cause.host}:{cause.port} takes no connection."
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        message = f"{name} cannot be reached: the proxy at {error.host}:{error.port} takes no connection."
         return Failure.unsent(Code.UNREACHABLE, message, transient=True, blame="tool")
-    if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        reason = "its certificate is not trusted" if isinstance(cause, aiohttp.ClientConnectorCertificateError) else ""
-        reason = reason or cause.strerror or "no connection could be made"
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        reason = "its certificate is not trusted" if isinstance(error, aiohttp.ClientConnectorCertificateError) else ""
+        reason = reason or error.strerror or "no connection could be made"
         return Failure.unsent(Code.UNREACHABLE, f"{name} cannot be reached: {reason}.", transient=True, blame="tool")
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, httpx.TimeoutException | aiohttp.ServerTimeoutError):
         return Failure(Code.UNREACHABLE, f"{name} was silent for {rules.read_timeout_s:g} s.", transient=True)
     if isinstance(error, httpx.DecodingError):
         return Failure(Code.UPSTREAM_ERROR, f"{name} sent a reply that cannot be decompressed: {error}.")
-    if isinstance(error, httpx.TransportError):
+    if isinstance(error, httpx.TransportError | aiohttp.ClientConnectionError | aiohttp.ClientPayloadError):
         return Failure(Code.UNREACHABLE, f"The connection to {name} broke before its reply.", transient=True)
     return Failure(Code.UPSTREAM_ERROR, f"{name} sent a reply that is not valid HTTP.")
 

@@ -1,19 +1,18 @@
 """Sends HTTP requests for any connector: guarded, authenticated, and exact about how far a failed one got."""
 
-import contextlib
 import io
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
+from agent_reach.gateway.outbound.connectors.http_client import transport
 from agent_reach.gateway.outbound.connectors.http_client.credentials import Credentials
-from agent_reach.gateway.outbound.connectors.http_client.decoding import decoded, leave_body_untimed
 from agent_reach.gateway.outbound.connectors.http_client.failures import status_failure, transport_failure
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send
 from agent_reach.gateway.outbound.security.egress import Egress, guarded_session
@@ -41,7 +40,7 @@ class Sender:
         self._egress = egress
         self._secrets = secrets
         self._credentials = Credentials(secrets, self._exchange)
-        self._transports: dict[int, AiohttpTransport] = {}
+        self._sessions: dict[int, aiohttp.ClientSession] = {}  # by how long they keep a connection
 
     def prepare(self, job: Job, request: httpx.Request, read: Reader | None = None) -> Send:
         """A way to send `request` with the credentials of the job's endpoint. Raises `SecretUnusable`."""
@@ -84,10 +83,11 @@ class Sender:
                 return replace(answer, message=f"{answer.message} A new task will use a new token.")
             refreshed = True
 
-    async def read(self, job: Job, response: httpx.Response) -> RawResult | Failure:
+    async def read(self, job: Job, response: httpx.Response, **facts: Any) -> RawResult | Failure:
+        """`facts` are more fields for the result's `response`."""
         if response.is_success:
             body = await read_body(response, limits.RESULT_BYTES)
-            return RawResult(body, response.headers.get("content-type", ""), response_info(response))
+            return RawResult(body, response.headers.get("content-type", ""), response_info(response, **facts))
         try:
             body = await read_body(response, ERROR_BYTES)
         except (TooLarge, httpx.DecodingError):  # the status still says what happened
@@ -98,24 +98,23 @@ class Sender:
 
     async def close(self) -> None:
         await self._credentials.close()
-        for transport in self._transports.values():
-            await transport.aclose()
+        for session in self._sessions.values():
+            await session.close()
 
     async def _exchange(self, job: Job, request: httpx.Request, read: Reader | None = None) -> RawResult | Failure:
         rules = job.rules
-        if rules.keepalive_s not in self._transports:
-            # httpx's own pool costs 60 times the CPU at 200 concurrent calls, so aiohttp carries the requests.
-            session = guarded_session(self._egress, keepalive_s=rules.keepalive_s, middlewares=[leave_body_untimed])
-            # `verify` is unused: the session's own TLS settings apply, and they check certificates.
-            self._transports[rules.keepalive_s] = AiohttpTransport(client=session, verify=False)
-        request.extensions["timeout"] = {"connect": rules.connect_timeout_s, "read": rules.read_timeout_s}
+        if rules.keepalive_s not in self._sessions:
+            self._sessions[rules.keepalive_s] = guarded_session(self._egress, keepalive_s=rules.keepalive_s)
         try:
             with tracing.span(f"call {job.name}", "client", capability=job.name):
                 if parent := tracing.current():
                     request.headers[tracing.HEADER] = parent
-                response = await self._transports[rules.keepalive_s].handle_async_request(request)
-                async with contextlib.aclosing(decoded(response, rules.read_timeout_s)):
+                answer = await transport.send(self._sessions[rules.keepalive_s], request, rules)
+                try:
+                    response = transport.as_httpx(answer, request, rules.read_timeout_s)
                     return await (read(response) if read else self.read(job, response))
+                finally:
+                    answer.release()
         except NoRoom:
             return replace(Failure.no_room(job), conclusive=response.is_success)
         except TooLarge:
@@ -124,20 +123,23 @@ class Sender:
             return transport_failure(error, job.name, rules)
 
 
-def response_info(response: httpx.Response) -> ResponseInfo:
+def response_info(response: httpx.Response, **facts: Any) -> ResponseInfo:
     headers, status = response.headers, response.status_code
     places = _LOCATION_HEADERS.get(status, ("location",))
-    return ResponseInfo(
-        status=status,
-        location=next((headers[name] for name in places if headers.get(name)), None),
-        media_type=headers.get("content-type", "").partition(";")[0].strip().lower() or None,
-    )
+    location = next((headers[name] for name in places if headers.get(name)), None)
+    return ResponseInfo(status=status, location=location, media_type=media_type_of(response), **facts)
+
+
+def media_type_of(response: httpx.Response) -> str | None:
+    content_type: str = response.headers.get("content-type", "")
+    return content_type.partition(";")[0].strip().lower() or None
 
 
 async def read_body(response: httpx.Response, limit: int) -> bytes:
     """The decoded body, or enough of it to show that it is over `limit`."""
     body = io.BytesIO()  # which gives up its bytes without a copy
-    async for chunk in response.aiter_bytes():
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    async for chunk in response.stream:  # it is decoded already, and `aiter_bytes` costs as much again
         body.write(chunk)
         if body.tell() > limit:
             break
