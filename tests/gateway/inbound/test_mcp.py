@@ -11,7 +11,10 @@ from mcp.types import INTERNAL_ERROR, CallToolResult, TextContent
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from agent_reach.gateway.inbound.http.app import build_api
+from agent_reach.gateway.inbound.mcp import plain_call
 from agent_reach.gateway.inbound.mcp.server import Handlers
+from agent_reach.host.process import serving
+from agent_reach.shared.settings import Settings
 from agent_reach.shared.text.function_calling import function_name
 from agent_reach.shared.text.tokens import count_tokens
 from tests.gateway.inbound.clients import LONG_NAME, ORDER, http, mcp_client, register
@@ -307,14 +310,37 @@ async def test_a_slow_call_gets_pings_so_that_no_proxy_takes_it_for_idle(monkeyp
     assert json.loads(event)["result"]["content"][0]["text"] == "two\nlines"
 
 
-async def test_a_call_that_fails_unforeseen_is_answered_in_json_rpc_without_the_exception(monkeypatch):
+async def test_a_slow_plain_call_gets_pings_too(monkeypatch):
+    pinged = asyncio.Event()
+
+    async def work(*_):
+        await pinged.wait()
+        return CallToolResult(content=[TextContent(text="two\nlines")])
+
+    monkeypatch.setattr(plain_call, "PING_EVERY_S", 0.01)
+    monkeypatch.setattr(Handlers, "_dispatch", work)
+
+    async with (
+        serving(Settings(port=0, drain_s=0), ["gateway"]) as (_, url),
+        httpx.AsyncClient(base_url=url, headers=PLAIN) as client,
+        client.stream("POST", "/mcp", json=request_for("ask", arguments={})) as response,
+    ):
+        lines = response.aiter_lines()
+        assert await anext(lines) == ": ping"
+        pinged.set()
+        (event,) = [line.removeprefix("data: ") async for line in lines if line.startswith("data: ")]
+    assert json.loads(event)["result"]["content"][0]["text"] == "two\nlines"
+
+
+@pytest.mark.parametrize("params", [{}, {"arguments": {}}])
+async def test_a_call_that_fails_unforeseen_is_answered_in_json_rpc_without_the_exception(monkeypatch, params):
     async def work(*_):
         raise KeyError("a secret")
 
     monkeypatch.setattr(Handlers, "_dispatch", work)
 
     error = {"code": INTERNAL_ERROR, "message": "Internal server error"}
-    assert answer_in(await post_in_process(request_for("ask"))) == {"jsonrpc": "2.0", "id": 7, "error": error}
+    assert answer_in(await post_in_process(request_for("ask", **params))) == {"jsonrpc": "2.0", "id": 7, "error": error}
 
 
 async def test_a_message_that_is_also_a_response_is_not_called(embedded, tool):

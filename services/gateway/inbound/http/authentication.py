@@ -1,6 +1,7 @@
 """Finds out who sent each request, or refuses it."""
 
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -66,6 +67,7 @@ class Authentication:
         return self._client.acting_as(self._keyring.holder_of(token))
 
 
+@lru_cache(maxsize=16)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -10,7 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.gateway.inbound.http.requests import client_of, wired_in
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
-from agent_reach.gateway.inbound.mcp.server import server_for
+from agent_reach.gateway.inbound.mcp.plain_call import PlainCall
+from agent_reach.gateway.inbound.mcp.server import Handlers, server_of
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.task import new_id
@@ -27,6 +28,9 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
     match sent:
         case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as request_id}} if mcp_session:
             await calls.cancel(client, mcp_session, request_id)
+    handlers = Handlers(client, calls, mcp_session)
+    if plain := PlainCall.of(request, sent, handlers):
+        return plain
     is_initialize = isinstance(sent, dict) and sent.get("method") == "initialize"
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
@@ -36,7 +40,7 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
                 MutableHeaders(scope=message)[_SESSION] = new_id()
             await send(message)
 
-        manager = StreamableHTTPSessionManager(server_for(client, calls, mcp_session), stateless=True)
+        manager = StreamableHTTPSessionManager(server_of(handlers.list_tools, handlers.call_tool), stateless=True)
         async with manager.run():
             await manager.handle_request(scope, receive, with_session_id if is_initialize else send)
 

@@ -23,18 +23,21 @@ Notify = Callable[[float, float | None, str | None], Awaitable[None]]
 class ProgressReporter:
     """`progress` must rise every time, so it counts seconds. `total` makes their ratio the reported fraction."""
 
-    notify: Notify
+    notify: Notify | None
     client: MeshClient
     texts_sent: int = 0  # as messages, each once
 
     @contextlib.asynccontextmanager
     async def reporting(self, admitted: asyncio.Future[str]) -> AsyncIterator[None]:
+        if (notify := self.notify) is None:
+            yield
+            return
         began, latest, sending = time.perf_counter(), Progress(), asyncio.Lock()
 
         async def send(message: str | None) -> None:
             async with sending:
                 passed_s = time.perf_counter() - began
-                await self.notify(passed_s, passed_s / latest.fraction if latest.fraction else None, message)
+                await notify(passed_s, passed_s / latest.fraction if latest.fraction else None, message)
 
         async def relay() -> None:
             nonlocal latest

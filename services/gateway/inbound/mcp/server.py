@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
@@ -20,7 +20,7 @@ from mcp.types import (
 
 from agent_reach.gateway.inbound.mcp import questions, results, tools
 from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
-from agent_reach.gateway.inbound.mcp.progress import ProgressReporter
+from agent_reach.gateway.inbound.mcp.progress import Notify, ProgressReporter
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.errors import Conflict, NotFound, ReachError, TooLarge
@@ -35,7 +35,22 @@ from agent_reach.shared.text.prompt_block import one_line
 Context = ServerRequestContext[Any]
 Answer = CallToolResult | InputRequiredResult
 
+#: A read that ends sooner is not worth the write that lets a cancel notification find it.
+TRACK_READ_AFTER_S = 0.05
 _VERSION = version("agent-reach-mesh")
+
+
+class Asker(NamedTuple):
+    """What the handlers need to know of a request and its client."""
+
+    request_id: object
+    notify: Notify | None = None  # if it wants progress
+    shows_forms: bool = False
+
+    @classmethod
+    def of(cls, context: Context) -> "Asker":
+        notify = context.session.report_progress if "progress_token" in (context.meta or {}) else None
+        return cls(context.request_id, notify, questions.can_be_asked(context))
 
 
 def server_of(
@@ -49,14 +64,14 @@ def server_of(
     )
 
 
-def server_for(client: MeshClient, calls: McpCallLog, mcp_session: str | None = None) -> Server[Any]:
-    """Give `mcp_session` if the client's cancel notifications may reach another replica. It scopes request ids."""
-    handlers = Handlers(client, calls, mcp_session)
+def server_for(client: MeshClient, calls: McpCallLog) -> Server[Any]:
+    handlers = Handlers(client, calls, None)
     return server_of(handlers.list_tools, handlers.call_tool)
 
 
 class Handlers:
     def __init__(self, client: MeshClient, calls: McpCallLog, mcp_session: str | None) -> None:
+        """Give `mcp_session` if the client's cancel notifications may reach another replica. It scopes request ids."""
         self._client = client
         self._calls = calls
         self._mcp_session = mcp_session
@@ -70,14 +85,18 @@ class Handlers:
         return ListToolsResult(tools=listed)
 
     async def call_tool(self, context: Context, params: CallToolRequestParams) -> Answer:
+        return await self.serve_call(Asker.of(context), params)
+
+    async def serve_call(self, asker: Asker, params: CallToolRequestParams) -> Answer:
+        """Raises only `MCPError`."""
         try:
             # Standard input has no limits of its own.
             if len(encoded := wire.dump_json(params.arguments or {})) > limits.TASK_BYTES:
                 raise TooLarge(f"The arguments are over a task's limit of {limits.TASK_BYTES:,} bytes.")
             if params.request_state:
                 asked, answer = questions.answer_in(params)
-                return await self._answer(context, asked.task_id, answer, asked.budget_tokens, asked)
-            return await self._dispatch(context, params.name, wire.parse_json(encoded))
+                return await self._answer(asker, asked.task_id, answer, asked.budget_tokens, asked)
+            return await self._dispatch(asker, params.name, wire.parse_json(encoded))
         except ReachError as error:
             return results.of_error(error)
         except MCPError:
@@ -86,7 +105,7 @@ class Handlers:
             log.exception("mcp_call_failed")
             raise MCPError(INTERNAL_ERROR, "Internal server error") from error
 
-    async def _dispatch(self, context: Context, tool: str, given: dict[str, Any]) -> Answer:
+    async def _dispatch(self, asker: Asker, tool: str, given: dict[str, Any]) -> Answer:
         match tool:
             case "find_capabilities":
                 return await self._find(wire.validate(tools.Find, given))
@@ -96,7 +115,7 @@ class Handlers:
                 fields = dict(wire.validate(tools.Ask, given))
                 if task_id := fields.pop("answer_to"):
                     answer = wire.validate(PersonsAnswer, {"value": fields["text"]})
-                    return await self._answer(context, task_id, answer, fields["budget_tokens"])
+                    return await self._answer(asker, task_id, answer, fields["budget_tokens"])
             case "call_capability":
                 fields = dict(wire.validate(tools.Call, given))
                 fields["capability"] = fields.pop("name")
@@ -107,14 +126,14 @@ class Handlers:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
         task = wire.validate(Task, fields | {"source": "mcp"})
-        reporter = ProgressReporter(context.session.report_progress, self._client)
-        run = partial(self._run, context, reporter)
+        reporter = ProgressReporter(asker.notify, self._client)
+        run = partial(self._run, asker, reporter)
         outcome, repeated = await self._calls.run_once(self._client, task, run, self._mcp_session)
-        return _result(context, outcome, reporter, task.budget_tokens, whole=bool(task.whole), repeated=repeated)
+        return _result(asker, outcome, reporter, task.budget_tokens, whole=bool(task.whole), repeated=repeated)
 
     async def _answer(
         self,
-        context: Context,
+        asker: Asker,
         task_id: str,
         answer: PersonsAnswer | None,
         budget_tokens: int,
@@ -126,11 +145,11 @@ class Handlers:
             return results.of_outcome(await client.outcome(task_id, wait_s=0), budget_tokens, whole=whole)
         with contextlib.suppress(*([Conflict] if asked else [])):
             await client.answer(task_id, answer)
-        reporter = ProgressReporter(context.session.report_progress, client, asked.texts_sent if asked else 0)
+        reporter = ProgressReporter(asker.notify, client, asked.texts_sent if asked else 0)
         (known := asyncio.get_running_loop().create_future()).set_result(task_id)
-        async with reporter.reporting(known) if _wants_progress(context) else contextlib.nullcontext():
+        async with reporter.reporting(known):
             outcome = await client.outcome(task_id)
-        return _result(context, outcome, reporter, budget_tokens, whole=whole)
+        return _result(asker, outcome, reporter, budget_tokens, whole=whole)
 
     async def _find(self, find: tools.Find) -> CallToolResult:
         try:
@@ -155,20 +174,28 @@ class Handlers:
                 return results.of_outcome(await self._client.outcome(wanted.more, wait_s=0), wanted.budget_tokens)
             raise
 
-    async def _run(self, context: Context, reporter: ProgressReporter, task: Task) -> Outcome:
-        client = self._client
+    async def _run(self, asker: Asker, reporter: ProgressReporter, task: Task) -> Outcome:
+        client, ending = self._client, contextlib.ExitStack()
         admitted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+        named = client.catalog.get(task.capability or "")
 
         def on_admitted(task_id: str) -> None:
             admitted.set_result(task_id)
-            if self._mcp_session and task_id == task.task_id:
-                client.background.spawn(self._calls.track(client, self._mcp_session, context.request_id, task))
+            if not (self._mcp_session and task_id == task.task_id):
+                return
+            track = partial(self._calls.track, client, self._mcp_session, asker.request_id, task)
+            after_s = TRACK_READ_AFTER_S if named and named.access == "read" else 0
+            timer = asyncio.get_running_loop().call_later(after_s, lambda: client.background.spawn(track()))
+            if after_s:
+                ending.callback(timer.cancel)
 
         # Shielded, so that a task is never left half admitted, with nobody to cancel it.
         running = asyncio.create_task(client.run(task, on_admitted=on_admitted))
         try:
-            async with reporter.reporting(admitted) if _wants_progress(context) else contextlib.nullcontext():
-                return await asyncio.shield(running)
+            with ending:
+                async with reporter.reporting(admitted):
+                    return await asyncio.shield(running)
         except asyncio.CancelledError:
             client.background.spawn(self._abandon(task, running, admitted))
             raise
@@ -183,12 +210,8 @@ class Handlers:
             await self._client.act(admitted.result(), "cancel")
 
 
-def _wants_progress(context: Context) -> bool:
-    return "progress_token" in (context.meta or {})
-
-
 def _result(
-    context: Context,
+    asker: Asker,
     outcome: Outcome,
     reporter: ProgressReporter,
     budget_tokens: int,
@@ -198,5 +221,5 @@ def _result(
 ) -> Answer:
     """A client that can show a form gets a question as one. For any other, the model passes it on."""
     kept = {"budget_tokens": budget_tokens, "whole": whole, "texts_sent": reporter.texts_sent}
-    form = questions.input_required(outcome, **kept) if outcome.question and questions.can_be_asked(context) else None
+    form = questions.input_required(outcome, **kept) if outcome.question and asker.shows_forms else None
     return form or results.of_outcome(outcome, budget_tokens, repeated=repeated, whole=whole)
