@@ -6,8 +6,8 @@ import math
 import random
 import signal
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from typing import Any, Generic, NoReturn, TypeVar
 
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.telemetry.logs import log
@@ -66,6 +66,22 @@ class Background:
             log.warning("work_abandoned", reason=str(error))
         elif error:
             log.error("work_failed", exc_info=error)
+
+
+class Coalescer(Generic[T]):
+    """Those who ask for the same work in one turn of the event loop share a run of it, which begins after all asked."""
+
+    def __init__(self) -> None:
+        self._due: dict[Hashable, asyncio.Task[T]] = {}
+
+    async def run(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
+        async def begin() -> T:
+            del self._due[key]
+            return await work()
+
+        if key not in self._due:
+            self._due[key] = asyncio.create_task(begin())
+        return await asyncio.shield(self._due[key])
 
 
 def on_stop_signal(callback: Callable[[], object]) -> None:

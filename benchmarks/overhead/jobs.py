@@ -12,7 +12,7 @@ from tests.support import unique
 from tests.support.deployment import Deployment
 
 STEPS, WAITING, AT_ONCE = 1000, 10_000, 50
-SETTLE_S, IDLE_S = 5, 20
+SETTLE_S, IDLE_S = 5, 10
 
 registry = Registry()
 
@@ -60,18 +60,22 @@ async def _compare(bench: Bench, measure: str, mesh: Mesh, peer: str, database: 
 async def _wait(bench: Bench, form: str, deployment: Deployment) -> None:
     processes = [*processes_of(deployment), *([bench.redis] if deployment.cluster else [])]
 
-    async def idle_percent() -> float:
+    async def idle_percents() -> list[float]:
         await asyncio.sleep(SETTLE_S)
-        before = sum(cpu_s(processes))
-        await asyncio.sleep(IDLE_S)
-        return 100 * (sum(cpu_s(processes)) - before) / IDLE_S
+        percents = []
+        for _ in range(bench.rounds):
+            before = sum(cpu_s(processes))
+            await asyncio.sleep(IDLE_S)
+            percents.append(100 * (sum(cpu_s(processes)) - before) / IDLE_S)
+        return percents
 
     async def start(count: int) -> None:
         while count:
             count -= (await mesh.call("bench.waits")).status == "needs_answer"
 
     async with Mesh.connect(deployment.url) as mesh, mesh.serving(registry):
-        with_none = await idle_percent()
+        with_none = await idle_percents()
         await asyncio.gather(*(start(WAITING // AT_ONCE) for _ in range(AT_ONCE)))
         measure = f"Idle CPU with {WAITING:,} jobs waiting, {form}, % of a core"
-        bench.table.add(measure, await idle_percent(), "with none", with_none)
+        for with_jobs, without in zip(await idle_percents(), with_none, strict=True):
+            bench.table.add(measure, with_jobs, "with none", without)

@@ -89,7 +89,8 @@ class ResultHandler:
 
         # 5. Give a program its result uncut. Where nothing else is behind `more`, it leads to the first file.
         files = result.response.files if result.response else []
-        outcome = outcome.model_copy(update={"more": outcome.more or (files[0].more if files else None), **whole})
+        if files or whole:
+            outcome = outcome.model_copy(update={"more": outcome.more or (files[0].more if files else None), **whole})
 
         # 6. Record the outcome in the ledger, and publish it.
         took_ms = round((time.perf_counter() - began) * 1000, 1)

@@ -25,9 +25,8 @@ from agent_reach.gateway.outbound.health_probes import HealthProber
 from agent_reach.gateway.outbound.reporting import Reporter
 from agent_reach.gateway.outbound.resilience.fallback import Alternatives
 from agent_reach.gateway.outbound.resilience.limiter import RENEW_EVERY_S, WAITING_AT_ONCE, Limiter
-from agent_reach.gateway.outbound.resilience.permits import LocalPermits
+from agent_reach.gateway.outbound.resilience.permits import LocalPermits, Permits
 from agent_reach.gateway.outbound.resilience.quotas import Quotas
-from agent_reach.gateway.outbound.resilience.redis_permits import RedisPermits
 from agent_reach.gateway.outbound.security.permissions import Approvals
 from agent_reach.gateway.outbound.source_fetching import SourceFetcher
 from agent_reach.gateway.providers.api import ProviderApi
@@ -51,7 +50,7 @@ from agent_reach.shared.ledger.write_log.kafka import KafkaWriteLog
 from agent_reach.shared.overload.admission_control import AdmissionControl
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.state.descriptions import DescriptionStore
-from agent_reach.shared.state.redis import RedisStore
+from agent_reach.shared.state.sqlite import SqliteStore
 from agent_reach.shared.state.store import Store
 
 #: More than may wait for a permit, so that there is always room for a call to a tool that is free.
@@ -119,7 +118,7 @@ async def _start_outbound(
     access, availability, defaults = runtime.access, runtime.availability, settings.gateway
     enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
 
-    permits = RedisPermits(store) if isinstance(store, RedisStore) else LocalPermits()
+    permits = _permits(runtime)
     connectors, limiter, quotas = Connectors(settings, collections), Limiter(permits), Quotas(store, defaults.quotas)
     for close in (connectors.close, limiter.close, loops.cancel):
         stack.push_async_callback(close)
@@ -181,6 +180,14 @@ async def _start_outbound(
     fetcher = SourceFetcher(connectors, Attestations(store, publisher), DescriptionStore(store), publisher, settings)
     await enter(consume(SERVICE, topics.descriptions, fetcher.on_request, window=256))
     stack.push_async_callback(fetcher.stop)
+
+
+def _permits(runtime: Runtime) -> Permits:
+    if isinstance(runtime.store, SqliteStore):
+        return LocalPermits()
+    from agent_reach.gateway.outbound.resilience.redis_permits import RedisPermits
+
+    return RedisPermits(runtime.store)
 
 
 async def _nobody_waits(_record: Record, _error: ReachError) -> None:

@@ -6,6 +6,7 @@ The caller asks for that in words or by name, or the loop guard decides it.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -127,7 +128,12 @@ def is_hand_off(capability: Capability, settings: RoutingSettings) -> bool:
 
 
 def _describes_hand_off(capability: Capability) -> bool:
-    return offers_person(capability.summary) or offers_person(split_name(capability.name))
+    return _offers_person(capability.name, capability.summary)
+
+
+@lru_cache(maxsize=4096)
+def _offers_person(name: str, summary: str) -> bool:
+    return offers_person(summary) or offers_person(split_name(name))
 
 
 async def _briefing(

@@ -15,7 +15,6 @@ from agent_reach.shared.bus.consumer import Poison
 from agent_reach.shared.bus.watchdog import Watchdog
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.state.commands import Writes
-from agent_reach.shared.state.redis import RedisStore
 from agent_reach.shared.state.replica import Replica
 from agent_reach.shared.state.store import Store
 
@@ -45,6 +44,8 @@ class RedisMarks:
         return (await self._store.get(self._key(record)) or b"").decode()
 
     async def _write(self, writes: Writes) -> None:
+        from agent_reach.shared.state.redis import RedisStore
+
         store = RedisStore(self._url, prefix=self._store.prefix)
         try:
             await store.write(writes)

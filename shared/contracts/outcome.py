@@ -69,6 +69,11 @@ _STATUS_OF = {
 Source = Literal["live", "cache", "fallback", "stale"] | str
 
 
+def empty_list() -> Any:
+    """A default of `[]` for a model that every task builds. pydantic would make a deep copy of a plain one."""
+    return Field(default_factory=list, json_schema_extra={"default": []})
+
+
 class Frozen(BaseModel):
     """Keeps the fields that it does not know, so that an older reader passes on what a later writer added."""
 
@@ -146,7 +151,7 @@ class ResponseInfo(Frozen):
     assumed_charset: str | None = Field(default=None, description="How text in an undeclared encoding was read.")
     caption: str | None = Field(default=None, description="The text that an MCP tool sent beside its structured data.")
     by_keywords: bool | None = Field(default=None, description="Documents were searched without an embedding model.")
-    files: list[FileHandle] = []
+    files: list[FileHandle] = empty_list()
     undescribed_arguments: list[str] | None = Field(default=None, description="Sent, though the schema lacks them.")
 
     @property
@@ -212,11 +217,11 @@ class Outcome(Frozen):
     response: ResponseInfo | None = None  # what the tool's answer said beside its data
     elapsed_ms: int = 0
     error: Error | None = None
-    missing: list[Missing] = []
-    leftover: list[str] = []  # parts of the request that could be conditions, and are in no argument
-    candidates: list[Candidate] = []
+    missing: list[Missing] = empty_list()
+    leftover: list[str] = empty_list()  # parts of the request that could be conditions, and are in no argument
+    candidates: list[Candidate] = empty_list()
     expires_in_s: float | None = None  # while the task is open: the time left until its deadline
-    progress: list[Progress] = []  # while the task is open: the latest reports
+    progress: list[Progress] = empty_list()  # while the task is open: the latest reports
     question: str | None = Field(default=None, exclude_if=lambda value: value is None)  # with `needs_answer`
     waiting_on: WaitingOn | None = Field(default=None, exclude_if=lambda value: value is None)
 

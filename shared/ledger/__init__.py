@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 from agent_reach.shared.contracts import wire
@@ -18,17 +18,15 @@ from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 from agent_reach.shared.ledger import encoding, transitions
 from agent_reach.shared.ledger.encoding import Fields
-from agent_reach.shared.ledger.entry import KEY_RETENTION_S, Entry, Parent, Verdict, key_digest
+from agent_reach.shared.ledger.entry import KEY_RETENTION_S, ROUTED, Entry, Parent, Verdict, key_digest
 from agent_reach.shared.ledger.jobs import state as job_state
+from agent_reach.shared.ledger.outbox import Outbox
 from agent_reach.shared.ledger.recent import RecentEntries
 from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.state.commands import Writes
 from agent_reach.shared.state.store import Store, Transaction
 
 T = TypeVar("T")
-
-#: How long the writer of an outcome has to announce it before any replica does.
-NOTICE_GRACE_S = 2
 
 Step = dict[str, Any]
 #: Gives the call that a new task leads to, and the steps that say why.
@@ -55,6 +53,10 @@ class Ledger:
     may_pack: Callable[[], bool] = lambda: False
     clock: Callable[[], float] = time.time
     recent: RecentEntries = field(default_factory=RecentEntries)
+
+    @cached_property
+    def outbox(self) -> Outbox:
+        return Outbox(self.store, self.records, self.may_pack, self.clock)
 
     async def admit(
         self,
@@ -118,6 +120,11 @@ class Ledger:
         if entry := encoding.decode(task_id, stored):
             self.recent.note(stored, entry)
         return entry
+
+    async def is_unclaimed(self, task_id: str) -> bool:
+        """Whether the task is open and has its route, and nothing has happened to it since."""
+        state, version = await self.store.hash_values(self.records.entry(task_id), "state", "version")
+        return state == b"open" and int(version or 0) == ROUTED
 
     async def may_repeat(self, task: Task, principal: str) -> bool:
         """Whether the task's id or idempotency key is in use. It is quick, and does not wait for a refill."""
@@ -241,17 +248,18 @@ class Ledger:
         steps: list[Step],
         *,
         letter: bytes = b"",
-        uncalled: bool = False,
+        called: bool | None = None,
         interrupt: bool = False,
     ) -> tuple[bool, Entry | None]:
         """Record the outcome, if the task is still open at `version`, and mark its notice as owed.
 
-        `uncalled` says that the call provably never left. `interrupt` tells whoever runs it to stop.
+        `called` is False if the call provably never left, and True if it was answered, which a quick read is without
+        having been claimed. `interrupt` tells whoever runs it to stop.
         """
 
         def decide(entry: Entry, _now: float) -> tuple[bool, Entry]:
             after = transitions.settled(
-                entry, version, outcome, _lines(steps), letter=letter, uncalled=uncalled, interrupt=interrupt
+                entry, version, outcome, _lines(steps), letter=letter, called=called, interrupt=interrupt
             )
             return after is not entry, after
 
@@ -281,7 +289,7 @@ class Ledger:
             if (after := await decide(before, now := self.clock(), transaction)) != before:
                 if transitions.needs_current_store(before, after):
                     await self.require_current(task_id)
-                packed = _is_ended_read(after) and self.may_pack()
+                packed = after.is_ended_read and self.may_pack()
                 stored = self.records.save(
                     transaction, stored, before, after, now=now, retention_s=self.retention_s, packed=packed
                 )
@@ -314,45 +322,13 @@ class Ledger:
             return await self._alias_if_key_is_held(entry, task) or entry
         return entry
 
-    async def announced(self, task_id: str, seen: Entry | None) -> None:
-        key, outbox = self.records.entry(task_id), self.records.outbox(self.records.tag(task_id))
-        if seen and _is_ended_read(seen):  # nothing can change it any more, and settling has packed it if it may
-            await self.store.write(Writes().remove_scored(outbox, [task_id]))
-            return
-
-        async def record(transaction: Transaction) -> None:
-            if self.may_pack():
-                stored, expires_at = await asyncio.gather(transaction.hash(key), transaction.expires_at(key))
-            else:
-                stored, expires_at = await transaction.hash(key), None
-            entry = encoding.decode(task_id, stored)
-            # A notice for `needs_approval` must not clear the mark of a final outcome that was recorded meanwhile.
-            if entry and not (seen and _stage_of(entry) == _stage_of(seen)):
-                return
-            transaction.remove_scored(outbox, [task_id])
-            # A write stays as it is: a replica of the earlier release that could not read it would run it again.
-            if entry and "state" in stored and entry.settled and not entry.is_write and expires_at:
-                kept = {name: stored[name] for name in stored.keys() - {"letter", "watchers", encoding.PACKED}}
-                transaction.delete(key).set_fields(key, encoding.pack(kept)).expire(key, expires_at - time.time())
-            elif "letter" in stored:
-                transaction.remove_fields(key, ["letter"])
-
-        await self.store.transact(record)
-
     async def overdue(self) -> list[str]:
         """Some of the open tasks whose deadline has passed, or that are due for a review."""
-        return await self._in_all_shards(self.records.deadlines, self.clock(), limit=200)
+        deadlines = map(self.records.deadlines, self.records.tags)
+        return await self.store.scored_in_any(deadlines, high=self.clock(), limit=200)
 
     async def forget_deadline(self, task_id: str) -> None:
         await self.store.write(Writes().remove_scored(self.records.deadlines(self.records.tag(task_id)), [task_id]))
-
-    async def unannounced(self) -> list[str]:
-        """Some of the tasks whose notice is overdue. Other replicas leave them alone for a moment."""
-        now, records = self.clock(), self.records
-        task_ids = await self._in_all_shards(records.outbox, now - NOTICE_GRACE_S, limit=100)
-        tries = (Writes().set_scores(records.outbox(records.tag(each)), {each: now}, "existing") for each in task_ids)
-        await asyncio.gather(*map(self.store.write, tries))
-        return task_ids
 
     async def trace(self, task_id: str) -> list[Step]:
         entry = await self.get(task_id)
@@ -387,10 +363,9 @@ class Ledger:
     async def _change(
         self, task_id: str, transition: Callable[[Entry, float], Entry], likely_version: int | None = None
     ) -> Entry | None:
-        async def decide(entry: Entry, now: float, _: Transaction) -> Entry:
-            return transition(entry, now)
-
-        return await self.update(task_id, decide, likely_version=likely_version)
+        """`_decide`, for a transition that has no verdict."""
+        decided = await self._decide(task_id, lambda entry, now: (None, transition(entry, now)), likely_version)
+        return decided[1] if decided else None
 
     async def _decide(
         self, task_id: str, transition: Callable[[Entry, float], tuple[T, Entry]], likely_version: int | None = None
@@ -406,11 +381,6 @@ class Ledger:
         entry = await self.update(task_id, decide, likely_version=likely_version)
         return (verdicts[-1], entry) if entry else None
 
-    async def _in_all_shards(self, index: Callable[[str], str], until: float, *, limit: int) -> list[str]:
-        read = partial(self.store.scored, high=until, limit=limit)
-        shards = await asyncio.gather(*(read(index(tag)) for tag in self.records.tags))
-        return [task_id for shard in shards for task_id in shard]
-
 
 class KeyConflict(Conflict):
     """The idempotency key is in use for another payload. `entry` is the new task, which the caller must settle."""
@@ -419,14 +389,6 @@ class KeyConflict(Conflict):
         message = f'The idempotency key "{key}" was used in the last 24 hours for a task that asks for something else.'
         super().__init__(message, field="idempotency_key")
         self.entry = entry
-
-
-def _is_ended_read(entry: Entry) -> bool:
-    return entry.state == "final" and not (entry.belongs_in_write_log or entry.letter_json)
-
-
-def _stage_of(entry: Entry) -> tuple[int, str, int]:
-    return entry.version, entry.state, entry.revision
 
 
 def _with_call(entry: Entry, call: Call | None, now: float) -> Entry:

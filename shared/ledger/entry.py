@@ -19,6 +19,8 @@ Verdict = Literal["ok", "held", "spent", "closed"]
 PROVIDER = "provider/"
 #: A task that nobody runs has one of these as its holder: it waits for something, or then for its next attempt.
 SUSPENDED, QUEUED = f"{PROVIDER}suspended/", f"{PROVIDER}queued-"
+#: The version of a task that has its route, and that nobody has claimed.
+ROUTED = 1
 KEY_RETENTION_S = 24 * 3600
 _DOOR = re.compile(rb'[^,]*,"event":"admitted",[^,]*,"door":"(\w+)"')
 
@@ -171,6 +173,10 @@ class Entry(NamedTuple):
     def belongs_in_write_log(self) -> bool:
         """A task that ended without a route, or repeats a key, may be a write too, and may be on no other topic."""
         return self.is_write or self.acknowledged or (self.settled and self.version == 0)
+
+    @property
+    def is_ended_read(self) -> bool:
+        return self.state == "final" and not (self.belongs_in_write_log or self.letter_json)
 
     @property
     def stage(self) -> Stage:

@@ -79,6 +79,8 @@ def deadline_cause(entry: Entry) -> str:
     if entry.is_queued:
         return "The job had begun, and no provider of its version came to go on with it."
     stage = "the call was running" if entry.called else "it waited to be " + ("called" if entry.call_json else "routed")
+    if entry.call_json and not (entry.called or entry.is_write):  # the ledger does not hear of a quick read's call
+        stage += ", or for its result to be recorded"
     return f"The task's deadline passed while {stage}."
 
 
@@ -104,7 +106,7 @@ class Settler:
 
     async def finish(self, version: int, outcome: Outcome, steps: Sequence[Step]) -> None:
         """End a task with the result of the attempt that began as `version`."""
-        await self.announce(await self._record(outcome, version, list(steps)))
+        await self.announce(await self._record(outcome, version, list(steps), called=True))
 
     async def fail(
         self, call: Call, version: int, refusal: Refusal, steps: Sequence[Step], *, uncalled: bool = False
@@ -115,7 +117,7 @@ class Settler:
             call.task_id, refusal, budget_tokens=call.budget_tokens, elapsed_ms=elapsed_ms(call.admitted_at)
         )
         closing = _closing("gateway", outcome, refusal)
-        await self.announce(await self._record(outcome, version, [*steps, closing], uncalled=uncalled))
+        await self.announce(await self._record(outcome, version, [*steps, closing], called=False if uncalled else None))
 
     async def refuse(
         self,
@@ -198,7 +200,7 @@ class Settler:
         await self.tell_parents(entry)
         if entry.revision and entry.state == "open" and not entry.is_suspended and (call := entry.call()):
             await self._publisher.send(self._topics.calls, entry.task_id, call.model_copy(update={"resumed": True}))
-        await self._ledger.announced(entry.task_id, entry)
+        await self._ledger.outbox.announced(entry.task_id, entry)
 
     async def tell_parents(self, child: Entry) -> None:
         """A task that waits for this one shows its question or approval as its own, and goes on once it has ended."""
@@ -235,7 +237,7 @@ class Settler:
         steps: list[Step],
         *,
         letter: bytes = b"",
-        uncalled: bool = False,
+        called: bool | None = None,
         interrupt: bool = False,
     ) -> Entry | None:
         """The settled entry if ours is the outcome that stands, else None."""
@@ -243,7 +245,7 @@ class Settler:
         if failure := failure_class(outcome):
             steps = [each | {"failure_class": failure} if each["event"] == "settled" else each for each in steps]
         won, entry = await self._ledger.settle(
-            outcome.task_id, version, encoded, steps, letter=letter, uncalled=uncalled, interrupt=interrupt
+            outcome.task_id, version, encoded, steps, letter=letter, called=called, interrupt=interrupt
         )
         if not (won and entry):
             return None

@@ -39,9 +39,9 @@ async def sweep_outbox(ledger: Ledger, settler: Settler) -> None:
         if entry := await ledger.get(task_id):
             await settler.announce(entry)
         else:
-            await ledger.announced(task_id, None)
+            await ledger.outbox.announced(task_id, None)
 
     if await ledger.store.lowest_score([ledger.records.outbox(tag) for tag in ledger.records.tags]) > ledger.clock():
         return
-    while owed := await ledger.unannounced():
+    while owed := await ledger.outbox.unannounced():
         await asyncio.gather(*map(announce, owed))

@@ -12,6 +12,7 @@ import itertools
 import math
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
@@ -40,10 +41,11 @@ class Facets(NamedTuple):
         """Marks that each task with these facets has, the one that is likely rarest first."""
         return [_mark(each) for each in (*self._alone(), self._combinable()) if each]
 
-    def all_marks(self) -> list[str]:
+    @lru_cache(maxsize=1024)  # noqa: B019 (it keeps only small tuples)
+    def all_marks(self) -> tuple[str, ...]:
         facets = self._combinable().items()
         combinations = (each for size in range(len(facets)) for each in itertools.combinations(facets, size + 1))
-        return [_mark(each) for each in (*self._alone(), *map(dict, combinations))]
+        return tuple(_mark(each) for each in (*self._alone(), *map(dict, combinations)))
 
     def _alone(self) -> list[dict[str, str]]:
         facets = ("session", self.session), ("user", self.user), ("door", self.door)
@@ -69,7 +71,7 @@ class Line(NamedTuple):
         # An open task has no mark for what will change, so that being routed does not rewrite its line.
         ending = (head.status, head.capability or "") if entry.settled else ("", "")
         marks = Facets(*ending, entry.principal, entry.session, entry.user, entry.door).all_marks()
-        return cls(entry.task_id, head.status, math.ceil(head.elapsed_ms / 1000) if entry.settled else 0, tuple(marks))
+        return cls(entry.task_id, head.status, math.ceil(head.elapsed_ms / 1000) if entry.settled else 0, marks)
 
     @classmethod
     def parse(cls, member: str) -> Self:

@@ -10,7 +10,7 @@ A job stays `open` while it waits; `jobs/state.py` has its transitions. Every ev
 
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.messages import Call
-from agent_reach.shared.ledger.entry import PROVIDER, Entry, Stage, Verdict
+from agent_reach.shared.ledger.entry import PROVIDER, ROUTED, Entry, Stage, Verdict
 
 #: Past the first size, the oldest reports are dropped down to the second.
 PROGRESS_BYTES, TRIMMED_PROGRESS_BYTES = 16 * limits.KB, 12 * limits.KB
@@ -91,20 +91,23 @@ def reported(entry: Entry, version: int, number: int, lines: bytes, deadline: fl
 
 def resumed(entry: Entry, holder: str, deadline: float) -> Entry:
     """Its result outlasted the process that made the call. So the attempt is not lost, and the task is not overdue."""
-    if entry.state != "open" or not entry.called:
+    if entry.state != "open" or not entry.call_json:
         return entry
     holder = entry.holder if entry.holder.startswith(PROVIDER) else holder
-    return entry._replace(holder=holder, deadline=max(entry.deadline, deadline))
+    return entry._replace(holder=holder, called=True, deadline=max(entry.deadline, deadline))
 
 
 def settled(
-    entry: Entry, version: int, outcome: bytes, steps: bytes, *, letter: bytes, uncalled: bool, interrupt: bool
+    entry: Entry, version: int, outcome: bytes, steps: bytes, *, letter: bytes, called: bool | None, interrupt: bool
 ) -> Entry:
-    if entry.settled or entry.version != version:
+    """`called` is whether the call left, if the writer knows better than the entry."""
+    # A quick read's answer stands even if a second attempt has claimed the task since: that one may never report.
+    is_quick_answer = called and version == ROUTED < entry.version and not entry.is_write
+    if entry.settled or not (entry.version == version or is_quick_answer):
         return entry
     if interrupt and entry.holder:
         entry = watched(entry, f"r/{entry.holder.partition('/')[0]}")
-    called = entry.resent or (entry.called and not uncalled)
+    called = entry.resent or (entry.called if called is None else called)
     return _traced(entry, steps)._replace(
         state="final", outcome_json=outcome, letter_json=letter, call_json=b"", called=called, job_json=b""
     )

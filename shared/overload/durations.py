@@ -18,7 +18,14 @@ class CallDurations:
         self._recent = LRUCache[str, deque[float]](CAPABILITIES_KEPT)
 
     def note(self, capability: str, took_s: float) -> None:
-        self._recent.setdefault(capability, deque(maxlen=CALLS_KEPT)).append(took_s)
+        if (recent := self._recent.get(capability)) is None:
+            recent = self._recent[capability] = deque(maxlen=CALLS_KEPT)
+        recent.append(took_s)
+
+    def is_usually_under(self, capability: str, limit_s: float) -> bool:
+        """False until there have been enough calls to tell."""
+        recent = self._recent.get(capability) or ()
+        return len(recent) == CALLS_KEPT and sum(recent) < CALLS_KEPT * limit_s
 
     def needed_s(self, capability: str, timeout_s: float, *, idempotent: bool) -> float:
         """A read is worth a try if the quickest would end in time. A write that is cut short has an unknown outcome."""

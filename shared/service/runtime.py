@@ -45,7 +45,6 @@ from agent_reach.shared.service.standby import Standby, renew_lease_or_stand_by
 from agent_reach.shared.service.task_control import TaskControl
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.state import usage
-from agent_reach.shared.state.redis import RedisStore
 from agent_reach.shared.state.replica import RENEW_EVERY_S, Replica
 from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.sqlite import SqliteStore
@@ -58,6 +57,7 @@ from agent_reach.shared.telemetry.problems import Problems
 if TYPE_CHECKING:
     from agent_reach.shared.auth.keys import Keyring
     from agent_reach.shared.knowledge.collections import Collections
+    from agent_reach.shared.state.redis import RedisStore
 
 #: How long after a restart an embedded mesh may take to fit the results that were queued.
 RESUME_S = 30
@@ -68,7 +68,7 @@ class Runtime:
         self,
         settings: Settings,
         bus: Bus,
-        store: RedisStore | SqliteStore,
+        store: "RedisStore | SqliteStore",
         catalog: Catalog,
         name: str,
         model: ModelLoader,
@@ -110,7 +110,7 @@ class Runtime:
         self.identity = Identity(_keyring(settings), publisher, auditor)
         self.control = TaskControl(ledger, settler, catalog, self.access, auditor, publisher, background, settings)
         poison = None
-        if isinstance(store, RedisStore):
+        if not isinstance(store, SqliteStore):
             poison = PoisonDetector(store, replica, RedisMarks(settings.redis or "", store, replica))
         elif folder := store.database.folder:
             poison = PoisonDetector(store, replica, FileMarks(folder, replica))
@@ -144,16 +144,17 @@ class Runtime:
             stack.push_async_callback(runtime._close_collections)
             stack.push_async_callback(runtime.background.cancel)
             stack.push_async_callback(runtime.background.wait, min(2, settings.drain_s))
+            stack.callback(lambda: runtime.background.spawn(runtime.ledger.outbox.clear_reads()))
             stack.push_async_callback(loops.cancel)
             await runtime._start_loops(loops, name)
             yield runtime
 
     async def _measure_store(self) -> None:
         """Raises `StoreFull`, so that it is logged as an outage."""
-        if isinstance(self.store, RedisStore):
-            used = await usage.of_redis(self.store)
-        else:
+        if isinstance(self.store, SqliteStore):
             used = usage.of_disk(folder) if (folder := self.store.database.folder) else None
+        else:
+            used = await usage.of_redis(self.store)
         metrics.STORE_USED.set(used.ratio if used else 0)
         metrics.STORE_BYTES.set(used.used_bytes if used else 0)
         metrics.STORE_LIMIT.set(used.limit_bytes if used else 0)
@@ -191,6 +192,7 @@ class Runtime:
         loops.spawn(repeat("listen for outcomes", self.notifications.listen))
         loops.spawn(repeat("look up outcomes", self.notifications.catch_up, every_s=1))
         loops.spawn(repeat("sweep deadlines", deadlines, every_s=sweeper.DEADLINES_EVERY_S))
+        loops.spawn(repeat("clear the outbox", self.ledger.outbox.clear_reads_when_due))
         loops.spawn(repeat("sweep the outbox", outbox, every_s=sweeper.OUTBOX_EVERY_S))
         if keyring := self.identity.keyring:
             await self._reload_keys(keyring)
@@ -223,21 +225,21 @@ def _keyring(settings: Settings) -> "Keyring | None":
     return Keyring(settings.auth.keys)
 
 
-async def _connect(settings: Settings, stack: contextlib.AsyncExitStack) -> tuple[RedisStore | SqliteStore, Bus]:
-    store: RedisStore | SqliteStore
-    bus: Bus
-    if settings.kafka and settings.redis:
-        from agent_reach.shared.bus.kafka import KafkaBus
+async def _connect(settings: Settings, stack: contextlib.AsyncExitStack) -> "tuple[RedisStore | SqliteStore, Bus]":
+    """An embedded mesh does not import the clients of Kafka and Redis."""
+    if not (settings.kafka and settings.redis):
+        sqlite = SqliteStore(Database(settings.data), prefix=settings.prefix)
+        stack.push_async_callback(sqlite.close)
+        stack.push_async_callback((local := LocalBus(sqlite.database)).close)
+        return sqlite, local
+    from agent_reach.shared.bus.kafka import KafkaBus
+    from agent_reach.shared.state.redis import RedisStore
 
-        store = RedisStore(settings.redis, prefix=settings.prefix)
-        stack.push_async_callback(store.close)
-        await store.ping()
-        bus = await KafkaBus.connect(settings.kafka, settings.kafka_options)
-        if problems := await store.unsafe_settings():
-            log.warning("redis_not_durable", problems=problems, risk="a restart of Redis can lose tasks")
-    else:
-        store = SqliteStore(Database(settings.data), prefix=settings.prefix)
-        stack.push_async_callback(store.close)
-        bus = LocalBus(store.database)
-    stack.push_async_callback(bus.close)
-    return store, bus
+    redis = RedisStore(settings.redis, prefix=settings.prefix)
+    stack.push_async_callback(redis.close)
+    await redis.ping()
+    kafka = await KafkaBus.connect(settings.kafka, settings.kafka_options)
+    stack.push_async_callback(kafka.close)
+    if problems := await redis.unsafe_settings():
+        log.warning("redis_not_durable", problems=problems, risk="a restart of Redis can lose tasks")
+    return redis, kafka

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import math
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -16,6 +16,9 @@ from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.state.commands import Command, Reads, Value, Writes
 
 T = TypeVar("T")
+
+#: In place of a Redis primary's identity, if our user may not ask for it.
+UNKNOWN_PRIMARY = "unknown"
 
 
 class StoreFull(Unavailable):
@@ -52,6 +55,9 @@ class Transaction(Reads, Writes):
     def assume_fields(self, key: str, fields: Mapping[str, bytes]) -> None:
         """The same for a hash that is likely to be as we last saw it."""
         self._assume({("HGETALL", key): fields})
+
+    def assume_hash_size(self, key: str, size: int) -> None:
+        self._assume({("HLEN", key): size})
 
     def assume_values(self, key: str, **values: bytes) -> None:
         self._assume({("HMGET", key, *values): list(values.values())})
@@ -120,6 +126,11 @@ class Store(Reads):
         """In any of these sorted sets. It is infinite if all are empty."""
         firsts = await asyncio.gather(*(self.scored(key, limit=1) for key in keys))
         return min((score for first in firsts for score in first.values()), default=math.inf)
+
+    async def scored_in_any(self, keys: Iterable[str], *, high: float, limit: int) -> list[str]:
+        """The members of these sorted sets with a score up to `high`, `limit` of each at most."""
+        found = await asyncio.gather(*(self.scored(key, high=high, limit=limit) for key in keys))
+        return [member for each in found for member in each]
 
     async def put(self, key: str, value: Value, *, kept_s: float | None) -> None:
         await self.write(Writes().put(key, value, kept_s=kept_s))

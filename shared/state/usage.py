@@ -3,9 +3,12 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent_reach.shared.contracts.errors import Unavailable
-from agent_reach.shared.state.redis import RedisStore
+
+if TYPE_CHECKING:
+    from agent_reach.shared.state.redis import RedisStore
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Usage:
         return self.used_bytes / self.limit_bytes if self.limit_bytes else 0
 
 
-async def of_redis(store: RedisStore) -> Usage | None:
+async def of_redis(store: "RedisStore") -> Usage | None:
     """That of the fullest primary. None if Redis does not say."""
     usages = [
         # Redis leaves the buffers for its replicas and its append-only file out of what it compares with `maxmemory`.

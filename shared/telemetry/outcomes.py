@@ -4,7 +4,6 @@ from agent_reach.shared.contracts.outcome import Code, Outcome, Status
 from agent_reach.shared.telemetry import metrics, tracing
 from agent_reach.shared.telemetry.logs import log
 
-_LOGGED = {"task_id", "status", "capability", "source", "elapsed_ms", "raw_tokens", "tokens"}
 _CLASSES = {
     **dict.fromkeys((Code.NO_MATCH, Code.UNKNOWN_CAPABILITY, Code.UNAVAILABLE, Code.AMBIGUOUS), "routing"),
     **dict.fromkeys((Code.MISSING_ARGUMENT, Code.INVALID_ARGUMENT, Code.INVALID_TASK), "argument"),
@@ -34,5 +33,16 @@ def observe(outcome: Outcome, principal: str) -> None:
         metrics.TOKENS.labels("raw").inc(outcome.raw_tokens)
         metrics.TOKENS.labels("kept").inc(outcome.tokens)
     tracing.settled(outcome.status, code)
-    fields = outcome.model_dump(include=_LOGGED, mode="json")
-    log.info("task_settled", principal=principal, code=code and code.value, failure_class=failure, **fields)
+    log.info(
+        "task_settled",
+        principal=principal,
+        code=code and code.value,
+        failure_class=failure,
+        task_id=outcome.task_id,
+        status=outcome.status.value,
+        capability=outcome.capability,
+        tokens=outcome.tokens,
+        raw_tokens=outcome.raw_tokens,
+        source=outcome.source,
+        elapsed_ms=outcome.elapsed_ms,
+    )

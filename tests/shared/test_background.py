@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from agent_reach.shared.background import WatchedOutage, retry_while_unavailable, until_next_tick
+from agent_reach.shared.background import Coalescer, WatchedOutage, retry_while_unavailable, until_next_tick
 from agent_reach.shared.contracts.errors import Unavailable
+from tests.support import eventually
 
 
 @pytest.mark.parametrize("ended_at", [99.999, 100, 100.02, 100.4])
@@ -45,3 +46,20 @@ async def test_work_with_a_time_limit_gives_up_on_a_watched_outage():
 
     with pytest.raises(WatchedOutage):
         await retry_while_unavailable(work, until=time.time() + 0.2)
+
+
+async def test_those_who_ask_at_once_share_a_run_but_nobody_gets_one_that_began_before_it_asked():
+    coalescer, runs, may_end = Coalescer(), [], asyncio.Event()
+
+    async def work():
+        runs.append(number := len(runs))
+        await may_end.wait()
+        return number
+
+    early = [asyncio.create_task(coalescer.run("key", work)) for _ in range(3)]
+    await eventually(lambda: runs)
+    late = asyncio.create_task(coalescer.run("key", work))
+    early.pop().cancel()
+    may_end.set()
+
+    assert await asyncio.gather(*early, late) == [0, 0, 1]

@@ -38,6 +38,8 @@ def apply(
     rules += [_Rule(steps_of(path), "drop") for path in profile.drop]
     rules += [_Rule(steps_of(path), "compress", tokens) for path, tokens in profile.compress.items()]
     rules += [_Rule(steps_of(path), "summarise", tokens) for path, tokens in profile.summarise.items()]
+    if not rules:
+        return value
     walk = _Walk(request, arguments, summariser)
     kept = walk.through(value, frozenset(rules), kept=not profile.keep)
     # A profile is written for the usual answer. Only `drop` takes away an error or the way to the next page.

@@ -9,11 +9,12 @@ from functools import partial
 from typing import TypeVar
 
 from agent_reach.gateway import SERVICE
+from agent_reach.gateway.outbound.attempt import UNCLAIMED_S, Attempt
 from agent_reach.shared.background import retry_while_unavailable
-from agent_reach.shared.contracts import wire
+from agent_reach.shared.contracts.errors import Conflict
 from agent_reach.shared.contracts.messages import Call
-from agent_reach.shared.contracts.outcome import Code, Outcome
-from agent_reach.shared.ledger import step
+from agent_reach.shared.contracts.outcome import Code
+from agent_reach.shared.ledger import Step, step
 from agent_reach.shared.ledger.entry import PROVIDER, BeginResult
 from agent_reach.shared.ledger.notifications import Notifications
 from agent_reach.shared.ledger.settling import Settler
@@ -36,7 +37,7 @@ class Attempts:
     ) -> None:
         """`is_in_group` says whether Kafka lists a replica among the gateways."""
         self._is_in_group = is_in_group
-        self._starter = starter
+        self._starter, self._ledger = starter, starter.ledger
         self._settler = settler
         self._replica = replica
         self._notifications = notifications
@@ -46,67 +47,76 @@ class Attempts:
     async def run(
         self,
         call: Call,
-        work: Callable[[BeginResult], Awaitable[T]],
-        report: Callable[[BeginResult, T], Awaitable[None]],
+        work: Callable[[Attempt], Awaitable[T]],
+        report: Callable[[Attempt, T], Awaitable[None]],
         *,
         idempotent: bool,
         takes_over: str = "",
+        is_quick_read: bool = False,
     ) -> None:
         """Do `work` if the ledger allows it, and pass what it gives to `report`, which must be safe to repeat.
 
         The work is aborted at the deadline, and when the task is cancelled. If another attempt is under way, this
         waits for it to end or die, so that the call's record stays uncommitted for as long as it may be needed.
         `takes_over` is the holder of a task that waits for its next attempt.
+
+        A quick read only looks that its task is open. It is claimed if it turns out slow, or its work asks for that.
+        Running it twice does no harm, and the ledger takes only one outcome.
         """
         holder = f"{self._replica.id}/{next(self._numbers)}"
-        begun: BeginResult | None = None
+        started = step(SERVICE, "call_started", capability=call.capability, replica=self._replica.id)
+        attempt = Attempt(partial(self._claim, call, holder, idempotent, takes_over), started)
+        deadline, timer = call.admitted_at + call.timeout_s, None
         try:
-            stopped = asyncio.Event()
-            limit: asyncio.Timeout | None = None
-
-            def stop(outcome: bytes) -> None:
-                if not wire.decode(Outcome, outcome).final:
-                    return
-                stopped.set()
-                if limit and not limit.expired():
-                    limit.reschedule(0)
-
-            with self._notifications.listening(call.task_id, stop):
-                begun = await self._claim(call, holder, idempotent, takes_over)
+            with self._notifications.listening(call.task_id, attempt.on_outcome):
+                if is_quick_read and await retry_while_unavailable(partial(self._ledger.is_unclaimed, call.task_id)):
+                    timer = asyncio.get_running_loop().call_later(UNCLAIMED_S, attempt.claim_beside_work)
+                else:
+                    await attempt.claim()
+                    deadline = attempt.begun.deadline if attempt.begun else 0
                 # We may have been paused since the ledger said yes.
-                if begun is None or stopped.is_set() or begun.deadline <= time.time():
+                if attempt.is_stopped or deadline <= time.time():
                     return
                 try:
-                    async with asyncio.timeout(begun.deadline - time.time()) as limit:
-                        done = await work(begun)
-                except TimeoutError:
-                    if not (limit and limit.expired()):
+                    async with asyncio.timeout(deadline - time.time()) as attempt.limit:
+                        done = await work(attempt)
+                        await attempt.finish_claiming()
+                except (TimeoutError, Conflict):
+                    if not (attempt.is_stopped or (attempt.limit and attempt.limit.expired())):
                         raise
+                    if attempt.is_stopped:
+                        await attempt.finish_claiming()  # which may have stopped it by failing
                     await self._settler.abort(call.task_id, Code.DEADLINE, "", SERVICE)
                     return
                 finally:
-                    limit = None
+                    attempt.limit = None
+                    if timer:
+                        timer.cancel()
             # Past the deadline a sweeper has settled the task.
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(begun.deadline + 1 - time.time()):
-                    await retry_while_unavailable(lambda: report(begun, done))
+                async with asyncio.timeout(deadline + 1 - time.time()):
+                    await retry_while_unavailable(partial(report, attempt, done))
         except BaseException:
             now = time.time()
-            self._broken = {each: deadline for each, deadline in self._broken.items() if deadline > now}
+            self._broken = {each: until for each, until in self._broken.items() if until > now}
             # With no answer from the ledger, it may have made us the holder all the same.
-            self._broken[holder] = begun.deadline if begun else now + call.timeout_s
+            self._broken[holder] = attempt.begun.deadline if attempt.begun else now + call.timeout_s
             raise
+        finally:
+            attempt.close()
 
-    async def _claim(self, call: Call, holder: str, idempotent: bool, dead_holder: str) -> BeginResult | None:
+    async def _claim(
+        self, call: Call, holder: str, idempotent: bool, dead_holder: str, started: Step
+    ) -> BeginResult | None:
         async def begin() -> BeginResult:
-            steps = [step(SERVICE, "call_started", capability=call.capability, replica=self._replica.id)]
             return await self._starter.begin(
-                call, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=steps
+                call, holder=holder, idempotent=idempotent, dead_holder=dead_holder, steps=[started]
             )
 
         # Repeated under the same holder, so that an intent whose confirmation was lost is still ours.
         while (begun := await retry_while_unavailable(begin)).verdict == "held":
             await asyncio.sleep(RECHECK_S)
+            started = started | {"at": round(time.time(), 4)}
             if await retry_while_unavailable(partial(self._is_lost, begun.holder, idempotent)):
                 dead_holder = begun.holder
         if begun.verdict == "spent":

@@ -6,11 +6,13 @@ import itertools
 import random
 import time
 from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound import metrics
+from agent_reach.gateway.outbound.attempt import UNCLAIMED_S
 from agent_reach.gateway.outbound.cache import last_good
 from agent_reach.gateway.outbound.cache.last_good import LastGoodResults
 from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, Send, attempt_deadline
@@ -91,6 +93,8 @@ class CallExecution:
         self._decisive: Failed | None = None
         self._next: tuple[Permit, Send] | Answered | None = None
         self._start_by = self._end_by = deadline
+        self._require_claim: Callable[[], Awaitable[object]] | None = None
+        self._has_noted = False
         self.sent = False
 
     async def prepare(self) -> bool:
@@ -112,7 +116,9 @@ class CallExecution:
         self._next = await self._stale()
         return self._next is not None
 
-    async def run(self) -> Answered | Failed:
+    async def run(self, require_claim: Callable[[], Awaitable[object]]) -> Answered | Failed:
+        """`require_claim` is awaited before anything but a first attempt that is answered."""
+        self._require_claim = require_claim
         while isinstance(self._next, tuple):
             (permit, send), self._next = self._next, None
             answer = await self._attempts(permit, send)
@@ -143,6 +149,15 @@ class CallExecution:
         return job.idempotent and (self._first.idempotent or job.capability.access == "read")
 
     @property
+    def is_quick_read(self) -> bool:
+        """After `prepare`: whether it is a read that has not had to wait, of a tool that lately answered at once."""
+        job = self._first
+        is_read = job.idempotent and job.call.access == job.capability.access == "read"
+        is_plain = not (self._has_noted or self._failed or job.answer or job.call.idempotency_key or job.call.durable)
+        has_time = self._deadline > time.time() + 2 * UNCLAIMED_S
+        return is_read and is_plain and has_time and self._executor.durations.is_usually_under(job.name, UNCLAIMED_S)
+
+    @property
     def tried(self) -> set[str]:
         return {each.job.name for each in self._failed}
 
@@ -157,6 +172,9 @@ class CallExecution:
 
     async def _note(self, event: str, **fields: object) -> None:
         """Add a step to the trace at once, so that it is there however the task ends."""
+        self._has_noted = True
+        if self._require_claim:
+            await self._require_claim()
         with contextlib.suppress(Unavailable):  # a call does not fail for want of its trace
             await self._executor.ledger.note(self._first.call.task_id, step(SERVICE, event, **fields))
 

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 
 from agent_reach.gateway import SERVICE
+from agent_reach.gateway.outbound.attempt import Attempt
 from agent_reach.gateway.outbound.attempts import Attempts
 from agent_reach.gateway.outbound.cache.invalidation import RecentWrites, may_write
 from agent_reach.gateway.outbound.cache.read_cache import ReadCache
@@ -25,7 +27,6 @@ from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.messages import Call, CatalogEntry
 from agent_reach.shared.contracts.outcome import Code, Refusal
 from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.ledger.entry import BeginResult
 from agent_reach.shared.ledger.jobs.state import job_of
 from agent_reach.shared.ledger.session_usage import SessionLog
 from agent_reach.shared.ledger.settling import Settler, about
@@ -58,8 +59,8 @@ class CallHandler:
         entry = await self._permitted(call)
         if entry is None or (deadline := await self._deadline(call)) is None:
             return
-        job = Job.of(call, entry, self.executor.defaults, len(body), deadline)
-        with self.executor.connectors.memory_for(job):
+        asked = Job.of(call, entry, self.executor.defaults, len(body), deadline)
+        with self.cache.under_way(asked) as job, self.executor.connectors.memory_for(job):
             await self._answer(job, deadline, body)
 
     async def _go_on(self, task_id: str) -> None:
@@ -156,8 +157,15 @@ class CallHandler:
             # An earlier attempt has the task. It must be seen to end or die before we can settle it.
         report = partial(self.reporter.executed, job, execution)
 
-        async def run(begun: BeginResult) -> Answered | Failed:
-            async with ProgressRelay(self.ledger, job.call.task_id, begun.version).active():
-                return await execution.run()
+        def run(attempt: Attempt) -> Awaitable[Answered | Failed]:
+            relay = ProgressRelay(self.ledger, job.call.task_id, attempt.require_claim)
+            return relay.during(execution.run(attempt.require_claim))
 
-        await self.attempts.run(job.call, run, report, idempotent=job.idempotent, takes_over=takes_over)
+        await self.attempts.run(
+            job.call,
+            run,
+            report,
+            idempotent=job.idempotent,
+            takes_over=takes_over,
+            is_quick_read=execution.is_quick_read,
+        )

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from agent_reach.gateway import SERVICE
+from agent_reach.gateway.outbound.attempt import Attempt
 from agent_reach.gateway.outbound.cache.invalidation import RecentWrites, may_write
 from agent_reach.gateway.outbound.cache.read_cache import CachedRead, ReadCache
 from agent_reach.gateway.outbound.connectors.attachments import detached, with_files
@@ -19,7 +20,6 @@ from agent_reach.shared.contracts.messages.jobs import Awaited, Question
 from agent_reach.shared.contracts.outcome import Code, Refusal, Source
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.ledger import Ledger, Step, step
-from agent_reach.shared.ledger.entry import BeginResult
 from agent_reach.shared.ledger.jobs.state import Continuation, is_paused
 from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.overload.durations import CallDurations
@@ -43,28 +43,29 @@ class Reporter:
     settler: Settler
     publisher: Publisher
 
-    async def executed(self, job: Job, execution: CallExecution, begun: BeginResult, end: Answered | Failed) -> None:
+    async def executed(self, job: Job, execution: CallExecution, attempt: Attempt, end: Answered | Failed) -> None:
         if isinstance(end, Answered):
             if may_write(job.capability):
                 await self.writes.ended(job.call)
             await self.cache.offer(job, end.raw, end.job.name, end.source)
-            await self._send_to_adapter(end.job.call, begun.version, end.raw, end.steps, end.source)
+            steps = attempt.unrecorded_steps + end.steps
+            await self._send_to_adapter(end.job.call, attempt.version, end.raw, steps, end.source)
         elif end.failure.question:
-            await self._ask(end.job, begun.version, end.failure.question)
+            await self._ask(end.job, attempt.version, end.failure.question)
         else:
             refusal = await self.refusal(job, execution, end)
             # An idempotent write that got no answer may be repeated, but it may also still land.
             if may_write(job.capability) and (end.failure.conclusive or not execution.sent):
                 await self.writes.ended(job.call)
             uncalled = not (execution.sent or job.answer)
-            await self.settler.fail(end.job.call, begun.version, refusal, [], uncalled=uncalled)
+            await self.settler.fail(end.job.call, attempt.version, refusal, [], uncalled=uncalled)
 
-    async def cached(self, call: Call, begun: BeginResult, end: CachedRead | Refusal) -> None:
+    async def cached(self, call: Call, attempt: Attempt, end: CachedRead | Refusal) -> None:
         if isinstance(end, CachedRead):
             call = call.model_copy(update={"capability": end.capability})
-            await self._send_to_adapter(call, begun.version, end.raw, [end.step], end.source)
+            await self._send_to_adapter(call, attempt.version, end.raw, [end.step], end.source)
         else:
-            await self.settler.fail(call, begun.version, end, [step(SERVICE, "shared_call")])
+            await self.settler.fail(call, attempt.version, end, [step(SERVICE, "shared_call")])
 
     async def provided(self, reply: Reply) -> bool:
         """Report a provider's reply. Returns False if the task has ended, or a later attempt has it."""

@@ -121,7 +121,12 @@ class ProviderApi:
         )
 
     async def update(self, update: JobUpdate) -> JobView:
-        return await JobUpdates(self.client).apply(update)
+        lease = await self.queue.lease_of(update.task_id) if update.awaited and update.awaited.suspend else None
+        view = await JobUpdates(self.client).apply(update)
+        if lease and view.suspended:
+            with contextlib.suppress(Unavailable):  # the claim then lapses, and a sweep removes it
+                await self.queue.release_unless_renewed(update.task_id, past=lease)
+        return view
 
     async def complete(self, reply: Reply) -> None:
         """Safe to repeat. A reply to a task that has ended, or that another provider has now, is dropped."""

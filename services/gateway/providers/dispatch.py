@@ -92,7 +92,7 @@ class Dispatcher:
                 await self._end(entry.task_id, Code.UPSTREAM_ERROR, _PROVIDER_STOPPED)
             else:
                 await self.settler.announce(await self.settler.scheduler.provider_lost(entry.task_id, entry.version))
-        await self.queue.release_if_lapsed(entry.task_id)
+        await self.queue.release_unless_renewed(entry.task_id, past=time.time())
 
     async def _claims_of(self, task_id: str) -> int:
         return sum(each["event"] == "call_started" for each in await self.ledger.trace(task_id))

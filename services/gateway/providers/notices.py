@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import time
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from agent_reach.gateway.providers.queue import ProviderQueue
+from agent_reach.shared.background import Coalescer
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.bus.publisher import Publisher
 from agent_reach.shared.catalog.leases import Leases, Subscription
@@ -26,6 +28,7 @@ class Notifier:
     queue: ProviderQueue
     bus: Bus
     publisher: Publisher
+    _notices: Coalescer[None] = field(default_factory=Coalescer)
 
     async def notify(self, capability: str, task_id: str, call: bytes) -> None:
         """All who wait at a gateway are told, and one of the subscribers on Kafka, as in a consumer group."""
@@ -35,10 +38,13 @@ class Notifier:
         notices = [self.queue.wake(each.subject, capability) for each in subscribers if each.partition is None]
         if on_kafka := [each for each in subscribers if each.partition is not None]:
             chosen = on_kafka[zlib.crc32(task_id.encode()) % len(on_kafka)]
-            notices.append(self.publisher.answer(_address(chosen), Waiting(waiting=[capability])))
+            notices.append(self._notices.run((chosen.id, capability), partial(self._tell, chosen, capability)))
         if leases.is_leased_by_name(capability):
             notices.append(self._publish_call(capability, task_id, call))
         await asyncio.gather(*notices)
+
+    async def _tell(self, subscriber: Subscription, capability: str) -> None:
+        await self.publisher.answer(_address(subscriber), Waiting(waiting=[capability]))
 
     async def _publish_call(self, capability: str, task_id: str, call: bytes) -> None:
         """For the providers that read the capability's own topic. One that a subscriber registered has none yet."""

@@ -9,9 +9,10 @@ import time
 from collections.abc import Container, Sequence
 from functools import partial
 
+from agent_reach.shared.background import Coalescer
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.messages.providers import CLAIM_LEASE_S, MAX_WAIT_S
-from agent_reach.shared.state.commands import Reads, Writes
+from agent_reach.shared.state.commands import Writes
 from agent_reach.shared.state.store import Store, Transaction
 
 _KEPT_S = limits.MAX_TIMEOUT_S + 3600
@@ -24,6 +25,7 @@ class ProviderQueue:
         self._channels = channel_prefix
         self._tag = f"{store.prefix}{{board}}"
         self._claims, self._names = f"{self._tag}claims", f"{self._tag}names"
+        self._wakings = Coalescer[None]()
 
     async def enqueue(self, capability: str, task_id: str, *, lost: bool = False) -> bool:
         """Returns False if the task is claimed. A `lost` one goes first, provided that its claim has lapsed."""
@@ -84,12 +86,18 @@ class ProviderQueue:
     async def release(self, task_id: str) -> None:
         await self._store.write(Writes().remove_scored(self._claims, [task_id]))
 
-    async def has_lapsed(self, task_id: str, reads: Reads | None = None) -> bool:
-        return (await (reads or self._store).score(self._claims, task_id) or math.inf) <= time.time()
+    async def lease_of(self, task_id: str) -> float | None:
+        """When its claim lapses, if it has one."""
+        return await self._store.score(self._claims, task_id)
 
-    async def release_if_lapsed(self, task_id: str) -> None:
+    async def has_lapsed(self, task_id: str) -> bool:
+        return (await self.lease_of(task_id) or math.inf) <= time.time()
+
+    async def release_unless_renewed(self, task_id: str, *, past: float) -> None:
+        """A claim stays if it lapses after the time `past`, as one does that has been renewed or made anew."""
+
         async def release(transaction: Transaction) -> None:
-            if await self.has_lapsed(task_id, transaction):
+            if (await transaction.score(self._claims, task_id) or math.inf) <= past:
                 transaction.remove_scored(self._claims, [task_id])
 
         await self._store.transact(release)
@@ -123,6 +131,9 @@ class ProviderQueue:
         await self._store.transient.write(Writes().add_member(waiters, replica).expire(waiters, 2 * MAX_WAIT_S))
 
     async def wake(self, subject: str, capability: str) -> None:
+        await self._wakings.run((subject, capability), partial(self._wake, subject, capability))
+
+    async def _wake(self, subject: str, capability: str) -> None:
         if replicas := await self._store.transient.members(waiters := self._waiters(subject)):
             await self._store.transient.write(Writes().remove_members(waiters, replicas))
             signals = Writes()

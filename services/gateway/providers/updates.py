@@ -41,7 +41,9 @@ class JobUpdates:
             call = entry.call() if update.pieces or records else None
             return state.progressed(entry, self.timeout_of(entry, call), now) if call else entry
 
-        entry = await ledger.update(update.task_id, decide)
+        # A job's steps mostly come to the same gateway, one after another.
+        likely_version = update.version if records and not update.pieces else None
+        entry = await ledger.update(update.task_id, decide, likely_version=likely_version)
         if entry is None or not is_held(entry, update.version, self.client.principal) or entry.deadline <= time.time():
             await ledger.require_current(update.task_id)
             raise _not_held(update.task_id)

@@ -92,7 +92,7 @@ class RoutingRequest:
     def now(self) -> datetime:
         """Where the caller is, which decides what day "tomorrow" is."""
         zone = self.task.timezone or self.settings.timezone
-        return datetime.now(ZoneInfo(zone) if zone else tzlocal())
+        return datetime.now(ZoneInfo(zone)) if zone else datetime.now().replace(tzinfo=tzlocal())
 
     async def read(self, capability: Capability, *, text_is_input: bool = False) -> Reading:
         return await read_arguments(capability, self.text, self.given, self.now, text_is_input=text_is_input)

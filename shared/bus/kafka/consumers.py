@@ -1,12 +1,11 @@
 """aiokafka's consumer as a `Reader` and as a `Subscription`."""
 
 import asyncio
-import contextlib
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka import errors as kafka_errors
@@ -15,7 +14,7 @@ from agent_reach.shared.background import Background
 from agent_reach.shared.bus import Member, Record
 from agent_reach.shared.bus.kafka.decompression import limited_decompression
 from agent_reach.shared.bus.kafka.internals import has_died, stop_consumer
-from agent_reach.shared.contracts.errors import TooLarge, Unavailable
+from agent_reach.shared.contracts.errors import ReachError, TooLarge, Unavailable
 from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.telemetry.logs import log
 
@@ -36,24 +35,41 @@ class Bounded:
     brokers: str
     timeout_s: float
 
-    @contextlib.asynccontextmanager
-    async def __call__(self) -> AsyncIterator[None]:
+    def __call__(self) -> "_Operation":
+        return _Operation(self, asyncio.timeout(self.timeout_s))
+
+    def translated(self, error: BaseException) -> ReachError | None:
+        match error:
+            case kafka_errors.MessageSizeTooLargeError() | kafka_errors.RecordListTooLargeError():
+                return TooLarge("The record is larger than its Kafka topic allows.")
+            case TimeoutError():
+                return Unavailable(f"Kafka at {self.brokers} did not answer within {self.timeout_s:g} s.")
+            case kafka_errors.KafkaConnectionError() | OSError():
+                advice = "check that it runs, and any TLS settings and credentials"
+                return Unavailable(f"Kafka at {self.brokers} cannot be reached; {advice}.")
+            case kafka_errors.KafkaError() | kafka_errors.IllegalStateError():
+                return Unavailable(f"Kafka at {self.brokers} refused the request: {error}")
+            case RuntimeError() if "the handler is closed" in str(error):  # uvloop's words for a broken connection
+                return Unavailable(f"Kafka at {self.brokers} has reset the connection.")
+        return None
+
+
+class _Operation(NamedTuple):
+    """Not a generator with `asynccontextmanager`, which would cost each record twice as much."""
+
+    bounded: Bounded
+    limit: asyncio.Timeout
+
+    async def __aenter__(self) -> None:
+        await self.limit.__aenter__()
+
+    async def __aexit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: Any) -> None:
         try:
-            async with asyncio.timeout(self.timeout_s):
-                yield
-        except (kafka_errors.MessageSizeTooLargeError, kafka_errors.RecordListTooLargeError) as error:
-            raise TooLarge("The record is larger than its Kafka topic allows.") from error
-        except TimeoutError as error:
-            raise Unavailable(f"Kafka at {self.brokers} did not answer within {self.timeout_s:g} s.") from error
-        except (kafka_errors.KafkaConnectionError, OSError) as error:
-            advice = "check that it runs, and any TLS settings and credentials"
-            raise Unavailable(f"Kafka at {self.brokers} cannot be reached; {advice}.") from error
-        except (kafka_errors.KafkaError, kafka_errors.IllegalStateError) as error:
-            raise Unavailable(f"Kafka at {self.brokers} refused the request: {error}") from error
-        except RuntimeError as error:
-            if "the handler is closed" not in str(error):  # uvloop's words for a write to a broken connection
-                raise
-            raise Unavailable(f"Kafka at {self.brokers} has reset the connection.") from error
+            await self.limit.__aexit__(kind, error, trace)
+        except TimeoutError as timeout:
+            error = timeout
+        if error and (translated := self.bounded.translated(error)):
+            raise translated from error
 
 
 class _Fetching:

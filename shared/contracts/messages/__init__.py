@@ -11,7 +11,7 @@ from agent_reach.shared.contracts.capability import Capability, KnownAccess
 from agent_reach.shared.contracts.evolution import checked_as_input
 from agent_reach.shared.contracts.files import FileContent
 from agent_reach.shared.contracts.messages.jobs import JournalRecord, PersonsAnswer
-from agent_reach.shared.contracts.outcome import Candidate, Error, Frozen, ResponseInfo, Source
+from agent_reach.shared.contracts.outcome import Candidate, Error, Frozen, ResponseInfo, Source, empty_list
 from agent_reach.shared.contracts.principal import LOCAL, OPERATOR, Principal
 from agent_reach.shared.contracts.sources import Import
 from agent_reach.shared.contracts.task import Id, Search, Task
@@ -35,7 +35,7 @@ class Call(Message):
     arguments: dict[str, Any]
     text: str = ""
     session: str | None = None
-    history: list[dict[str, Any]] = []  # the session's earlier tasks, for a hand-off only
+    history: list[dict[str, Any]] = empty_list()  # the session's earlier tasks, for a hand-off only
     timezone: str | None = None
     idempotency_key: str | None = None
     budget_tokens: int

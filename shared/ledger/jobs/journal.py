@@ -33,6 +33,8 @@ class Journal:
         if not entry.durable:
             raise InvalidInput('Only a capability with "durable" has a journal.', field="records")
         key, job = self.ledger.records.journal(entry.task_id), job_of(entry)
+        if first > job.unlogged_from:  # so it is no repeat of the latest records
+            transaction.assume_hash_size(key, first)
         if first > (length := await transaction.hash_size(key)):
             raise Unavailable(f"The journal has {length} records, not {first}; the store may be behind.")
         if repeated := records[: length - first]:

@@ -5,15 +5,17 @@ One server has one checkpoint. In Redis Cluster each of the ledger's shards has 
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from agent_reach.shared.background import WatchedOutage
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.outcome import Frozen
 from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.state.commands import Reads, Writes
-from agent_reach.shared.state.redis import UNKNOWN_PRIMARY, RedisStore
-from agent_reach.shared.state.store import Transaction
+from agent_reach.shared.state.store import UNKNOWN_PRIMARY, Transaction
+
+if TYPE_CHECKING:
+    from agent_reach.shared.state.redis import RedisStore
 
 #: It is renewed every second, so it expires only with a mesh that has been shut down for this long.
 KEPT_S = 30 * 24 * 3600
@@ -44,7 +46,7 @@ class Checkpoint(Frozen):
 
 
 class Checkpoints:
-    def __init__(self, store: RedisStore, records: Records) -> None:
+    def __init__(self, store: "RedisStore", records: Records) -> None:
         self._store = store
         self._records = records
         self.keys = sorted({self._key(tag) for tag in records.tags})

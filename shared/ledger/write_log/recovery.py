@@ -7,9 +7,10 @@ older than one that we have seen. Until it is refilled, the ledger takes no step
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
+from agent_reach.shared.background import Coalescer
 from agent_reach.shared.bus import Bus
 from agent_reach.shared.contracts.topics import Topic
 from agent_reach.shared.ledger import Ledger
@@ -35,10 +36,14 @@ class Recovery:
         self._open_follower = partial(Follower.open, bus, topic, ledger, checkpoints)
         self._seen: dict[str, Checkpoint] = {}
         self._found_current = asyncio.Event()
+        self._checks = Coalescer[None]()
 
     async def require_current(self, name: str | None = None) -> None:
+        keys = tuple(self.checkpoints.keys) if name is None else (self.checkpoints.key_for(name),)
+        await self._checks.run(keys, partial(self._require_current, keys))
+
+    async def _require_current(self, keys: Iterable[str]) -> None:
         seen = dict(self._seen)
-        keys = self.checkpoints.keys if name is None else [self.checkpoints.key_for(name)]
         for key, (checkpoint, primary) in (await self.checkpoints.with_primaries(keys)).items():
             if is_behind(checkpoint, primary, seen.get(key)) or time.time() < self._held_until(checkpoint):
                 message = "Redis may have lost data, so writes are held until it is refilled from Kafka."

@@ -18,7 +18,7 @@ from agent_reach.shared.state.commands import Command, Value, as_bytes, as_field
 from agent_reach.shared.state.redis.cluster import ClusterServers
 from agent_reach.shared.state.redis.connection import Call, Connection, Script, Servers, StoreBug
 from agent_reach.shared.state.redis.sentinel import SentinelServers
-from agent_reach.shared.state.store import Store
+from agent_reach.shared.state.store import UNKNOWN_PRIMARY, Store
 from agent_reach.shared.telemetry.logs import log
 
 #: With these, a restart of Redis loses nothing, and no key is evicted.
@@ -73,7 +73,6 @@ end
 return scores
 """)
 _REPLICATION_ID = re.compile(rb"master_replid:(\w+)")
-UNKNOWN_PRIMARY = "unknown"
 #: After INFO was refused.
 ASK_INFO_AGAIN_AFTER_S = 5
 

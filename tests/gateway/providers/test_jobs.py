@@ -422,3 +422,23 @@ async def test_a_job_goes_on_in_an_embedded_mesh_that_is_closed_and_opened_again
         assert "provider_lost" not in [each["event"] for each in await mesh._transport.trace(task_id)]
 
     assert agents.ran == {"step": 1, "charge": 1}
+
+
+async def test_a_job_that_waits_for_an_answer_leaves_no_claim_for_the_sweep(rig, agents, monkeypatch):
+    @agents(durable=True)
+    async def asks(task: TaskContext):
+        return await task.ask("Well?")
+
+    async def connect(_stack):
+        return rig.client, rig.gateway.providers
+
+    async def is_released():
+        return waiting.task_id not in await rig.gateway.providers.queue.claimed()
+
+    monkeypatch.setattr("agent_reach.gateway.providers.queue.CLAIM_LEASE_S", 3600)
+    async with Mesh(connect, agents.registry) as mesh:
+        waiting = await mesh.call(agents["asks"])
+        assert waiting.status == "needs_answer"
+        await eventually(is_released)
+        await mesh.attach(waiting.task_id).answer("Yes")
+        assert (await mesh.attach(waiting.task_id).outcome()).result == "Yes"

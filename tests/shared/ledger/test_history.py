@@ -38,6 +38,7 @@ async def listed(ledger, of=None, **filters):
 async def test_paging_gives_each_task_that_passes_once_and_newest_first(ledger, monkeypatch, marks):
     if marks == "collide":
         monkeypatch.setattr(timeline, "_mark", lambda *_: "ffffff")
+        monkeypatch.setattr(timeline.Facets, "all_marks", timeline.Facets.all_marks.__wrapped__)  # past its cache
     pick, now = random.Random(1).choice, time.time() // 8 * 8
     values = {
         "status": ["ok", "ok", "ok", "failed", "timed_out", "pending"],

@@ -13,8 +13,9 @@ from agent_reach.shared.contracts.errors import Conflict
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
-from agent_reach.shared.ledger import NOTICE_GRACE_S, Ledger
+from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.ledger.entry import Entry
+from agent_reach.shared.ledger.outbox import NOTICE_GRACE_S
 from agent_reach.shared.ledger.records import Records
 from agent_reach.shared.state.commands import Writes
 from tests.support import stores, unique
@@ -94,7 +95,7 @@ class World:
             self.outcomes[task_id] = outcome
 
     async def announce(self, task_id):
-        await self.ledger.announced(task_id, await self.ledger.get(task_id))
+        await self.ledger.outbox.announced(task_id, await self.ledger.get(task_id))
         self.announced |= {task_id} & self.outcomes.keys()
 
     async def switch_process(self):
@@ -115,7 +116,7 @@ class World:
 
     async def check_at_the_end(self):
         self.now += NOTICE_GRACE_S
-        assert set(await self.ledger.unannounced()) >= self.outcomes.keys() - self.announced
+        assert set(await self.ledger.outbox.unannounced()) >= self.outcomes.keys() - self.announced
         assert await keys_that_never_expire(self.store) == []
 
 

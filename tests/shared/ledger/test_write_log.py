@@ -456,8 +456,8 @@ def test_a_replica_that_may_not_ask_for_the_server_s_id_accepts_any_refill_and_s
 async def test_a_key_whose_write_provably_never_left_passes_on_also_when_the_log_is_replayed(split_brain):
     runtime, key, (first, second, third) = split_brain[0], unique("key"), (unique("t") for _ in range(3))
     begun = await begin(*await routed(runtime, first, key))
-    _, unsent = await runtime.ledger.settle(first, begun.version, b"{}", [], uncalled=True)
-    await runtime.ledger.announced(first, unsent)
+    _, unsent = await runtime.ledger.settle(first, begun.version, b"{}", [], called=False)
+    await runtime.ledger.outbox.announced(first, unsent)
     assert (await begin(*await routed(runtime, second, key))).verdict == "ok"
 
     await lose_data(runtime)

@@ -1,9 +1,10 @@
 """When a session or a principal last may have changed something, so that no earlier read is served to it again."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from agent_reach.shared.background import Coalescer
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.messages import Call
@@ -27,6 +28,7 @@ class RecentWrites:
     """A session's writes are a sorted set, scored by the time at which each is over."""
 
     store: Store
+    _endings: Coalescer[None] = field(default_factory=Coalescer)
 
     async def began(self, call: Call, deadline: float) -> None:
         """Before anything is sent. Unless `ended` follows, the write counts as under way until after its deadline."""
@@ -35,7 +37,8 @@ class RecentWrites:
 
     async def ended(self, call: Call) -> None:
         """Before the caller hears how."""
-        await self.store.put(self._key(call, ""), time.time(), kept_s=_KEPT_S)
+        key = self._key(call, "")
+        await self._endings.run(key, lambda: self.store.put(key, time.time(), kept_s=_KEPT_S))
         if call.session:
             await self._mark(self._key(call, call.session), call.task_id, time.time(), "")
 

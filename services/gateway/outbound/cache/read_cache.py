@@ -5,16 +5,18 @@ import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.cache.invalidation import RecentWrites, may_write
 from agent_reach.gateway.outbound.cache.labels import labelled, type_label
+from agent_reach.gateway.outbound.cache.overlaps import Overlaps
 from agent_reach.gateway.outbound.connectors.interface import Job, RawResult
 from agent_reach.shared.contracts import limits, wire
+from agent_reach.shared.contracts.endpoints.base import ProviderEndpoint
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Source
@@ -52,6 +54,20 @@ class ReadCache:
     writes: RecentWrites
     ledger: Ledger
     notifications: Notifications
+    overlaps: Overlaps = field(default_factory=Overlaps)
+
+    @contextlib.contextmanager
+    def under_way(self, job: Job) -> Iterator[Job]:
+        """Yields the job to go on with, which shares no read if its capability's reads have not overlapped lately."""
+        # A provider's reply may come to any gateway, which would not know what was decided here.
+        if not _is_shared(job) or isinstance(job.endpoint, ProviderEndpoint):
+            yield job
+            return
+        read = job.name, job.call.principal, json.dumps(wire.with_integers(job.call.arguments), sort_keys=True)
+        try:
+            yield job if self.overlaps.begin(job.name, read) else replace(job, may_share=False)
+        finally:
+            self.overlaps.end(read)
 
     async def answer(self, job: Job, deadline: float) -> CachedRead | Refusal | None:
         """None if the job has to make its own call. Raises `TimeoutError` at the deadline."""
@@ -71,6 +87,7 @@ class ReadCache:
         call = job.call
         result = CachedRead(raw, capability, source, call.admitted_at, call.task_id)
         if _is_shared(job) and await self._in_flight(job, partial(_end_lead, call)):
+            self.overlaps.note_shared(job.name)
             await self._save(self._key("shared", job, call.task_id), result, _SHARED_S)
         await self._cache(job, result)
 
@@ -78,6 +95,7 @@ class ReadCache:
         call, ended = job.call, ""
         while led := await self._in_flight(job, partial(_join_or_lead, call, ended)):
             ended, began_at = led
+            self.overlaps.note_shared(job.name)
             if await self.writes.by_principal_since(call, began_at):
                 return None
             outcome = await self._outcome_of(ended, job)
@@ -183,4 +201,4 @@ def _is_cached(job: Job) -> bool:
 
 
 def _is_shared(job: Job) -> bool:
-    return job.rules.share_reads and _is_reusable(job)
+    return job.may_share and job.rules.share_reads and _is_reusable(job)

@@ -109,6 +109,7 @@ class Job(Generic[E]):
     record_bytes: int = 0  # what it takes up of the consumer's window
     deadline: float | None = None  # of its task; a probe has none
     answer: ToolAnswer | None = None  # to a question that the tool asked in an earlier attempt
+    may_share: bool = True  # a call with an identical read, if its rules allow that
 
     @classmethod
     def of(
