@@ -4,15 +4,26 @@ import json
 import logging
 import sys
 from datetime import UTC, datetime
+from functools import partialmethod
+from typing import Any
 
-import structlog
+_logger = logging.getLogger("agent_reach")
 
-log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
-    logging.getLogger("agent_reach"),
-    processors=[structlog.stdlib.filter_by_level, structlog.stdlib.render_to_log_kwargs],
-    wrapper_class=structlog.stdlib.BoundLogger,
-    cache_logger_on_first_use=True,
-)
+
+class _Log:
+    """`log.info("event", name=value)`. The fields become attributes of the record."""
+
+    def _write(self, level: int, event: str, /, *, exc_info: BaseException | bool | None = None, **fields: Any) -> None:
+        _logger.log(level, event, exc_info=exc_info, extra=fields)
+
+    debug = partialmethod(_write, logging.DEBUG)
+    info = partialmethod(_write, logging.INFO)
+    warning = partialmethod(_write, logging.WARNING)
+    error = partialmethod(_write, logging.ERROR)
+    exception = partialmethod(_write, logging.ERROR, exc_info=True)
+
+
+log = _Log()
 
 # The Kafka client logs every reconnection attempt. We report an outage once, where it stops our work.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
@@ -33,10 +44,10 @@ class _JsonLines(logging.Formatter):
         return _ENCODER.encode(line)
 
 
-def configure_logs(level: str) -> None:
-    """Log to stderr: readable lines on a terminal, JSON lines elsewhere."""
-    handler = logging.StreamHandler()
-    readable = structlog.stdlib.ProcessorFormatter(
+def _readable_lines() -> logging.Formatter:
+    import structlog
+
+    return structlog.stdlib.ProcessorFormatter(
         foreign_pre_chain=[
             structlog.stdlib.add_log_level,
             structlog.stdlib.ExtraAdder(),
@@ -44,7 +55,12 @@ def configure_logs(level: str) -> None:
         ],
         processor=structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback),
     )
-    handler.setFormatter(readable if sys.stderr.isatty() else _JsonLines())
+
+
+def configure_logs(level: str) -> None:
+    """Log to stderr: readable lines on a terminal, JSON lines elsewhere."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_readable_lines() if sys.stderr.isatty() else _JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("agent_reach").setLevel(level.upper())
     logging.getLogger("aiokafka").setLevel(logging.INFO if level == "debug" else logging.CRITICAL)
