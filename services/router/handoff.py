@@ -6,7 +6,6 @@ The caller asks for that in words or by name, or the loop guard decides it.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,6 +21,7 @@ from agent_reach.router.language.person_requests import asks_for_person, mention
 from agent_reach.router.sessions import Session, SessionTurn
 from agent_reach.router.tiers.choice import MAX_CANDIDATES, Choice, RoutingRequest
 from agent_reach.router.tiers.similarity import by_similarity
+from agent_reach.shared.caching import text_cache
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.outcome import Refusal
@@ -131,7 +131,7 @@ def _describes_hand_off(capability: Capability) -> bool:
     return _offers_person(capability.name, capability.summary)
 
 
-@lru_cache(maxsize=4096)
+@text_cache(1_000_000)
 def _offers_person(name: str, summary: str) -> bool:
     return offers_person(summary) or offers_person(split_name(name))
 

@@ -216,7 +216,7 @@ class Ledger:
                 after = job_state.started(after, call, now)
             return verdict, after
 
-        return await self._decide(task_id, decide, likely_version=1) or ("closed", None)
+        return await self._decide(task_id, decide, likely_version=ROUTED) or ("closed", None)
 
     async def note(self, task_id: str, added: Step) -> None:
         """Add a step to the trace of a task that is open."""

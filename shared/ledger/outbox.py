@@ -33,8 +33,7 @@ class Outbox:
             self._announced_reads[outbox].append(task_id)
             self._has_announced_reads.set()
             return
-        if seen and seen.state == "final" and seen.is_write and not seen.letter_json:
-            # It stays unpacked: a replica of the earlier release that could not read it would run it again.
+        if seen and seen.state == "final" and seen.is_write and not seen.letter_json:  # only its mark is left
             await self._store.transact(partial(self._clear_unless_replaced, seen))
             return
 
@@ -48,6 +47,7 @@ class Outbox:
             if entry and not (seen and _stage_of(entry) == _stage_of(seen)):
                 return
             transaction.remove_scored(outbox, [task_id])
+            # A write stays unpacked: a replica of the earlier release that could not read it would run it again.
             if entry and "state" in stored and entry.settled and not entry.is_write and expires_at:
                 kept = {name: stored[name] for name in stored.keys() - {"letter", "watchers", encoding.PACKED}}
                 transaction.delete(key).set_fields(key, encoding.pack(kept)).expire(key, expires_at - time.time())

@@ -153,7 +153,7 @@ def restored(entry: Entry | None, found: Entry) -> Entry:
         ending = {"state": found.state, "outcome_json": found.outcome_json, "alias": found.alias, "call_json": b""}
         return entry._replace(**ending, called=entry.called or found.called)  # type: ignore[arg-type]
     if found.call_json and entry.version == 0:
-        return entry._replace(version=1, call_json=found.call_json, access=found.access, deadline=found.deadline)
+        return entry._replace(version=ROUTED, call_json=found.call_json, access=found.access, deadline=found.deadline)
     return entry
 
 

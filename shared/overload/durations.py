@@ -18,9 +18,7 @@ class CallDurations:
         self._recent = LRUCache[str, deque[float]](CAPABILITIES_KEPT)
 
     def note(self, capability: str, took_s: float) -> None:
-        if (recent := self._recent.get(capability)) is None:
-            recent = self._recent[capability] = deque(maxlen=CALLS_KEPT)
-        recent.append(took_s)
+        self._recent.setdefault(capability, deque(maxlen=CALLS_KEPT)).append(took_s)
 
     def is_usually_under(self, capability: str, limit_s: float) -> bool:
         """False until there have been enough calls to tell."""

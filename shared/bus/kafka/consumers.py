@@ -55,7 +55,7 @@ class Bounded:
 
 
 class _Operation(NamedTuple):
-    """Not a generator with `asynccontextmanager`, which would cost each record twice as much."""
+    """A class, since every published record passes through one and `asynccontextmanager` adds a generator."""
 
     bounded: Bounded
     limit: asyncio.Timeout

@@ -1,7 +1,6 @@
 """Finds out who sent each request, or refuses it."""
 
 import ipaddress
-from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -10,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agent_reach.gateway.inbound.console import FILES, file_response
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.auth.identity import Identity
+from agent_reach.shared.caching import word_cache
 from agent_reach.shared.contracts.errors import Forbidden, ReachError, Unauthenticated
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.service.http_responses import problem_for
@@ -67,7 +67,7 @@ class Authentication:
         return self._client.acting_as(self._keyring.holder_of(token))
 
 
-@lru_cache(maxsize=16)
+@word_cache(16)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

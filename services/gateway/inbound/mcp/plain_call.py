@@ -1,6 +1,6 @@
 """A plain `tools/call` of a protocol version before 2026-07-28, answered without the library's transport.
 
-For those versions the library sets up a session for each request, which costs about as much as the whole task. Any
+For those versions the library sets up a session for each request, which is over a third of an embedded call. Any
 request that is at all unusual is left to it, so that it words every refusal.
 """
 

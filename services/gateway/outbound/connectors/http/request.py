@@ -136,8 +136,6 @@ def _url(endpoint: HttpEndpoint, arguments: dict[str, Any], in_query: list[_Plac
 
 
 def _filled(template: str, endpoint: HttpEndpoint, arguments: dict[str, Any]) -> str:
-    if not template:
-        return ""
     pieces = URL_FIELD.split(template)
     pieces[::2] = [quote(literal, safe=_URL_PUNCTUATION) for literal in pieces[::2]]
     for number in range(1, len(pieces), 2):
@@ -168,8 +166,6 @@ def _urlencoded(fields: list[_Placed], reserved: set[str], declared: set[str], c
 
 
 def _headers(endpoint: HttpEndpoint, in_header: list[_Placed], in_cookie: list[_Placed]) -> httpx.Headers:
-    if not (endpoint.headers or in_header or in_cookie):
-        return httpx.Headers([(b"Accept", _ACCEPT.encode())], encoding="utf-8")
     headers = httpx.Headers(endpoint.headers, encoding="utf-8")
     for argument, name, value, placement in in_header:
         with _errors_of(argument):
