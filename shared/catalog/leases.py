@@ -1,6 +1,9 @@
 """Which providers are alive, and what each serves.
 
 A provider that subscribes has one lease for all its capabilities. One that does not has a lease for each.
+
+A lease counts until its provider releases it or a gateway ends it. Its time alone says nothing: while the mesh is down,
+every provider's runs out.
 """
 
 import asyncio
@@ -47,20 +50,30 @@ class Subscription(Frozen):
 
 class Leases:
     def __init__(self, store: Store, is_upgrade_over: Callable[[], bool]) -> None:
-        self._store = store.transient
+        self._store = store
         self._is_upgrade_over = is_upgrade_over
         self._key = f"{store.prefix}providers"
+        self._saved: set[str] | None = None  # None unless `keep_through_restarts`
         self._shown_at = -float("inf")
         self._looking = asyncio.Lock()
         self._subscriptions: dict[str, Subscription] = {}
         self._subscribers: dict[str, list[Subscription]] = {}
         self._by_name: set[str] = set()
 
+    async def keep_through_restarts(self) -> None:
+        """Take back the leases of an embedded mesh's last run, and save this run's.
+
+        Only a lease's start and end are saved, so that heartbeats do not write to the disk.
+        """
+        if self._store.transient is not self._store:
+            self._saved = set(await self._store.scored(self._key))
+            await self._renew(self._saved)
+
     async def renew(self, provider: str, capabilities: Collection[str]) -> None:
         await self._renew(_by_name(provider, capabilities))
 
     async def release(self, provider: str, capabilities: Collection[str]) -> None:
-        await self._store.write(Writes().remove_scored(self._key, _by_name(provider, capabilities)))
+        await self.end(_by_name(provider, capabilities))
 
     async def subscribe(self, subscription: Subscription) -> None:
         """Store it, so that `find` does. It has no lease until it is renewed."""
@@ -77,12 +90,21 @@ class Leases:
         await self._renew([subscription.subject, *named])
 
     async def release_subscription(self, subscription: Subscription) -> None:
-        named = _by_name(subscription.provider, subscription.capabilities)
-        await self._store.write(Writes().remove_scored(self._key, [subscription.subject, *named]))
+        await self.end([subscription.subject, *_by_name(subscription.provider, subscription.capabilities)])
+
+    async def not_renewed_for(self, seconds: float) -> list[str]:
+        return list(await self._store.transient.scored(self._key, high=time.time() + LEASE_S - seconds))
+
+    async def end(self, leases: Collection[str]) -> None:
+        """One that is renewed later begins anew."""
+        await self._store.transient.write(removal := Writes().remove_scored(self._key, leases))
+        if self._saved:
+            self._saved.difference_update(leases)
+            await self._store.write(removal)
 
     async def refresh(self) -> None:
         began = time.monotonic()
-        subjects = {lease.partition(" ")[0] for lease in await self._store.scored(self._key, low=time.time())}
+        subjects = {lease.partition(" ")[0] for lease in await self._store.transient.scored(self._key)}
         ids = sorted(each.removeprefix(_SUBSCRIBED) for each in subjects if each.startswith(_SUBSCRIBED))
         subscriptions = {each.id: each for each in [await self._load(each) for each in ids] if each}
         if began < self._shown_at:  # a later look has overtaken this one
@@ -112,10 +134,11 @@ class Leases:
         return name in self._by_name
 
     async def _renew(self, leases: Collection[str]) -> None:
-        now = time.time()
-        renewal = Writes().remove_scored_up_to(self._key, now)
-        renewal.set_scores(self._key, dict.fromkeys(leases, now + LEASE_S))
-        await self._store.write(renewal.expire(self._key, 3600))
+        renewal = Writes().set_scores(self._key, dict.fromkeys(leases, time.time() + LEASE_S))
+        await self._store.transient.write(renewal.expire(self._key, 3600))
+        if self._saved is not None and (unsaved := set(leases) - self._saved):
+            await self._store.write(Writes().set_scores(self._key, dict.fromkeys(unsaved, 0)))
+            self._saved |= unsaved
 
     async def _load(self, subscription_id: str) -> Subscription | None:
         if known := self._subscriptions.get(subscription_id):

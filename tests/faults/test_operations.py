@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import itertools
+import time
 
 import httpx
 import pytest
 
 from agent_reach import Registry
+from agent_reach.shared.catalog.leases import LEASE_S
 from agent_reach.shared.contracts.topics import Topics
 from agent_reach.shared.settings.cluster import KafkaSettings
 from benchmarks.chaos.kafka import GROUPS
@@ -179,3 +181,27 @@ async def test_no_task_fails_while_every_topic_gets_more_partitions(replicas, ka
 
     assert {outcome.status for outcome in outcomes} == {"ok"}
     assert len(tool.requests(write)) == sum(outcome.capability == write["name"] for outcome in outcomes)
+
+
+@pytest.mark.parametrize("server", ["redis", "kafka"])
+async def test_an_outage_that_outlasts_a_lease_does_not_make_a_provider_absent(replicas, links, kafka, mesh, server):
+    name = unique("agent")
+
+    async def health():
+        response = await api.get("/v1/capabilities")
+        return response.is_success and {each["name"]: each["health"] for each in response.json()["capabilities"]}[name]
+
+    async with httpx.AsyncClient(base_url=replicas.url, timeout=TIMEOUT_S) as api:
+        await mesh.register({"name": name, "summary": "Test fixture", "endpoint": {"type": "provider"}})
+        await api.post("/v1/providers/heartbeat", json={"provider": "by-hand", "capabilities": [name]})
+        lapses_at = time.time() + LEASE_S
+
+        async with getattr(links[0], server).cut(reset=True), getattr(links[1], server).cut(reset=True):
+            await eventually(lambda: time.time() > lapses_at + 1)
+
+        assert await eventually(health, timeout_s=TIMEOUT_S) == "healthy"
+
+        async def has_lapsed():
+            return await health() == "no_provider"
+
+        await eventually(has_lapsed, timeout_s=TIMEOUT_S)

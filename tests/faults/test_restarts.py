@@ -85,6 +85,34 @@ async def test_reach_up_carries_on_after_a_kill_and_after_a_clean_stop(tmp_path,
             assert [len(tool.requests(each)) for each in (pay, keyed, guarded)] == [1, 1, 1]
 
 
+@pytest.mark.parametrize("subscription", [{"subscription": "new"}, {}], ids=["subscribed", "by name"])
+async def test_a_restart_forgets_no_provider_and_brings_back_none_that_had_left(tmp_path, subscription):
+    async def beat(name, **fields):
+        body = {"provider": name, "capabilities": [name], **fields}
+        (await api.post("/v1/providers/heartbeat", params=subscription, json=body)).raise_for_status()
+
+    with Deployment(tmp_path) as deployment:
+        url = deployment.url
+        async with Mesh.connect(url) as mesh, httpx.AsyncClient(base_url=url, timeout=60) as api:
+            for name in ("stays", "dies", "leaves"):
+                await beat(name)
+                await mesh.register({"name": name, "summary": "Test fixture", "endpoint": {"type": "provider"}})
+            await beat("leaves", leaving=True)
+
+            deployment.running("up")[0].kill()
+            await start_again(deployment, urlsplit(url).port)
+
+            states = {
+                each["name"]: each["health"] for each in (await api.get("/v1/capabilities")).json()["capabilities"]
+            }
+            assert states == {"stays": "healthy", "dies": "healthy", "leaves": "no_provider"}
+            task = await mesh.submit(capability="stays", **LONG)
+            claim = {"provider": "stays", "capability": "stays", "wait_s": 20}
+            (job,) = (await api.post("/v1/providers/claim", json=claim)).json()["jobs"]
+            assert job["task_id"] == task.task_id
+            assert code_of(await mesh.call("dies", **LONG)) == "unavailable"
+
+
 async def test_a_queued_result_ends_its_task_even_if_the_deadline_passed_while_the_mesh_was_down(tmp_path, tool):
     hung, pay = tool.capability(Gate()), tool.capability({"paid": True}, method="POST")
     async with host.start(Settings(data=tmp_path / "before", drain_s=0), ["registry", "router", "gateway"]) as node:

@@ -22,7 +22,7 @@ from agent_reach.shared.ledger.settling import Settler
 from agent_reach.shared.telemetry import tracing
 
 SWEEP_EVERY_S = 0.5
-#: After a start or an outage, leases have lapsed through no fault of the providers. They get this long to renew.
+#: After a start or an outage, claims have lapsed through no fault of the providers. They get this long to renew.
 GRACE_S = 3
 #: An idempotent call fails once this many providers have claimed it and stopped.
 MAX_CLAIMS = 5

@@ -1,11 +1,12 @@
 """Lets providers come back to an embedded mesh that has restarted.
 
-Their leases were in memory, and they cannot renew them, or their claims, until the mesh is ready. Meanwhile the tasks
-that were left over would end for want of a provider.
+They cannot renew their claims until the mesh is ready, and a program's own functions are not even served by then.
+Meanwhile the tasks that were left over would end for want of a provider.
 """
 
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 
 from agent_reach.gateway.providers.api import ProviderApi
 from agent_reach.shared.background import Background, repeat
@@ -19,7 +20,7 @@ _STAND_IN = "restart"
 
 @contextlib.asynccontextmanager
 async def expecting_providers(api: ProviderApi) -> AsyncIterator[None]:
-    """Renew leases and claims on the providers' behalf until the block ends. They then lapse as any others do."""
+    """Take leases on the providers' behalf, and renew their claims until the block ends. Both lapse as others do."""
     bus, topics = api.client.bus, api.client.publisher.topics
     if not isinstance(bus, LocalBus):
         yield
@@ -30,16 +31,12 @@ async def expecting_providers(api: ProviderApi) -> AsyncIterator[None]:
         provided = [each for each in entries if isinstance(each.capability.endpoint, ProviderEndpoint)]
         names += [served_name(each) for entry in provided for each in (entry.capability, *entry.versions)]
 
-    async def renew() -> None:
-        await api.queue.renew(claimed)
-        await api.availability.leases.renew(_STAND_IN, names)
-        await api.availability.refresh()
-
-    renewing = Background()
+    await api.availability.leases.renew(_STAND_IN, names)
+    await api.availability.refresh()
+    renewing, renew = Background(), partial(api.queue.renew, claimed)
     try:
-        if names:
-            await renew()
-            renewing.spawn(repeat("wait for providers to come back", renew, every_s=HEARTBEAT_EVERY_S))
+        await renew()
+        renewing.spawn(repeat("wait for providers to come back", renew, every_s=HEARTBEAT_EVERY_S))
         yield
     finally:
         await renewing.cancel()

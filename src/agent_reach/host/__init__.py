@@ -25,11 +25,16 @@ class Node:
 
 @contextlib.asynccontextmanager
 async def start(
-    settings: Settings, services: Collection[str] = SERVICES, *, meanwhile: Callable[[], None] | None = None
+    settings: Settings,
+    services: Collection[str] = SERVICES,
+    *,
+    meanwhile: Callable[[], None] | None = None,
+    has_port: bool = False,
 ) -> AsyncIterator[Node]:
     """Yields once the services are ready, and drains them afterwards. A service is imported only where it runs.
 
     `meanwhile` may block: it runs while the model loads, before any consumer group could miss our heartbeats.
+    `has_port` says that providers may run in other processes, and so outlive this one.
     """
     # Whatever can fail without a trace comes first, so that a failed start has changed nothing.
     files = {}
@@ -52,8 +57,11 @@ async def start(
             await enter(adapter.running(runtime))
         if "gateway" in services:
             from agent_reach.gateway import main as gateway
+            from agent_reach.gateway.providers.lease_expiry import ending_lapsed_leases
             from agent_reach.gateway.providers.restart import expecting_providers
 
+            if has_port:
+                await runtime.availability.leases.keep_through_restarts()
             running_gateway = await enter(gateway.running(runtime))
             await enter(until_ready)
             await until_ready.enter_async_context(expecting_providers(running_gateway.providers))
@@ -67,6 +75,8 @@ async def start(
             await enter(registry.running(runtime, files))
         await asyncio.gather(*(consumer.wait_until_joined() for consumer in runtime.consumers.started))
         await until_ready.aclose()
+        if running_gateway:
+            await enter(ending_lapsed_leases(running_gateway.providers))
         yield Node(runtime, running_gateway)
 
 

@@ -31,7 +31,8 @@ async def serving(settings: Settings, services: Collection[str]) -> AsyncIterato
         answering = asyncio.create_task(server.answer_until_stopped())
 
         try:
-            async with start(settings, services, meanwhile=_import_api if "gateway" in services else None) as node:
+            meanwhile = _import_api if "gateway" in services else None
+            async with start(settings, services, meanwhile=meanwhile, has_port=True) as node:
                 api = None
                 if node.gateway:
                     from agent_reach.gateway.inbound.http.app import build_api
