@@ -8,6 +8,7 @@ every provider's runs out.
 
 import asyncio
 import hashlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -19,9 +20,10 @@ from agent_reach.shared.state.commands import Writes
 from agent_reach.shared.state.store import Store
 
 LEASE_S = 10
-#: A stored subscription expires with no help from a provider that has died. A live one is asked for it again before.
-SUBSCRIPTION_KEPT_S = 3600
-ASK_AGAIN_WITHIN_S = 60
+#: Leases outlast a mesh that is down for this long.
+OUTAGE_SURVIVED_S = 3600
+#: A stored subscription expires with no help from a provider that has died. A live one is asked for it again halfway.
+SUBSCRIPTION_KEPT_S = 2 * OUTAGE_SURVIVED_S
 #: No capability's name starts with this.
 _SUBSCRIBED = "#"
 
@@ -54,7 +56,7 @@ class Leases:
         self._is_upgrade_over = is_upgrade_over
         self._key = f"{store.prefix}providers"
         self._saved: set[str] | None = None  # None unless `keep_through_restarts`
-        self._shown_at = -float("inf")
+        self._shown_at = -math.inf
         self._looking = asyncio.Lock()
         self._subscriptions: dict[str, Subscription] = {}
         self._subscribers: dict[str, list[Subscription]] = {}
@@ -73,16 +75,16 @@ class Leases:
         await self._renew(_by_name(provider, capabilities))
 
     async def release(self, provider: str, capabilities: Collection[str]) -> None:
-        await self.end(_by_name(provider, capabilities))
+        await self._release(_by_name(provider, capabilities))
 
     async def subscribe(self, subscription: Subscription) -> None:
         """Store it, so that `find` does. It has no lease until it is renewed."""
         await self._store.put(self._stored(subscription.id), wire.dump_json(subscription), kept_s=SUBSCRIPTION_KEPT_S)
 
     async def find(self, subscription_id: str) -> Subscription | None:
-        """None if its provider must subscribe again: the store has lost it, or it is about to expire."""
+        """None if its provider must subscribe again: the store has lost it, or it would not outlast an outage."""
         expires_at = await self._store.expires_at(self._stored(subscription_id))
-        return await self._load(subscription_id) if (expires_at or 0) > time.time() + ASK_AGAIN_WITHIN_S else None
+        return await self._load(subscription_id) if (expires_at or 0) > time.time() + OUTAGE_SURVIVED_S else None
 
     async def renew_subscription(self, subscription: Subscription) -> None:
         # The first release knows only leases by name.
@@ -90,21 +92,21 @@ class Leases:
         await self._renew([subscription.subject, *named])
 
     async def release_subscription(self, subscription: Subscription) -> None:
-        await self.end([subscription.subject, *_by_name(subscription.provider, subscription.capabilities)])
+        await self._release([subscription.subject, *_by_name(subscription.provider, subscription.capabilities)])
 
     async def not_renewed_for(self, seconds: float) -> list[str]:
         return list(await self._store.transient.scored(self._key, high=time.time() + LEASE_S - seconds))
 
-    async def end(self, leases: Collection[str]) -> None:
+    async def end_lapsed(self) -> None:
         """One that is renewed later begins anew."""
-        await self._store.transient.write(removal := Writes().remove_scored(self._key, leases))
-        if self._saved:
-            self._saved.difference_update(leases)
-            await self._store.write(removal)
+        if lapsed := await self._store.transient.scored(self._key, high=(now := time.time())):
+            await self._store.transient.write(Writes().remove_scored_up_to(self._key, now))
+            await self._unsave(lapsed)
 
     async def refresh(self) -> None:
         began = time.monotonic()
-        subjects = {lease.partition(" ")[0] for lease in await self._store.transient.scored(self._key)}
+        since = -math.inf if self._is_upgrade_over() else time.time()  # a gateway of the first release ends no lease
+        subjects = {lease.partition(" ")[0] for lease in await self._store.transient.scored(self._key, low=since)}
         ids = sorted(each.removeprefix(_SUBSCRIBED) for each in subjects if each.startswith(_SUBSCRIBED))
         subscriptions = {each.id: each for each in [await self._load(each) for each in ids] if each}
         if began < self._shown_at:  # a later look has overtaken this one
@@ -135,10 +137,19 @@ class Leases:
 
     async def _renew(self, leases: Collection[str]) -> None:
         renewal = Writes().set_scores(self._key, dict.fromkeys(leases, time.time() + LEASE_S))
-        await self._store.transient.write(renewal.expire(self._key, 3600))
+        await self._store.transient.write(renewal.expire(self._key, OUTAGE_SURVIVED_S))
         if self._saved is not None and (unsaved := set(leases) - self._saved):
             await self._store.write(Writes().set_scores(self._key, dict.fromkeys(unsaved, 0)))
             self._saved |= unsaved
+
+    async def _release(self, leases: Collection[str]) -> None:
+        await self._store.transient.write(Writes().remove_scored(self._key, leases))
+        await self._unsave(leases)
+
+    async def _unsave(self, leases: Collection[str]) -> None:
+        if self._saved:
+            self._saved.difference_update(leases)
+            await self._store.write(Writes().remove_scored(self._key, leases))
 
     async def _load(self, subscription_id: str) -> Subscription | None:
         if known := self._subscriptions.get(subscription_id):

@@ -79,7 +79,7 @@ class Transaction(Reads, Writes):
 class Store(Reads):
     """Any method may raise `Unavailable`, after which a write may still have been made."""
 
-    #: For what need not outlive the processes that use it, such as leases. Only an embedded mesh keeps these apart.
+    #: For what need not outlive the processes that use it, such as heartbeats. Only an embedded mesh keeps these apart.
     transient: "Store"
     cache: Cache
     #: Whether keys are spread over several servers, as in Redis Cluster.

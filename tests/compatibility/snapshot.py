@@ -17,7 +17,7 @@ from tests.compatibility.shop import LARGE
 from tests.compatibility.surface import in_thread
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*"))
-#: How long before a test the recorded mesh seems to have stopped. Its leases have lapsed by then.
+#: How long before a test the recorded mesh seems to have stopped. Its replicas' leases have lapsed by then.
 DOWNTIME_S = 60
 
 #: A number that may be a time since 1970: in milliseconds, in seconds, or in the tens of seconds of activity keys.

@@ -31,12 +31,12 @@ class LeaseExpiry:
         """A lease ends once it has gone unrenewed for its whole length while this gateway could be reached."""
         overdue = await self.leases.not_renewed_for(OVERDUE_S)
         was_away = bool(overdue) and not await self.is_reachable()
-        now = time.monotonic()
+        now = time.time()  # the monotonic clock would not show that the machine has slept
         if was_away or now > self._swept_at + OUTAGE_S:
             self._reachable_since = now
         self._swept_at = now
         if overdue and now >= self._reachable_since + LEASE_S:
-            await self.leases.end(await self.leases.not_renewed_for(LEASE_S))
+            await self.leases.end_lapsed()
 
 
 @contextlib.asynccontextmanager

@@ -60,11 +60,11 @@ async def start(
             from agent_reach.gateway.providers.lease_expiry import ending_lapsed_leases
             from agent_reach.gateway.providers.restart import expecting_providers
 
-            if has_port:
-                await runtime.availability.leases.keep_through_restarts()
             running_gateway = await enter(gateway.running(runtime))
             await enter(until_ready)
             await until_ready.enter_async_context(expecting_providers(running_gateway.providers))
+            if has_port:
+                await runtime.availability.leases.keep_through_restarts()
         if "router" in services:
             from agent_reach.router import main as router
 

@@ -14,8 +14,8 @@ STEP_S = 0.5
 
 class Gateway:
     def __init__(self, store):
-        self.now, self.in_group = 0, True
-        self.leases = Leases(store, lambda: True)
+        self.now, self.in_group, self.is_upgrade_over = 0, True, True
+        self.leases = Leases(store, lambda: self.is_upgrade_over)
         self.expiry = lease_expiry.LeaseExpiry(self.leases, self.is_in_group)
 
     async def is_in_group(self):
@@ -64,3 +64,10 @@ async def test_after_an_outage_a_provider_has_a_whole_lease_to_come_back(gateway
 
     assert await gateway.run_for(LEASE_S - 1) == "ab"
     assert await gateway.run_for(2, beating="a") == "a"
+
+
+async def test_beside_the_first_release_a_lease_lapses_with_no_sweep(gateway):
+    gateway.now += LEASE_S + 1
+    assert await gateway.run_for(0) == "ab"
+    gateway.is_upgrade_over = False
+    assert await gateway.run_for(0) == ""
