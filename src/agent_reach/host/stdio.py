@@ -14,8 +14,8 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolRequestParams, ListToolsResult
 
-from agent_reach.gateway.inbound.mcp import questions, results
-from agent_reach.gateway.inbound.mcp.server import Answer, Context, server_for, server_of
+from agent_reach.gateway.inbound.mcp import results
+from agent_reach.gateway.inbound.mcp.server import USER_KEY, Answer, Asker, Context, server_for, server_of
 from agent_reach.host import start
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import ReachError, Unavailable
@@ -72,12 +72,13 @@ class _Relay:
             raise MCPError(INTERNAL_ERROR, str(error)) from error
 
     async def call_tool(self, context: Context, params: CallToolRequestParams) -> Answer:
-        progress = context.session.report_progress if "progress_token" in (context.meta or {}) else None
+        asker = Asker.of(context)
+        meta = None if asker.user is None else {USER_KEY: asker.user}
         try:
-            async with self._gateway(has_forms=questions.can_be_asked(context)) as client:
+            async with self._gateway(has_forms=asker.shows_forms) as client:
                 retry = {"input_responses": params.input_responses, "request_state": params.request_state}
-                call = partial(client.session.call_tool, params.name, params.arguments, **retry)
-                return cast(Answer, await call(progress_callback=progress, allow_input_required=True))
+                call = partial(client.session.call_tool, params.name, params.arguments, meta=meta, **retry)
+                return cast(Answer, await call(progress_callback=asker.notify, allow_input_required=True))
         except ReachError as error:
             return results.of_error(error)
 

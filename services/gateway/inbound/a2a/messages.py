@@ -29,7 +29,8 @@ STATES = {
     Status.TIMED_OUT: a2a.TaskState.TASK_STATE_FAILED,
     Status.CANCELLED: a2a.TaskState.TASK_STATE_CANCELED,
 }
-_OPTIONS = ("capability", "tags", "timezone", "timeout_s", "budget_tokens", "whole")
+#: The fields in a message's metadata that a follow-up message keeps.
+KEPT_OPTIONS = frozenset({"tags", "timezone", "timeout_s", "budget_tokens", "whole", "user"})
 _TEXTUAL = re.compile(r"$|text\b|application/(.*\+)?json\b", re.IGNORECASE)
 #: Protobuf parsers stop at 100 nested messages, and the envelope takes some.
 _DEPTH = 80
@@ -38,7 +39,7 @@ _DEPTH = 80
 def fields_of(request: a2a.SendMessageRequest) -> dict[str, Any]:
     """The fields of the task that a message asks for, but for its files."""
     metadata = MessageToDict(request.metadata) | MessageToDict(request.message.metadata)
-    fields = {name: metadata[name] for name in _OPTIONS if name in metadata}
+    fields = {name: metadata[name] for name in ("capability", *KEPT_OPTIONS) if name in metadata}
     texts: list[str] = []
     arguments: dict[str, Any] = {}
     for part in _textual_parts(request.message):

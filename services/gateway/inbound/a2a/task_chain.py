@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from a2a import types as a2a
 
-from agent_reach.gateway.inbound.a2a.messages import answer_in, for_reply, task_of
+from agent_reach.gateway.inbound.a2a.messages import KEPT_OPTIONS, answer_in, for_reply, task_of
 from agent_reach.gateway.mesh_client import GRACE_S, MeshClient
 from agent_reach.shared.background import wait_for_event
 from agent_reach.shared.contracts import limits, wire
@@ -189,6 +189,8 @@ class TaskChains:
             )
         if number >= MAX_MESSAGES:
             raise InvalidInput(f"A task takes at most {MAX_MESSAGES} messages; start another.")
+        if fields.get("user", user := asked.labels["options"].get("user")) != user:
+            raise InvalidInput(f"Task {task_id} was not begun for this user; start another.")
         capability = self.client.catalog.get(asked.outcome.capability or "")
         newest = await self.store.get(self._newest_key(last.context_id))
         latest = last.labels["latest"] if number < len(chain) else newest == asked.outcome.task_id.encode()
@@ -225,9 +227,7 @@ class TaskChains:
     ) -> Task:
         now = time.time()
         task = wire.validate(Task, {"session": context_id, **fields, "task_id": task_id, "source": "a2a"})
-        options = task.model_dump(
-            include={"tags", "timezone", "timeout_s", "budget_tokens", "whole"}, exclude_defaults=True
-        )
+        options = task.model_dump(include=set(KEPT_OPTIONS), exclude_defaults=True)
         labels: dict[str, Any] = {"message": _digest(message_id), "context_id": context_id, "options": options}
         entry = await self.client.record(task_id, task, door=DOOR, latest=latest, **labels)
         if entry.admitted_at >= now and task.session:

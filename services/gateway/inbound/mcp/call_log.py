@@ -51,7 +51,7 @@ class McpCallLog:
         if not window_s or (named and named.access == "read"):
             return await attempt(task.idempotency_key)
 
-        writes = self._writes(client.principal, task.session, mcp_session)
+        writes = self._writes(client.principal, task, mcp_session)
         began, key = await writes.tick(), None
         shared = self._key("repeat", client.principal, task.session, task.payload_digest)
         if task.idempotency_key or may_repeat(named):
@@ -91,10 +91,11 @@ class McpCallLog:
             with contextlib.suppress(NotFound):
                 await client.act(task_id, "cancel")
 
-    def _writes(self, principal: str, session: str | None, mcp_session: str | None) -> WriteOrder:
+    def _writes(self, principal: str, task: Task, mcp_session: str | None) -> WriteOrder:
+        caller = [principal, task.user] if task.user else principal
         # Within a `session`, the connection does not matter.
-        connection = self._key("writes", principal, None, mcp_session) if mcp_session and not session else ""
-        return WriteOrder(self.store, self._key("writes", principal, session), connection)
+        connection = self._key("writes", caller, None, mcp_session) if mcp_session and not task.session else ""
+        return WriteOrder(self.store, self._key("writes", caller, task.session), connection)
 
     def _key(self, kind: str, *parts: object) -> str:
         return f"{self.store.prefix}mcp:{kind}:{hashlib.sha256(wire.dump_json(parts)).hexdigest()}"

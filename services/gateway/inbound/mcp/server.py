@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -37,6 +37,8 @@ Answer = CallToolResult | InputRequiredResult
 
 #: A read that ends sooner is not worth the write that lets a cancel notification find it.
 TRACK_READ_AFTER_S = 0.05
+#: In a request's `_meta`, which the client's program writes. As an argument, a model could choose whom it acts for.
+USER_KEY = "agent-reach/user"
 _VERSION = version("agent-reach-mesh")
 
 
@@ -46,11 +48,13 @@ class Asker(NamedTuple):
     request_id: object
     notify: Notify | None = None  # if it wants progress
     shows_forms: bool = False
+    user: Any = None  # as it was sent
 
     @classmethod
     def of(cls, context: Context) -> "Asker":
-        notify = context.session.report_progress if "progress_token" in (context.meta or {}) else None
-        return cls(context.request_id, notify, questions.can_be_asked(context))
+        meta: Mapping[str, Any] = context.meta or {}
+        notify = context.session.report_progress if "progress_token" in meta else None
+        return cls(context.request_id, notify, questions.can_be_asked(context), meta.get(USER_KEY))
 
 
 def server_of(
@@ -125,7 +129,7 @@ class Handlers:
             case _:
                 message = f'There is no tool "{one_line(tool, 128)}"; call a capability through call_capability.'
                 raise MCPError(INVALID_PARAMS, message)
-        task = wire.validate(Task, fields | {"source": "mcp"})
+        task = wire.validate(Task, fields | {"source": "mcp", "user": asker.user})
         reporter = ProgressReporter(asker.notify, self._client)
         run = partial(self._run, asker, reporter)
         outcome, repeated = await self._calls.run_once(self._client, task, run, self._mcp_session)
