@@ -31,12 +31,13 @@ async def expecting_providers(api: ProviderApi) -> AsyncIterator[None]:
         provided = [each for each in entries if isinstance(each.capability.endpoint, ProviderEndpoint)]
         names += [served_name(each) for entry in provided for each in (entry.capability, *entry.versions)]
 
-    await api.availability.leases.renew(_STAND_IN, names)
-    await api.availability.refresh()
-    renewing, renew = Background(), partial(api.queue.renew, claimed)
+    renewing, renew_claims = Background(), partial(api.queue.renew, claimed)
     try:
-        await renew()
-        renewing.spawn(repeat("wait for providers to come back", renew, every_s=HEARTBEAT_EVERY_S))
+        if names:
+            await api.availability.leases.renew(_STAND_IN, names)
+            await api.availability.refresh()
+            await renew_claims()
+            renewing.spawn(repeat("wait for providers to come back", renew_claims, every_s=HEARTBEAT_EVERY_S))
         yield
     finally:
         await renewing.cancel()
