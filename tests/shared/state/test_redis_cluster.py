@@ -154,6 +154,9 @@ async def test_a_cluster_that_is_down_is_an_outage_that_passes(redis, store):
 
     for node in redis.nodes:
         node.stop()
+    # This one may share a refresh of the layout that the nodes still answered, and then names only a node.
+    with pytest.raises(Unavailable, match="cannot be used"):
+        await store.ping()
     for probe in (store.ping, store.check):
         with pytest.raises(Unavailable, match="Cluster cannot be used"):
             await probe()
