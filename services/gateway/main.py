@@ -119,7 +119,8 @@ async def _start_outbound(
     enter, consume, loops = stack.enter_async_context, runtime.consumers.consume, Background()
 
     permits = _permits(runtime)
-    connectors, limiter, quotas = Connectors(settings, collections), Limiter(permits), Quotas(store, defaults.quotas)
+    connectors = Connectors(settings, collections, ledger)
+    limiter, quotas = Limiter(permits), Quotas(store, defaults.quotas)
     for close in (connectors.close, limiter.close, loops.cancel):
         stack.push_async_callback(close)
     last_good, writes = LastGoodResults(store), RecentWrites(store)

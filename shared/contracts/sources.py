@@ -9,6 +9,7 @@ from agent_reach.shared.contracts.capability import Capability, CatalogFile, Nam
 from agent_reach.shared.contracts.endpoints.base import Auth, Credential, Url
 from agent_reach.shared.contracts.endpoints.command import Environment, Word
 from agent_reach.shared.contracts.endpoints.installed import SourceType, installed
+from agent_reach.shared.contracts.endpoints.mcp import Questions
 from agent_reach.shared.contracts.errors import ReachError
 from agent_reach.shared.contracts.evolution import Extensible, all_optional
 
@@ -41,6 +42,7 @@ class Source(Extensible):
     command: list[Word] | None = Field(default=None, min_length=1, description="Starts an MCP server on stdio.")
     env: Environment | None = None
     cwd: Word | None = Field(default=None, description="By default, the folder of the catalog file.")
+    questions: Questions = None
     overrides: dict[str, Override] | None = Field(
         default=None, description="By an operation's name within the namespace, or by a pattern with * and ?."
     )
@@ -51,7 +53,7 @@ class Source(Extensible):
     @property
     def server(self) -> dict[str, Any]:
         """Where calls go, as fields of an endpoint."""
-        process = self.model_dump(include={"command", "env", "cwd"})
+        process = self.model_dump(include={"command", "env", "cwd", "questions"})
         return {"url": self.base_url or self.url, "auth": self.auth, **process}
 
 
@@ -69,6 +71,8 @@ class Import(Source):
             raise ValueError('"command" is for an MCP server on stdio, which takes no "url", "base_url" or "auth"')
         if (self.env or self.cwd) and not self.command:
             raise ValueError('"env" and "cwd" go with "command"')
+        if self.questions and self.type != "mcp":
+            raise ValueError('"questions" is for an MCP server')
         if not (self._has_text or self.url or self.command):
             other = "command" if takes_command else "document"
             raise ValueError(f'a source needs its "url" or its "{other}"')

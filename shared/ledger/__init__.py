@@ -121,6 +121,10 @@ class Ledger:
             self.recent.note(stored, entry)
         return entry
 
+    async def has_ended(self, task_id: str) -> bool:
+        entry = await self.get(task_id)
+        return entry is None or entry.settled
+
     async def is_unclaimed(self, task_id: str) -> bool:
         """Whether the task is open and has its route, and nothing has happened to it since."""
         state, version = await self.store.hash_values(self.records.entry(task_id), "state", "version")

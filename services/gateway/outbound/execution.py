@@ -227,8 +227,7 @@ class CallExecution:
             return first
         # After a rebalance, many calls come again that have long been answered. They must not fill the queue.
         with contextlib.suppress(Unavailable):
-            entry = await self._executor.ledger.get(job.call.task_id)
-            if entry is None or entry.settled:
+            if await self._executor.ledger.has_ended(job.call.task_id):
                 return Failure.unsent(Code.CANCELLED, "The task has ended.", blame="caller")
         began = time.monotonic()
         with self._executor.delays.in_backlog(job.call) as served:

@@ -106,10 +106,11 @@ class Reporter:
     async def _ask(self, job: Job, version: int, asked: ToolQuestion) -> None:
         """The task waits with no attempt, and so holds no permit, connection or offset."""
         key, text = f"tool-{version}", asked.text[: limits.QUESTION_CHARS] or f"{job.name} needs an answer."
+        fields = {"key": key, "text": text, "expires_in_s": asked.expires_in_s}
         try:
-            question = wire.validate(Question, {"key": key, "text": text, "answer_schema": asked.answer_schema})
+            question = wire.validate(Question, fields | {"answer_schema": asked.answer_schema})
         except InvalidInput:  # the tool will judge the answer itself
-            question = Question(key=key, text=text)
+            question = wire.validate(Question, fields)
         continuation = Continuation(capability=job.name, key=key, state=asked.state)
         awaited = Awaited(questions=[question], suspend=True)
         await self.settler.announce(await self.settler.scheduler.wait(job.call.task_id, version, awaited, continuation))

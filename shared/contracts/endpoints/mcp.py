@@ -1,6 +1,6 @@
 """One tool, resource or prompt of an MCP server, which is at a URL or is started on stdio."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,15 @@ from agent_reach.shared.contracts.wire import validate
 
 #: How many of a server's resources are imported. It may list every file of a disk.
 MOST_RESOURCES = 200
+
+#: Left out while it is off, so that the digest in an earlier version's approval still holds.
+Questions = Annotated[
+    bool | None,
+    Field(
+        exclude_if=lambda value: not value,
+        description="Let an MCP server from before 2026 ask a person during a call. Each call takes a session.",
+    ),
+]
 
 
 def _target(description: str) -> Any:
@@ -28,6 +37,7 @@ class McpEndpoint(WebEndpoint):
     env: Environment | None = Field(default=None, description="A value may hold ${secret:NAME}.")
     cwd: Word | None = Field(default=None, description="By default, the folder of the catalog file.")
     idle_s: float = Field(default=300, gt=0, description="How long an unused server or session is kept.")
+    questions: Questions = None
 
     plugin = Plugin(
         connector="agent_reach.gateway.outbound.connectors.mcp.connector:McpConnector",

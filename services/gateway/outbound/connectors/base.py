@@ -1,6 +1,7 @@
 """The base class of connectors. Limits, the circuit breaker, retries, fallback and redaction are done around them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -28,6 +29,8 @@ class ConnectorContext:
     secrets: Secrets
     sender: Sender
     collections: Collections
+    #: Whether the task with this id has its outcome. Raises `Unavailable`.
+    has_ended: Callable[[str], Awaitable[bool]]
 
 
 class Connector(ABC, Generic[E]):

@@ -15,6 +15,7 @@ from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.endpoints.base import BaseEndpoint
 from agent_reach.shared.contracts.messages import Call, CatalogEntry
+from agent_reach.shared.contracts.messages.jobs import ANSWER_WITHIN_S
 from agent_reach.shared.contracts.outcome import Code, ResponseInfo
 from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.contracts.principal import LOCAL
@@ -56,6 +57,7 @@ class ToolQuestion:
     text: str
     state: Any  # JSON
     answer_schema: dict[str, Any] | None = None
+    expires_in_s: float = ANSWER_WITHIN_S
 
 
 @dataclass(frozen=True, slots=True)

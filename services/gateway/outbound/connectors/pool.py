@@ -22,6 +22,7 @@ from agent_reach.shared.contracts.errors import InvalidInput, ReachError, TooLar
 from agent_reach.shared.contracts.outcome import Code, ResponseInfo
 from agent_reach.shared.contracts.sources import Source
 from agent_reach.shared.knowledge.collections import Collections
+from agent_reach.shared.ledger import Ledger
 from agent_reach.shared.memory import ByteBudget, Hold, NoRoom, release, reserve
 from agent_reach.shared.settings import Settings
 from agent_reach.shared.telemetry.logs import log
@@ -33,10 +34,11 @@ LAST_MOMENT_S = 0.5
 
 
 class Connectors:
-    def __init__(self, settings: Settings, collections: Collections) -> None:
+    def __init__(self, settings: Settings, collections: Collections, ledger: Ledger) -> None:
         egress = Egress(settings.gateway.egress, authenticated=settings.auth.enabled)
         self.secrets = Secrets(settings.gateway.secrets)
-        self._context = ConnectorContext(settings, egress, self.secrets, Sender(egress, self.secrets), collections)
+        sender = Sender(egress, self.secrets)
+        self._context = ConnectorContext(settings, egress, self.secrets, sender, collections, ledger.has_ended)
         self._built: dict[str, Connector[Any]] = {}
         self._answers = ByteBudget(ANSWER_BYTES, share=ANSWER_BYTES // 2)
         for problem in installed().problems.values():

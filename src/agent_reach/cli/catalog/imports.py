@@ -45,12 +45,14 @@ def _command_for(kind: str, purpose: str) -> click.Command:
     @click.option("--namespace", metavar="NAME", help="What the names start with.  [default: from the file's name]")
     @click.option("--base-url", metavar="URL", help="Where the API runs, instead of the description's server.")
     @click.option("--secret", metavar="NAME", help="One of the gateway's secrets, to send as a bearer token.")
+    @click.option("--questions", is_flag=True, hidden=kind != "mcp", help="Let a server from before 2026 ask a person.")
     @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
     @with_gateway
     async def command(
-        gateway: Gateway, source: str, namespace: str | None, base_url: str | None, secret: str | None, dry_run: bool
+        gateway: Gateway, source: str, namespace: str | None, secret: str | None, dry_run: bool, **fields: Any
     ) -> Exit:
-        fields: dict[str, Any] = {"base_url": base_url, "auth": secret and {"kind": "bearer", "secret": secret}}
+        fields = {name: value for name, value in fields.items() if value not in (None, False)}
+        fields["auth"] = secret and {"kind": "bearer", "secret": secret}
         fields |= _located(source, namespace)
         with working(f"Importing {fields['namespace']}") as advance:
             answer = await admin(gateway).import_source(kind, dry_run=dry_run, on_progress=advance, **fields)

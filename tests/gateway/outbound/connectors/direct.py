@@ -25,7 +25,7 @@ def job_for(rig, capability, arguments=None, **entry):
 
 @contextlib.asynccontextmanager
 async def connectors_of(rig):
-    connectors = Connectors(rig.runtime.settings, None)
+    connectors = Connectors(rig.runtime.settings, None, rig.runtime.ledger)
     try:
         yield connectors
     finally:

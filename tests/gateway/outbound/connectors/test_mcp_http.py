@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import contextlib
 import json
 from typing import Annotated
 
@@ -31,9 +30,6 @@ TOKEN = "tok-3f9a7c1e55"
 PNG = b"\x89PNG" + bytes(range(256))
 PORT, EVERYTHING_PORT, UNUSED_PORT, MESH_PORT = free_ports(4)
 URL = f"http://127.0.0.1:{PORT}/mcp"
-#: The server has no option for its address.
-ON_LOOPBACK = """data:text/javascript,import net from "net"; const listen = net.Server.prototype.listen;
-net.Server.prototype.listen = function (port, done) { return listen.call(this, port, "127.0.0.1", done) }"""
 
 shop, events, seen = MCPServer("shop"), [], []
 
@@ -175,27 +171,12 @@ async def test_a_write_that_is_refused_egress_or_finds_no_server_is_known_not_to
     assert ending(await rig.call(capability)) == code
 
 
-@contextlib.asynccontextmanager
-async def everything():
-    node, script = mcp_published.everything_server()
-    command = ["env", f"PORT={EVERYTHING_PORT}", node, "--import", ON_LOOPBACK, script, "streamableHttp"]
-    process = await asyncio.create_subprocess_exec(
-        *command, stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE
-    )
-    try:
-        await process.stderr.readuntil(b"listening")
-        yield
-    finally:
-        process.kill()
-        await process.wait()
-
-
 async def test_a_2025_server_that_restarts_gets_a_new_session_before_a_write(rig):
-    async with everything():
+    async with mcp_published.everything_on_http(EVERYTHING_PORT):
         url = f"http://127.0.0.1:{EVERYTHING_PORT}/mcp"
         add = (await import_source(rig, type="mcp", namespace="all", url=url, overrides={"get-sum": WRITE}))["get-sum"]
         assert "is 3" in (await rig.call(add, {"a": 1, "b": 2})).result
-    async with everything():
+    async with mcp_published.everything_on_http(EVERYTHING_PORT):
         assert "is 7" in (await rig.call(add, {"a": 3, "b": 4})).result
 
 

@@ -18,11 +18,13 @@ from agent_reach.gateway.outbound.connectors.command.processes import Child, Lau
 from agent_reach.gateway.outbound.connectors.http_client.sender import Sender
 from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, quoted
 from agent_reach.gateway.outbound.connectors.mcp.http import HttpDispatcher
+from agent_reach.gateway.outbound.connectors.mcp.questions import Elicitations
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
 from agent_reach.gateway.outbound.connectors.mcp.session import Connection
 from agent_reach.gateway.outbound.security.secrets import Secrets
 from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
+from agent_reach.shared.contracts.endpoints.mcp import McpEndpoint
 from agent_reach.shared.contracts.errors import TooLarge
 from agent_reach.shared.contracts.outcome import Code
 
@@ -37,44 +39,51 @@ Negotiate = Callable[[ClientSession], Awaitable[object]]
 
 
 @contextlib.asynccontextmanager
-async def over_http(url: str, sender: Sender, secrets: Secrets, job: Job) -> AsyncIterator[Connection]:
-    dispatcher = HttpDispatcher(url, sender)
+async def over_http(url: str, sender: Sender, secrets: Secrets, job: Job[McpEndpoint]) -> AsyncIterator[Connection]:
+    dispatcher = HttpDispatcher(url, sender, elicitations := Elicitations(bool(job.endpoint.questions)))
     within_s = job.rules.connect_timeout_s + job.rules.read_timeout_s
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(dispatcher.close)
-        session = await _enter(stack, dispatcher=dispatcher)
+        session = await _enter(stack, elicitations, dispatcher=dispatcher)
         await _negotiate(_discover_or_initialize, session, job, secrets, within_s)
-        yield Connection(session, dispatcher.session_lost, may_expire=dispatcher.has_session)
+        yield Connection(session, elicitations, dispatcher.session_lost, may_expire=dispatcher.has_session)
 
 
 @contextlib.asynccontextmanager
-async def over_stdio(launch: Launch, processes: Processes, secrets: Secrets, job: Job) -> AsyncIterator[Connection]:
+async def over_stdio(
+    launch: Launch, processes: Processes, secrets: Secrets, job: Job[McpEndpoint]
+) -> AsyncIterator[Connection]:
+    elicitations = Elicitations(bool(job.endpoint.questions))
     # Some servers of the earlier versions exit if their first message is anything but `initialize`.
     for negotiate in (_discover_or_initialize, ClientSession.initialize):
         async with contextlib.AsyncExitStack() as stack:
             child = await stack.enter_async_context(processes.running(launch, job.name, line_bytes=_LINE_BYTES))
             pipes = _Pipes(child, secrets)
             stack.push_async_callback(pipes.close)
-            session = await _enter(stack, read_stream=pipes.incoming, write_stream=pipes.outgoing)
+            session = await _enter(stack, elicitations, read_stream=pipes.incoming, write_stream=pipes.outgoing)
             with contextlib.suppress(ConnectionClosedError):
                 await _negotiate(negotiate, session, job, secrets, START_S)
-                yield Connection(session, pipes.lost, pipes.describe_end, pipes.overflowed.is_set)
+                yield Connection(session, elicitations, pipes.lost, pipes.describe_end, pipes.overflowed.is_set)
                 return
     message = f"The server of {job.name} did not start: it {pipes.describe_end()}"
     raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True, blame="tool"))
 
 
 class _Session(ClientSession):
+    def __init__(self, elicitations: Elicitations, **options: Any) -> None:
+        super().__init__(elicitation_callback=lambda context, params: elicitations.answer(params), **options)
+        self._elicitations = elicitations
+
     def _build_capabilities(self, version: str) -> types.ClientCapabilities:
-        """Before 2026 a server asks in the middle of a call, which cannot wait for a person. The SDK has no option."""
+        """Since 2026 a question holds nothing open, so any server may ask. The SDK cannot declare by version."""
         forms = types.ElicitationCapability(form=types.FormElicitationCapability())
-        declared = super()._build_capabilities(version)
-        return declared.model_copy(update={"elicitation": forms}) if version >= "2026" else declared
+        may_ask = version >= "2026" or self._elicitations.is_offered
+        return super()._build_capabilities(version).model_copy(update={"elicitation": forms if may_ask else None})
 
 
-async def _enter(stack: contextlib.AsyncExitStack, **transport: Any) -> ClientSession:
+async def _enter(stack: contextlib.AsyncExitStack, elicitations: Elicitations, **transport: Any) -> ClientSession:
     # A result that breaks the server's own output schema is still the result of a call that ran.
-    session = _Session(client_info=_CLIENT, validate_tool_results=False, **transport)
+    session = _Session(elicitations, client_info=_CLIENT, validate_tool_results=False, **transport)
     await session.__aenter__()
     # Told of an exception, the session's task group would wrap it in a group.
     stack.push_async_callback(session.__aexit__, None, None, None)

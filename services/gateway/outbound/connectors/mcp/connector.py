@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -35,11 +36,13 @@ from agent_reach.gateway.outbound.connectors.interface import (
 from agent_reach.gateway.outbound.connectors.mcp import questions
 from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
+from agent_reach.gateway.outbound.connectors.mcp.open_calls import OpenCall, OpenCalls
 from agent_reach.gateway.outbound.connectors.mcp.replies import Reply, answer_of, failure_of, progress_of
 from agent_reach.gateway.outbound.connectors.mcp.requests import prompt_arguments, resource_uri
 from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, Listing, ManagedSession
-from agent_reach.gateway.outbound.connectors.progress import current_relay
+from agent_reach.gateway.outbound.connectors.progress import ProgressRelay, current_relay
 from agent_reach.shared.background import Background
+from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.mcp import MOST_RESOURCES, McpEndpoint, endpoint_of
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.outcome import Code
@@ -48,6 +51,10 @@ from agent_reach.shared.contracts.sources import Source
 #: A write that still has no session this close to its deadline is given up, while it is known not to have run.
 LAST_MOMENT_S = 0.3
 CONTINUE_AFTER_S = 0.2
+#: From one replica to a server that may ask. Each takes a session, which on stdio is a process.
+MOST_OPEN_CALLS = 16
+#: A server is silent while it waits for an answer, so only the task's deadlines limit such a call.
+_OPEN_CALL_SILENCE_S = questions.OPEN_QUESTION_S + limits.MAX_TIMEOUT_S
 
 #: Sends a call's request on a session, given the options that all three kinds share.
 Ask = Callable[..., Awaitable[Reply]]
@@ -58,6 +65,8 @@ class McpConnector(Connector[McpEndpoint]):
         super().__init__(context)
         self._processes, self._background = Processes(), Background()
         self._sessions: dict[object, ManagedSession] = {}
+        self._free_slots: defaultdict[object, asyncio.PriorityQueue[int]] = defaultdict(_all_slots)
+        self._open_calls = OpenCalls(self.secrets, context.has_ended, self._background)
 
     def prepare(self, job: Job[McpEndpoint]) -> Send:
         endpoint, arguments = job.endpoint, job.call.arguments
@@ -74,7 +83,9 @@ class McpConnector(Connector[McpEndpoint]):
             raise InvalidInput("The answer is not the flat object that an MCP form takes.") from error
         if isinstance(retry, ToolQuestion):
             return lambda: asyncio.sleep(0, Failure.asking(job.name, retry))
-        return lambda: or_failure(self._call(job, ask, retry))
+        if job.answer and (key := job.answer.state.get("open_call")):
+            return partial(self._pass_answer, job, ask, key, retry["input_responses"][key])
+        return partial(self._begin, job, ask, retry)
 
     async def describe(self, source: Source, job: Job) -> RawResult:
         """`{"tools": [...], "prompts": [...], ...}`. For stdio, the job's entry needs the `origin` of the source."""
@@ -130,10 +141,53 @@ class McpConnector(Connector[McpEndpoint]):
         with contextlib.suppress(ConnectorError), self._using(connection, job, counts_as_use=False):
             await connection.session.send_ping()
 
-    async def _call(self, job: Job[McpEndpoint], ask: Ask, retry: dict[str, Any]) -> RawResult | Failure:
-        connection = await self._ready(job)
-        relay = current_relay.get()
+    async def _begin(self, job: Job[McpEndpoint], ask: Ask, retry: dict[str, Any]) -> RawResult | Failure:
+        if job.endpoint.questions:
+            call = OpenCall(lambda call: or_failure(self._call_alone(job, ask, retry, call)))
+            return await self._open_calls.follow(job, call)
+        return await or_failure(self._call_shared(job, ask, retry))
 
+    async def _pass_answer(
+        self, job: Job[McpEndpoint], ask: Ask, key: str, answer: types.ElicitResult
+    ) -> RawResult | Failure:
+        if self._open_calls.is_waiting(key):
+            return await self._open_calls.answer(job, key, answer)
+        failure = self._open_calls.give_up(job, key)
+        return await self._begin(job, ask, {}) if job.idempotent and job.capability.access == "read" else failure
+
+    async def _call_shared(self, job: Job[McpEndpoint], ask: Ask, retry: dict[str, Any]) -> RawResult | Failure:
+        return await self._call(job, await self._ready(job), ask, retry, current_relay.get())
+
+    async def _call_alone(
+        self, job: Job[McpEndpoint], ask: Ask, retry: dict[str, Any], call: OpenCall
+    ) -> RawResult | Failure:
+        """On a session that no other call uses meanwhile: a form does not say which call it belongs to."""
+        free_slots = self._free_slots[self._server(job)[0]]
+        async with _before_call(job, f"its server has {MOST_OPEN_CALLS} other calls open"):
+            slot = await free_slots.get()
+        try:
+            connection = await self._ready(job, slot)
+            connection.elicitations.listener, has_ended = call.elicit, False
+            patient = replace(job, rules=job.rules.model_copy(update={"read_timeout_s": _OPEN_CALL_SILENCE_S}))
+            try:
+                answer = await or_failure(self._call(patient, connection, ask, retry, call))
+                has_ended = isinstance(answer, RawResult) or answer.conclusive
+                return answer
+            finally:
+                connection.elicitations.listener = None
+                if not has_ended:  # the server may yet ask about it, and the next call's caller would answer
+                    connection.retire()
+        finally:
+            free_slots.put_nowait(slot)
+
+    async def _call(
+        self,
+        job: Job[McpEndpoint],
+        connection: Connection,
+        ask: Ask,
+        retry: dict[str, Any],
+        relay: ProgressRelay | OpenCall | None,
+    ) -> RawResult | Failure:
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             if relay:
                 relay.report(*progress_of(progress, total, message and self.secrets.redact_text(message)))
@@ -154,28 +208,21 @@ class McpConnector(Connector[McpEndpoint]):
         # A document that mentions an error, or a next page, is still only a document.
         return await read_answer(job, answer, self.secrets) if job.endpoint.tool else answer
 
-    async def _ready(self, job: Job[McpEndpoint]) -> Connection:
-        """Everything that comes before the call, so whatever fails here has not sent it."""
-        managed, needs_list = self._session(job), bool(job.endpoint.url and job.endpoint.tool)
+    async def _ready(self, job: Job[McpEndpoint], slot: int = 0) -> Connection:
+        managed, needs_list = self._session(job, slot), bool(job.endpoint.url and job.endpoint.tool)
         current = managed.connection
         # A write is not sent twice, so it must not be the one to find out that the session has expired.
         maybe_expired = current and current.may_expire and not job.idempotent
         if current and not maybe_expired and (current.listed or not needs_list):
             return current
-        try:
-            async with asyncio.timeout(_wait_limit_s(job)):
-                if current and maybe_expired:
-                    await self._ping(current, job)
-                connection = await managed.open(job)
-                if needs_list and not connection.listed:
-                    with self._using(connection, job):
-                        await connection.tools()
-                return connection
-        except TimeoutError:
-            message = f"{job.name} was not called: its server was not ready in time."
-            raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True)) from None
-        except ConnectorError as error:
-            raise ConnectorError(replace(error.failure, sent=False)) from error
+        async with _before_call(job, "its server was not ready in time"):
+            if current and maybe_expired:
+                await self._ping(current, job)
+            connection = await managed.open(job)
+            if needs_list and not connection.listed:
+                with self._using(connection, job):
+                    await connection.tools()
+            return connection
 
     @contextlib.contextmanager
     def _using(self, connection: Connection, job: Job[McpEndpoint], *, counts_as_use: bool = True) -> Iterator[None]:
@@ -205,24 +252,41 @@ class McpConnector(Connector[McpEndpoint]):
         argv = [program, *(with_secrets(word, program, job, self.secrets) for word in words)]
         return launch_for(job, argv, self.secrets)
 
-    def _session(self, job: Job[McpEndpoint]) -> ManagedSession:
-        """Tools of one server share it. A secret that changes leads to a new process, and the old one becomes idle."""
+    def _server(self, job: Job[McpEndpoint]) -> tuple[object, Connect]:
+        """A key that its tools share. A secret that changes leads to a new process, and the old one becomes idle."""
         endpoint = job.endpoint
-        key: object
-        connect: Connect
         if endpoint.url:
-            key = endpoint.model_dump_json(include={"url", "auth", "security"}), job.entry.registrant
-            connect = partial(over_http, endpoint.url, self.sender, self.secrets)
-        else:
-            key = launch = self._launch(job)
-            connect = partial(over_stdio, launch, self._processes, self.secrets)
-        if key not in self._sessions:
-            self._sessions[key] = ManagedSession(
-                connect, self._background, idle_s=endpoint.idle_s, backs_off=not endpoint.url
+            key = endpoint.model_dump_json(include={"url", "auth", "security", "questions"}), job.entry.registrant
+            return key, partial(over_http, endpoint.url, self.sender, self.secrets)
+        launch = self._launch(job)
+        return (launch, bool(endpoint.questions)), partial(over_stdio, launch, self._processes, self.secrets)
+
+    def _session(self, job: Job[McpEndpoint], slot: int = 0) -> ManagedSession:
+        server, connect = self._server(job)
+        if (server, slot) not in self._sessions:
+            self._sessions[server, slot] = ManagedSession(
+                connect, self._background, idle_s=job.endpoint.idle_s, backs_off=not job.endpoint.url
             )
-        return self._sessions[key]
+        return self._sessions[server, slot]
 
 
-def _wait_limit_s(job: Job) -> float | None:
-    """A write stops waiting for its server just before the deadline, while it can still say that nothing was sent."""
-    return None if job.idempotent or job.deadline is None else job.deadline - time.time() - LAST_MOMENT_S
+def _all_slots() -> asyncio.PriorityQueue[int]:
+    """The lowest is taken first, so calls that do not overlap use one session."""
+    slots: asyncio.PriorityQueue[int] = asyncio.PriorityQueue()
+    for slot in range(MOST_OPEN_CALLS):
+        slots.put_nowait(slot)
+    return slots
+
+
+@contextlib.asynccontextmanager
+async def _before_call(job: Job, why_late: str) -> AsyncIterator[None]:
+    """Whatever fails in here has not sent the call. A write stops just before the deadline, while it can say so."""
+    limit_s = None if job.idempotent or job.deadline is None else job.deadline - time.time() - LAST_MOMENT_S
+    try:
+        async with asyncio.timeout(limit_s):
+            yield
+    except TimeoutError:
+        message = f"{job.name} was not called: {why_late}."
+        raise ConnectorError(Failure.unsent(Code.UNREACHABLE, message, transient=True)) from None
+    except ConnectorError as error:
+        raise ConnectorError(replace(error.failure, sent=False)) from error

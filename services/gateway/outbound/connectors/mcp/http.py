@@ -22,9 +22,10 @@ from mcp.shared.inbound import MCP_METHOD_HEADER, MCP_PROTOCOL_VERSION_HEADER
 from pydantic import ValidationError
 
 from agent_reach.gateway.outbound.connectors.http_client.sender import ERROR_BYTES, Sender, read_body
-from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult
+from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job, RawResult, or_failure
+from agent_reach.gateway.outbound.connectors.mcp.questions import Elicitations
 from agent_reach.gateway.outbound.connectors.mcp.replies import parse_message
-from agent_reach.shared.background import Background
+from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.outcome import Code
 
@@ -34,6 +35,9 @@ current_job: ContextVar[Job] = ContextVar("mcp_job")
 _SESSION_HEADER = "mcp-session-id"
 _CALLS = ("tools/call", "resources/read", "prompts/get")
 _CLOSE_S = 1
+#: Some servers send a stream's headers only with its first event.
+_OPEN_STREAM_S = 1
+_NOT_OFFERED = types.ErrorData(code=types.METHOD_NOT_FOUND, message="This client does not offer that.")
 _READ = RawResult(b"", "")
 
 
@@ -48,8 +52,11 @@ class _Exchange:
 
 
 class HttpDispatcher:
-    def __init__(self, url: str, sender: Sender) -> None:
-        self._url, self._sender = url, sender
+    def __init__(self, url: str, sender: Sender, elicitations: Elicitations) -> None:
+        self._url, self._sender, self._elicitations = url, sender, elicitations
+        self._eliciting: dict[types.RequestId, asyncio.Task[None]] = {}
+        self._listening = Background()  # for what lasts as long as the session
+        self._own_stream: asyncio.Task[object] | None = None
         self._ids = itertools.count(1)
         self._background = Background()
         self._headers = {"accept": "application/json, text/event-stream"}
@@ -60,7 +67,7 @@ class HttpDispatcher:
         return _SESSION_HEADER in self._headers
 
     async def run(self, *_: Any, task_status: anyio.abc.TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
-        task_status.started()  # everything that a server says comes in answer to a request
+        task_status.started()  # a stream is read by whoever asked for it
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
@@ -69,6 +76,8 @@ class HttpDispatcher:
         exchange.on_progress = (opts or {}).get("on_progress")
         if exchange.on_progress:
             params = {**(params or {}), "_meta": {**(params or {}).get("_meta", {}), "progressToken": exchange.id}}
+        if method in _CALLS and self._elicitations.listener and self.has_session:
+            await self._open_own_stream()
         try:
             await self._post({"id": exchange.id, "method": method, "params": params or {}}, headers, exchange)
             while exchange.reply is None and exchange.last_event and self.has_session:
@@ -95,12 +104,27 @@ class HttpDispatcher:
 
     async def close(self) -> None:
         await self._background.wait(_CLOSE_S)
+        await self._listening.cancel()
         await self._background.cancel()
         if self.has_session and not self.session_lost.is_set():
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSE_S):
                     request = httpx.Request("DELETE", self._url, headers=self._headers)
                     await self._sender.send(current_job.get(), request)
+
+    async def _open_own_stream(self) -> None:
+        """Many servers ask on the session's stream, not on the call's, and drop the question if that is not open."""
+        if self._own_stream and not self._own_stream.done():
+            return
+        opened = asyncio.Event()
+
+        async def read(response: httpx.Response) -> RawResult | Failure:
+            opened.set()
+            return await self._read(_Exchange(), response)
+
+        request = httpx.Request("GET", self._url, headers=self._headers)
+        self._own_stream = self._listening.spawn(or_failure(self._sender.send(current_job.get(), request, read)))
+        await wait_for_event(opened, _OPEN_STREAM_S)
 
     async def _cancel(self, exchange: _Exchange) -> None:
         with contextlib.suppress(ConnectorError):
@@ -144,8 +168,12 @@ class HttpDispatcher:
             self._headers.setdefault(_SESSION_HEADER, session)
         async for data in _messages(response, exchange, job):
             message = parse_message(data)
-            if isinstance(message, types.JSONRPCRequest):
-                await self._answer(message)
+            if isinstance(message, types.JSONRPCRequest) and message.method == "elicitation/create":
+                self._eliciting[message.id] = self._listening.spawn(self._elicit(message))
+            elif isinstance(message, types.JSONRPCRequest):
+                await self._answer(message, types.EmptyResult() if message.method == "ping" else _NOT_OFFERED)
+            elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
+                self._withdraw((message.params or {}).get("requestId"))
             elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/progress":
                 await _report(message, exchange)
             elif isinstance(message, types.JSONRPCResponse | types.JSONRPCError) and message.id in (exchange.id, None):
@@ -153,12 +181,24 @@ class HttpDispatcher:
                 break
         return _READ
 
-    async def _answer(self, request: types.JSONRPCRequest) -> None:
-        refusal = {"error": {"code": types.METHOD_NOT_FOUND, "message": "This client offers no capabilities."}}
+    async def _elicit(self, request: types.JSONRPCRequest) -> None:
+        try:
+            params = types.ElicitRequest.model_validate({"params": request.params}).params
+            await self._answer(request, await self._elicitations.answer(params))
+        except ValidationError:
+            await self._answer(request, types.ErrorData(code=types.INVALID_PARAMS, message="The form is not valid."))
+        finally:
+            self._eliciting.pop(request.id, None)
+
+    def _withdraw(self, request_id: object) -> None:
+        if isinstance(request_id, str | int) and request_id in self._eliciting:
+            self._eliciting[request_id].cancel()
+
+    async def _answer(self, request: types.JSONRPCRequest, answer: types.Result | types.ErrorData) -> None:
+        kind = "error" if isinstance(answer, types.ErrorData) else "result"
+        fields = answer.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_unset=True)
         with contextlib.suppress(ConnectorError):  # it says nothing about the call that is under way
-            await self._post(
-                {"id": request.id, **({"result": {}} if request.method == "ping" else refusal)}, {}, _Exchange()
-            )
+            await self._post({"id": request.id, kind: fields}, {}, _Exchange())
 
 
 async def _report(notification: types.JSONRPCNotification, exchange: _Exchange) -> None:

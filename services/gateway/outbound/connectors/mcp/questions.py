@@ -1,11 +1,30 @@
-"""An MCP server's `input_required` as questions for a person, one at a time, and their answers as its responses."""
+"""An MCP server's forms as questions for a person, one at a time, and their answers as its responses."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mcp_types as types
 
 from agent_reach.gateway.outbound.connectors.interface import ToolAnswer, ToolQuestion
 from agent_reach.gateway.outbound.security.secrets import Secrets
+
+#: The question of an open call holds a session, so it expires sooner than others.
+OPEN_QUESTION_S = 3600
+_NOT_OFFERED = "This client takes forms only during a call, from a server that its catalog gives `questions: true`."
+
+
+@dataclass
+class Elicitations:
+    """Where a session sends the forms that its server asks in the middle of a call."""
+
+    is_offered: bool
+    listener: Callable[[types.ElicitRequestFormParams], Awaitable[types.ElicitResult]] | None = None
+
+    async def answer(self, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
+        if self.listener and isinstance(params, types.ElicitRequestFormParams):
+            return await self.listener(params)
+        return types.ErrorData(code=types.INVALID_REQUEST, message=_NOT_OFFERED)
 
 
 def first_question(result: types.InputRequiredResult, secrets: Secrets) -> ToolQuestion | None:
@@ -14,8 +33,13 @@ def first_question(result: types.InputRequiredResult, secrets: Secrets) -> ToolQ
     for key, request in (result.input_requests or {}).items():
         if not isinstance(form := request.params, types.ElicitRequestFormParams):
             return None
-        forms.append({"key": key, "text": secrets.redact_text(form.message), "schema": form.requested_schema})
+        forms.append(_stored(key, form, secrets))
     return _question({"request_state": result.request_state, "forms": forms, "answers": {}})
+
+
+def of_open_call(key: str, form: types.ElicitRequestFormParams, secrets: Secrets) -> ToolQuestion:
+    asked = _question({"open_call": key, "request_state": None, "forms": [_stored(key, form, secrets)], "answers": {}})
+    return replace(asked, expires_in_s=OPEN_QUESTION_S)
 
 
 def after(answer: ToolAnswer) -> ToolQuestion | dict[str, Any]:
@@ -31,6 +55,10 @@ def after(answer: ToolAnswer) -> ToolQuestion | dict[str, Any]:
         for key, value in answers.items()
     }
     return {"input_responses": responses, "request_state": answer.state["request_state"]}
+
+
+def _stored(key: str, form: types.ElicitRequestFormParams, secrets: Secrets) -> dict[str, Any]:
+    return {"key": key, "text": secrets.redact_text(form.message), "schema": form.requested_schema}
 
 
 def _question(state: dict[str, Any]) -> ToolQuestion:

@@ -14,6 +14,7 @@ from mcp.shared.exceptions import MCPError
 
 from agent_reach.gateway.outbound.connectors.interface import ConnectorError, Failure, Job
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
+from agent_reach.gateway.outbound.connectors.mcp.questions import Elicitations
 from agent_reach.shared.background import Background, wait_for_event
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.outcome import Code
@@ -37,11 +38,13 @@ _LISTED_BY: dict[Listing, Callable[..., Awaitable[Any]]] = {
 @dataclass
 class Connection:
     session: ClientSession
+    elicitations: Elicitations
     lost: asyncio.Event
     describe_end: Callable[[], str] = lambda: "closed the session."
     overflowed: Callable[[], bool] = lambda: False
     may_expire: bool = False  # the server keeps the session, and may drop it without notice
     listed: bool = False
+    is_retired: bool = False  # it is closed once nobody uses it
     users: int = 0
     unanswered: bool = False  # a request was given up on, and none has been answered since
     used_at: float = field(default_factory=time.monotonic)
@@ -60,6 +63,10 @@ class Connection:
             self.users -= 1
             self.used_at = time.monotonic() if counts_as_use else self.used_at
             self.changed.set()
+
+    def retire(self) -> None:
+        self.is_retired = True
+        self.changed.set()
 
     async def tools(self) -> list[dict[str, Any]]:
         """From the list, the session also learns which arguments go in headers."""
@@ -83,7 +90,7 @@ class Connection:
 
 
 #: Entering it raises `ConnectorError` if there is no session to be had.
-Connect = Callable[[Job], contextlib.AbstractAsyncContextManager[Connection]]
+Connect = Callable[[Job[Any]], contextlib.AbstractAsyncContextManager[Connection]]
 
 
 class ManagedSession:
@@ -100,7 +107,7 @@ class ManagedSession:
     @property
     def connection(self) -> Connection | None:
         opened = self._opening.result() if self._opening and self._opening.done() else None
-        return opened if isinstance(opened, Connection) and not opened.lost.is_set() else None
+        return opened if isinstance(opened, Connection) and not (opened.lost.is_set() or opened.is_retired) else None
 
     async def open(self, job: Job) -> Connection:
         """Raises `ConnectorError`, always as unsent."""
@@ -151,7 +158,7 @@ class ManagedSession:
             while not connection.lost.is_set():
                 connection.changed.clear()
                 left_s = connection.used_at + self._idle_s - time.monotonic()
-                if not connection.users and left_s <= 0:
+                if not connection.users and (left_s <= 0 or connection.is_retired):
                     return None
                 if not connection.users and connection.unanswered:
                     if not await _responds(connection, job.rules.read_timeout_s):
