@@ -5,6 +5,7 @@ import gc
 import itertools
 import json
 import os
+import signal
 import time
 
 import pytest
@@ -21,6 +22,7 @@ from agent_reach.shared.state.redis import RedisStore
 from agent_reach.shared.state.replica import LEASE_S, Replica
 from tests.faults.meshes import Replicas, kafka_of, killed, open_runtime
 from tests.support import eventually, unique
+from tests.support.servers import own_infra
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +60,7 @@ async def test_an_outcome_is_published_although_kafka_was_down_and_its_settler_d
     async with replicas.connect("http") as http, replicas.connect("kafka") as mesh, killed(infra.brokers[0]):
         with pytest.raises(Unavailable, match="Kafka did not confirm"):
             await asyncio.wait_for(mesh.call("no.such.tool", timeout_s=1), 4)
-        outcome = await http.call("no.such.tool", timeout_s=2)
+        outcome = await http.call("no.such.tool", timeout_s=6)
         assert outcome.status == "timed_out"
         replicas.running("up")[0].kill()
     await replicas.add()
@@ -154,7 +156,7 @@ async def test_connecting_to_a_kafka_that_is_down_raises_one_error_and_logs_noth
 async def test_a_dead_broker_that_the_cluster_still_lists_fails_no_check(cluster, monkeypatch):
     bus = await KafkaBus.connect(cluster["REACH_KAFKA"], KafkaSettings())
     client = bus._broker.config.admin_client._client
-    # The client asks a broker at random. Here every other one that it picks cannot be reached.
+    # Every other broker that the client picks cannot be reached.
     monkeypatch.setattr(client, "get_random_node", itertools.cycle([99, client.get_random_node()]).__next__)
     try:
         await bus.check()
@@ -162,3 +164,15 @@ async def test_a_dead_broker_that_the_cluster_still_lists_fails_no_check(cluster
         assert await bus.partitions(topic) == 1
     finally:
         await bus.close()
+
+
+async def test_one_silent_broker_of_three_fails_no_check(tmp_path):
+    with own_infra(tmp_path, brokers=3) as servers:
+        bus = await KafkaBus.connect(servers.env["REACH_KAFKA"], KafkaSettings())
+        servers.brokers[2].send_signal(signal.SIGSTOP)
+        try:
+            for _ in range(12):
+                await bus.check()
+        finally:
+            servers.brokers[2].send_signal(signal.SIGCONT)
+            await bus.close()

@@ -21,7 +21,13 @@ from agent_reach.shared.background import Background, retry_while_unavailable
 from agent_reach.shared.bus import CREATED_AT, Member, Reader, Subscription
 from agent_reach.shared.bus.kafka.consumers import Bounded, KafkaReader, KafkaSubscription
 from agent_reach.shared.bus.kafka.groups import Roster, StandbyAssignor, client_id_of
-from agent_reach.shared.bus.kafka.internals import has_lost_metadata, producer_of, stop_broker, stop_consumer
+from agent_reach.shared.bus.kafka.internals import (
+    ask_brokers_in_turn,
+    has_lost_metadata,
+    producer_of,
+    stop_broker,
+    stop_consumer,
+)
 from agent_reach.shared.bus.kafka.security import Security
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import Unavailable
@@ -32,7 +38,8 @@ from agent_reach.shared.telemetry import tracing
 from agent_reach.shared.telemetry.logs import log
 
 _RECORD_OVERHEAD_BYTES = 4096
-_BROKER_PICKS = 10
+#: How long each try may take before the next broker is asked. The later ones have all the time left, for a slow Kafka.
+_BROKER_TRIES_S = (1, 1, *[None] * 7)
 #: How soon a group, and a producer that is in use, learn of new partitions. The readers are usually there first.
 GROUP_REFRESH_S, PRODUCER_REFRESH_S = 2, 5
 #: How long a broker holds a fetch that finds nothing. A partition that the fetch leaves out, because it was paused or
@@ -180,6 +187,7 @@ class KafkaBus:
         except BaseException:
             await stop_broker(broker)
             raise
+        ask_brokers_in_turn(broker)
         self._broker, self._producer = broker, producer_of(broker)
 
     async def _send(
@@ -273,11 +281,13 @@ class KafkaBus:
         return await self._ask_any_broker(self._broker.config.admin_client.describe_cluster)
 
     async def _ask_any_broker(self, ask: Callable[[], Awaitable[Any]]) -> Any:
-        # The admin client picks a broker at random, and a dead one stays listed for some seconds.
+        # A broker that is dead or silent stays listed, for up to minutes.
+        passing = kafka_errors.NodeNotReadyError, kafka_errors.KafkaConnectionError, TimeoutError
         async with self._bounded():
-            for _ in range(_BROKER_PICKS - 1):
-                with contextlib.suppress(kafka_errors.NodeNotReadyError, kafka_errors.KafkaConnectionError):
-                    return await ask()
+            for within_s in _BROKER_TRIES_S:
+                with contextlib.suppress(*passing):
+                    async with asyncio.timeout(within_s):
+                        return await ask()
             return await ask()
 
     async def _create(self, topics: Sequence[Topic]) -> None:

@@ -5,6 +5,7 @@ pyproject.toml bounds both versions, and test_internals.py fails when one of the
 
 import asyncio
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,17 @@ from faststream.kafka import KafkaBroker
 def producer_of(broker: KafkaBroker) -> AIOKafkaProducer | None:
     state = broker.config.producer._producer  # type: ignore[attr-defined]
     return state.producer if state else None
+
+
+def ask_brokers_in_turn(broker: KafkaBroker) -> None:
+    """The admin client picks one at random, so a retry could go to the same silent broker again and again."""
+    client, turns = broker.config.admin_client._client, itertools.count()
+
+    def next_broker() -> int | None:
+        listed = sorted(each.nodeId for each in client.cluster.brokers())
+        return listed[next(turns) % len(listed)] if listed else None
+
+    client.get_random_node = next_broker
 
 
 def has_lost_metadata(client: AIOKafkaClient) -> bool:
