@@ -18,7 +18,7 @@ from agent_reach.shared.contracts.wire import FORMAT_HEADER
 from agent_reach.shared.ledger.write_log.checkpoints import LedgerBehind
 from agent_reach.shared.service.http_responses import problem_for
 from agent_reach.shared.text.prompt_block import refusal_outcome
-from tests.support import unique
+from tests.support import eventually, unique
 
 BEFORE_THE_MESH = time.time()
 WRITE = {"method": "POST"}
@@ -30,13 +30,15 @@ class Proxy:
 
     def __init__(self, session, upstream):
         self._session, self._upstream = session, upstream
-        self.faults, self.url = [], ""
+        self.faults, self.waits_s, self.url = [], [], ""
         self.is_release_458eae2 = self.has_forgotten = False
         self.can_vouch = False
 
     async def serve(self, request):
         fault = self.faults.pop(0) if self.faults and (request.method, request.path) == ("POST", "/v1/tasks") else None
         is_about_a_task = request.path.startswith("/v1/tasks/")
+        if is_about_a_task and "wait_s" in request.query:
+            self.waits_s.append(float(request.query["wait_s"]))
         is_new = request.path == "/v1/time" or (is_about_a_task and request.method == "PUT")
         if (is_new and self.is_release_458eae2) or (is_about_a_task and self.has_forgotten):
             return web.json_response({"code": "not_found", "detail": "None."}, status=404, content_type=PROBLEM)
@@ -177,3 +179,14 @@ async def test_a_child_that_was_sent_twice_is_not_said_never_to_have_run(breaks,
 def test_a_caller_who_meets_a_refill_is_told_when_to_come_back():
     answer = problem_for(LedgerBehind("Redis may have lost data."))
     assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
+
+
+async def test_a_poll_ends_at_the_known_deadline_so_that_a_slow_answer_is_not_taken_for_none(mesh, proxy, tool):
+    async def answer_once_polled(_request):
+        await eventually(lambda: proxy.waits_s)
+        return {"done": True}
+
+    await mesh.register(read := tool.capability(answer_once_polled))
+    outcome = await (await mesh.submit(capability=read["name"], timeout_s=10)).outcome()
+
+    assert outcome.status == "ok" and 0 < proxy.waits_s[0] <= 10

@@ -279,10 +279,13 @@ class HttpTransport:
         raise OutcomeUnknown(task.task_id or "", budget_tokens=task.budget_tokens)
 
     async def _poll(self, outcome: Outcome, leave_at: float, *, final: bool) -> Outcome:
-        give_up_at = time.time() + (outcome.expires_in_s or 0) + GRACE_S
+        deadline = time.time() + (outcome.expires_in_s or 0)
+        give_up_at = deadline + GRACE_S
+        # The deadline may have moved since. Hearing of that at the old one leaves the answer all of the grace time.
+        answer_at = deadline if outcome.expires_in_s else give_up_at - 0.3
 
         async def poll() -> Any:
-            wait_s = max(0, min(POLL_S, leave_at - time.time(), give_up_at - time.time() - 0.3))
+            wait_s = max(0, min(POLL_S, leave_at - time.time(), answer_at - time.time()))
             query = {"wait_s": wait_s, "final": str(final).lower()}
             limit_s = min(wait_s + PATIENCE_S, give_up_at - time.time())
             return await self.request("GET", f"/v1/tasks/{outcome.task_id}", query=query, timeout_s=limit_s)
