@@ -33,7 +33,9 @@ function inbox(signal, { list, follow, drawOne, none }) {
   async function load() {
     const waiting = new Map((await list()).map((each) => [each.key, each]));
     for (const [key, each] of waiting) if (!known.has(key)) known.set(key, each);
-    await Promise.all([...known.values()].filter((each) => !waiting.has(each.key) && !each.isOver).map(follow));
+    // A decision follows its own call. If we redrew that card first, its button would vanish with the focus.
+    const hasLeft = (each) => !waiting.has(each.key) && !each.isOver && !each.isDeciding;
+    await Promise.all([...known.values()].filter(hasLeft).map(follow));
     return [...known.values()].map((each) => ({ key: each.key, ending: each.ending }));
   }
   const one = (each) => h("section.card.waiting", { "data-key": each.key }, drawOne(each, view));
@@ -90,7 +92,7 @@ export function approvals({ me, signal }) {
   function drawOne(call, view) {
     async function decide(action) {
       if (call.isBusy) return;
-      Object.assign(call, { isBusy: true, error: null });
+      Object.assign(call, { isBusy: true, isDeciding: true, error: null });
       view.redraw();
       try {
         // A job that somebody has approved meanwhile would pass this decision on to whichever of its children waits.
@@ -100,7 +102,7 @@ export function approvals({ me, signal }) {
         call.error = error;
       }
       await follow(call).catch((error) => (call.error ??= error));
-      call.isBusy = !call.error;
+      Object.assign(call, { isBusy: !call.error, isDeciding: false });
       // The focus stays on this card, so that a second key press cannot decide on the next.
       const foot = view.element.querySelector(`[data-key="${CSS.escape(call.key)}"] .verdict`);
       if (call.ending && foot?.contains(document.activeElement)) foot.focus({ preventScroll: true });
