@@ -14,9 +14,6 @@ from agent_reach.shared.contracts.policy import Rules
 from agent_reach.shared.contracts.principal import Principal
 from agent_reach.shared.contracts.task import Task
 
-#: How old our view of the providers may be when we choose among versions.
-VERSIONS_VIEW_S = 0.02
-
 
 @dataclass(frozen=True)
 class Scope:
@@ -30,7 +27,7 @@ class Scope:
         """An unhealthy capability stays usable when it is `named` and the gateway could answer in its place."""
         access, availability, excused = self.access, self.availability, None
         if named and self.catalog.entries[named.name].versions:
-            await availability.leases.refresh_unless_since(time.monotonic() - VERSIONS_VIEW_S)
+            await availability.leases.refresh_unless_since(time.monotonic())  # a version may have just left
         if named and not availability.available(named):
             await availability.refresh()  # its provider may have come back a moment ago
             if availability.absence(named) == "unhealthy" and has_fallback_or_stale(named, self.defaults):
