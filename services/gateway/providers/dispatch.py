@@ -66,7 +66,7 @@ class Dispatcher:
         WAITING.clear()
         for name, depth in depths.items():
             WAITING.labels(name).set(depth)
-        now = time.monotonic()
+        now = time.time()  # which claims lapse by, and which goes on while the machine sleeps
         if now > self._swept_at + GRACE_S:
             self._trusted_from = now + GRACE_S
         self._swept_at = now
