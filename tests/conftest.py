@@ -2,6 +2,7 @@ import os
 import signal
 
 import httpx
+import local_server
 import pytest
 
 from agent_reach import Mesh
@@ -12,6 +13,9 @@ from tests.support.tool import Tool
 
 # A run that a shell started in the background ignores Ctrl-C, and so would every process that a test sends one to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# A worker cannot know which ports another has picked and not yet bound, so each has its own share.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+local_server.PORTS = local_server.PORTS[_WORKER :: int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))]
 
 
 @pytest.hookimpl(wrapper=True)

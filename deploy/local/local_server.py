@@ -14,6 +14,8 @@ from pathlib import Path
 START_TIMEOUT_S = 300
 #: A port also looks free while its server is still starting, or has been killed and will start again.
 _GIVEN_OUT: set[int] = set()
+#: Below the range from which the system gives ports to connections, one of which could take a port first.
+PORTS = range(19_000, 32_768)
 
 
 class InfraError(Exception):
@@ -21,8 +23,7 @@ class InfraError(Exception):
 
 
 def free_ports(count: int) -> list[int]:
-    """Below the range from which the system gives ports to connections, one of which could take a port first."""
-    candidates = (each for each in random.SystemRandom().sample(range(15_000, 32_768), 1000) if each not in _GIVEN_OUT)
+    candidates = (each for each in random.SystemRandom().sample(PORTS, min(1000, len(PORTS))) if each not in _GIVEN_OUT)
     ports = list(itertools.islice(filter(_is_free, candidates), count))
     _GIVEN_OUT.update(ports)
     return ports

@@ -13,6 +13,8 @@ import sys
 import time
 from pathlib import Path
 
+from local_infra import free_ports
+
 from tests.docs.pages import ROOT
 from tests.support.deployment import clean_env
 
@@ -117,10 +119,7 @@ def shows(shown, output):
 
 
 def _free_ports(ports):
-    with contextlib.ExitStack() as held:
-        return {
-            port: str(held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]) for port in ports
-        }
+    return dict(zip(ports, map(str, free_ports(len(ports))), strict=True))
 
 
 def _swap(text, ports):

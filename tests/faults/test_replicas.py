@@ -93,12 +93,13 @@ async def test_when_the_gateway_dies_mid_call_a_read_is_taken_over_and_a_write_i
 async def test_a_mesh_that_freezes_mid_call_is_an_error_that_names_the_task(replicas, tool, transport):
     hung = tool.capability(Gate())
     async with replicas.connect(transport) as mesh:
-        await mesh.register(hung)
-        calling = asyncio.create_task(mesh.call(hung["name"], timeout_s=2))
+        await mesh.register(hung, quick := tool.capability({}))
+        await mesh.call(quick["name"], timeout_s=60)  # after an earlier freeze, its consumers may still be rejoining
+        calling = asyncio.create_task(mesh.call(hung["name"], timeout_s=5))
         await eventually(lambda: tool.requests(hung))
 
         with frozen(replicas.running("up")[0]), pytest.raises(NoOutcome, match="attach to it later") as raised:
-            await asyncio.wait_for(calling, 2 + SLACK_S)
+            await asyncio.wait_for(calling, 5 + SLACK_S)
 
         assert (await mesh.attach(raised.value.task_id).outcome()).status == "timed_out"
 
@@ -107,7 +108,7 @@ async def test_a_write_that_expired_in_kafka_while_the_mesh_was_frozen_never_run
     write, read = tool.capability({"done": True}, method="POST"), tool.capability({"done": True})
     await mesh.register(write, read)
     with frozen(replicas.running("up")[0]), pytest.raises(NoOutcome, match="will not start after its deadline"):
-        await asyncio.wait_for(mesh.call(write["name"], timeout_s=1), 1 + SLACK_S)
+        await asyncio.wait_for(mesh.call(write["name"], timeout_s=4), 4 + SLACK_S)
 
     # On one partition, this is served after whatever became of the write.
     assert (await mesh.call(read["name"], timeout_s=60)).status == "ok"
@@ -129,7 +130,7 @@ async def test_with_no_service_running_the_sdk_says_so_and_the_task_ends_unrun(r
             with pytest.raises(Unavailable, match="No mesh answers"):
                 await asyncio.wait_for(http.call(write["name"], timeout_s=1), 1 + SLACK_S)
             with pytest.raises(NoOutcome, match="is the mesh running") as raised:
-                await asyncio.wait_for(mesh.call(write["name"], timeout_s=1), 1 + SLACK_S)
+                await asyncio.wait_for(mesh.call(write["name"], timeout_s=4), 4 + SLACK_S)
         finally:
             await replicas.add()
 

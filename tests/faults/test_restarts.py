@@ -120,8 +120,8 @@ async def test_a_queued_result_ends_its_task_even_if_the_deadline_passed_while_t
         await client.register(capabilities=[hung, pay])
         hanging = await client.submit(Task(capability=hung["name"], **LONG))  # the calls behind it stay uncommitted
         await eventually(lambda: tool.requests(hung))
-        task_id = await client.submit(Task(capability=pay["name"], timeout_s=2))
-        deadline, results = time.time() + 2, await node.runtime.bus.reader(node.runtime.topics.results)
+        task_id = await client.submit(Task(capability=pay["name"], timeout_s=6))
+        deadline, results = time.time() + 6, await node.runtime.bus.reader(node.runtime.topics.results)
         await eventually(results.fetch)
         data = copy_as_after_a_crash(tmp_path / "before", tmp_path / "after")
     await eventually(lambda: time.time() > deadline)
@@ -175,7 +175,7 @@ async def test_a_waiting_request_whose_task_has_left_the_ledger_is_told_that_its
     pay = tool.capability(Gate(), method="POST")
     async with host.start(Settings(drain_s=0)) as node:
         await node.gateway.client.register(capabilities=[pay])
-        task = Task(task_id=new_id(), capability=pay["name"], timeout_s=2)
+        task = Task(task_id=new_id(), capability=pay["name"], timeout_s=6)
         waiting = asyncio.create_task(node.gateway.client.run(task))
         await eventually(lambda: tool.requests(pay))
         await node.runtime.store.delete(node.runtime.ledger.records.entry(task.task_id))

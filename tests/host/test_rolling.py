@@ -21,7 +21,10 @@ async def decisions_of(router):
 
 
 async def test_no_task_fails_while_the_router_scales_and_every_service_restarts(fleet, tool):
-    async def answer(_request):
+    on_their_way = {}  # for each call that has not reached the tool, the connection that it took
+
+    async def answer(request):
+        on_their_way.pop(int(request.query.get("n") or (await request.json())["n"]), None)
         await asyncio.sleep(0.1)  # so that calls are under way at every signal
         return {"done": True}
 
@@ -32,7 +35,9 @@ async def test_no_task_fails_while_the_router_scales_and_every_service_restarts(
 
     async def keep_calling(connect, capability):
         while not stop.is_set():
-            outcome = await connect().call(capability["name"], {"n": next(numbers)}, timeout_s=30)
+            on_their_way[number := next(numbers)] = mesh = connect()
+            outcome = await mesh.call(capability["name"], {"n": number}, timeout_s=30)
+            on_their_way.pop(number, None)
             ended.append((capability["name"], outcome.status, outcome.error))
 
     async def served_more():
@@ -62,6 +67,8 @@ async def test_no_task_fails_while_the_router_scales_and_every_service_restarts(
                 (new,) = await add(service)
                 if service == "gateway":
                     doors.append(await Mesh.connect(new.url).__aenter__())
+                    # A load balancer would pass a request that the old one turns away to the new one.
+                    await eventually(lambda: first not in on_their_way.values())
                 await drain(old)
         finally:
             stop.set()

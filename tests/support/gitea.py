@@ -4,7 +4,6 @@ import contextlib
 import os
 import shlex
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from local_infra import free_ports
 
 USER = "demo"
 
@@ -61,8 +61,7 @@ def folder_with_gitea():
 @contextlib.contextmanager
 def running_gitea():
     with folder_with_gitea() as folder, (folder / "gitea.log").open("wb") as log:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        (port,) = free_ports(1)
         settings = folder / "gitea" / "custom" / "conf" / "app.ini"
         settings.parent.mkdir(parents=True)
         settings.write_text(_SETTINGS.format(port=port))

@@ -173,27 +173,28 @@ async def test_an_unanswered_question_ends_its_task_and_the_parent_goes_on(mesh,
     assert outcome.result == ["deadline", "Nobody answered the task's question in time."]
 
 
+@pytest.mark.slow
 async def test_time_that_a_job_sleeps_or_a_child_reports_progress_does_not_run_out(mesh, agents):
-    @agents(timeout_s=2.5)
+    @agents(timeout_s=6)
     async def slow(task: TaskContext):
-        until = time.monotonic() + 3.5
+        until = time.monotonic() + 8
         while time.monotonic() < until:
             task.progress("working")
             await asyncio.sleep(0.1)
         return "done"
 
-    @agents(timeout_s=3)
+    @agents(timeout_s=7)
     async def plain(task: TaskContext):
         return (await task.mesh.call(agents["slow"])).result
 
     @agents(durable=True)
     async def sleeper(task: TaskContext):
         agents.ran["sleeper"] += 1
-        await task.sleep(3.5)
+        await task.sleep(8)
         return "awake"
 
     async with mesh.serving(agents.registry):
-        outcomes = await asyncio.gather(mesh.call(agents["plain"]), mesh.call(agents["sleeper"], timeout_s=3))
+        outcomes = await asyncio.gather(mesh.call(agents["plain"]), mesh.call(agents["sleeper"], timeout_s=7))
 
     assert ([each.result for each in outcomes], agents.ran["sleeper"]) == (["done", "awake"], 2)
 

@@ -207,9 +207,12 @@ async def test_a_record_that_does_not_prove_its_sender_runs_nothing(site, tool, 
             listed = (await root.get("/v1/dead-letters")).text
             return all(each in listed for each in [*ids, "forged-registration"])
 
+        async def is_audited():
+            return "unauthenticated" in (await root.get("/v1/audit")).text
+
         await eventually(all_set_aside)
+        await eventually(is_audited)
         assert (await root.get(f"/v1/capabilities/{orders['name']}")).status_code == 200
-        assert "unauthenticated" in (await root.get("/v1/audit")).text
     assert tool.requests(orders) == []
 
 

@@ -177,13 +177,14 @@ async def test_until_the_refill_reads_run_and_writes_wait_and_no_task_is_said_no
 async def test_a_read_logs_nothing_and_a_write_is_in_the_audit_log_with_its_key_before_it_is_sent(rig, tool):
     bus, topics = rig.runtime.bus, rig.runtime.topics
 
-    async def last_audited(_request):
-        return wire.decode(AuditEvent, (await last_records(bus, topics.audit, 1))[0].value).model_dump()
+    async def its_audit_event(_request):
+        events = (wire.decode(AuditEvent, each.value) for each in await last_records(bus, topics.audit, 200))
+        return next(each.model_dump() for each in events if each.capability == pay["name"])
 
-    await rig.register(pay := tool.capability(last_audited, method="POST"), look := tool.capability({"a": 1}))
+    await rig.register(pay := tool.capability(its_audit_event, method="POST"), look := tool.capability({"a": 1}))
     read, write = await rig.call(look, idempotency_key="look-1"), await rig.call(pay, idempotency_key="pay-1")
 
-    logged = {record.task_id for record in await last_records(bus, topics.writes, 20)}
+    logged = {record.task_id for record in await last_records(bus, topics.writes, 200)}
     assert write.task_id in logged and read.task_id not in logged
     assert [write.result[name] for name in ("event", "task_id", "idempotency_key")] == [
         "write_started",

@@ -67,11 +67,11 @@ async def test_a_faulty_command_fails_alone_and_later_replies_stay_in_step(store
 
 
 async def test_a_long_round_trip_goes_on_while_replies_come(store, monkeypatch):
-    monkeypatch.setattr(connection_module, "TIMEOUT_S", 1)
+    monkeypatch.setattr(connection_module, "TIMEOUT_S", 3)
 
-    replies = await together(store, ("INCR", "runs"), *[("BLPOP", "nothing", 0.1)] * 12)
+    replies = await together(store, ("INCR", "runs"), *[("BLPOP", "nothing", 0.1)] * 35)
 
-    assert replies == [1] + [None] * 12
+    assert replies == [1] + [None] * 35
 
 
 async def test_a_reply_that_comes_too_late_is_given_to_nobody(store, monkeypatch):

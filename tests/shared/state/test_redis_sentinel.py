@@ -87,7 +87,7 @@ async def test_commands_and_listeners_leave_an_old_primary_that_still_accepts_wr
         before = await store.primary_of(key)
 
         leader.cli("SENTINEL", "FAILOVER", "reach")
-        await asyncio.wait_for(subscriptions.get(), 30)
+        await asyncio.wait_for(subscriptions.get(), 90)  # a sentinel that stalls for 2 s then pauses for 30
         await store.write(Writes().put(key, "after", kept_s=60).publish(key, b"signal"))
 
         assert await asyncio.wait_for(heard.get(), 30) == b"signal"
