@@ -1,7 +1,7 @@
 """Reports how a call ended: a result goes on to the adapter, and a failure settles the task here."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_reach.gateway import SERVICE
 from agent_reach.gateway.outbound.attempt import Attempt
@@ -54,10 +54,10 @@ class Reporter:
             await self._ask(end.job, attempt.version, end.failure.question)
         else:
             refusal = await self.refusal(job, execution, end)
-            # An idempotent write that got no answer may be repeated, but it may also still land.
-            if may_write(job.capability) and (end.failure.conclusive or not execution.sent):
-                await self.writes.ended(job.call)
             uncalled = not (execution.sent or job.answer)
+            # An idempotent write that got no answer may be repeated, but it may also still land.
+            if may_write(job.capability) and (end.failure.conclusive or uncalled):
+                await self.writes.ended(job.call)
             await self.settler.fail(end.job.call, attempt.version, refusal, [], uncalled=uncalled)
 
     async def cached(self, call: Call, attempt: Attempt, end: CachedRead | Refusal) -> None:
@@ -96,7 +96,11 @@ class Reporter:
 
     async def refusal(self, job: Job, execution: CallExecution, end: Failed) -> Refusal:
         """The failure as the caller sees it, with other capabilities to try."""
-        refusal = refusal_for(end.failure, idempotent=execution.is_harmless_twice(end.job))
+        failure = end.failure
+        if job.answer and not failure.sent:  # but the call that asked was
+            message = f"{job.name} had begun, and its answer could not be passed on ({failure.code})."
+            failure = replace(failure, message=message, sent=True, conclusive=False)
+        refusal = refusal_for(failure, idempotent=execution.is_harmless_twice(end.job))
         # Where the call may have run, to name another way of making it would invite a second effect.
         if refusal.error.code in (Code.OUTCOME_UNKNOWN, Code.TOO_LARGE, Code.INVALID_ARGUMENT):
             return refusal

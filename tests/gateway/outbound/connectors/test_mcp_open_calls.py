@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from pathlib import Path
 
+import httpx
 import pytest
 from local_infra import free_ports
 
@@ -58,6 +59,9 @@ async def server(request, tmp_path_factory):
             server.place = {"url": f"http://127.0.0.1:{PORT}/mcp"}
             await stack.enter_async_context(mcp_published.listening(*server.command, str(PORT)))
         yield server
+
+
+on_http = pytest.mark.parametrize("server", ["http"], indirect=True)
 
 
 async def answered(rig, outcome, value):
@@ -119,7 +123,8 @@ async def test_the_silence_of_a_server_that_waits_is_no_timeout(rig, server):
 
 
 async def test_an_answer_that_the_server_no_longer_waits_for_is_never_reported_as_used(rig, server):
-    asked = await rig.call(await server.tool(rig), {"who": "hal", "timeout": 50})
+    asked = await rig.call(await server.tool(rig), {"who": "hal"})
+    (server.folder / "events.hal").touch()
     await eventually(lambda: "ended hal" in server.events())
     await rig.call(await server.tool(rig), {"who": "later", "forms": 0})  # by now the gateway has heard that too
     outcome = await answered(rig, asked, "yes")
@@ -161,6 +166,53 @@ async def test_a_write_that_finds_every_session_taken_is_known_not_to_have_run(s
         queued = await rig.submit(pay, arguments={"who": "ned", "forms": 0}, timeout_s=60)
         await answered(rig, first, "yes")
         assert (await rig.client.outcome(queued)).status == "ok" and "began max" not in server.events()
+
+
+async def test_reads_that_wait_for_a_session_do_not_open_the_breaker_on_the_answer(server, monkeypatch):
+    monkeypatch.setattr(connector, "MOST_OPEN_CALLS", 1)
+    monkeypatch.setattr(connector, "LAST_MOMENT_S", 19.9)
+    async with Rig.running(gateway=GATEWAY) as rig:
+        look = await server.tool(rig, READ, policy={"retries": 0, "breaker_failures": 1})
+        first = await rig.call(look, {"who": "pia"}, timeout_s=60)
+
+        assert ending(await rig.call(look, {"who": "quin"}, timeout_s=20)) == "unreachable"
+        assert (await answered(rig, first, "yes")).result["words"] == ["yes"]
+
+
+async def test_a_write_whose_answer_gets_no_permit_is_not_said_to_be_unsent(rig, server):
+    pay = await server.tool(rig, policy={"rate_per_s": 0.001, "burst": 1})
+    outcome = await answered(rig, await rig.call(pay, {"who": "rex"}), "yes")
+
+    assert (ending(outcome), outcome.error.retryable) == ("outcome_unknown", False)
+
+
+@on_http
+async def test_an_answer_that_the_server_turns_away_ends_the_call_and_its_session(rig, server):
+    outcome = await answered(rig, await rig.call(await server.tool(rig), {"who": "sam"}), "refuse")
+
+    assert ending(outcome) == "outcome_unknown" and "may not have reached" in outcome.error.message
+    await eventually(lambda: "closed sam" in server.events())
+
+
+@on_http
+async def test_an_idempotent_write_that_breaks_off_after_the_answer_says_so(rig, server):
+    pay = await server.tool(rig, WRITE | {"idempotent": True})
+    outcome = await answered(rig, await rig.call(pay, {"who": "tia"}), "hang up")
+
+    assert outcome.error.retryable and "did not get the answer" not in outcome.error.message
+
+
+@on_http
+async def test_each_answer_goes_in_its_own_users_name_and_a_stream_that_is_cut_is_opened_again(rig, server):
+    pay = await server.tool(rig, policy={"user_header": "x-user"})
+    await answered(rig, await rig.call(pay, {"who": "uma"}, user="uma"), "yes")
+    first = await rig.call(pay, {"who": "vic", "forms": 2}, user="vic")
+    async with httpx.AsyncClient() as client:
+        await client.get(f"http://127.0.0.1:{PORT}/cut")
+    await eventually(lambda: server.events().count("open stream of vic") == 2)
+
+    assert (await answered(rig, await answered(rig, first, "one"), "two")).result["words"] == ["one", "two"]
+    assert [server.events().count(f"answer of {user}") for user in ("uma", "vic")] == [1, 2]
 
 
 async def test_a_server_is_not_offered_forms_unless_the_catalog_says_so(rig, server):

@@ -36,7 +36,7 @@ from agent_reach.gateway.outbound.connectors.interface import (
 from agent_reach.gateway.outbound.connectors.mcp import questions
 from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
-from agent_reach.gateway.outbound.connectors.mcp.open_calls import OpenCall, OpenCalls
+from agent_reach.gateway.outbound.connectors.mcp.open_calls import OpenCall, OpenCalls, is_read
 from agent_reach.gateway.outbound.connectors.mcp.replies import Reply, answer_of, failure_of, progress_of
 from agent_reach.gateway.outbound.connectors.mcp.requests import prompt_arguments, resource_uri
 from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, Listing, ManagedSession
@@ -153,7 +153,7 @@ class McpConnector(Connector[McpEndpoint]):
         if self._open_calls.is_waiting(key):
             return await self._open_calls.answer(job, key, answer)
         failure = self._open_calls.give_up(job, key)
-        return await self._begin(job, ask, {}) if job.idempotent and job.capability.access == "read" else failure
+        return await self._begin(job, ask, {}) if is_read(job) else failure
 
     async def _call_shared(self, job: Job[McpEndpoint], ask: Ask, retry: dict[str, Any]) -> RawResult | Failure:
         return await self._call(job, await self._ready(job), ask, retry, current_relay.get())
@@ -163,11 +163,11 @@ class McpConnector(Connector[McpEndpoint]):
     ) -> RawResult | Failure:
         """On a session that no other call uses meanwhile: a form does not say which call it belongs to."""
         free_slots = self._free_slots[self._server(job)[0]]
-        async with _before_call(job, f"its server has {MOST_OPEN_CALLS} other calls open"):
+        async with _before_call(job, f"its server has {MOST_OPEN_CALLS} other calls open", is_limited=True):
             slot = await free_slots.get()
         try:
             connection = await self._ready(job, slot)
-            connection.elicitations.listener, has_ended = call.elicit, False
+            connection.elicitations.listener, has_ended = call, False
             patient = replace(job, rules=job.rules.model_copy(update={"read_timeout_s": _OPEN_CALL_SILENCE_S}))
             try:
                 answer = await or_failure(self._call(patient, connection, ask, retry, call))
@@ -215,7 +215,7 @@ class McpConnector(Connector[McpEndpoint]):
         maybe_expired = current and current.may_expire and not job.idempotent
         if current and not maybe_expired and (current.listed or not needs_list):
             return current
-        async with _before_call(job, "its server was not ready in time"):
+        async with _before_call(job, "its server was not ready in time", is_limited=not job.idempotent):
             if current and maybe_expired:
                 await self._ping(current, job)
             connection = await managed.open(job)
@@ -279,9 +279,9 @@ def _all_slots() -> asyncio.PriorityQueue[int]:
 
 
 @contextlib.asynccontextmanager
-async def _before_call(job: Job, why_late: str) -> AsyncIterator[None]:
-    """Whatever fails in here has not sent the call. A write stops just before the deadline, while it can say so."""
-    limit_s = None if job.idempotent or job.deadline is None else job.deadline - time.time() - LAST_MOMENT_S
+async def _before_call(job: Job, why_late: str, *, is_limited: bool) -> AsyncIterator[None]:
+    """Whatever fails in here has not sent the call. If it `is_limited`, it stops while there is time to say so."""
+    limit_s = job.deadline - time.time() - LAST_MOMENT_S if is_limited and job.deadline else None
     try:
         async with asyncio.timeout(limit_s):
             yield

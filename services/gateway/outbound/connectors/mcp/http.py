@@ -8,7 +8,7 @@ import contextlib
 import itertools
 from collections.abc import AsyncIterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -49,14 +49,14 @@ class _Exchange:
     last_event: str = ""
     resume_after_s: float = 1
     on_progress: ProgressFnT | None = None
+    #: They end with the request, so each works in the name of that request's job.
+    helpers: Background = field(default_factory=Background)
 
 
 class HttpDispatcher:
     def __init__(self, url: str, sender: Sender, elicitations: Elicitations) -> None:
         self._url, self._sender, self._elicitations = url, sender, elicitations
         self._eliciting: dict[types.RequestId, asyncio.Task[None]] = {}
-        self._listening = Background()  # for what lasts as long as the session
-        self._own_stream: asyncio.Task[object] | None = None
         self._ids = itertools.count(1)
         self._background = Background()
         self._headers = {"accept": "application/json, text/event-stream"}
@@ -76,9 +76,11 @@ class HttpDispatcher:
         exchange.on_progress = (opts or {}).get("on_progress")
         if exchange.on_progress:
             params = {**(params or {}), "_meta": {**(params or {}).get("_meta", {}), "progressToken": exchange.id}}
-        if method in _CALLS and self._elicitations.listener and self.has_session:
-            await self._open_own_stream()
         try:
+            if method in _CALLS and self._elicitations.listener and self.has_session:
+                exchange.helpers.spawn(self._read_own_stream(opened := asyncio.Event(), exchange.helpers))
+                await wait_for_event(opened, _OPEN_STREAM_S)
+                opened.set()  # so that it is no longer tried in haste
             await self._post({"id": exchange.id, "method": method, "params": params or {}}, headers, exchange)
             while exchange.reply is None and exchange.last_event and self.has_session:
                 await self._resume(exchange)
@@ -90,6 +92,8 @@ class HttpDispatcher:
             if method == "server/discover" and error.failure.blame == "caller":
                 raise MCPError(types.METHOD_NOT_FOUND, error.failure.message) from None  # so, an earlier version
             raise
+        finally:
+            await exchange.helpers.cancel()
         if exchange.reply is None:
             message = f"{current_job.get().name} ended its response without an MCP reply."
             raise ConnectorError(Failure(Code.UPSTREAM_ERROR, message, transient=True))
@@ -104,7 +108,6 @@ class HttpDispatcher:
 
     async def close(self) -> None:
         await self._background.wait(_CLOSE_S)
-        await self._listening.cancel()
         await self._background.cancel()
         if self.has_session and not self.session_lost.is_set():
             with contextlib.suppress(TimeoutError):
@@ -112,19 +115,21 @@ class HttpDispatcher:
                     request = httpx.Request("DELETE", self._url, headers=self._headers)
                     await self._sender.send(current_job.get(), request)
 
-    async def _open_own_stream(self) -> None:
+    async def _read_own_stream(self, opened: asyncio.Event, helpers: Background) -> None:
         """Many servers ask on the session's stream, not on the call's, and drop the question if that is not open."""
-        if self._own_stream and not self._own_stream.done():
-            return
-        opened = asyncio.Event()
+        stream = _Exchange(helpers=helpers)
 
         async def read(response: httpx.Response) -> RawResult | Failure:
-            opened.set()
-            return await self._read(_Exchange(), response)
+            if response.status_code != httpx.codes.CONFLICT:  # the server has yet to see that the last one was closed
+                opened.set()
+            return await self._read(stream, response)
 
-        request = httpx.Request("GET", self._url, headers=self._headers)
-        self._own_stream = self._listening.spawn(or_failure(self._sender.send(current_job.get(), request, read)))
-        await wait_for_event(opened, _OPEN_STREAM_S)
+        while not httpx.codes.is_client_error(stream.status) or stream.status == httpx.codes.CONFLICT:
+            headers = self._headers | ({"last-event-id": stream.last_event} if stream.last_event else {})
+            await or_failure(
+                self._sender.send(current_job.get(), httpx.Request("GET", self._url, headers=headers), read)
+            )
+            await asyncio.sleep(stream.resume_after_s if opened.is_set() else _OPEN_STREAM_S / 20)
 
     async def _cancel(self, exchange: _Exchange) -> None:
         with contextlib.suppress(ConnectorError):
@@ -169,7 +174,7 @@ class HttpDispatcher:
         async for data in _messages(response, exchange, job):
             message = parse_message(data)
             if isinstance(message, types.JSONRPCRequest) and message.method == "elicitation/create":
-                self._eliciting[message.id] = self._listening.spawn(self._elicit(message))
+                self._eliciting[message.id] = exchange.helpers.spawn(self._elicit(message))
             elif isinstance(message, types.JSONRPCRequest):
                 await self._answer(message, types.EmptyResult() if message.method == "ping" else _NOT_OFFERED)
             elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
@@ -197,8 +202,14 @@ class HttpDispatcher:
     async def _answer(self, request: types.JSONRPCRequest, answer: types.Result | types.ErrorData) -> None:
         kind = "error" if isinstance(answer, types.ErrorData) else "result"
         fields = answer.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_unset=True)
-        with contextlib.suppress(ConnectorError):  # it says nothing about the call that is under way
-            await self._post({"id": request.id, kind: fields}, {}, _Exchange())
+        exchange = _Exchange()
+        try:
+            await self._post({"id": request.id, kind: fields}, {}, exchange)
+            if isinstance(exchange.reply, types.JSONRPCError):
+                raise ConnectorError(Failure(Code.UPSTREAM_ERROR, f"It answered HTTP {exchange.status}."))
+        except ConnectorError as error:  # only a person's answer matters to the call that is under way
+            if isinstance(answer, types.ElicitResult) and self._elicitations.listener:
+                self._elicitations.listener.answer_failed(error.failure)
 
 
 async def _report(notification: types.JSONRPCNotification, exchange: _Exchange) -> None:

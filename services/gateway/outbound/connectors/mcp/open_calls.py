@@ -7,7 +7,7 @@ request lives in this replica's memory alone.
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import mcp_types as types
@@ -26,6 +26,11 @@ from agent_reach.shared.text.prompt_block import one_line
 CHECK_TASK_EVERY_S = 1
 
 
+def is_read(job: Job) -> bool:
+    """Only a read is made again when its open call is lost. A write may have gone on without the answer."""
+    return job.idempotent and job.capability.access == "read"
+
+
 @dataclass
 class _Form:
     params: types.ElicitRequestFormParams
@@ -36,13 +41,19 @@ class _Form:
 class OpenCall:
     def __init__(self, make: Callable[["OpenCall"], Coroutine[Any, Any, RawResult | Failure]]) -> None:
         self._relay: ProgressRelay | None = None
-        self._forms: asyncio.Queue[_Form | None] = asyncio.Queue()
+        self._stops: asyncio.Queue[_Form | Failure | None] = asyncio.Queue()
         self.running = asyncio.create_task(make(self))
         self.running.add_done_callback(self._ended)
 
     async def elicit(self, params: types.ElicitRequestFormParams) -> types.ElicitResult:
-        self._forms.put_nowait(form := _Form(params))
+        self._stops.put_nowait(form := _Form(params))
         return await form.answer
+
+    def answer_failed(self, failure: Failure) -> None:
+        """The server might go on without the answer, so its result could not be trusted."""
+        message = f"The answer may not have reached the server. {failure.message}"
+        self._stops.put_nowait(Failure(failure.code, message, blame=failure.blame))
+        self.running.cancel()
 
     def report(self, message: str, fraction: float | None) -> None:
         """Progress is dropped while the task waits for an answer."""
@@ -53,7 +64,7 @@ class OpenCall:
         """The server's next question, or the call's end. Cancelling this cancels the call."""
         self._relay = current_relay.get()
         try:
-            return await self._forms.get() or self.running.result()
+            return await self._stops.get() or self.running.result()
         except asyncio.CancelledError:
             self.running.cancel()
             raise
@@ -66,7 +77,7 @@ class OpenCall:
 
     def _ended(self, _: object) -> None:
         self.ending()  # which marks an exception as seen: asyncio would log its text, secrets and all
-        self._forms.put_nowait(None)
+        self._stops.put_nowait(None)
 
 
 class OpenCalls:
@@ -91,7 +102,10 @@ class OpenCalls:
         """For a question that `is_waiting`."""
         call, form = self._waiting.pop(key)
         form.answer.set_result(answer)
-        return await self.follow(job, call)
+        stop = await self.follow(job, call)
+        if isinstance(stop, Failure) and stop.transient and not is_read(job):  # the answer cannot be passed on again
+            return replace(stop, transient=False, may_pass=True)
+        return stop
 
     def give_up(self, job: Job, key: str) -> Failure:
         """For any other. Even if the call went well, it is not what the person's answer asked for."""

@@ -1,12 +1,11 @@
 """An MCP server's forms as questions for a person, one at a time, and their answers as its responses."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import mcp_types as types
 
-from agent_reach.gateway.outbound.connectors.interface import ToolAnswer, ToolQuestion
+from agent_reach.gateway.outbound.connectors.interface import Failure, ToolAnswer, ToolQuestion
 from agent_reach.gateway.outbound.security.secrets import Secrets
 
 #: The question of an open call holds a session, so it expires sooner than others.
@@ -14,16 +13,22 @@ OPEN_QUESTION_S = 3600
 _NOT_OFFERED = "This client takes forms only during a call, from a server that its catalog gives `questions: true`."
 
 
+class Listener(Protocol):
+    async def elicit(self, params: types.ElicitRequestFormParams) -> types.ElicitResult: ...
+
+    def answer_failed(self, failure: Failure) -> None: ...
+
+
 @dataclass
 class Elicitations:
     """Where a session sends the forms that its server asks in the middle of a call."""
 
     is_offered: bool
-    listener: Callable[[types.ElicitRequestFormParams], Awaitable[types.ElicitResult]] | None = None
+    listener: Listener | None = None
 
     async def answer(self, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
         if self.listener and isinstance(params, types.ElicitRequestFormParams):
-            return await self.listener(params)
+            return await self.listener.elicit(params)
         return types.ErrorData(code=types.INVALID_REQUEST, message=_NOT_OFFERED)
 
 
