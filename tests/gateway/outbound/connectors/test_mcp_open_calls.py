@@ -8,7 +8,7 @@ import httpx
 import pytest
 from local_infra import free_ports
 
-from agent_reach.gateway.outbound.connectors.mcp import connector, questions
+from agent_reach.gateway.outbound.connectors.mcp import connector, questions, servers
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.messages.jobs import PersonsAnswer
 from agent_reach.shared.contracts.sources import Import
@@ -154,8 +154,29 @@ async def test_after_a_restart_a_read_asks_again_and_a_write_is_not_repeated(ser
     assert [server.events().count(f"began {name}") for name in ("jo", "kim")] == [1, 2]
 
 
+@on_http
+@pytest.mark.slow
+async def test_on_kafka_an_answer_finds_the_gateway_that_holds_the_call(server, cluster):
+    settings = {"kafka": cluster["REACH_KAFKA"], "redis": cluster["REACH_REDIS"], "prefix": unique("t") + "."}
+    async with Rig.running(gateway=GATEWAY, **settings) as rig, Rig.running(["gateway"], gateway=GATEWAY, **settings):
+        pay = await server.tool(rig)
+
+        async def gateways_of(outcomes):
+            return {step["replica"] for each in outcomes for step in await rig.steps(each, "call_started")}
+
+        async def has_rebalanced():
+            return len(await gateways_of(await rig.calls(6, pay, arguments={"who": "wyn", "forms": 0}))) == 2
+
+        await eventually(has_rebalanced, timeout_s=60)
+        seen = set()
+        while len(seen) < 2:
+            outcome = await answered(rig, await rig.call(pay, {"who": "xi"}), "yes")
+            assert outcome.result["words"] == ["yes"]
+            seen |= await gateways_of([outcome])
+
+
 async def test_a_write_that_finds_every_session_taken_is_known_not_to_have_run(server, monkeypatch):
-    monkeypatch.setattr(connector, "MOST_OPEN_CALLS", 1)
+    monkeypatch.setattr(servers, "MOST_OPEN_CALLS", 1)
     monkeypatch.setattr(connector, "LAST_MOMENT_S", 19.5)
     async with Rig.running(gateway=GATEWAY) as rig:
         pay = await server.tool(rig, policy={"retries": 0})
@@ -169,7 +190,7 @@ async def test_a_write_that_finds_every_session_taken_is_known_not_to_have_run(s
 
 
 async def test_reads_that_wait_for_a_session_do_not_open_the_breaker_on_the_answer(server, monkeypatch):
-    monkeypatch.setattr(connector, "MOST_OPEN_CALLS", 1)
+    monkeypatch.setattr(servers, "MOST_OPEN_CALLS", 1)
     monkeypatch.setattr(connector, "LAST_MOMENT_S", 19.9)
     async with Rig.running(gateway=GATEWAY) as rig:
         look = await server.tool(rig, READ, policy={"retries": 0, "breaker_failures": 1})

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,11 +17,7 @@ from pydantic import ValidationError
 from agent_reach.gateway.outbound.connectors.answers.reading import read_answer
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
 from agent_reach.gateway.outbound.connectors.command.processes import (
-    Launch,
-    Processes,
-    launch_for,
     locate,
-    with_secrets,
 )
 from agent_reach.gateway.outbound.connectors.interface import (
     ConnectorError,
@@ -34,14 +29,13 @@ from agent_reach.gateway.outbound.connectors.interface import (
     or_failure,
 )
 from agent_reach.gateway.outbound.connectors.mcp import questions
-from agent_reach.gateway.outbound.connectors.mcp.connect import over_http, over_stdio
 from agent_reach.gateway.outbound.connectors.mcp.http import current_job
 from agent_reach.gateway.outbound.connectors.mcp.open_calls import OpenCall, OpenCalls, is_read
 from agent_reach.gateway.outbound.connectors.mcp.replies import Reply, answer_of, failure_of, progress_of
 from agent_reach.gateway.outbound.connectors.mcp.requests import prompt_arguments, resource_uri
-from agent_reach.gateway.outbound.connectors.mcp.session import Connect, Connection, Listing, ManagedSession
+from agent_reach.gateway.outbound.connectors.mcp.servers import Servers
+from agent_reach.gateway.outbound.connectors.mcp.session import Connection, Listing
 from agent_reach.gateway.outbound.connectors.progress import ProgressRelay, current_relay
-from agent_reach.shared.background import Background
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.endpoints.mcp import MOST_RESOURCES, McpEndpoint, endpoint_of
 from agent_reach.shared.contracts.errors import InvalidInput
@@ -51,8 +45,6 @@ from agent_reach.shared.contracts.sources import Source
 #: A write that still has no session this close to its deadline is given up, while it is known not to have run.
 LAST_MOMENT_S = 0.3
 CONTINUE_AFTER_S = 0.2
-#: From one replica to a server that may ask. Each takes a session, which on stdio is a process.
-MOST_OPEN_CALLS = 16
 #: A server is silent while it waits for an answer, so only the task's deadlines limit such a call.
 _OPEN_CALL_SILENCE_S = questions.OPEN_QUESTION_S + limits.MAX_TIMEOUT_S
 
@@ -63,10 +55,8 @@ Ask = Callable[..., Awaitable[Reply]]
 class McpConnector(Connector[McpEndpoint]):
     def __init__(self, context: ConnectorContext) -> None:
         super().__init__(context)
-        self._processes, self._background = Processes(), Background()
-        self._sessions: dict[object, ManagedSession] = {}
-        self._free_slots: defaultdict[object, asyncio.PriorityQueue[int]] = defaultdict(_all_slots)
-        self._open_calls = OpenCalls(self.secrets, context.has_ended, self._background)
+        self._servers = Servers(self.sender, self.secrets)
+        self._open_calls = OpenCalls(self.secrets, context.has_ended)
 
     def prepare(self, job: Job[McpEndpoint]) -> Send:
         endpoint, arguments = job.endpoint, job.call.arguments
@@ -114,13 +104,13 @@ class McpConnector(Connector[McpEndpoint]):
         return lists
 
     async def close(self) -> None:
-        await self._background.cancel()
-        await self._processes.close()
+        await self._open_calls.close()
+        await self._servers.close()
 
     async def probe(self, job: Job[McpEndpoint]) -> Failure | None:
         endpoint = job.endpoint
-        if endpoint.command and self._session(job).closed_idle:
-            locate(self._launch(job), job.name)  # starting it for every probe would mean that it is never idle
+        if endpoint.command and self._servers.session(job).closed_idle:
+            locate(self._servers.launch(job), job.name)  # starting it for every probe would mean that it is never idle
             return None
         connection = await self._live(job)
         with self._using(connection, job, counts_as_use=False):
@@ -131,7 +121,7 @@ class McpConnector(Connector[McpEndpoint]):
         return None
 
     async def _live(self, job: Job[McpEndpoint]) -> Connection:
-        managed = self._session(job)
+        managed = self._servers.session(job)
         if (current := managed.connection) and current.may_expire:
             await self._ping(current, job)
         return await managed.open(job)
@@ -162,8 +152,8 @@ class McpConnector(Connector[McpEndpoint]):
         self, job: Job[McpEndpoint], ask: Ask, retry: dict[str, Any], call: OpenCall
     ) -> RawResult | Failure:
         """On a session that no other call uses meanwhile: a form does not say which call it belongs to."""
-        free_slots = self._free_slots[self._server(job)[0]]
-        async with _before_call(job, f"its server has {MOST_OPEN_CALLS} other calls open", is_limited=True):
+        free_slots = self._servers.free_slots(job)
+        async with _before_call(job, "its server has too many other calls open", is_limited=True):
             slot = await free_slots.get()
         try:
             connection = await self._ready(job, slot)
@@ -209,7 +199,7 @@ class McpConnector(Connector[McpEndpoint]):
         return await read_answer(job, answer, self.secrets) if job.endpoint.tool else answer
 
     async def _ready(self, job: Job[McpEndpoint], slot: int = 0) -> Connection:
-        managed, needs_list = self._session(job, slot), bool(job.endpoint.url and job.endpoint.tool)
+        managed, needs_list = self._servers.session(job, slot), bool(job.endpoint.url and job.endpoint.tool)
         current = managed.connection
         # A write is not sent twice, so it must not be the one to find out that the session has expired.
         maybe_expired = current and current.may_expire and not job.idempotent
@@ -246,36 +236,6 @@ class McpConnector(Connector[McpEndpoint]):
             raise ConnectorError(Failure(Code.UPSTREAM_ERROR, message)) from error
         finally:
             current_job.reset(token)
-
-    def _launch(self, job: Job[McpEndpoint]) -> Launch:
-        program, *words = job.endpoint.command or []
-        argv = [program, *(with_secrets(word, program, job, self.secrets) for word in words)]
-        return launch_for(job, argv, self.secrets)
-
-    def _server(self, job: Job[McpEndpoint]) -> tuple[object, Connect]:
-        """A key that its tools share. A secret that changes leads to a new process, and the old one becomes idle."""
-        endpoint = job.endpoint
-        if endpoint.url:
-            key = endpoint.model_dump_json(include={"url", "auth", "security", "questions"}), job.entry.registrant
-            return key, partial(over_http, endpoint.url, self.sender, self.secrets)
-        launch = self._launch(job)
-        return (launch, bool(endpoint.questions)), partial(over_stdio, launch, self._processes, self.secrets)
-
-    def _session(self, job: Job[McpEndpoint], slot: int = 0) -> ManagedSession:
-        server, connect = self._server(job)
-        if (server, slot) not in self._sessions:
-            self._sessions[server, slot] = ManagedSession(
-                connect, self._background, idle_s=job.endpoint.idle_s, backs_off=not job.endpoint.url
-            )
-        return self._sessions[server, slot]
-
-
-def _all_slots() -> asyncio.PriorityQueue[int]:
-    """The lowest is taken first, so calls that do not overlap use one session."""
-    slots: asyncio.PriorityQueue[int] = asyncio.PriorityQueue()
-    for slot in range(MOST_OPEN_CALLS):
-        slots.put_nowait(slot)
-    return slots
 
 
 @contextlib.asynccontextmanager

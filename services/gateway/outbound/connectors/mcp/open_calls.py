@@ -81,8 +81,8 @@ class OpenCall:
 
 
 class OpenCalls:
-    def __init__(self, secrets: Secrets, has_ended: Callable[[str], Awaitable[bool]], background: Background) -> None:
-        self._secrets, self._has_ended, self._background = secrets, has_ended, background
+    def __init__(self, secrets: Secrets, has_ended: Callable[[str], Awaitable[bool]]) -> None:
+        self._secrets, self._has_ended, self._background = secrets, has_ended, Background()
         self._waiting: dict[str, tuple[OpenCall, _Form]] = {}
 
     async def follow(self, job: Job, call: OpenCall) -> RawResult | Failure:
@@ -116,6 +116,9 @@ class OpenCalls:
                 said = ending.message if isinstance(ending, Failure) else self._text_of(ending)
                 cause += f" The call ended with: {one_line(said, EXCERPT_CHARS).rstrip('.')}."
         return Failure(Code.UPSTREAM_ERROR, f"{job.name} did not get the answer: {cause}", blame="neither")
+
+    async def close(self) -> None:
+        await self._background.cancel()
 
     def _text_of(self, result: RawResult) -> str:
         return self._secrets.redact(result.body).decode(errors="replace")
