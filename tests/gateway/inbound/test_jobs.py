@@ -105,6 +105,25 @@ async def test_the_command_line_uploads_answers_and_streams(embedded, plan, tmp_
     assert (await streaming).out == "one\ntwo"
 
 
+async def test_approving_on_the_command_line_returns_at_the_next_approval_or_question(embedded):
+    registry, parent, child = Registry(), unique("parent"), unique("child")
+
+    @registry.register(name=child, summary="Test fixture", durable=True, access="full")
+    async def asks(task: TaskContext):
+        return await task.ask("Sure?")
+
+    @registry.register(name=parent, summary="Test fixture", durable=True, access="full")
+    async def delegates(task: TaskContext):
+        return (await task.mesh.call(child)).result
+
+    async with Mesh.connect(embedded.url) as mesh, mesh.serving(registry):
+        task_id, env = (await mesh.call(parent)).task_id, {"REACH_URL": embedded.url}
+        shown = [(await run("task", "approve", task_id, "--json", env=env)).json["status"] for _ in range(2)]
+        done = await run("task", "answer", task_id, "yes", "--json", env=env)
+
+    assert (shown, done.json["result"]) == (["needs_approval", "needs_answer"], "yes")
+
+
 async def test_only_its_caller_answers_a_job_and_its_provider_reads_only_that_caller_s_files(secured):
     registry, name = Registry(), unique("vendor.")
 

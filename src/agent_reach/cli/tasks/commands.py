@@ -137,10 +137,10 @@ async def cancel(gateway: Gateway, task_id: str) -> Exit:
 @_task_id
 @with_gateway
 async def approve(gateway: Gateway, task_id: str) -> Exit:
-    """Let a waiting task run, and show its outcome."""
+    """Let a waiting task run, and show its outcome or what it waits for next."""
     approved = await gateway.act(_checked(task_id), "approve")
     try:
-        return report(await awaiting(task_id, gateway.outcome(task_id, final=True)))
+        return report(await awaiting(task_id, gateway.outcome(task_id)))
     except NotFound:  # an earlier gateway shows an approver another principal's task only while it waits
         output(approved.model_dump(mode="json"), f"Approved {task_id}. Its outcome goes to its caller.")
         return Exit.OK
