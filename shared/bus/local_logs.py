@@ -62,7 +62,7 @@ class MemoryLog:
         return self.end - len(self._newest)
 
     def _open(self) -> tuple[int, int]:
-        if end := self._database.connection.execute(_SPAN, [self._topic]).fetchone()[1]:
+        if end := _span(self._database, self._topic)[1]:
             self._delete_before(end)
         return 0, 0
 
@@ -102,7 +102,8 @@ class QueueLog(MemoryLog):
 
     def __init__(self, topic: Topic, database: Database) -> None:
         super().__init__(topic, database)
-        keys = database.connection.execute("SELECT key FROM records WHERE topic = ?", [topic.name])
+        with database.transaction() as run:
+            keys = run.execute("SELECT key FROM records WHERE topic = ?", [topic.name]).fetchall()
         self.left_over = frozenset(key.decode() for (key,) in keys)
         self._committed = self.start
 
@@ -115,8 +116,7 @@ class QueueLog(MemoryLog):
         super().release(min(offset, self._committed))
 
     def _open(self) -> tuple[int, int]:
-        start, end = self._database.connection.execute(_SPAN, [self._topic]).fetchone()
-        return start, end
+        return _span(self._database, self._topic)
 
     def _on_append(self, records: list[Record]) -> None:
         self._write(records)
@@ -129,7 +129,7 @@ class DiskLog:
     def __init__(self, topic: Topic, database: Database) -> None:
         self._topic = topic
         self._database = database
-        self.start, self.end = database.connection.execute(_SPAN, [topic.name]).fetchone()
+        self.start, self.end = _span(database, topic.name)
 
     def append(self, records: Sequence[tuple[bytes, bytes | None]]) -> None:
         name, now = self._topic.name, time.time()
@@ -155,8 +155,15 @@ def _size(record: Record) -> int:
     return len(record.value or b"") + _RECORD_BYTES
 
 
+def _span(database: Database, topic: str) -> tuple[int, int]:
+    with database.transaction() as run:
+        start, end = run.execute(_SPAN, [topic]).fetchone()
+    return start, end
+
+
 def _from_disk(database: Database, topic: str, offset: int, limit: int) -> list[Record]:
-    with contextlib.closing(database.connection.execute(f"{_SELECT} LIMIT ?", [topic, offset, limit])) as rows:
+    query = f"{_SELECT} LIMIT ?", [topic, offset, limit]
+    with database.transaction() as run, contextlib.closing(run.execute(*query)) as rows:
         return _first_bytes(Record(topic, 0, *row) for row in rows)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import subprocess
 import time
 from urllib.parse import urlsplit
 
@@ -31,8 +30,7 @@ async def start_again(deployment, port):
 
 
 def copy_as_after_a_crash(data, to):
-    """The files as they are now. Another process reads them, since closing one here would drop SQLite's lock."""
-    subprocess.run([shutil.which("cp"), "-R", data, to], check=True)
+    shutil.copytree(data, to)
     return to
 
 

@@ -43,7 +43,7 @@ class LocalWriteLog:
     @property
     def remembers_since(self) -> float:
         # Without a folder, nothing shows that an earlier request came to this process and not to one before it.
-        return self.database.created_at if self.database.folder else math.inf
+        return self.database.remembers_since if self.database.folder else math.inf
 
     async def commit_intent(self, entry: Entry) -> BeginResult:
         await self.database.flush()

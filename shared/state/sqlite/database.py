@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
+
 from agent_reach.shared.contracts import limits
 from agent_reach.shared.contracts.errors import InvalidInput, Unavailable
 from agent_reach.shared.state.store import StoreFull
@@ -21,6 +23,8 @@ RESERVE_BYTES = 8 * limits.MB
 FULL_BELOW_BYTES = limits.MB // 2
 #: What a database with no folder keeps in memory.
 MEMORY_BYTES = 32 * limits.MB
+#: SQLite removes it when the database is closed.
+_WAL = "mesh.sqlite-wal"
 
 _SCHEMA = """
 BEGIN;
@@ -46,16 +50,19 @@ class Database:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder
-        self.connection = _connect(folder)
-        #: The store has forgotten nothing since then.
-        self.created_at: float = self.connection.execute("SELECT created_at FROM about").fetchone()[0]
         self._has_reserve = False
-        if folder and shutil.disk_usage(folder).free < FULL_BELOW_BYTES:
-            self._give_up_reserve()  # a crash leaves it behind
-            # With no room at all, no accepted task could end, and loading a catalog would wait for ever.
-            if shutil.disk_usage(folder).free < FULL_BELOW_BYTES:
-                self.connection.close()
-                raise StoreFull(f"The disk that holds {folder} is full; free some room, and start again.")
+        with contextlib.ExitStack() as opened:
+            was_closed = folder is not None and not (folder / _WAL).exists()
+            if folder:
+                opened.enter_context(_locked(folder))
+            self.connection = opened.enter_context(contextlib.closing(_connect(folder)))
+            self._require_some_room()
+            with self.transaction() as run:
+                if was_closed:  # so it may be a backup, which knows nothing of what another copy did meanwhile
+                    run.execute("UPDATE about SET created_at = ?", [time.time()])
+                #: The store has missed no task since then.
+                self.remembers_since: float = run.execute("SELECT created_at FROM about").fetchone()[0]
+            self._opened = opened.pop_all()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -67,12 +74,16 @@ class Database:
             if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
                 self._give_up_reserve()
             raise Unavailable(f"The data folder {self.folder} cannot be written: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+                raise Unavailable(f"The data folder {self.folder} is damaged; restore it from a backup.") from error
+            raise
 
     async def flush(self) -> None:
         """SQLite could do this at each commit, but then every task would wait for the disk, on the event loop."""
         if self.folder:
             try:
-                await asyncio.to_thread(_fsync, self.folder / "mesh.sqlite-wal")
+                await asyncio.to_thread(_fsync, self.folder / _WAL)
             except OSError as error:
                 raise Unavailable(f"The data folder {self.folder} cannot be written: {error.strerror}.") from error
 
@@ -93,7 +104,14 @@ class Database:
 
     def close(self) -> None:
         self._give_up_reserve()
-        self.connection.close()
+        self._opened.close()
+
+    def _require_some_room(self) -> None:
+        """With none at all, no accepted task could end, and loading a catalog would wait for ever."""
+        if self.folder and shutil.disk_usage(self.folder).free < FULL_BELOW_BYTES:
+            self._give_up_reserve()  # a crash leaves it behind
+            if shutil.disk_usage(self.folder).free < FULL_BELOW_BYTES:
+                raise StoreFull(f"The disk that holds {self.folder} is full; free some room, and start again.")
 
     def _take_reserve(self, path: Path, size: int, free: int) -> None:
         left_by_crash = path.stat().st_size if path.exists() else 0
@@ -130,13 +148,38 @@ def _fsync(path: Path) -> None:
         os.fsync(file)
 
 
+def _in_use(folder: Path | None) -> Unavailable:
+    return Unavailable(
+        f"Another mesh is using the data folder {folder}; stop it, or choose another with --data or `data`."
+    )
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """SQLite's own lock is lost once this process closes any handle of the file, as copying the folder does."""
+    lock = filelock.FileLock(folder / "lock", timeout=0, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise _in_use(folder) from None
+    except OSError as error:
+        raise InvalidInput(f"The data folder {folder} cannot be opened: {error}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def _connect(folder: Path | None) -> sqlite3.Connection:
+    path = folder and folder / "mesh.sqlite"
+    existed = path is not None and path.exists()
     with contextlib.ExitStack() as on_failure:
         try:
-            if folder:
-                folder.mkdir(parents=True, exist_ok=True)
+            if path and not existed:
+                on_failure.callback(path.unlink, missing_ok=True)
             # With no name, SQLite keeps what does not fit in its cache in a temporary file.
-            connection = sqlite3.connect(folder / "mesh.sqlite" if folder else "", timeout=0)
+            connection = sqlite3.connect(path or "", timeout=0)
             on_failure.callback(connection.close)
             if not folder:
                 connection.executescript(f"PRAGMA cache_size = -{MEMORY_BYTES // 1024}; PRAGMA journal_mode = MEMORY;")
@@ -144,15 +187,16 @@ def _connect(folder: Path | None) -> sqlite3.Connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise InvalidInput(f"The data folder {folder} was written by a newer Agent-Reach; upgrade to open it.")
+            if existed and not version:
+                advice = "restore the whole folder from a backup, or delete that file to start afresh"
+                raise InvalidInput(f"{path} is empty, as a failed copy would leave it; {advice}.")
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
             if version < FORMAT_VERSION:
                 connection.executescript(_SCHEMA.format(now=time.time(), version=FORMAT_VERSION))
             connection.execute("PRAGMA synchronous = NORMAL")
         except (OSError, sqlite3.Error) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                raise Unavailable(
-                    f"Another mesh is using the data folder {folder}; stop it, or choose another with --data or `data`."
-                ) from error
+                raise _in_use(folder) from error
             raise InvalidInput(f"The data folder {folder} cannot be opened: {error}.") from error
         on_failure.pop_all()
     return connection
