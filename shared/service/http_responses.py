@@ -10,6 +10,8 @@ from agent_reach.shared.contracts.errors import NotAccepted, Overloaded, ReachEr
 
 #: An outage or a refill is often over in a second. Room takes longer to come back.
 RETRY_AFTER_S, RETRY_WHEN_FULL_S = 1, 10
+#: In a request's ASGI scope: a function that says whether we are cutting requests short, so that no client has left.
+IS_CLOSED = "agent_reach.is_closed"
 
 
 def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -4,7 +4,7 @@ import asyncio
 
 import httpx
 
-from agent_reach import Mesh
+from agent_reach import Mesh, Registry, TaskContext
 from agent_reach.host import probes
 from agent_reach.shared.service.runtime import Runtime
 from agent_reach.shared.settings import Settings
@@ -44,6 +44,33 @@ async def test_a_drain_turns_readiness_off_and_waits_for_callers_but_not_for_str
             assert b"listening" in await stream.aread()
         assert await asyncio.to_thread(process.popen.wait, 30) == 0
         assert "Traceback" not in process.output
+
+
+async def test_a_request_that_a_drain_cuts_short_leaves_its_task_running_and_does_not_invite_a_repeat(tmp_path):
+    arguments = {"name": "call_capability", "arguments": {"name": "naps", "session": "mcp"}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": arguments}
+    headers, registry = {"accept": "application/json, text/event-stream"}, Registry()
+    started = []
+
+    @registry.register(name="naps", summary="Sleep", durable=True)
+    async def naps(task: TaskContext):
+        started.append(task.task_id)
+        await task.sleep(3600)
+
+    with Deployment(tmp_path, REACH_DRAIN_S="0.2") as deployment:
+        (process,) = deployment.running("up")
+        async with httpx.AsyncClient(base_url=deployment.url, timeout=60) as api:
+            async with Mesh.connect(deployment.url) as mesh, mesh.serving(registry):
+                plain = asyncio.create_task(api.post("/v1/tasks", json={"capability": "naps"}))
+                over_mcp = asyncio.create_task(api.post("/mcp", json=call, headers=headers))
+                await eventually(lambda: len(started) == 2)
+            assert await asyncio.to_thread(process.stop) == 0
+            await asyncio.gather(over_mcp, return_exceptions=True)
+            assert "may still run" in (await plain).json()["detail"]
+
+        restarted = await asyncio.to_thread(deployment.spawn("up").wait_ready)
+        async with Mesh.connect(restarted.url) as mesh:
+            assert [(await mesh.attach(each).outcome(wait_s=0)).status for each in started] == ["pending"] * 2
 
 
 async def test_a_service_that_is_stuck_behind_the_catalog_is_not_ready(monkeypatch):

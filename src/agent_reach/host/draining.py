@@ -9,11 +9,12 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_reach.shared.contracts.errors import Unavailable
-from agent_reach.shared.service.http_responses import problem_for, turned_away
+from agent_reach.shared.service.http_responses import IS_CLOSED, problem_for, turned_away
 
 _PROVIDERS = "/v1/providers/"
 _CLAIM, _WAIT = f"{_PROVIDERS}claim", f"{_PROVIDERS}wait"
 _STOPPING = "This gateway is shutting down; try again."
+_CUT_SHORT = "This gateway has shut down. A task that the request sent may still run; check before you repeat a write."
 #: A claim that is taking a call has recorded its intent, so it gets this long to hand the call over.
 CLAIM_GRACE_S = 1
 
@@ -54,6 +55,7 @@ class Drainable:
             # A poll takes no call for a provider that has gone, so after this it is safe to cancel.
             return {"type": "http.disconnect"} if self._closed else await receive()
 
+        scope[IS_CLOSED] = lambda: self._closed
         self._open.add(request)
         try:
             async with request.limit:
@@ -62,7 +64,7 @@ class Drainable:
             if not request.limit.expired():
                 raise
             if not request.answered:
-                await _closing(problem_for(Unavailable(_STOPPING)))(scope, receive, send)
+                await _closing(problem_for(Unavailable(_CUT_SHORT)))(scope, receive, send)
             elif request.endless:
                 await send({"type": "http.response.body"})
         finally:

@@ -91,6 +91,19 @@ async def test_a_model_whose_mcp_client_has_no_forms_passes_the_answer_on(embedd
     assert result.structured_content["result"]["seats"] == 40
 
 
+async def test_an_mcp_answer_that_is_sent_twice_leaves_the_next_question_open(embedded, plan):
+    async with mcp_client(embedded.url, "legacy") as client:
+        asked = await client.call_tool("call_capability", {"name": plan})
+        first = asked.structured_content["answer_to"]
+        assert first in asked.content[0].text
+        for _ in range(2):
+            result = await client.call_tool("ask", {"text": "7", "answer_to": first})
+            assert "How many seats?" in result.content[0].text
+
+        unfit = await client.call_tool("ask", {"text": "many", "answer_to": result.structured_content["answer_to"]})
+        assert unfit.is_error and f"Task {asked.structured_content['task_id']} still waits" in unfit.content[0].text
+
+
 async def test_the_command_line_uploads_answers_and_streams(embedded, plan, tmp_path):
     env = {"REACH_URL": embedded.url}
     (notes := tmp_path / "n.txt").write_text("hi")

@@ -15,6 +15,7 @@ from agent_reach.gateway.inbound.mcp.server import Handlers, server_of
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import InvalidInput
 from agent_reach.shared.contracts.task import new_id
+from agent_reach.shared.service.http_responses import IS_CLOSED
 
 _SESSION = "mcp-session-id"
 
@@ -28,7 +29,7 @@ async def answer(request: Request, body: bytes) -> ASGIApp:
     match sent:
         case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as request_id}} if mcp_session:
             await calls.cancel(client, mcp_session, request_id)
-    handlers = Handlers(client, calls, mcp_session)
+    handlers = Handlers(client, calls, mcp_session, request.scope.get(IS_CLOSED, lambda: False))
     if plain := PlainCall.of(request, sent, handlers):
         return plain
     is_initialize = isinstance(sent, dict) and sent.get("method") == "initialize"

@@ -38,6 +38,12 @@ _ADVICE = {
 def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False, whole: bool = False) -> CallToolResult:
     """With `whole`, only the text keeps to the budget."""
     preface = f"{_REPEAT}\n" if repeated else ""
+    answer_to = None
+    if outcome.waiting_on and outcome.waiting_on.question_id:
+        # It names the question too, so that an answer which is sent again does not go to the next one.
+        answer_to = f"{outcome.task_id}/{outcome.waiting_on.question_id}"
+        if is_within(how := f"To answer, call ask with answer_to {answer_to}\n", budget_tokens // 3):
+            preface += how
     text = preface + outcome.context
     if not is_within(text, budget_tokens):  # the task was made under another budget, or the preface is too much
         room = budget_tokens - count_tokens(preface) - 1
@@ -45,6 +51,7 @@ def of_outcome(outcome: Outcome, budget_tokens: int, *, repeated: bool = False, 
         block = PromptBlock(outcome.status).around("") if short else None
         text = preface + (block or join_contexts([outcome], budget_tokens=max(room, limits.MIN_BUDGET_TOKENS)))
     data = structured(outcome) | ({"repeated": _REPEAT} if repeated else {})
+    data |= {"answer_to": answer_to} if answer_to else {}
     fits = whole or is_within(wire.dump_json(data).decode(), budget_tokens - count_tokens(text))
     meta: dict[str, Any] = {
         "task_id": outcome.task_id,

@@ -23,7 +23,7 @@ from agent_reach.gateway.inbound.mcp.call_log import McpCallLog
 from agent_reach.gateway.inbound.mcp.progress import Notify, ProgressReporter
 from agent_reach.gateway.mesh_client import MeshClient
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.errors import Conflict, NotFound, ReachError, TooLarge
+from agent_reach.shared.contracts.errors import Conflict, InvalidInput, NotFound, ReachError, TooLarge
 from agent_reach.shared.contracts.messages.jobs import PersonsAnswer
 from agent_reach.shared.contracts.messages.rereads import RereadOptions
 from agent_reach.shared.contracts.outcome import Outcome
@@ -74,8 +74,18 @@ def server_for(client: MeshClient, calls: McpCallLog) -> Server[Any]:
 
 
 class Handlers:
-    def __init__(self, client: MeshClient, calls: McpCallLog, mcp_session: str | None) -> None:
-        """Give `mcp_session` if the client's cancel notifications may reach another replica. It scopes request ids."""
+    def __init__(
+        self,
+        client: MeshClient,
+        calls: McpCallLog,
+        mcp_session: str | None,
+        is_closed: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Give `mcp_session` if the client's cancel notifications may reach another replica. It scopes request ids.
+
+        A call that is cut short once the gateway `is_closed` was not given up by its client, so its task goes on.
+        """
+        self._is_closed = is_closed
         self._client = client
         self._calls = calls
         self._mcp_session = mcp_session
@@ -117,8 +127,9 @@ class Handlers:
                 return await self._read_more(wire.validate(tools.ReadMore, given))
             case "ask":
                 fields = dict(wire.validate(tools.Ask, given))
-                if task_id := fields.pop("answer_to"):
-                    answer = wire.validate(PersonsAnswer, {"value": fields["text"]})
+                if answer_to := fields.pop("answer_to"):
+                    task_id, _, question_id = answer_to.partition("/")
+                    answer = wire.validate(PersonsAnswer, {"value": fields["text"], "question_id": question_id or None})
                     return await self._answer(asker, task_id, answer, fields["budget_tokens"])
             case "call_capability":
                 fields = dict(wire.validate(tools.Call, given))
@@ -147,8 +158,12 @@ class Handlers:
         client, whole = self._client, bool(asked and asked.whole)
         if answer is None:
             return results.of_outcome(await client.outcome(task_id, wait_s=0), budget_tokens, whole=whole)
-        with contextlib.suppress(*([Conflict] if asked else [])):
-            await client.answer(task_id, answer)
+        try:
+            with contextlib.suppress(*([Conflict] if answer.question_id else [])):
+                await client.answer(task_id, answer)
+        except InvalidInput as error:
+            advice = f"Task {task_id} still waits; give ask another answer, with that id as answer_to."
+            raise InvalidInput(f"{error} {advice}", field=error.field) from error
         reporter = ProgressReporter(asker.notify, client, asked.texts_sent if asked else 0)
         (known := asyncio.get_running_loop().create_future()).set_result(task_id)
         async with reporter.reporting(known):
@@ -201,16 +216,18 @@ class Handlers:
                 async with reporter.reporting(admitted):
                     return await asyncio.shield(running)
         except asyncio.CancelledError:
-            client.background.spawn(self._abandon(task, running, admitted))
+            client.background.spawn(self._abandon(task, running, admitted, cancels=not self._is_closed()))
             raise
 
-    async def _abandon(self, task: Task, running: asyncio.Future[Any], admitted: asyncio.Future[Any]) -> None:
+    async def _abandon(
+        self, task: Task, running: asyncio.Future[Any], admitted: asyncio.Future[Any], *, cancels: bool
+    ) -> None:
         try:
             await asyncio.wait([running, admitted], return_when=asyncio.FIRST_COMPLETED)
         finally:
             running.cancel()
         # A repeat only watches the task of an earlier request.
-        if admitted.done() and admitted.result() == task.task_id:
+        if cancels and admitted.done() and admitted.result() == task.task_id:
             await self._client.act(admitted.result(), "cancel")
 
 

@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 from agent_reach.shared.contracts import limits, wire
 from agent_reach.shared.contracts.capability import Capability
 from agent_reach.shared.contracts.evolution import Strict
-from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Arguments, Budget, Id, Label, Timezone
+from agent_reach.shared.contracts.task import DEFAULT_BUDGET_TOKENS, Arguments, Budget, Label, Timezone
 from agent_reach.shared.text.function_calling import function_name
 from agent_reach.shared.text.portable_schemas import portable
 
@@ -22,6 +22,8 @@ INSTRUCTIONS = (
 ALIAS_CHARS = 44
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+#: A task's id, which may be followed by a slash and the id of its question.
+AnswerTo = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.:/-]+$", max_length=257)]
 
 
 class _Arguments(Strict):
@@ -62,7 +64,7 @@ class Ask(_TaskArguments):
 
     text: Text
     timezone: Timezone | None = Field(default=None, description="The user's, such as Asia/Shanghai")
-    answer_to: Id | None = Field(default=None, description="The id of a task whose question this text answers")
+    answer_to: AnswerTo | None = Field(default=None, description="As given with the question that this text answers")
 
 
 class ReadMore(_Arguments):
