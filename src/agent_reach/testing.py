@@ -24,7 +24,7 @@ from agent_reach.shared.contracts.files import FileContent, FileReference
 from agent_reach.shared.contracts.messages.jobs import Awaited, JobUpdate, JobView, JournalPage, JournalRecord, fitted
 from agent_reach.shared.contracts.messages.providers import ClaimedCall, Delegated, Delegation
 from agent_reach.shared.contracts.messages.versions import version_order
-from agent_reach.shared.contracts.outcome import Code, Error, Outcome, Status
+from agent_reach.shared.contracts.outcome import Code, Error, FileHandle, Outcome, ResponseInfo, Status
 from agent_reach.shared.contracts.task import Task
 
 __all__ = ["Error", "JobReport", "run_job"]
@@ -64,9 +64,9 @@ async def run_job(
     """Run the function `name`, or `name@version`, until it ends or asks a question for which no answer is left.
 
     `children` gives, by capability or by a request's words, a result, an `Error`, or a function of the arguments that
-    returns one. Any other child finds no route. Sleeps take no time. The provider dies once: just after something has
-    been recorded, or `crash_during` it, when it has been done and is not recorded yet. Give an earlier report's
-    `journal` to check that changed code can take up its jobs.
+    returns one. Any other child finds no route. Sleeps between steps take no time. The provider dies once: just after
+    something has been recorded, or `crash_during` it, when it has been done and is not recorded yet. Give an earlier
+    report's `journal` to check that changed code can take up its jobs.
     """
     found = [each for each in registry if name in (each.capability.name, each.served_name)]
     if not found:
@@ -186,15 +186,29 @@ class _ScriptedMesh:
     async def _run_child(self, task_id: str, task: Task) -> Outcome:
         name = task.capability or task.text or ""
         result = self.script.get(name, Error(code=Code.NO_MATCH, message=f'No child is scripted for "{name}".'))
-        result = result(**task.arguments or {}) if callable(result) else result
-        result = await result if inspect.isawaitable(result) else result
+        if callable(result):
+            try:
+                result = result(**self._with_files(task.arguments or {}))
+                result = await result if inspect.isawaitable(result) else result
+            except Exception as error:
+                result = Error(code=Code.UPSTREAM_ERROR, message=f"{name} raised {type(error).__name__}: {error}")
         about = {"task_id": task_id, "capability": task.capability, "arguments": task.arguments}
         if isinstance(result, Error):
             return Outcome(**about, status=result.code.status, error=result, summary=result.message)
         if isinstance(result, File):
-            return Outcome(**about, status=Status.OK, more=(await self.upload(result.for_reply())).more)
-        value = wire.load_json(wire.dump_json(result))
-        return Outcome(**about, status=Status.EMPTY if value in (None, [], {}) else Status.OK, result=value)
+            file = FileHandle(**dict(await self.upload(result.for_reply())))
+            return Outcome(**about, status=Status.OK, more=file.more, response=ResponseInfo(files=[file]))
+        status, value = _as_reported(wire.load_json(wire.dump_json(result)))
+        return Outcome(**about, status=status, result=value)
+
+    def _with_files(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._with_files(each) for each in value]
+        if not isinstance(value, dict):
+            return value
+        if value.keys() >= {"more", "media_type", "bytes"} and (file := self._files.get(value["more"])):
+            return File(file.content, name=file.name, media_type=file.media_type)
+        return {name: self._with_files(each) for name, each in value.items()}
 
     def _end(self, result: Any) -> None:
         report = self.report
@@ -206,4 +220,9 @@ class _ScriptedMesh:
                 File(result.content, name=result.name, media_type=result.media_type),
             )
         else:
-            report.status, report.result = Status.EMPTY if result in (None, [], {}) else Status.OK, result
+            report.status, report.result = _as_reported(result)
+
+
+def _as_reported(result: Any) -> tuple[Status, Any]:
+    result = None if result == "" else result
+    return Status.EMPTY if result in (None, [], {}) else Status.OK, result

@@ -2,6 +2,8 @@
 
 import asyncio
 import datetime
+import decimal
+import enum
 import io
 import itertools
 import random
@@ -10,7 +12,7 @@ import time
 from collections import Counter
 
 import pytest
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, SecretStr, ValidationError
 
 from agent_reach import Code, File, InvalidInput, Registry, TaskContext, testing
 from agent_reach.testing import Error, run_job
@@ -452,3 +454,95 @@ async def test_a_failure_in_a_replay_is_reported_as_itself_and_not_as_changed_co
 
     assert (report.status, report.recorded) == ("failed", ["draft"])
     assert "the disk is full" in report.error.message
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+class Cat(BaseModel):
+    name: str
+
+
+class Dog(BaseModel):
+    name: str
+
+
+class Kitten(Cat):
+    weeks: int
+
+
+class Login(BaseModel):
+    password: SecretStr
+
+
+class Renamed(BaseModel):
+    user_id: int = Field(0, serialization_alias="userId")
+
+
+async def through_a_step(value, annotation):
+    """What the step gave in the first run and in a replay, and the report."""
+    given = []
+
+    def make():
+        return value
+
+    make.__annotations__ = {"return": annotation} if annotation else {}
+
+    async def job(task: TaskContext):
+        given.append(await task.step("make", make))
+        await task.sleep(3600)
+
+    return given, await run_job(only(job), "job")
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation"),
+    [
+        (Colour.RED, Colour),
+        (Colour.RED, None),
+        ([Colour.RED], list[Colour]),
+        (Counter("aab"), Counter[str]),
+        (Dog(name="Rex"), Cat | Dog),
+        (Kitten(name="Mi", weeks=3), Cat),
+    ],
+)
+async def test_a_step_gives_back_an_equal_value_of_the_same_class(value, annotation):
+    given, _ = await through_a_step(value, annotation)
+    assert [repr(each) for each in given] == [repr(value)] * 2
+
+
+async def test_a_step_that_declares_nothing_gives_what_is_inside_its_dict_as_json():
+    value = {"on": datetime.date(2026, 1, 2), "sum": decimal.Decimal("1.50"), "who": Renamed(user_id=5), "raw": b"hi"}
+    given, _ = await through_a_step(value, None)
+    assert given == [{"on": "2026-01-02", "sum": "1.50", "who": {"userId": 5}, "raw": "hi"}] * 2
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation", "said"),
+    [
+        (Login(password="s3cret"), Login, "would be lost"),
+        ({"password": SecretStr("s3cret")}, None, "would be lost"),
+        (Renamed(user_id=5), Renamed, "would be lost"),
+        ([Kitten(name="Mi", weeks=3)], list[Cat], "would be lost"),
+        ([File("a", name="a.txt")], list[File], "would be lost"),
+        (float("nan"), float, "NaN"),
+    ],
+)
+async def test_a_step_whose_result_the_journal_cannot_keep_fails(value, annotation, said):
+    given, report = await through_a_step(value, annotation)
+    assert given == [] and said in report.error.message and "s3cret" not in report.error.message
+
+
+async def test_scripted_children_fail_take_and_give_files_and_are_empty_as_real_ones():
+    async def job(task: TaskContext):
+        broken, blank = await task.mesh.call("broken"), await task.mesh.call("blank")
+        (file,) = (await task.mesh.call("shout", {"notes": [File("hi", name="n.txt")]})).response.files
+        return [broken.error.code, blank.status, blank.result, file.name, (await task.mesh.read(file.more)).decode()]
+
+    def shout(notes):
+        return File(notes[0].content.upper(), name="loud.txt")
+
+    report = await run_job(only(job), "job", children={"broken": lambda: 1 / 0, "blank": "", "shout": shout})
+
+    assert report.result == ["upstream_error", "empty", None, "loud.txt", "HI"]

@@ -2,16 +2,19 @@
 
 import base64
 import contextlib
+import dataclasses
 import sys
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Set
 from functools import reduce
 from typing import Any, get_type_hints
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from agent_reach.sdk.files import File
 from agent_reach.shared.contracts import limits, wire
-from agent_reach.shared.contracts.errors import TooLarge
+from agent_reach.shared.contracts.errors import InvalidInput, TooLarge
 from agent_reach.shared.contracts.files import FileContent
 from agent_reach.shared.contracts.messages.jobs import JournalRecord
 
@@ -24,41 +27,84 @@ def as_json(value: Any) -> tuple[Any, int]:
     return wire.parse_json(encoded)[0][0][0][0], len(encoded)
 
 
-def recorded(value: Any) -> dict[str, Any]:
-    """The fields of a `JournalRecord`. Raises `InvalidInput` for a value that has no JSON form or is too large."""
+def recorded(value: Any, function: Callable[..., Any]) -> dict[str, Any]:
+    """The fields of a `JournalRecord`. Raises `InvalidInput` for a value that JSON cannot keep, or is too large."""
     encoding = None
     if isinstance(value, bytes):
         value, encoding = base64.b64encode(value).decode(), "bytes"
     elif isinstance(value, File):
         value, encoding = value.for_reply().model_dump(mode="json"), "file"
-    plain, size = as_json(value)
+    try:
+        plain, size = as_json(value)
+    except InvalidInput as error:
+        raise InvalidInput(f"A step's result has no JSON form; NaN and infinity have none. {error}") from error
     if size > VALUE_BYTES:
         limit = f"{limits.JOURNAL_RECORD_BYTES // limits.MB} MB"
         raise TooLarge(f"A step's result has {size:,} bytes, and the limit is {limit}; return where it is kept.")
-    if plain != value:
-        return {"value": {"type": name_of(type(value)), "json": plain}, "encoding": "typed"}
-    return {"value": plain, "encoding": encoding}
+    if _is_plain(value):
+        return {"value": plain, "encoding": encoding}
+    typed = {"type": name_of(type(value)), "json": plain}
+    declared = _rebuilt(typed, function)
+    if not _is_same(declared, value) and _is_same(_rebuilt(by_class := typed | {"by_class": True}, function), value):
+        typed = by_class
+    elif not _is_same(declared, value) and Counter(_data_in(value)) - Counter(_data_in(declared)):
+        causes = "a secret, an excluded or renamed field, a subclass's field, or a File inside another value"
+        raise InvalidInput(f"Part of a step's {type(value).__name__} would be lost in its journal, such as {causes}.")
+    return {"value": typed, "encoding": "typed"}
 
 
 def restored(record: JournalRecord, function: Callable[..., Any]) -> Any:
-    """The same in every run. JSON becomes what `function` is declared to return, else the class that it was made of."""
+    """The same in every run. JSON becomes what `function` is declared to return, or the class that it was made of."""
     if record.encoding == "bytes":
         return base64.b64decode(record.value)
     if record.encoding == "file":
         file = FileContent.model_validate(record.value)
         return File(file.content, name=file.name, media_type=file.media_type)
-    if record.encoding != "typed":
-        return record.value
-    encoded = wire.dump_json(record.value["json"])
-    with contextlib.suppress(Exception):
-        return TypeAdapter(get_type_hints(function)["return"]).validate_json(encoded)
-    with contextlib.suppress(Exception):
-        return TypeAdapter(_class_named(record.value["type"])).validate_json(encoded)
-    return record.value["json"]
+    return _rebuilt(record.value, function) if record.encoding == "typed" else record.value
 
 
 def name_of(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _rebuilt(typed: dict[str, Any], function: Callable[..., Any]) -> Any:
+    encoded = wire.dump_json(typed["json"])
+    if not typed.get("by_class"):
+        with contextlib.suppress(Exception):
+            return TypeAdapter(get_type_hints(function)["return"]).validate_json(encoded)
+    with contextlib.suppress(Exception):
+        return TypeAdapter(_class_named(typed["type"])).validate_json(encoded)
+    return typed["json"]
+
+
+def _is_plain(value: Any) -> bool:
+    """By exact type: an enum's member or a `Counter` equals its JSON, and is more than that."""
+    if type(value) is dict:
+        return all(type(name) is str and _is_plain(each) for name, each in value.items())
+    return all(map(_is_plain, value)) if type(value) is list else type(value) in (str, int, float, bool, type(None))
+
+
+def _is_same(rebuilt: Any, value: Any) -> bool:
+    with contextlib.suppress(Exception):  # an array, for one, does not compare as true or false
+        return type(rebuilt) is type(value) and bool(rebuilt == value)
+    return False
+
+
+def _data_in(value: Any) -> Iterator[object]:
+    """Every scalar in it, as JSON has that, whatever a serializer would hide."""
+    if isinstance(value, File):
+        yield File, value.content
+    elif hasattr(value, "get_secret_value"):
+        yield from _data_in(value.get_secret_value())
+    elif isinstance(value, BaseModel):
+        yield from _data_in(dict(iter(value)))
+    elif dataclasses.is_dataclass(value):
+        yield from _data_in([getattr(value, each.name, None) for each in dataclasses.fields(value)])
+    elif isinstance(value, Mapping | list | tuple | Set | deque):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _data_in(each)
+    elif isinstance(plain := to_jsonable_python(value, fallback=lambda _: None), str | int | float):
+        yield plain
 
 
 def _class_named(name: str) -> Any:

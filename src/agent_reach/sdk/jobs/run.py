@@ -119,7 +119,7 @@ class JobRun:
                 else:
                     in_context = partial(contextvars.copy_context().run, work)
                     value = await asyncio.get_running_loop().run_in_executor(self._threads, in_context)
-                return recorded_values.recorded(await value if inspect.isawaitable(value) else value)
+                return recorded_values.recorded(await value if inspect.isawaitable(value) else value, function)
 
         def remarks() -> dict[str, Any]:
             # An argument that the step changes, such as a log, says nothing of which step it is.
