@@ -110,5 +110,9 @@ async def _matching(gateway: Gateway, filters: dict[str, Any]) -> list[int]:
 
 def _subject(brief: dict[str, Any]) -> str:
     subject = ": ".join(filter(None, [brief["capability"], brief["text"]])) or brief["message"]
-    latest = brief.get("replay")
-    return f"(replayed: {latest['status'] or 'no longer kept'}) {subject}" if latest else subject
+    if not (latest := brief.get("replay")):
+        return subject
+    caution = (
+        ", and may have run" if latest["is_spent"] and latest["status"] in ("failed", "timed_out", "cancelled") else ""
+    )
+    return f"(replayed: {latest['status'] or 'no longer kept'}{caution}) {subject}"
