@@ -109,7 +109,9 @@ async def test_nothing_is_published_without_the_right_to(rig):
 async def test_a_publish_that_is_not_acknowledged_may_have_run(rig):
     await rig.runtime.bus.ensure([topic := Topic(unique("doomed-"))])
     options = rig.runtime.settings.kafka_options.model_copy(update={"timeout_s": 2})
-    impatient = SimpleNamespace(settings=rig.runtime.settings.model_copy(update={"kafka_options": options}))
+    impatient = SimpleNamespace(
+        ledger=rig.runtime.ledger, settings=rig.runtime.settings.model_copy(update={"kafka_options": options})
+    )
     async with connectors_of(SimpleNamespace(runtime=impatient)) as connectors, admin(rig) as client:
         send = connectors.prepare(job_for(rig, publisher(topic.name), **FROM_FILE))
         assert b"published" in (await send()).body

@@ -19,6 +19,8 @@ from tests.gateway.rig import Rig, ending
 from tests.registry.public import import_source, list_source, watched
 from tests.support import eventually, unique
 
+pytestmark = pytest.mark.slow
+
 PORT, EVERYTHING_PORT = free_ports(2)
 GATEWAY = {"egress": {"allow": [f"127.0.0.1:{port}" for port in (PORT, EVERYTHING_PORT)]}}
 
@@ -155,7 +157,6 @@ async def test_after_a_restart_a_read_asks_again_and_a_write_is_not_repeated(ser
 
 
 @on_http
-@pytest.mark.slow
 async def test_on_kafka_an_answer_finds_the_gateway_that_holds_the_call(server, cluster):
     settings = {"kafka": cluster["REACH_KAFKA"], "redis": cluster["REACH_REDIS"], "prefix": unique("t") + "."}
     async with Rig.running(gateway=GATEWAY, **settings) as rig, Rig.running(["gateway"], gateway=GATEWAY, **settings):

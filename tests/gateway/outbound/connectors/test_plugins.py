@@ -2,6 +2,7 @@
 
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -17,7 +18,7 @@ from agent_reach.shared.contracts.sources import Import
 from agent_reach.shared.settings import Settings
 from tests.gateway.outbound.connectors.direct import attempt, connectors_of, job_for, probe
 
-RIG = SimpleNamespace(runtime=SimpleNamespace(settings=Settings()))
+RIG = SimpleNamespace(runtime=SimpleNamespace(ledger=Mock(), settings=Settings()))
 SOUND = """
 from typing import Literal
 from pydantic import field_validator
