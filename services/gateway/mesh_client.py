@@ -181,9 +181,11 @@ class MeshClient:
         async with following(self.bus, self.publisher.topics.route_failures, RouteFailed) as failures:
             yield (failure async for failure in failures if self.oversees(failure.principal))
 
-    async def act(self, task_id: str, action: Action) -> Outcome:
+    async def act(self, task_id: str, action: Action, held_task_id: str | None = None) -> Outcome:
         entry = await self.control.find(task_id, self.caller)
-        return outcome_so_far(await self.control.act(entry, action, self.caller, service=SERVICE))
+        return outcome_so_far(
+            await self.control.act(entry, action, self.caller, service=SERVICE, held_task_id=held_task_id)
+        )
 
     async def trace(self, task_id: str) -> list[Step]:
         entry = await self.control.find(task_id, self.caller)

@@ -109,4 +109,6 @@ class QueryHandler:
                 break
         if query.answer:
             return outcome_so_far(await self.control.answer(entry, query.answer, query.caller))
-        return outcome_so_far(await self.control.act(entry, query.action, query.caller, service=SERVICE))
+        return outcome_so_far(
+            await self.control.act(entry, query.action, query.caller, service=SERVICE, held_task_id=query.held_task_id)
+        )

@@ -102,16 +102,23 @@ class TaskControl:
         involved = {each.name for each in (entry.caller, *entry.caller.via)} - {LOCAL}
         return caller.name not in involved and self.access.allows(caller, capability)
 
-    async def act(self, entry: Entry, action: Action, caller: Principal, *, service: str) -> Entry:
-        """Returns the task's entry afterwards. Cancelling a task that has ended changes nothing."""
+    async def act(
+        self, entry: Entry, action: Action, caller: Principal, *, service: str, held_task_id: str | None = None
+    ) -> Entry:
+        """Returns the task's entry afterwards. Cancelling a task that has ended changes nothing.
+
+        With `held_task_id`, a verdict is on that call or on none: the task may show a child's, and later another's.
+        """
         if action == "attach":
             return entry
+        if held_task_id not in (None, entry.waiting_on.task_id if entry.waiting_on else entry.task_id):
+            raise Conflict(f"Task {entry.task_id} no longer waits for that approval.", field="held_task_id")
         if action == "cancel":
             if entry.principal != caller.name:
                 self.access.require(caller, "operate")
             settled = await self.settler.interrupt(entry.task_id, Code.CANCELLED, "The task was cancelled.", service)
         elif child := await self._waiting_below(entry):
-            await self.act(child, action, caller, service=service)
+            await self.act(child, action, caller, service=service, held_task_id=child.task_id)
             return await self.ledger.get(entry.task_id) or entry
         else:
             if entry.state != "approval":

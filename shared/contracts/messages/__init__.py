@@ -229,6 +229,7 @@ class Query(Request):
     read: ReadPage | None = None
     task_id: Id | None = None
     action: Action = "attach"
+    held_task_id: Id | None = Field(default=None, exclude_if=not_)  # the only call that a verdict may be on
     answer: PersonsAnswer | None = Field(default=None, exclude_if=not_)  # in place of `action`
     stream_from: int | None = Field(default=None, ge=0, exclude_if=lambda value: value is None)  # so too
     upload: FileContent | None = Field(default=None, exclude_if=not_)

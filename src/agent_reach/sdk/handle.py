@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from agent_reach.sdk.jobs.run import JobRun
 from agent_reach.sdk.transport import Transport
 from agent_reach.shared.bus.whole_results import with_whole_result
 from agent_reach.shared.contracts import wire
 from agent_reach.shared.contracts.errors import NotFound
+from agent_reach.shared.contracts.messages import Action
 from agent_reach.shared.contracts.messages.jobs import PersonsAnswer
 from agent_reach.shared.contracts.outcome import OPEN_STATUSES, Outcome, Progress, Status
 from agent_reach.shared.text.unknown_outcomes import lost_outcome
@@ -31,6 +32,7 @@ class TaskHandle:
         self._transport = transport
         self._run = run  # of the function that holds the handle
         self._question_id: str | None = None  # the one that it has last shown
+        self._held_task_id: str | None = None  # the call whose approval it has last shown: this task, or a child
         self.task_id = task_id
         self.id = task_id  #: the same, by its earlier name
 
@@ -55,7 +57,7 @@ class TaskHandle:
             complete = partial(with_whole_result, read=self._transport.read)
             outcome = await run.outcome(self.id, self._fetch, complete, through, wait_s, is_child=self._is_ours)
         self._question_id = outcome.waiting_on.question_id if outcome.waiting_on else None
-        return outcome
+        return self._showing(outcome)
 
     def progress(self) -> AsyncIterator[Progress]:
         """What the provider reports while it works. It ends when the task does."""
@@ -76,18 +78,32 @@ class TaskHandle:
         answer = wire.validate(PersonsAnswer, {"value": value, "question_id": self._question_id})
         outcome = await self._request("answer", self._transport.answer, answer)
         self._question_id = None
-        return outcome
+        return self._showing(outcome)
 
     async def cancel(self) -> Outcome:
         """A queued task never starts and a running call is aborted. A task that has ended keeps its outcome."""
         return self._refusal or await self._request("cancel", self._transport.act, "cancel")
 
     async def approve(self) -> Outcome:
-        """Let a call that waits for approval run. Raises `Conflict` if it does not wait."""
-        return await self._request("approve", self._transport.act, "approve")
+        """Let a call that waits for approval run.
+
+        Raises `Conflict` if none waits, or another than the one that this handle last returned.
+        """
+        return await self._decide("approve")
 
     async def reject(self) -> Outcome:
-        return await self._request("reject", self._transport.act, "reject")
+        return await self._decide("reject")
+
+    async def _decide(self, verdict: Literal["approve", "reject"]) -> Outcome:
+        async def act(task_id: str, action: Action) -> Outcome:
+            return await self._transport.act(task_id, action, held_task_id=self._held_task_id)
+
+        return self._showing(await self._request(verdict, act, verdict))
+
+    def _showing(self, outcome: Outcome) -> Outcome:
+        is_held = outcome.status == Status.NEEDS_APPROVAL
+        self._held_task_id = (outcome.waiting_on or outcome).task_id if is_held else None
+        return outcome
 
     @property
     def _job(self) -> JobRun | None:

@@ -83,8 +83,10 @@ class HttpTransport:
         outcome = Outcome.model_validate(await self.request("GET", f"/v1/tasks/{quote(task_id, safe='')}"))
         return await follow(outcome, partial(self._poll, final=final), wait_s, final=final)
 
-    async def act(self, task_id: str, action: Action) -> Outcome:
-        return Outcome.model_validate(await self.request("POST", f"/v1/tasks/{quote(task_id, safe='')}/{action}"))
+    async def act(self, task_id: str, action: Action, *, held_task_id: str | None = None) -> Outcome:
+        path = f"/v1/tasks/{quote(task_id, safe='')}/{action}"
+        query = {"held_task_id": held_task_id} if held_task_id else None
+        return Outcome.model_validate(await self.request("POST", path, query=query))
 
     async def answer(self, task_id: str, answer: PersonsAnswer) -> Outcome:
         return Outcome.model_validate(await self.request("POST", f"/v1/tasks/{quote(task_id, safe='')}/answer", answer))

@@ -106,8 +106,11 @@ class KafkaTransport:
             if page.next_offset is None:
                 return page.content_type, bytes(body)
 
-    async def act(self, task_id: str, action: Action, *, patience_s: float = PATIENCE_S) -> Outcome:
-        return Outcome.model_validate(await self._requests.query(task_id=task_id, action=action, patience_s=patience_s))
+    async def act(
+        self, task_id: str, action: Action, *, held_task_id: str | None = None, patience_s: float = PATIENCE_S
+    ) -> Outcome:
+        asking = self._requests.query(task_id=task_id, action=action, held_task_id=held_task_id, patience_s=patience_s)
+        return Outcome.model_validate(await asking)
 
     async def progress(self, task_id: str) -> AsyncIterator[Progress]:
         seen = 0

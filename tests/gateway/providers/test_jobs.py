@@ -199,6 +199,30 @@ async def test_time_that_a_job_sleeps_or_a_child_reports_progress_does_not_run_o
     assert ([each.result for each in outcomes], agents.ran["sleeper"]) == (["done", "awake"], 2)
 
 
+async def test_a_verdict_on_a_parent_is_for_the_call_that_its_handle_showed(mesh, agents):
+    @agents(access="full")
+    async def pay(amount: int):
+        agents.ran[amount] += 1
+
+    @agents(durable=True)
+    async def shop(task: TaskContext):
+        for amount in (10, 9999):
+            await task.mesh.call(agents["pay"], {"amount": amount})
+
+    async with mesh.serving(agents.registry):
+        stale = await mesh.submit(capability=agents["shop"])
+        assert (await stale.outcome()).waiting_on.arguments == {"amount": 10}
+        await (other := mesh.attach(stale.id)).reject()
+        assert (await other.outcome()).waiting_on.arguments == {"amount": 9999}
+
+        with pytest.raises(Conflict, match="no longer waits for that approval"):
+            await stale.approve()
+        await other.reject()
+        await stale.outcome(final=True)
+
+    assert not agents.ran
+
+
 def versioned(stem, version, *, needs_city=False):
     async def old(name: str, task: TaskContext, wait: bool = False):
         return [version, wait and await task.ask("Go on?")]

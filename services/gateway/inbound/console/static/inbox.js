@@ -96,8 +96,9 @@ export function approvals({ me, signal }) {
       view.redraw();
       try {
         // A job that somebody has approved meanwhile would pass this decision on to whichever of its children waits.
+        const only = new URLSearchParams({ held_task_id: call.key });
         await follow(call);
-        call.isOurs = !call.ending && Boolean(await post(`${taskPath(call.key)}/${action}`));
+        call.isOurs = !call.ending && Boolean(await post(`${taskPath(call.key)}/${action}?${only}`));
       } catch (error) {
         call.error = error;
       }

@@ -119,8 +119,15 @@ async def answer_task(client: Client, task_id: str, answer: Annotated[PersonsAns
 
 
 @routes.post("/tasks/{task_id}/{action}", response_model=Outcome)
-async def act_on_task(client: Client, task_id: str, action: Literal["approve", "reject", "cancel"]) -> Response:
-    return json_response(await client.act(task_id, action))
+async def act_on_task(
+    client: Client,
+    task_id: str,
+    action: Literal["approve", "reject", "cancel"],
+    held_task_id: Annotated[
+        str | None, Query(description="The only call that the verdict may be on: the task or a child.")
+    ] = None,
+) -> Response:
+    return json_response(await client.act(task_id, action, held_task_id))
 
 
 @routes.post("/search", response_model=Ranking)
