@@ -171,13 +171,23 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def _create(path: Path) -> None:
+    """Whole or not at all, so that a file without our tables is always damage."""
+    unfinished = path.with_suffix(".new")
+    for left_over in (unfinished, path.with_name(_WAL)):
+        left_over.unlink(missing_ok=True)
+    with contextlib.closing(sqlite3.connect(unfinished)) as connection:
+        connection.executescript("PRAGMA journal_mode = MEMORY;")
+        connection.executescript(_SCHEMA.format(now=time.time(), version=FORMAT_VERSION))
+    unfinished.replace(path)
+
+
 def _connect(folder: Path | None) -> sqlite3.Connection:
     path = folder and folder / "mesh.sqlite"
-    existed = path is not None and path.exists()
     with contextlib.ExitStack() as on_failure:
         try:
-            if path and not existed:
-                on_failure.callback(path.unlink, missing_ok=True)
+            if path and not path.exists():
+                _create(path)
             # With no name, SQLite keeps what does not fit in its cache in a temporary file.
             connection = sqlite3.connect(path or "", timeout=0)
             on_failure.callback(connection.close)
@@ -187,7 +197,7 @@ def _connect(folder: Path | None) -> sqlite3.Connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise InvalidInput(f"The data folder {folder} was written by a newer Agent-Reach; upgrade to open it.")
-            if existed and not version:
+            if path and not version:
                 advice = "restore the whole folder from a backup, or delete that file to start afresh"
                 raise InvalidInput(f"{path} is empty, as a failed copy would leave it; {advice}.")
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
