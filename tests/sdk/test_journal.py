@@ -10,9 +10,11 @@ import random
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SecretStr, ValidationError
 
 from agent_reach import Code, File, InvalidInput, Registry, TaskContext, testing
 from agent_reach.testing import Error, run_job
@@ -516,6 +518,22 @@ async def test_a_step_that_declares_nothing_gives_what_is_inside_its_dict_as_jso
     value = {"on": datetime.date(2026, 1, 2), "sum": decimal.Decimal("1.50"), "who": Renamed(user_id=5), "raw": b"hi"}
     given, _ = await through_a_step(value, None)
     assert given == [{"on": "2026-01-02", "sum": "1.50", "who": {"userId": 5}, "raw": "hi"}] * 2
+
+
+class Written(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", ser_json_timedelta="float")
+
+    price: Annotated[decimal.Decimal, PlainSerializer(float)] = decimal.Decimal("1.5")
+    took: datetime.timedelta = datetime.timedelta(seconds=2)
+    raw: bytes = b"\xff"
+
+
+async def test_a_models_own_way_of_writing_a_value_is_no_loss():
+    given, _ = await through_a_step([Written()], None)
+    assert given == [[{"price": 1.5, "took": 2.0, "raw": "_w=="}]] * 2
+
+    given, _ = await through_a_step([Cat(name="Mi")], Iterable[Cat])
+    assert list(map(list, given)) == [[Cat(name="Mi")]] * 2
 
 
 @pytest.mark.parametrize(

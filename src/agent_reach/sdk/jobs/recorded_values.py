@@ -4,13 +4,12 @@ import base64
 import contextlib
 import dataclasses
 import sys
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel, TypeAdapter
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter
 
 from agent_reach.sdk.files import File
 from agent_reach.shared.contracts import limits, wire
@@ -19,6 +18,7 @@ from agent_reach.shared.contracts.files import FileContent
 from agent_reach.shared.contracts.messages.jobs import JournalRecord
 
 VALUE_BYTES = limits.JOURNAL_RECORD_BYTES - limits.KB
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def as_json(value: Any) -> tuple[Any, int]:
@@ -44,10 +44,11 @@ def recorded(value: Any, function: Callable[..., Any]) -> dict[str, Any]:
     if _is_plain(value):
         return {"value": plain, "encoding": encoding}
     typed = {"type": name_of(type(value)), "json": plain}
-    declared = _rebuilt(typed, function)
-    if not _is_same(declared, value) and _is_same(_rebuilt(by_class := typed | {"by_class": True}, function), value):
-        typed = by_class
-    elif not _is_same(declared, value) and Counter(_data_in(value)) - Counter(_data_in(declared)):
+    if _is_same(declared := _rebuilt(typed, function), value):
+        return {"value": typed, "encoding": "typed"}
+    if _is_same(_rebuilt(by_class := typed | {"by_class": True}, function), value):
+        return {"value": by_class, "encoding": "typed"}
+    if _has_lost_data(declared, value):
         causes = "a secret, an excluded or renamed field, a subclass's field, or a File inside another value"
         raise InvalidInput(f"Part of a step's {type(value).__name__} would be lost in its journal, such as {causes}.")
     return {"value": typed, "encoding": "typed"}
@@ -81,7 +82,7 @@ def _is_plain(value: Any) -> bool:
     """By exact type: an enum's member or a `Counter` equals its JSON, and is more than that."""
     if type(value) is dict:
         return all(type(name) is str and _is_plain(each) for name, each in value.items())
-    return all(map(_is_plain, value)) if type(value) is list else type(value) in (str, int, float, bool, type(None))
+    return all(map(_is_plain, value)) if type(value) is list else type(value) in _SCALARS
 
 
 def _is_same(rebuilt: Any, value: Any) -> bool:
@@ -90,21 +91,36 @@ def _is_same(rebuilt: Any, value: Any) -> bool:
     return False
 
 
-def _data_in(value: Any) -> Iterator[object]:
-    """Every scalar in it, as JSON has that, whatever a serializer would hide."""
-    if isinstance(value, File):
-        yield File, value.content
-    elif hasattr(value, "get_secret_value"):
-        yield from _data_in(value.get_secret_value())
+def _has_lost_data(rebuilt: Any, value: Any) -> bool:
+    """A scalar may change its type, as a date does that is left as JSON. It may not vanish, or become another."""
+    before, after = _scalars_in(value, []), _scalars_in(rebuilt, [])
+    if len(after) < len(before) or any(type(each) is File for each in before):
+        return True
+    pairs = zip(before, after, strict=True) if len(after) == len(before) else ()  # a serializer may add fields
+    return any(type(old) is type(new) and type(old) in _SCALARS and old != new for old, new in pairs)
+
+
+def _scalars_in(value: Any, found: list[Any]) -> list[Any]:
+    """Adds them to `found` in order, whatever a serializer would hide."""
+    kind = type(value)
+    if kind in _SCALARS or kind is File:
+        found.append(value)
+    elif isinstance(value, list | tuple | dict | deque):
+        for each in value.values() if isinstance(value, dict) else value:
+            _scalars_in(each, found)
+    elif isinstance(value, set | frozenset):
+        found += [None] * len(value)  # they have no order
+    elif isinstance(value, Secret | SecretStr | SecretBytes):
+        found.append(value.get_secret_value())
     elif isinstance(value, BaseModel):
-        yield from _data_in(dict(iter(value)))
-    elif dataclasses.is_dataclass(value):
-        yield from _data_in([getattr(value, each.name, None) for each in dataclasses.fields(value)])
-    elif isinstance(value, Mapping | list | tuple | Set | deque):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _data_in(each)
-    elif isinstance(plain := to_jsonable_python(value, fallback=lambda _: None), str | int | float):
-        yield plain
+        _scalars_in(dict(iter(value)), found)
+    elif dataclasses.is_dataclass(kind):
+        _scalars_in([getattr(value, each.name, None) for each in dataclasses.fields(kind)], found)
+    elif isinstance(value, Iterator):
+        _scalars_in(list(value), found)
+    else:
+        found.append(value)
+    return found
 
 
 def _class_named(name: str) -> Any:
