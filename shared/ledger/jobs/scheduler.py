@@ -48,21 +48,21 @@ class Scheduler:
 
     async def answer(self, task_id: str, question_id: str, value: Any, *, by: str) -> Entry | None:
         """Raises `Conflict` unless that question waits, and `InvalidInput` if the answer does not fit its schema."""
-        answer, has_tried = None, False
+        answer, key = None, ""
 
         def change(entry: Entry, _: Children, now: float) -> Entry:
-            nonlocal answer, has_tried
+            nonlocal answer, key
             job = job_of(entry)
-            question = next((each for each in job.questions if each.question_id == question_id), None)
-            if question and question.expires_at > now:
-                answer, has_tried = fitted(value, question.answer_schema), True
-                return state.answered(entry, question_id, answer, by, now)
-            if has_tried and job.answers.get(question_id, ...) == answer:  # the store's confirmation was lost
+            for each in job.questions:
+                if question_id in (each.question_id, state.as_shown(each).question_id) and each.expires_at > now:
+                    answer, key = fitted(value, each.answer_schema), each.question_id or ""
+                    return state.answered(entry, key, answer, by, now)
+            if key and job.answers.get(key, ...) == answer:  # the store's confirmation was lost
                 return entry
             raise Conflict(f"Task {task_id} no longer waits for an answer to that question.")
 
         entry = await self._review(task_id, change)
-        if not has_tried:
+        if not key:
             raise Conflict(f"Task {task_id} no longer waits for an answer.")
         return entry
 

@@ -6,6 +6,7 @@
 Its clock stops while it or a child waits for a person, and while it sleeps. `left_s` then keeps the time that it had.
 """
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -163,7 +164,7 @@ def reviewed(before: Entry, entry: Entry, children: Children, now: float, *, kep
     job = job_of(entry)
     outstanding = _outstanding(job, children, now)
     waited_for = [child for name in outstanding.children if (child := children.get(name))]
-    prompts = [*outstanding.questions, *(each for child in waited_for if (each := child.waiting_on))]
+    prompts = [*map(as_shown, outstanding.questions), *(each for child in waited_for if (each := child.waiting_on))]
     wakes = entry.is_suspended and outstanding != job
     sleeps = entry.is_suspended and not wakes and (bool(job.wake_at) or not entry.fixed)
 
@@ -211,6 +212,12 @@ def _next_review(entry: Entry, waited_for: list[Entry], now: float, kept_s: floa
 
 def _announced_part(entry: Entry) -> tuple[str, bytes, dict[str, Any]]:
     return entry.holder, entry.outcome_json, job_of(entry).answers
+
+
+def as_shown(question: WaitingOn) -> WaitingOn:
+    """A provider's key is unique only within its task, and a parent shows the questions of many."""
+    digest = hashlib.sha256(f"{question.task_id} {question.question_id}".encode()).hexdigest()
+    return question.model_copy(update={"question_id": digest[:16]})
 
 
 def notice_of(entry: Entry, call: Call, prompt: WaitingOn, now: float) -> Outcome:

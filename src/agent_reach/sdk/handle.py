@@ -57,7 +57,9 @@ class TaskHandle:
             complete = partial(with_whole_result, read=self._transport.read)
             outcome = await run.outcome(self.id, self._fetch, complete, through, wait_s, is_child=self._is_ours)
         self._question_id = outcome.waiting_on.question_id if outcome.waiting_on else None
-        return self._showing(outcome)
+        if outcome.status == Status.NEEDS_APPROVAL:
+            self._held_task_id = (outcome.waiting_on or outcome).task_id
+        return outcome
 
     def progress(self) -> AsyncIterator[Progress]:
         """What the provider reports while it works. It ends when the task does."""
@@ -78,7 +80,7 @@ class TaskHandle:
         answer = wire.validate(PersonsAnswer, {"value": value, "question_id": self._question_id})
         outcome = await self._request("answer", self._transport.answer, answer)
         self._question_id = None
-        return self._showing(outcome)
+        return outcome
 
     async def cancel(self) -> Outcome:
         """A queued task never starts and a running call is aborted. A task that has ended keeps its outcome."""
@@ -87,7 +89,7 @@ class TaskHandle:
     async def approve(self) -> Outcome:
         """Let a call that waits for approval run.
 
-        Raises `Conflict` if none waits, or another than the one that this handle last returned.
+        Raises `Conflict` if none waits, or another than the one that `outcome` last showed.
         """
         return await self._decide("approve")
 
@@ -98,12 +100,7 @@ class TaskHandle:
         async def act(task_id: str, action: Action) -> Outcome:
             return await self._transport.act(task_id, action, held_task_id=self._held_task_id)
 
-        return self._showing(await self._request(verdict, act, verdict))
-
-    def _showing(self, outcome: Outcome) -> Outcome:
-        is_held = outcome.status == Status.NEEDS_APPROVAL
-        self._held_task_id = (outcome.waiting_on or outcome).task_id if is_held else None
-        return outcome
+        return await self._request(verdict, act, verdict)
 
     @property
     def _job(self) -> JobRun | None:

@@ -96,12 +96,12 @@ async def test_an_mcp_answer_that_is_sent_twice_leaves_the_next_question_open(em
         asked = await client.call_tool("call_capability", {"name": plan})
         first = asked.structured_content["answer_to"]
         assert first in asked.content[0].text
-        for _ in range(2):
-            result = await client.call_tool("ask", {"text": "7", "answer_to": first})
-            assert "How many seats?" in result.content[0].text
+        result, again = [await client.call_tool("ask", {"text": "7", "answer_to": first}) for _ in range(2)]
+        assert again.is_error and "was not used" in again.content[0].text
 
-        unfit = await client.call_tool("ask", {"text": "many", "answer_to": result.structured_content["answer_to"]})
-        assert unfit.is_error and f"Task {asked.structured_content['task_id']} still waits" in unfit.content[0].text
+        second = result.structured_content["answer_to"]
+        unfit = await client.call_tool("ask", {"text": "many", "answer_to": second})
+        assert unfit.is_error and "still waits" in unfit.content[0].text and second in unfit.content[0].text
 
 
 async def test_the_command_line_uploads_answers_and_streams(embedded, plan, tmp_path):

@@ -212,7 +212,8 @@ async def test_a_verdict_on_a_parent_is_for_the_call_that_its_handle_showed(mesh
     async with mesh.serving(agents.registry):
         stale = await mesh.submit(capability=agents["shop"])
         assert (await stale.outcome()).waiting_on.arguments == {"amount": 10}
-        await (other := mesh.attach(stale.id)).reject()
+        await stale.approve()
+        other = mesh.attach(stale.id)
         assert (await other.outcome()).waiting_on.arguments == {"amount": 9999}
 
         with pytest.raises(Conflict, match="no longer waits for that approval"):
@@ -220,7 +221,28 @@ async def test_a_verdict_on_a_parent_is_for_the_call_that_its_handle_showed(mesh
         await other.reject()
         await stale.outcome(final=True)
 
-    assert not agents.ran
+    assert agents.ran == {10: 1}
+
+
+async def test_two_children_that_ask_the_same_words_have_different_questions(mesh, agents):
+    @agents(durable=True)
+    async def confirm(number: int, task: TaskContext):
+        return await task.ask("Go on?")
+
+    @agents(durable=True)
+    async def both(task: TaskContext):
+        return [(await task.mesh.call(agents["confirm"], {"number": number})).result for number in (1, 2)]
+
+    async with mesh.serving(agents.registry):
+        stale = await mesh.submit(capability=agents["both"])
+        await stale.outcome()
+        await (other := mesh.attach(stale.id)).answer("first")
+        await other.outcome()
+
+        with pytest.raises(Conflict, match="another question"):
+            await stale.answer("late")
+        await other.answer("second")
+        assert (await other.outcome()).result == ["first", "second"]
 
 
 def versioned(stem, version, *, needs_city=False):

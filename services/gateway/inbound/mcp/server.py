@@ -159,10 +159,14 @@ class Handlers:
         if answer is None:
             return results.of_outcome(await client.outcome(task_id, wait_s=0), budget_tokens, whole=whole)
         try:
-            with contextlib.suppress(*([Conflict] if answer.question_id else [])):
-                await client.answer(task_id, answer)
+            await client.answer(task_id, answer)
+        except Conflict as error:
+            if not asked:
+                advice = f"This answer was not used; read_more with {task_id} shows where the task is."
+                raise Conflict(f"{error} {advice}", field=error.field) from error
         except InvalidInput as error:
-            advice = f"Task {task_id} still waits; give ask another answer, with that id as answer_to."
+            answer_to = "/".join(filter(None, [task_id, answer.question_id]))
+            advice = f"The task still waits; give ask another answer, with answer_to {answer_to}."
             raise InvalidInput(f"{error} {advice}", field=error.field) from error
         reporter = ProgressReporter(asker.notify, client, asked.texts_sent if asked else 0)
         (known := asyncio.get_running_loop().create_future()).set_result(task_id)
