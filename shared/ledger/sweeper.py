@@ -36,8 +36,8 @@ async def sweep_deadlines(ledger: Ledger, settler: Settler, background: Backgrou
 
 async def sweep_outbox(ledger: Ledger, settler: Settler) -> None:
     async def announce(task_id: str) -> None:
-        if entry := await ledger.get(task_id):
-            await settler.announce(entry)
+        if entry := await ledger.get(task_id):  # every open task that a refill brings back comes this way
+            await settler.announce(await settler.scheduler.watch_children_again(entry))
         else:
             await ledger.outbox.announced(task_id, None)
 

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from agent_reach import Mesh, Registry, TaskContext
+from agent_reach.shared.bus.reading import last_records
 from agent_reach.shared.ledger.jobs import state
 from benchmarks.chaos.jobs import STEPS, SeenJob, check_jobs, run_jobs
 from tests.gateway.rig import Rig
@@ -124,6 +125,43 @@ async def test_a_journal_and_its_answers_come_back_after_redis_has_lost_them(rig
         await handle.answer("May")
         assert (await handle.outcome()).result == ["paid", "Lyon", "May"]
     assert ran == {"draft": 1, "charge": 1}
+
+
+@pytest.mark.parametrize("loss", ["flush", "old backup"])
+async def test_a_suspended_parent_still_hears_from_its_child_after_a_loss(rig, mesh, loss):
+    registry, parent, child = Registry(), unique("parent"), unique("child")
+
+    @registry.register(name=child, summary="Test fixture", durable=True, access="full")
+    async def asks(task: TaskContext):
+        return await task.ask("Sure?")
+
+    @registry.register(name=parent, summary="Test fixture", durable=True)
+    async def delegates(task: TaskContext):
+        return (await task.mesh.call(child)).result
+
+    async def is_logged_as_suspended():
+        writes = await last_records(rig.runtime.bus, rig.runtime.topics.writes, 20)
+        return any(each.task_id == handle.id and b"provider/suspended/" in each.value for each in writes)
+
+    async def is_served():
+        await rig.runtime.availability.leases.refresh()
+        return child in rig.runtime.availability.leases
+
+    async def has_asked():
+        return (await handle.outcome()).question == "Sure?"
+
+    async with mesh.serving(registry):
+        backup = await back_up(rig.runtime) if loss == "old backup" else ()
+        handle = mesh.attach((await mesh.call(parent)).task_id)
+        await eventually(is_logged_as_suspended)
+        await lose_data(rig.runtime, backup)
+        await refilled(rig.runtime)
+        await eventually(is_served)  # the provider's lease was lost too
+
+        await handle.approve()
+        await eventually(has_asked)
+        await handle.answer("yes")
+        assert (await handle.outcome(wait_s=60, final=True)).result == "yes"
 
 
 async def test_a_job_that_waits_for_days_is_logged_again_and_keeps_its_keys(rig, mesh, monkeypatch):

@@ -11,7 +11,7 @@ from agent_reach.shared.contracts.files import handles_in
 from agent_reach.shared.contracts.messages.jobs import Awaited, fitted
 from agent_reach.shared.contracts.outcome import Outcome
 from agent_reach.shared.ledger import Ledger
-from agent_reach.shared.ledger.entry import Entry
+from agent_reach.shared.ledger.entry import Entry, parent_watcher
 from agent_reach.shared.ledger.jobs import state
 from agent_reach.shared.ledger.jobs.journal import Journal, handles_of
 from agent_reach.shared.ledger.jobs.state import Children, Continuation, job_of, with_job
@@ -89,6 +89,15 @@ class Scheduler:
 
     async def review(self, task_id: str) -> Entry | None:
         return await self._review(task_id, lambda entry, _children, _now: entry)
+
+    async def watch_children_again(self, entry: Entry) -> Entry | None:
+        """The write log does not say who watches a task, so a refilled child would not tell the job that waits."""
+        if entry.state != "open" or not (task_ids := job_of(entry).children):
+            return entry
+        await asyncio.gather(*map(self.ledger.require_current, [entry.task_id, *task_ids]))
+        children, watcher = filter(None, (await self._children(task_ids)).values()), parent_watcher(entry.task_id)
+        await asyncio.gather(*(self.ledger.watch(each.task_id, watcher, principal=each.principal) for each in children))
+        return await self.review(entry.task_id)
 
     async def look_after(self, task_id: str) -> Entry | None:
         """The sweeper's review. It also keeps what the job may still need from expiring."""
