@@ -150,7 +150,7 @@ async def _start_outbound(
         catalog,
         access,
         availability,
-        Approvals(ledger, settler, defaults.approval_expiry_s),
+        Approvals(ledger, settler, runtime.results, defaults.approval_expiry_s),
         cache,
         writes,
         dispatcher,

@@ -8,10 +8,12 @@ from typing import Any
 
 from agent_reach.gateway import SERVICE
 from agent_reach.shared.contracts.capability import Capability, is_known_access
+from agent_reach.shared.contracts.files import handles_in
 from agent_reach.shared.contracts.messages import Call
 from agent_reach.shared.contracts.outcome import Code, Outcome, Refusal, Status
 from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.settling import Settler, elapsed_ms, encode_outcome
+from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.text.prompt_block import with_waiting_block
 from agent_reach.shared.text.unknown_outcomes import FIRST_ATTEMPT_UNKNOWN, may_have_run
 
@@ -67,6 +69,7 @@ class Approvals:
 
     ledger: Ledger
     settler: Settler
+    results: ResultStore
     expiry_s: float
 
     async def is_approved(self, call: Call, capability: Capability) -> bool:
@@ -85,6 +88,9 @@ class Approvals:
         until = time.time() + self.expiry_s
         entry = await self.ledger.hold(call.task_id, until=until, notice=encode_outcome(notice), steps=steps, call=call)
         if entry and entry.state == "approval":
+            terms = {"principal": call.principal, "reader": call.principal}
+            for more in set(handles_in(call.arguments)):  # its files must outlast the wait
+                await self.results.share(more, **terms, for_s=self.expiry_s + call.timeout_s)
             await self.settler.announce(entry)
         if entry and entry.resent:  # it will not run, so nobody is asked
             await self.settler.refuse(entry, may_have_run(FIRST_ATTEMPT_UNKNOWN), SERVICE)
