@@ -39,7 +39,7 @@ from agent_reach.shared.overload.fair_queue import Flow
 from agent_reach.shared.service.task_control import PUBLISH_LATE_S, PUBLISH_PATIENCE_S, TaskControl
 from agent_reach.shared.state.results import ResultStore
 from agent_reach.shared.state.store import StoreFull
-from agent_reach.shared.text.unknown_outcomes import lost_outcome
+from agent_reach.shared.text.unknown_outcomes import lost_unless_hidden
 
 #: How long after its deadline a task is sure to have an outcome.
 GRACE_S = 1
@@ -345,8 +345,8 @@ class MeshClient:
                     return await with_whole_result(outcome, self.read)
             try:
                 entry = await self._find_again(entry)
-            except NotFound:
-                return lost_outcome(entry.task_id, budget_tokens=entry.budget_tokens)
+            except NotFound as error:
+                return lost_unless_hidden(error, entry.task_id, budget_tokens=entry.budget_tokens)
         return await with_whole_result(outcome_so_far(entry), self.read)
 
     async def _find_again(self, entry: Entry) -> Entry:

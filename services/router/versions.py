@@ -23,7 +23,7 @@ def pinned(scope: Scope, task: Task) -> Capability | Refusal | None:
     if entry.at_version(task.version).capability.version == task.version:
         message = f"Version {task.version} of {name} has no provider running. These do: {others}."
         return Refusal.of(Code.UNAVAILABLE, message, retryable=True, capability=name)
-    return Refusal.of(Code.UNKNOWN_CAPABILITY, f'{name} has no version "{task.version}"; it has {others}.')
+    return Refusal.of(Code.UNKNOWN_CAPABILITY, f'{name} has no version "{task.version}"; these are served: {others}.')
 
 
 async def decide_by_version(

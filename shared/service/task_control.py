@@ -20,9 +20,10 @@ from agent_reach.shared.ledger import Ledger, step
 from agent_reach.shared.ledger.audit import Auditor
 from agent_reach.shared.ledger.entry import Entry
 from agent_reach.shared.ledger.history import History
-from agent_reach.shared.ledger.settling import Settler, interruption
+from agent_reach.shared.ledger.settling import Settler, interruption, outcome_so_far
 from agent_reach.shared.service.verdicts import Verdict, verdict_on
 from agent_reach.shared.settings import Settings
+from agent_reach.shared.text.unknown_outcomes import VERDICT
 
 #: How long an answer that shows a task as accepted waits for Kafka to take the task.
 PUBLISH_PATIENCE_S = 0.5
@@ -71,16 +72,43 @@ class TaskControl:
         entry = await self.ledger.get(task_id)
         if (entry := await self.ledger.get(entry.alias) if entry and entry.alias else entry) is None:
             return None
-        is_operator = self.access.may(caller, "operate")
-        if not (is_operator or self.could_approve(await self._waiting_below(entry) or entry, caller)):
-            verdict = verdict_on(entry)
-            if not (verdict and self._may_decide(entry, verdict.capability, caller)):
-                return None
-            if verdict.by != caller.name:
-                raise NotFound(_no_longer_waits(entry))
+        if not (self.access.may(caller, "operate") or await self._approver_sees(entry, caller)):
+            return None
         # A notice on Kafka goes to the topic of the task's own principal, so only a replica may watch for another.
         is_replica = watcher.startswith("r/")
         return await self.ledger.watch(entry.task_id, watcher, principal=entry.principal) if is_replica else entry
+
+    async def _approver_sees(self, entry: Entry, caller: Principal) -> bool:
+        """A call that it could approve or has decided on, and meanwhile a parent whose capability it is granted.
+
+        Raises `NotFound`, with the verdict, for one that it could see until that verdict.
+        """
+        if not self.access.may(caller, "approve"):
+            return False
+        verdict = verdict_on(entry)
+        is_its_own = verdict is not None and self._may_decide(entry, verdict.capability, caller)
+        if self.could_approve(entry, caller) or (verdict and is_its_own and verdict.by == caller.name):
+            return True
+        if entry.children and self._may_decide(entry, outcome_so_far(entry).capability or "", caller):
+            if (held := await self._waiting_below(entry)) and self.could_approve(held, caller):
+                return True
+            if decided := await self._decided_below(entry, caller):
+                message = f"Task {entry.task_id} is shown to an approver only while it waits for one."
+                raise NotFound(f"{message} {_no_longer_waits(decided)}", field=VERDICT)
+        if is_its_own:
+            raise NotFound(_no_longer_waits(entry), field=VERDICT)
+        return False
+
+    async def _decided_below(self, entry: Entry, caller: Principal) -> Entry | None:
+        """The latest of the nearest descendants that the caller could have decided on."""
+        task_ids = list(entry.children)
+        while level := list(filter(None, await asyncio.gather(*map(self.ledger.get, task_ids)))):
+            for each in reversed(level):
+                verdict = verdict_on(each)
+                if verdict and verdict.state != "waiting" and self._may_decide(each, verdict.capability, caller):
+                    return each
+            task_ids = [child for each in level for child in each.children]
+        return None
 
     async def acknowledge(self, task_id: str, *, patience_s: float) -> None:
         """Have a task logged that a caller is shown before it has a route. It may be on no topic yet.

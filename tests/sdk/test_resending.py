@@ -33,6 +33,7 @@ class Proxy:
         self.faults, self.waits_s, self.url = [], [], ""
         self.is_release_458eae2 = self.has_forgotten = False
         self.can_vouch = False
+        self.refilling_for = 0  # requests
 
     async def serve(self, request):
         fault = self.faults.pop(0) if self.faults and (request.method, request.path) == ("POST", "/v1/tasks") else None
@@ -44,6 +45,9 @@ class Proxy:
             return web.json_response({"code": "not_found", "detail": "None."}, status=404, content_type=PROBLEM)
         if request.path == "/v1/time" and not self.can_vouch:  # the first request then seems older than the ledger
             return web.json_response({"now": BEFORE_THE_MESH}, headers={FORMAT_HEADER: "1"})
+        if is_about_a_task and self.refilling_for:
+            self.refilling_for -= 1
+            return web.json_response({"code": "unavailable", "detail": "Behind."}, status=503, content_type=PROBLEM)
         if fault == "starting":
             problem = {"code": "unavailable", "detail": "Starting."}
             return web.json_response(problem, status=503, content_type=PROBLEM, headers={"reach-unread": "1"})
@@ -190,3 +194,10 @@ async def test_a_poll_ends_at_the_known_deadline_so_that_a_slow_answer_is_not_ta
     outcome = await (await mesh.submit(capability=read["name"], timeout_s=10)).outcome()
 
     assert outcome.status == "ok" and 0 < proxy.waits_s[0] <= 10
+
+
+async def test_a_handle_waits_out_a_refill(mesh, proxy):
+    task_id = (await mesh.call("no.such.tool")).task_id
+    proxy.refilling_for = 3
+
+    assert (await mesh.attach(task_id).outcome()).status == "no_route"

@@ -32,7 +32,7 @@ from agent_reach.shared.contracts.outcome import Outcome, Progress, Ranking
 from agent_reach.shared.contracts.sources import Import
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
 from agent_reach.shared.proxies import proxy_for
-from agent_reach.shared.text.unknown_outcomes import lost_outcome
+from agent_reach.shared.text.unknown_outcomes import lost_unless_hidden
 
 POLL_S = 20  # short enough for a proxy's idle limit
 REGISTER_S = 600
@@ -80,7 +80,15 @@ class HttpTransport:
         return await follow(outcome, partial(self._poll, final=False), None, final=False)
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
-        outcome = Outcome.model_validate(await self.request("GET", f"/v1/tasks/{quote(task_id, safe='')}"))
+        look = partial(self.request, "GET", f"/v1/tasks/{quote(task_id, safe='')}")
+        until = time.time() + (PATIENCE_S if wait_s is None else min(wait_s, PATIENCE_S))
+        try:
+            answer = await look()
+        except Unavailable as error:
+            if isinstance(error, _NeverSent) or time.time() > until:
+                raise
+            answer = await retry_while_unavailable(look, until=until)  # such as a refill of Redis
+        outcome = Outcome.model_validate(answer)
         return await follow(outcome, partial(self._poll, final=final), wait_s, final=final)
 
     async def act(self, task_id: str, action: Action, *, held_task_id: str | None = None) -> Outcome:
@@ -294,8 +302,8 @@ class HttpTransport:
 
         try:
             return Outcome.model_validate(await retry_while_unavailable(poll, until=give_up_at))
-        except NotFound:
-            return lost_outcome(outcome.task_id)
+        except NotFound as error:
+            return lost_unless_hidden(error, outcome.task_id)
         except Unavailable as error:
             raise NoOutcome.of(outcome.task_id, str(error)) from error
 

@@ -33,7 +33,7 @@ from agent_reach.shared.contracts.principal import LOCAL
 from agent_reach.shared.contracts.task import DEFAULT_TIMEOUT_S, Search, Task
 from agent_reach.shared.contracts.topics import Topic, Topics
 from agent_reach.shared.settings.cluster import KafkaSettings
-from agent_reach.shared.text.unknown_outcomes import lost_outcome
+from agent_reach.shared.text.unknown_outcomes import lost_unless_hidden
 
 PROGRESS_EVERY_S = 0.25
 #: A job may wait for days, and a loss of Redis makes the ledger forget who waits for it.
@@ -238,7 +238,7 @@ class KafkaTransport:
             if isinstance(error, Unavailable) and (left_s := due - time.time() - GRACE_S / 2) > 0:
                 return outcome.model_copy(update={"expires_in_s": left_s})
             if isinstance(error, NotFound):
-                return lost_outcome(outcome.task_id)
+                return lost_unless_hidden(error, outcome.task_id)
             raise NoOutcome.of(outcome.task_id, "The mesh stopped answering on Kafka.") from error
 
 

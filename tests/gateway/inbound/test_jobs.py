@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+import time
 
 import httpx
 import httpx2
@@ -14,6 +15,7 @@ from mcp.types import ElicitResult
 from agent_reach import File, Mesh, NotFound, Registry, TaskContext
 from tests.cli.running import run
 from tests.gateway.inbound.clients import bearer, mcp_client, register
+from tests.gateway.rig import Rig
 from tests.support import eventually, unique
 from tests.support.deployment import clean_env
 
@@ -158,6 +160,66 @@ async def test_only_its_caller_answers_a_job_and_its_provider_reads_only_that_ca
         await ann.attach(asked.task_id).answer("yes")
 
         assert (await ann.attach(asked.task_id).outcome()).result == ["the vendor's own", "yes", "ann's"]
+
+
+async def test_an_approver_who_has_decided_through_a_parent_is_never_told_that_it_failed(secured):
+    registry, parent, child = Registry(), unique("orders."), unique("orders.")
+    env = {"REACH_URL": secured.url, "REACH_API_KEY": secured.keys["mia"]}
+
+    @registry.register(name=child, summary="Test fixture", access="full")
+    async def pay(number: int):
+        return f"paid {number}"
+
+    @registry.register(name=parent, summary="Test fixture", durable=True)
+    async def shop(task: TaskContext):
+        for number in (1, 2, 3):
+            await task.mesh.call(child, {"number": number})
+            await task.ask("Next?")
+
+    root, mia = (Mesh.connect(secured.url, api_key=secured.keys[each]) for each in ("root", "mia"))
+    async with root, mia, root.serving(registry):
+
+        async def next_approval():
+            await handle.outcome()
+            await handle.answer("yes")
+            assert (await handle.outcome()).status == "needs_approval"
+
+        handle = root.attach((await root.call(parent, user="u-1")).task_id)
+        assert "root for u-1" in (await run("approvals", env=env)).out
+        approved = await run("task", "approve", handle.id, "--json", env=env)
+        await next_approval()
+        rejected = await run("task", "reject", handle.id, "--json", env=env)
+        await next_approval()
+        following = asyncio.create_task(mia.attach(handle.id).outcome(final=True))
+        await mia.attach(handle.id).approve()
+
+        with pytest.raises(NotFound, match=r"only while it waits for one.*mia approved"):
+            await following
+        await handle.cancel()
+
+    assert approved.json["result"] == "paid 1"
+    assert (rejected.json["arguments"], rejected.json["error"]["code"]) == ({"number": 2}, "rejected")
+    assert "by mia" in (await run("audit", env=env | {"REACH_API_KEY": secured.keys["root"]})).out
+
+
+async def test_a_file_is_kept_while_its_call_waits_for_approval():
+    registry = Registry()
+
+    @registry.register(name="sign", summary="Test fixture", access="full")
+    async def sign(paper: File):
+        return paper.name
+
+    async with (
+        Rig.running(result_retention_s=60, gateway={"approval_expiry_s": 3600}) as rig,
+        Mesh(lambda _: asyncio.sleep(0, (rig.client, rig.gateway.providers))) as mesh,
+        mesh.serving(registry),
+    ):
+        more = (await mesh.call("sign", {"paper": File("terms")})).arguments["paper"]["more"]
+
+        async def is_kept():
+            return await rig.runtime.store.expires_at(rig.runtime.results._key(more, "label")) > time.time() + 3000
+
+        await eventually(is_kept)
 
 
 async def test_a_user_needs_a_right_reaches_the_tools_that_ask_for_it_and_has_a_cache_of_their_own(secured, tool):

@@ -106,7 +106,7 @@ def acls(provided: tuple[str, ...], config: Path | None) -> None:
 async def approvals(gateway: Gateway) -> None:
     """List the calls that wait for your approval."""
     waiting = await admin(gateway).approvals()
-    rows = [(e["task_id"], e["principal"], e["capability"], to_json(e["arguments"], indent=None)) for e in waiting]
+    rows = [(e["task_id"], _who(e), e["capability"], to_json(e["arguments"], indent=None)) for e in waiting]
     headings = ("TASK", "CALLER", "CAPABILITY", "ARGUMENTS")
     output(waiting, table(rows, headings) if rows else "Nothing waits for approval.")
 
@@ -117,14 +117,21 @@ async def approvals(gateway: Gateway) -> None:
 async def audit(gateway: Gateway, limit: int) -> None:
     """Show the latest denials, approvals, writes and catalog changes."""
     events = await admin(gateway).audit(limit=limit)
-    columns = ("event", "principal", "capability", "status")
-    rows = [(local_time(e["at"]), *(e[column] or "-" for column in columns), _detail(e)) for e in events]
+    rows = [
+        (local_time(e["at"]), e["event"], _who(e), e["capability"] or "-", e["status"] or "-", _detail(e))
+        for e in events
+    ]
     output(events, table(rows, ("TIME", "EVENT", "PRINCIPAL", "CAPABILITY", "STATUS", "DETAIL")))
+
+
+def _who(listed: dict[str, Any]) -> str:
+    return " for ".join(filter(None, [listed["principal"] or "-", listed.get("user")]))
 
 
 def _detail(event: dict[str, Any]) -> str:
     key = event.get("idempotency_key")  # an event of the first release has none
-    return event["detail"] or (f"idempotency key {key}" if key else "-")
+    by = event.get("approved_by") or event.get("answered_by")
+    return "; ".join(filter(None, [by and f"by {by}", event["detail"] or (key and f"idempotency key {key}")])) or "-"
 
 
 def _settings(config: Path | None) -> "Settings":

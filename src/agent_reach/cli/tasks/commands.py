@@ -1,6 +1,7 @@
 """`reach ask`, `reach call`, `reach task` and `reach more`."""
 
 import base64
+import contextlib
 import re
 import sys
 from typing import Any
@@ -138,20 +139,26 @@ async def cancel(gateway: Gateway, task_id: str) -> Exit:
 @with_gateway
 async def approve(gateway: Gateway, task_id: str) -> Exit:
     """Let a waiting task run, and show its outcome or what it waits for next."""
-    approved = await gateway.act(_checked(task_id), "approve")
-    try:
-        return report(await awaiting(task_id, gateway.outcome(task_id)))
-    except NotFound:  # an earlier gateway shows an approver another principal's task only while it waits
-        output(approved.model_dump(mode="json"), f"Approved {task_id}. Its outcome goes to its caller.")
-        return Exit.OK
+    held_task_id = await _held_by(gateway, task_id)
+    approved = await gateway.act(task_id, "approve", held_task_id=held_task_id)
+    for each in dict.fromkeys([task_id, held_task_id]):  # an approver sees a parent only while it waits for one
+        with contextlib.suppress(NotFound):
+            return report(await awaiting(each, gateway.outcome(each)))
+    # An earlier gateway shows an approver another principal's task only while it waits.
+    output(approved.model_dump(mode="json"), f"Approved {task_id}. Its outcome goes to its caller.")
+    return Exit.OK
 
 
 @task.command()
 @_task_id
 @with_gateway
 async def reject(gateway: Gateway, task_id: str) -> None:
-    """End a waiting task without running it."""
-    report(await gateway.act(_checked(task_id), "reject"))
+    """End a waiting call without running it, and show that call."""
+    held_task_id = await _held_by(gateway, task_id)
+    rejected = await gateway.act(task_id, "reject", held_task_id=held_task_id)
+    with contextlib.suppress(NotFound):
+        rejected = rejected if held_task_id == task_id else await gateway.outcome(held_task_id, wait_s=0)
+    report(rejected)
 
 
 @click.command()
@@ -195,6 +202,12 @@ async def _send(gateway: Gateway, *, no_wait: bool, **fields: Any) -> Exit:
         return report(unknown.outcome)
     output({"task_id": task_id}, line(task_id))
     return Exit.OK
+
+
+async def _held_by(gateway: Gateway, task_id: str) -> str:
+    """The call that a verdict on this task is for: its own, or a child's."""
+    outcome = await gateway.outcome(_checked(task_id), wait_s=0)
+    return (outcome.waiting_on or outcome).task_id
 
 
 async def _schema(gateway: Gateway, name: str) -> dict[str, Any]:
