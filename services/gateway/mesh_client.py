@@ -340,8 +340,9 @@ class MeshClient:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause_s):
                     outcome = wire.decode(Outcome, await signals.get())
-                # The ledger is read for a wait, which may be over, and for a withdrawal, which it must vouch for.
-                if outcome.final and not is_withdrawal(outcome):
+                # The ledger is read for a wait, which may be over, for a withdrawal, which it must vouch for, and for
+                # another's task, which an approver may no longer see.
+                if outcome.final and not is_withdrawal(outcome) and entry.principal == self.principal:
                     return await with_whole_result(outcome, self.read)
             try:
                 entry = await self._find_again(entry)

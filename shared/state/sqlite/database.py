@@ -174,7 +174,7 @@ def _locked(folder: Path) -> Iterator[None]:
 def _create(path: Path) -> None:
     """Whole or not at all, so that a file without our tables is always damage."""
     unfinished = path.with_suffix(".new")
-    for left_over in (unfinished, path.with_name(_WAL)):
+    for left_over in (unfinished, path.with_name(_WAL), path.with_name(f"{path.name}-journal")):
         left_over.unlink(missing_ok=True)
     with contextlib.closing(sqlite3.connect(unfinished)) as connection:
         connection.executescript("PRAGMA journal_mode = MEMORY;")

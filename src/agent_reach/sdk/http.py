@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import math
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
@@ -81,15 +82,16 @@ class HttpTransport:
 
     async def outcome(self, task_id: str, *, wait_s: float | None = None, final: bool = False) -> Outcome:
         look = partial(self.request, "GET", f"/v1/tasks/{quote(task_id, safe='')}")
-        until = time.time() + (PATIENCE_S if wait_s is None else min(wait_s, PATIENCE_S))
+        leave_at = math.inf if wait_s is None else time.time() + wait_s
+        until = min(leave_at, time.time() + PATIENCE_S)
         try:
             answer = await look()
         except Unavailable as error:
             if isinstance(error, _NeverSent) or time.time() > until:
                 raise
             answer = await retry_while_unavailable(look, until=until)  # such as a refill of Redis
-        outcome = Outcome.model_validate(answer)
-        return await follow(outcome, partial(self._poll, final=final), wait_s, final=final)
+        poll = partial(self._poll, final=final)
+        return await follow(Outcome.model_validate(answer), poll, leave_at - time.time(), final=final)
 
     async def act(self, task_id: str, action: Action, *, held_task_id: str | None = None) -> Outcome:
         path = f"/v1/tasks/{quote(task_id, safe='')}/{action}"

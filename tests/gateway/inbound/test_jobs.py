@@ -174,7 +174,8 @@ async def test_an_approver_who_has_decided_through_a_parent_is_never_told_that_i
     async def shop(task: TaskContext):
         for number in (1, 2, 3):
             await task.mesh.call(child, {"number": number})
-            await task.ask("Next?")
+            if number < 3:
+                await task.ask("Next?")
 
     root, mia = (Mesh.connect(secured.url, api_key=secured.keys[each]) for each in ("root", "mia"))
     async with root, mia, root.serving(registry):
@@ -191,11 +192,12 @@ async def test_an_approver_who_has_decided_through_a_parent_is_never_told_that_i
         rejected = await run("task", "reject", handle.id, "--json", env=env)
         await next_approval()
         following = asyncio.create_task(mia.attach(handle.id).outcome(final=True))
+        await mia.attach(handle.id).outcome(final=True, wait_s=0.2)  # by when the other has begun to wait too
         await mia.attach(handle.id).approve()
 
         with pytest.raises(NotFound, match=r"only while it waits for one.*mia approved"):
             await following
-        await handle.cancel()
+        assert (await handle.outcome(final=True)).status == "empty"
 
     assert approved.json["result"] == "paid 1"
     assert (rejected.json["arguments"], rejected.json["error"]["code"]) == ({"number": 2}, "rejected")
