@@ -49,10 +49,9 @@ class RedisServer(Server):
         ask = partial(run, f"{self.name} refused {arguments[0]}", [*command, *map(str, arguments)])
         try:
             return ask().strip()
-        except InfraError as error:
-            if "reset by peer" not in str(error) and "closed the connection" not in str(error):
-                raise
-            return ask().strip()  # a sentinel that changes a node's role also drops its clients
+        except InfraError:
+            # A sentinel that changes a node's role drops its clients. redis-cli words that in many ways, or not at all.
+            return ask().strip()
 
 
 class LocalRedis:
