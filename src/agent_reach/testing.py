@@ -186,12 +186,11 @@ class _ScriptedMesh:
     async def _run_child(self, task_id: str, task: Task) -> Outcome:
         name = task.capability or task.text or ""
         result = self.script.get(name, Error(code=Code.NO_MATCH, message=f'No child is scripted for "{name}".'))
-        if callable(result):
-            try:
-                result = result(**self._with_files(task.arguments or {}))
-                result = await result if inspect.isawaitable(result) else result
-            except Exception as error:
-                result = Error(code=Code.UPSTREAM_ERROR, message=f"{name} raised {type(error).__name__}: {error}")
+        try:
+            result = result(**self._with_files(task.arguments or {})) if callable(result) else result
+            result = await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            result = Error(code=Code.UPSTREAM_ERROR, message=f"{name} raised {type(error).__name__}: {error}")
         about = {"task_id": task_id, "capability": task.capability, "arguments": task.arguments}
         if isinstance(result, Error):
             return Outcome(**about, status=result.code.status, error=result, summary=result.message)
