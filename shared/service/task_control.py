@@ -86,8 +86,9 @@ class TaskControl:
         if not self.access.may(caller, "approve"):
             return False
         verdict = verdict_on(entry)
-        is_its_own = verdict is not None and self._may_decide(entry, verdict.capability, caller)
-        if self.could_approve(entry, caller) or (verdict and is_its_own and verdict.by == caller.name):
+        if verdict and not self._may_decide(entry, verdict.capability, caller):
+            verdict = None
+        if self.could_approve(entry, caller) or (verdict and verdict.by == caller.name):
             return True
         if entry.children and self._may_decide(entry, outcome_so_far(entry).capability or "", caller):
             if (held := await self._waiting_below(entry)) and self.could_approve(held, caller):
@@ -95,7 +96,7 @@ class TaskControl:
             if decided := await self._decided_below(entry, caller):
                 message = f"Task {entry.task_id} is shown to an approver only while it waits for one."
                 raise NotFound(f"{message} {_no_longer_waits(decided)}", field=VERDICT)
-        if is_its_own:
+        if verdict:
             raise NotFound(_no_longer_waits(entry), field=VERDICT)
         return False
 

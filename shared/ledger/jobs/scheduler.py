@@ -53,7 +53,7 @@ class Scheduler:
         def change(entry: Entry, _: Children, now: float) -> Entry:
             nonlocal answer, key
             job = job_of(entry)
-            for each in job.questions:
+            for each in job.questions:  # a notice that an earlier version stored shows the provider's own key
                 if question_id in (each.question_id, state.as_shown(each).question_id) and each.expires_at > now:
                     answer, key = fitted(value, each.answer_schema), each.question_id or ""
                     return state.answered(entry, key, answer, by, now)

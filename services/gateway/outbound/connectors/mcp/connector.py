@@ -16,9 +16,7 @@ from pydantic import ValidationError
 
 from agent_reach.gateway.outbound.connectors.answers.reading import read_answer
 from agent_reach.gateway.outbound.connectors.base import Connector, ConnectorContext
-from agent_reach.gateway.outbound.connectors.command.processes import (
-    locate,
-)
+from agent_reach.gateway.outbound.connectors.command.processes import locate
 from agent_reach.gateway.outbound.connectors.interface import (
     ConnectorError,
     Failure,

@@ -12,7 +12,7 @@ from typing import Any
 
 import mcp_types as types
 
-from agent_reach.gateway.outbound.connectors.interface import EXCERPT_CHARS, Failure, Job, RawResult
+from agent_reach.gateway.outbound.connectors.interface import Failure, Job, RawResult, quoted
 from agent_reach.gateway.outbound.connectors.mcp import questions
 from agent_reach.gateway.outbound.connectors.progress import ProgressRelay, current_relay
 from agent_reach.gateway.outbound.security.secrets import Secrets
@@ -20,7 +20,6 @@ from agent_reach.shared.background import Background
 from agent_reach.shared.contracts.errors import Unavailable
 from agent_reach.shared.contracts.outcome import Code
 from agent_reach.shared.contracts.task import new_id
-from agent_reach.shared.text.prompt_block import one_line
 
 #: How soon the call of a task that was cancelled, or whose question expired, is given up.
 CHECK_TASK_EVERY_S = 1
@@ -113,15 +112,12 @@ class OpenCalls:
         if call := self._drop(key):
             cause = "it had stopped waiting."
             if ending := call.ending():
-                said = ending.message if isinstance(ending, Failure) else self._text_of(ending)
-                cause += f" The call ended with: {one_line(said, EXCERPT_CHARS).rstrip('.')}."
+                said = ending.message if isinstance(ending, Failure) else ending.body.decode(errors="replace")
+                cause += f" The call ended with{quoted(said, self._secrets)}"
         return Failure(Code.UPSTREAM_ERROR, f"{job.name} did not get the answer: {cause}", blame="neither")
 
     async def close(self) -> None:
         await self._background.cancel()
-
-    def _text_of(self, result: RawResult) -> str:
-        return self._secrets.redact(result.body).decode(errors="replace")
 
     def _drop(self, key: str) -> OpenCall | None:
         call, _ = self._waiting.pop(key, (None, None))

@@ -135,7 +135,10 @@ class ManagedSession:
                 opening.set_result(connection)
                 began = time.monotonic()
                 fault = await self._watch(connection, job)
-                (connection.lost.set if fault else connection.retire)()  # only a live session is ended at the server
+                if fault:
+                    connection.lost.set()
+                else:
+                    connection.retire()  # a session that counts as lost is not ended at the server
                 self.closed_idle = not fault
                 if not fault or time.monotonic() - began > STABLE_S:
                     self._pause_s = 0
